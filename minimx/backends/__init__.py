@@ -1,0 +1,23 @@
+"""Devices and vendor libraries: memory, streams and bindings. They know no operator."""
+
+from .host import Buffer, Device
+
+__all__ = ["Buffer", "Device", "get_device"]
+
+_devices: dict[tuple[str, int], Device] = {}
+
+
+def get_device(name: str, index: int = 0) -> Device:
+    """The one Device for a context. Asking for a GPU loads the GPU libraries."""
+    if (name, index) not in _devices:
+        if name == "gpu":
+            from .cuda import CudaDevice
+
+            _devices.setdefault((name, index), CudaDevice(name, index))
+        else:
+            _devices.setdefault((name, index), Device(name, index))
+    return _devices[name, index]
+
+
+def open_devices() -> list[Device]:
+    return list(_devices.values())

@@ -1,0 +1,179 @@
+"""An NVIDIA GPU, through CuPy: memory, transfers and CUDA graphs.
+
+All threads compute on the default stream, so their work is ordered with each other's and with
+that of CuPy and PyTorch. Only a capture uses another.
+"""
+
+import collections
+import ctypes
+import functools
+import gc
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..base.errors import MXNetError, check
+from ..ir import Spec
+from .host import Buffer, Device
+
+INSTALL_HINT = 'install minimx with the extra for your CUDA version, "cu12" or "cu13"'
+_MOST_STAGED_BYTES = 1 << 28
+
+_owner: int | None = None  # the process that started CUDA
+
+
+@functools.cache
+def import_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError as error:
+        raise MXNetError(f"a GPU needs CuPy ({error}): {INSTALL_HINT}") from None
+    return cupy
+
+
+def device_count() -> int:
+    """Raises, with the cause, where there is no GPU to count."""
+    global _owner
+    _check_not_forked()
+    runtime = import_cupy().cuda.runtime
+    try:
+        count = int(runtime.getDeviceCount())
+    except runtime.CUDARuntimeError as error:
+        raise MXNetError(
+            f"there is no usable GPU ({error}): install NVIDIA's driver, and {INSTALL_HINT}"
+        ) from None
+    _owner = os.getpid()
+    return count
+
+
+def _check_not_forked() -> None:
+    if _owner is not None and _owner != os.getpid():
+        raise MXNetError(
+            "a forked process cannot use the GPU once its parent has: compute on mx.cpu() here, "
+            "or start the process with 'spawn'"
+        )
+
+
+def current_stream() -> int:
+    return int(import_cupy().cuda.get_current_stream().ptr)
+
+
+def load_library(name: str) -> ctypes.CDLL:
+    """One of NVIDIA's libraries, from a wheel or from the system. Raises OSError if absent."""
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        found = load_nvidia_dynamic_lib(name)
+    except (ImportError, RuntimeError) as error:
+        raise OSError(str(error).partition("\n")[0]) from None
+    return ctypes.CDLL(found.abs_path)
+
+
+class CudaDevice(Device):
+    kind = "gpu"
+    alignment = 16
+    captures = True
+
+    def __init__(self, name: str, index: int) -> None:
+        super().__init__(name, index)
+        count = device_count()
+        check(0 <= index < count, f"there is no gpu({index}): this machine has {count}")
+        self.xp = import_cupy()
+        self._runtime = self.xp.cuda.runtime
+        self._lock = threading.RLock()
+        self._staged: collections.deque[tuple[Any, Any, int]] = collections.deque()
+        self._staged_bytes = 0
+
+    def activate(self) -> None:
+        _check_not_forked()
+        self._runtime.setDevice(self.index)
+
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:  # type: ignore[override]
+        self.activate()
+        return Device.run(function, *arguments)
+
+    def empty(self, spec: Spec) -> Buffer:
+        self.activate()
+        for _ in range(2):
+            try:
+                return self.xp.ndarray(*spec)
+            except (MemoryError, ValueError, OverflowError):
+                gc.collect()
+        free, total = self.memory_info()
+        raise MXNetError(
+            f"cannot allocate {spec} on {self}: it needs {spec.nbytes:,} bytes, "
+            f"and {free:,} of {total:,} are free"
+        )
+
+    def memory_info(self) -> tuple[int, int]:
+        free, total = self.run(self._runtime.memGetInfo)
+        return free, total
+
+    def release_cached_memory(self) -> None:
+        self.run(self.xp.get_default_memory_pool().free_all_blocks)
+
+    def view(self, arena: Buffer, offset: int, spec: Spec) -> Buffer:
+        return self.xp.ndarray(spec.shape, spec.dtype, arena.data + offset)
+
+    def address(self, buffer: Buffer) -> int:
+        return int(buffer.data.ptr)
+
+    def write(self, target: Buffer, source: Buffer) -> None:
+        size = target.nbytes
+        if not size:
+            return
+        self.activate()
+        if isinstance(source, np.ndarray):
+            self._upload(target, source)
+        elif source.data.device_id != self.index:
+            self._upload(target, source.get())
+        elif source.data.ptr != target.data.ptr:
+            if abs(source.data.ptr - target.data.ptr) < size:  # memcpy must not overlap
+                source = self.copy(source)
+            target.data.copy_from_device_async(source.data, size)
+
+    def _upload(self, target: Buffer, source: Buffer) -> None:
+        """Copy through pinned memory that is kept until the GPU has read it: no waiting."""
+        size = target.nbytes
+        if size > _MOST_STAGED_BYTES:
+            target.set(np.ascontiguousarray(source))
+            return
+        pinned = self.xp.cuda.alloc_pinned_memory(size)
+        np.copyto(np.ndarray(target.shape, target.dtype, pinned), source)
+        target.data.copy_from_host_async(pinned.ptr, size)
+        read = self.xp.cuda.Event(disable_timing=True)
+        read.record()
+        with self._lock:
+            self._staged.append((read, pinned, size))
+            self._staged_bytes += size
+            while len(self._staged) > 64 or self._staged_bytes > _MOST_STAGED_BYTES:
+                oldest = self._staged.popleft()
+                oldest[0].synchronize()
+                self._staged_bytes -= oldest[2]
+
+    @functools.cached_property
+    def _capture_stream(self) -> Any:
+        return self.xp.cuda.Stream(non_blocking=True)
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        self.activate()
+        with self._lock:
+            outer, stream = self.xp.cuda.get_current_stream(), self._capture_stream
+            stream.use()
+            try:
+                stream.begin_capture(self._runtime.streamCaptureModeRelaxed)
+                try:
+                    work()
+                finally:
+                    graph = stream.end_capture()
+            finally:
+                outer.use()
+        launch: Callable[[], None] = graph.launch
+        return launch
+
+    def synchronize(self) -> None:
+        self.activate()
+        self.xp.cuda.get_current_stream().synchronize()

@@ -1,0 +1,280 @@
+"""cuDNN through ctypes: its backend API for convolutions, and its two legacy bias calls."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
+from typing import Any, Literal, NamedTuple
+
+from ..base.attributes import Shape
+from ..base.dtypes import DType, float32, float64
+from ..base.errors import MXNetError
+from ..base.settings import determinism_enforced, tf32_allowed
+from ..ir import Spec
+from .cuda import current_stream, import_cupy, load_library
+
+Direction = Literal["forward", "data", "weight"]
+LegacyName = Literal["cudnnAddTensor", "cudnnConvolutionBackwardBias"]
+
+# The numbers below are the enums of cudnn_graph.h.
+_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
+_CROSS_CORRELATION, _HEURISTIC_A, _HEURISTIC_FALLBACK = 1, 3, 2
+_TENSOR_CORE, _DOWN_CONVERT_INPUTS, _REDUCED_PRECISION_REDUCTION, _NONDETERMINISTIC = 0, 1, 2, 4
+_FFT = 3
+_MOST_ENGINES = 64
+
+
+class _Type(NamedTuple):
+    code: int
+    ctype: Any
+
+
+_HANDLE, _DATA_TYPE = _Type(0, c_void_p), _Type(1, c_int)
+_INT64, _FLOAT, _DOUBLE = _Type(3, c_int64), _Type(4, c_float), _Type(5, c_double)
+_POINTER, _CONVOLUTION_MODE, _HEURISTIC_MODE = _Type(6, c_void_p), _Type(7, c_int), _Type(8, c_int)
+_NUMERICAL_NOTE, _DESCRIPTOR = _Type(11, c_int), _Type(15, c_void_p)
+
+# Each kind of descriptor: its code, and the code and type of each attribute.
+_KINDS: dict[str, tuple[int, dict[str, tuple[int, _Type]]]] = {
+    "tensor": (17, {"alignment": (900, _INT64), "dtype": (901, _DATA_TYPE),
+                    "sizes": (902, _INT64), "strides": (903, _INT64), "uid": (906, _INT64)}),
+    "convolution": (1, {"dtype": (100, _DATA_TYPE), "mode": (101, _CONVOLUTION_MODE),
+                        "dilate": (102, _INT64), "stride": (103, _INT64),
+                        "pad_after": (104, _INT64), "pad_before": (105, _INT64),
+                        "ndim": (106, _INT64)}),
+    "forward": (10, {"alpha": (700, _FLOAT), "beta": (701, _FLOAT), "conv": (702, _DESCRIPTOR),
+                     "w": (703, _DESCRIPTOR), "x": (704, _DESCRIPTOR), "y": (705, _DESCRIPTOR)}),
+    "data": (12, {"alpha": (706, _FLOAT), "beta": (707, _FLOAT), "conv": (708, _DESCRIPTOR),
+                  "w": (709, _DESCRIPTOR), "x": (710, _DESCRIPTOR), "y": (711, _DESCRIPTOR)}),
+    "weight": (11, {"alpha": (712, _FLOAT), "beta": (713, _FLOAT), "conv": (714, _DESCRIPTOR),
+                    "w": (715, _DESCRIPTOR), "x": (716, _DESCRIPTOR), "y": (717, _DESCRIPTOR)}),
+    "graph": (15, {"handle": (800, _HANDLE), "operations": (801, _DESCRIPTOR)}),
+    "heuristic": (4, {"mode": (200, _HEURISTIC_MODE), "graph": (201, _DESCRIPTOR),
+                      "results": (202, _DESCRIPTOR)}),
+    "config": (3, {"engine": (300, _DESCRIPTOR)}),
+    "engine": (2, {"notes": (1303, _NUMERICAL_NOTE)}),
+    "plan": (5, {"handle": (400, _HANDLE), "config": (401, _DESCRIPTOR),
+                 "workspace": (402, _INT64)}),
+    "operands": (16, {"uids": (1000, _INT64), "addresses": (1001, _POINTER),
+                      "workspace": (1003, _POINTER)}),
+}  # fmt: skip
+_UIDS = (1, 2, 3)  # of x, w and y
+
+
+class CudnnError(MXNetError):
+    """cuDNN is not installed, or it refused a call."""
+
+
+@functools.cache
+def _load() -> ctypes.CDLL | str:
+    try:
+        library = load_library("cudnn")
+    except OSError as error:
+        return f"cuDNN is not installed ({error})"
+    library.cudnnGetErrorString.restype = ctypes.c_char_p
+    return library
+
+
+def _call(function: str, *arguments: Any) -> None:
+    library = _load()
+    if isinstance(library, str):
+        raise CudnnError(library)
+    if status := getattr(library, function)(*arguments):
+        raise CudnnError(f"{function} gave {library.cudnnGetErrorString(status).decode()}")
+
+
+class Descriptor:
+    """A backend descriptor. Given attributes, it is finalized; without, cuDNN fills it."""
+
+    def __init__(self, kind: str, real: _Type = _FLOAT, **attributes: Any) -> None:
+        code, self._attributes = _KINDS[kind]
+        self.pointer = c_void_p()
+        self._parts = attributes  # cuDNN keeps bare pointers to the descriptors among them
+        _call("cudnnBackendCreateDescriptor", code, byref(self.pointer))
+        self._destroy = getattr(_load(), "cudnnBackendDestroyDescriptor")  # noqa: B009
+        for name, value in attributes.items():
+            attribute, type_ = self._attributes[name]
+            type_ = real if type_ is _FLOAT else type_
+            items = _c_array(type_, value if isinstance(value, tuple | list) else [value])
+            arguments = attribute, type_.code, c_int64(len(items)), items
+            _call("cudnnBackendSetAttribute", self.pointer, *arguments)
+        if attributes:
+            _call("cudnnBackendFinalize", self.pointer)
+
+    def get(self, name: str, blanks: Sequence[Any]) -> list[Any]:
+        """An attribute's values. `blanks` gives room: zeros, or descriptors to be filled."""
+        attribute, type_ = self._attributes[name]
+        items, count = _c_array(type_, blanks), c_int64()
+        arguments = attribute, type_.code, c_int64(len(items)), byref(count), items
+        _call("cudnnBackendGetAttribute", self.pointer, *arguments)
+        return list(blanks if type_ is _DESCRIPTOR else items)[: count.value]
+
+    def __del__(self) -> None:
+        if self.pointer:
+            self._destroy(self.pointer)
+
+
+def _c_array(type_: _Type, values: Sequence[Any]) -> Any:
+    plain = [value.pointer if isinstance(value, Descriptor) else value for value in values]
+    return (type_.ctype * len(plain))(*plain)
+
+
+class _Handle:
+    """A device's handle. Its lock keeps a call's stream from changing under it."""
+
+    def __init__(self) -> None:
+        self.pointer, self.lock = c_void_p(), threading.Lock()
+        _call("cudnnCreate", byref(self.pointer))
+
+    def call(self, function: str, *arguments: Any) -> None:
+        with self.lock:
+            _call("cudnnSetStream", self.pointer, c_void_p(current_stream()))
+            _call(function, self.pointer, *arguments)
+
+
+@functools.cache
+def _handle_of(device_index: int) -> _Handle:
+    return _Handle()
+
+
+def _handle() -> _Handle:
+    try:
+        index = import_cupy().cuda.runtime.getDevice()
+    except RuntimeError as error:
+        raise CudnnError(f"cuDNN has no GPU ({error})") from None
+    return _handle_of(index)
+
+
+class Problem(NamedTuple):
+    """A convolution y = x * w. Shapes are channel-first, however the memory is laid out."""
+
+    x: Shape
+    w: Shape
+    y: Shape
+    dtype: DType
+    stride: Shape
+    pad: Shape
+    dilate: Shape
+    channel_last: bool
+
+
+def _strides(shape: Shape, channel_last: bool) -> list[int]:
+    order = [0, *range(2, len(shape)), 1] if channel_last else list(range(len(shape)))
+    return [math.prod(shape[a] for a in order[order.index(axis) + 1 :]) for axis in sorted(order)]
+
+
+def _data_type(dtype: DType) -> int:
+    if dtype.name not in _DATA_TYPES:
+        raise CudnnError(f"cuDNN does not take {dtype}")
+    return _DATA_TYPES[dtype.name]
+
+
+def operation_graph(direction: Direction, problem: Problem, handle: Any = None) -> Descriptor:
+    """Describe one direction of a convolution. It needs the library, but no GPU."""
+
+    def planar(sizes: Shape, at: int, filler: int) -> Shape:
+        """cuDNN has no 1-D convolution."""
+        return (*sizes[:at], filler, *sizes[at:]) if len(problem.stride) == 1 else sizes
+
+    tensors: dict[str, Any] = {}
+    for name, uid, shape in zip("xwy", _UIDS, problem[:3]):
+        sizes = planar(shape, 2, 1)
+        strides = _strides(sizes, problem.channel_last)
+        dtype = _data_type(problem.dtype)
+        tensors[name] = Descriptor(
+            "tensor", dtype=dtype, sizes=sizes, strides=strides, uid=uid, alignment=16
+        )
+    is_double, pad = problem.dtype == float64, planar(problem.pad, 0, 0)
+    conv = Descriptor(
+        "convolution",
+        dtype=_data_type(float64 if is_double else float32),
+        mode=_CROSS_CORRELATION,
+        ndim=len(pad),
+        stride=planar(problem.stride, 0, 1),
+        dilate=planar(problem.dilate, 0, 1),
+        pad_before=pad,
+        pad_after=pad,
+    )
+    real = _DOUBLE if is_double else _FLOAT
+    operation = Descriptor(direction, real, alpha=1.0, beta=0.0, conv=conv, **tensors)
+    owner = {} if handle is None else {"handle": handle}
+    return Descriptor("graph", operations=operation, **owner)
+
+
+class Engine:
+    """One way to run an operation graph."""
+
+    def __init__(self, graph: Descriptor, config: Descriptor) -> None:
+        self._handle, self._graph = _handle(), graph
+        with self._handle.lock:
+            self._plan = Descriptor("plan", handle=self._handle.pointer, config=config)
+        self.workspace_bytes: int = self._plan.get("workspace", [0])[0]
+
+    def __call__(self, addresses: Sequence[int], workspace: int) -> None:
+        """`addresses` are those of x, w and y, whichever of them is written."""
+        operands = Descriptor("operands", uids=_UIDS, addresses=addresses, workspace=workspace)
+        self._handle.call("cudnnBackendExecute", self._plan.pointer, operands.pointer)
+
+
+def engines(direction: Direction, problem: Problem, workspace_limit: float) -> Iterator[Engine]:
+    """The engines that keep to the limit and to the precision asked for, likely fastest first."""
+    # An FFT spreads one NaN over a whole map.
+    unwanted = {_DOWN_CONVERT_INPUTS, _REDUCED_PRECISION_REDUCTION, _FFT}
+    if problem.dtype == float32 and not tf32_allowed():
+        unwanted.add(_TENSOR_CORE)
+    if determinism_enforced():
+        unwanted.add(_NONDETERMINISTIC)
+    graph = operation_graph(direction, problem, _handle().pointer)
+    for mode in (_HEURISTIC_A, _HEURISTIC_FALLBACK):
+        heuristic = Descriptor("heuristic", graph=graph, mode=mode)
+        blanks = [Descriptor("config") for _ in range(_MOST_ENGINES)]
+        for config in heuristic.get("results", blanks):
+            (description,) = config.get("engine", [Descriptor("engine")])
+            if unwanted.isdisjoint(description.get("notes", [0] * 32)):
+                try:
+                    engine = Engine(graph, config)
+                except CudnnError:  # heuristics may name an engine that then refuses
+                    continue
+                if engine.workspace_bytes <= workspace_limit:
+                    yield engine
+
+
+class LegacyTensor:
+    """The descriptor of a dense 4-D tensor, for the calls from before the backend API."""
+
+    def __init__(self, spec: Spec, channel_last: bool = False) -> None:
+        self.pointer = c_void_p()
+        _call("cudnnCreateTensorDescriptor", byref(self.pointer))
+        self._destroy = getattr(_load(), "cudnnDestroyTensorDescriptor")  # noqa: B009
+        if spec.size >= 2**31:
+            raise CudnnError("cuDNN's legacy calls take fewer than 2**31 elements")
+        dtype = _data_type(spec.dtype)
+        _call("cudnnSetTensor4dDescriptor", self.pointer, int(channel_last), dtype, *spec.shape)
+
+    def __del__(self) -> None:
+        if self.pointer:
+            self._destroy(self.pointer)
+
+
+def legacy_call(
+    function: LegacyName,
+    source: Spec,
+    target: Spec,
+    channel_last: bool = False,
+) -> Callable[[int, int], None]:
+    """A function of the source's and the target's address. Only `cudnnAddTensor` accumulates."""
+    real = c_double if source.dtype == float64 else c_float
+    alpha, beta = real(1), real(function == "cudnnAddTensor")
+    tensors = LegacyTensor(source, channel_last), LegacyTensor(target, channel_last)
+    handle = _handle()
+
+    def run(source_address: int, target_address: int) -> None:
+        reads = byref(alpha), tensors[0].pointer, c_void_p(source_address)
+        writes = byref(beta), tensors[1].pointer, c_void_p(target_address)
+        handle.call(function, *reads, *writes)
+
+    return run

@@ -1,0 +1,102 @@
+"""The CPU, whose interface every device shares."""
+
+import contextvars
+import functools
+import secrets
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..base.errors import MXNetError
+from ..ir import Spec
+
+Buffer: TypeAlias = Any  # a C-contiguous array: NumPy's on the CPU, CuPy's on a GPU
+
+if np.lib.NumpyVersion(np.__version__) >= "2.0.0":
+    # NumPy 2 keeps its error state in a context variable. Entering a ready context costs a
+    # tenth of what `np.errstate` does, which would be a quarter of a tiny operator's time.
+    _quiet = contextvars.Context()
+    _quiet.run(np.seterr, all="ignore")
+
+    def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+        return _quiet.copy().run(function, *arguments)
+else:
+
+    def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*arguments)
+
+
+class Device:
+    """Where buffers live and kernels run. Work is done in the order in which it is given."""
+
+    kind = "cpu"  # which list of kernels applies
+    alignment = 1  # of every buffer that a kernel is given, in bytes
+    captures = False
+    xp: Any = np
+    first_seed = secrets.randbits(63)  # what a generator starts from until it is seeded
+
+    def __init__(self, name: str, index: int) -> None:
+        self.name, self.index = name, index
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.index})"
+
+    def activate(self) -> None:
+        """Make this the device on which this thread's libraries work."""
+
+    # Calls a function that computes on this device. Overflow and NaN are results, not warnings.
+    run = staticmethod(_quietly)
+
+    def empty(self, spec: Spec) -> Buffer:
+        try:
+            return np.empty(*spec)
+        except (MemoryError, ValueError) as error:
+            raise MXNetError(f"cannot allocate {spec} on {self}: {error}") from None
+
+    def view(self, arena: Buffer, offset: int, spec: Spec) -> Buffer:
+        """A buffer inside another one, `offset` bytes from its start."""
+        return np.ndarray(spec.shape, spec.dtype, arena, offset)
+
+    def address(self, buffer: Buffer) -> int:
+        return int(buffer.ctypes.data)
+
+    def write(self, target: Buffer, source: Buffer) -> None:
+        """Copy into one of this device's buffers from one of the same spec, on any device."""
+        np.copyto(target, to_host(source))
+
+    def copy(self, source: Buffer) -> Buffer:
+        """A new buffer here with the contents of a buffer from anywhere."""
+        target = self.empty(Spec(source.shape, source.dtype))
+        self.write(target, source)
+        return target
+
+    def is_aligned(self, buffer: Buffer) -> bool:
+        return self.alignment == 1 or self.address(buffer) % self.alignment == 0
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """A cheaper way to do the same work again, where `captures` is set."""
+        return work
+
+    def synchronize(self) -> None:
+        """Wait for the work given so far."""
+
+    def release_cached_memory(self) -> None:
+        """Give up the memory that is only kept for reuse."""
+
+    @functools.cached_property
+    def generator(self) -> Buffer:
+        return self.copy(self._generator_state(Device.first_seed))
+
+    def seed(self, seed: int, distinct: bool = True) -> None:
+        """Restart the random numbers. With `distinct`, devices differ even if seeded alike."""
+        self.write(self.generator, self._generator_state(seed, distinct))
+
+    def _generator_state(self, seed: int, distinct: bool = True) -> Buffer:
+        return np.array([(seed + distinct * (self.index << 48)) % 2**63, 0], np.int64)
+
+
+def to_host(buffer: Buffer) -> Buffer:
+    """A NumPy array with the buffer's contents: the buffer itself, if it is one."""
+    return buffer.get() if hasattr(buffer, "get") else buffer

@@ -1,0 +1,54 @@
+"""A cache that cannot grow without bound."""
+
+import os
+import threading
+import weakref
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+
+from .errors import warn_once
+
+V = TypeVar("V")
+
+_caches: "weakref.WeakValueDictionary[int, Cache[Any]]" = weakref.WeakValueDictionary()
+_lock = threading.RLock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+class Cache(dict[Hashable, V], Generic[V]):
+    """A dict that drops its oldest entry when full. A hit costs no more than in any dict."""
+
+    def __init__(self, purpose: str, capacity: int) -> None:
+        self._purpose, self._capacity = purpose, capacity
+        self._dropped: set[int] = set()
+        self._rebuilt = 0
+        with _lock:
+            _caches[id(self)] = self
+
+    def put(self, key: Hashable, value: V) -> V:
+        with _lock:
+            if len(self) >= self._capacity:
+                self._drop_oldest()
+            self._rebuilt += hash(key) in self._dropped
+            if self._rebuilt > 8 * self._capacity:
+                warn_once(
+                    f"the cache of {self._purpose} holds {self._capacity} entries and keeps "
+                    "rebuilding them; fewer distinct shapes would run faster"
+                )
+            return self.setdefault(key, value)
+
+    def _drop_oldest(self) -> None:
+        oldest = next(iter(self))
+        del self[oldest]
+        if len(self._dropped) > 4 * self._capacity:
+            self._dropped.clear()
+        self._dropped.add(hash(oldest))
+
+
+def clear_caches() -> None:
+    """Forget all that was traced or planned, because operators or kernels have changed."""
+    with _lock:
+        for cache in list(_caches.values()):
+            cache.clear()

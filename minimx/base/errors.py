@@ -1,0 +1,40 @@
+"""The package's error, and ways to raise it clearly."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+
+_warned: set[str] = set()
+
+
+class MXNetError(RuntimeError):
+    """Raised for a call, a graph or a file that cannot be honoured."""
+
+
+class ArgumentError(MXNetError, ValueError):
+    """A bad value, where MXNet raises `ValueError`. Either name catches it."""
+
+
+def check(condition: object, message: str) -> None:
+    """Raise `MXNetError` with the message unless the condition holds."""
+    if not condition:
+        raise MXNetError(message)
+
+
+def check_argument(condition: object, message: str) -> None:
+    """Like `check`, for the places where MXNet scripts catch `ValueError`."""
+    if not condition:
+        raise ArgumentError(message)
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A hint to append to an error about a misspelt name; empty if nothing comes close."""
+    by_lower = {candidate.lower(): candidate for candidate in known}
+    close = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
+    return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+def warn_once(message: str) -> None:
+    if message not in _warned:
+        _warned.add(message)
+        warnings.warn(message, RuntimeWarning, stacklevel=2)

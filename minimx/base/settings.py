@@ -1,0 +1,20 @@
+"""Environment variables. They are read when a kernel is planned."""
+
+import os
+
+
+def _flag(name: str, default: bool) -> bool:
+    text = os.environ.get(name, "").strip().lower()
+    return text not in ("0", "false", "off") if text else default
+
+
+def tf32_allowed() -> bool:
+    return _flag("MXNET_CUDA_ALLOW_TENSOR_CORE", True)
+
+
+def determinism_enforced() -> bool:
+    return _flag("MXNET_ENFORCE_DETERMINISM", False)
+
+
+def cudnn_enabled() -> bool:
+    return _flag("MINIMX_CUDNN", True)

@@ -1,0 +1,5 @@
+"""`mx.executor`."""
+
+from .symbol.executor import Executor
+
+__all__ = ["Executor"]

@@ -1,0 +1,1 @@
+"""From a Graph to work on a device: gradients, kernel choice, memory, and replay."""

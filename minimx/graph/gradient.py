@@ -1,0 +1,126 @@
+"""Reverse-mode differentiation: the one implementation behind executors and the tape."""
+
+import enum
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ..base.dtypes import is_float
+from ..base.errors import MXNetError, check
+from ..ir import NUMBER, Graph, Node, Value, labelled, walk
+from ..ops.alias import Reshape, Substitute
+from ..ops.movement import full, zeros
+
+
+def gradients(
+    seeds: Sequence[tuple[Value, Value]], wanted: Sequence[Value], inputs: Collection[Value]
+) -> list[Value | None]:
+    """The gradient of each wanted input, given (output, its gradient) pairs; None if it is zero."""
+    nodes = walk([output for output, _ in seeds], inputs)
+    varying = {value for value in wanted if is_float(value.dtype)}
+    for node in nodes:
+        if not varying.isdisjoint(node.inputs):
+            varying.update(v for v in node.outputs if is_float(v.dtype) and v not in inputs)
+    totals: dict[Value, Value] = {}
+
+    def add(value: Value, part: Value | None) -> None:
+        if part is not None and value in varying:
+            totals[value] = totals[value] + part if value in totals else part
+
+    for output, seed in seeds:
+        add(output, seed)
+    for node in reversed(nodes):
+        incoming = [None if value in inputs else totals.get(value) for value in node.outputs]
+        if any(part is not None for part in incoming):
+            with labelled(node.label):
+                for value, part in zip(node.inputs, _apply_rule(node, incoming)):
+                    add(value, part)
+    return [totals.get(value) for value in wanted]
+
+
+def _apply_rule(node: Node, incoming: Sequence[Value | None]) -> Sequence[Value | None]:
+    op = node.op
+    if isinstance(op, Substitute):
+        return incoming
+    check(hasattr(op, "gradient"), f"{op.title} has no gradient")
+    dy = tuple(zeros(y.spec) if part is None else part for part, y in zip(incoming, node.outputs))
+    arguments = (dy[0], node.outputs[0]) if len(dy) == 1 else (dy, node.outputs)
+    result = op.gradient(*arguments, *node.inputs)
+    parts: Sequence[Value | None] = [result] if isinstance(result, Value) else result or []
+    for value, part in zip(node.inputs, parts):
+        if part is not None and is_float(value.dtype) and part.spec != value.spec:
+            raise MXNetError(f"{op.title} gives a gradient of {part.spec} for {value.spec}")
+    return parts
+
+
+class Seed(enum.Enum):
+    """Where the gradient of an output comes from."""
+
+    NONE = enum.auto()
+    ONES = enum.auto()
+    GIVEN = enum.auto()
+
+
+class Backward(NamedTuple):
+    graph: Graph  # from the saved values, then the given seeds, to the gradients
+    positions: tuple[int, ...]  # of the forward inputs that these belong to; the others' are zero
+
+
+class Derivative:
+    """A graph split for training: a forward part that saves what a backward part reads.
+
+    `forward` has the graph's outputs and then the intermediate values to save. `saved` gives
+    the position of each saved value among the forward inputs followed by the forward outputs.
+    Backward never overwrites what was saved, so it can run any number of times.
+    """
+
+    def __init__(self, graph: Graph, wanted: Sequence[bool]) -> None:
+        self._wanted = [at for at, is_wanted in enumerate(wanted) if is_wanted]
+        self._backwards: dict[tuple[Seed, ...], Backward] = {}
+        self.forward = graph
+        read = self._values_read_backward()
+        # A state is overwritten before backward runs, so it is saved as an output: a copy.
+        overwritten = {at for at, _ in graph.updates}
+        external = enumerate((*graph.inputs, *graph.outputs))
+        places = {v: at for at, v in reversed(list(external)) if at not in overwritten}
+        extra = [value for value in read if value not in places]
+        places |= {v: len(graph.inputs) + len(graph.outputs) + at for at, v in enumerate(extra)}
+        self.forward = Graph(graph.inputs, (*graph.outputs, *extra), graph.updates, graph.draws)
+        self.saved = tuple(places[value] for value in read)
+        self._saved_values = tuple(read)
+
+    def _values_read_backward(self) -> list[Value]:
+        graph = self.forward
+        seeds = [Value(output.spec) for output in graph.outputs]
+        computed = walk(graph.outputs, set(graph.inputs))
+        stops = {v for node in computed if not _is_free(node) for v in node.outputs}
+        stops.update(graph.inputs, graph.outputs)
+        results = [value for value in self._gradients(seeds) if value is not None]
+        read = [*results, *(v for n in walk(results, stops.union(seeds)) for v in n.inputs)]
+        return [value for value in dict.fromkeys(read) if value in stops]
+
+    def _gradients(self, seeds: Sequence[Value | None]) -> list[Value | None]:
+        graph = self.forward
+        pairs = [(output, seed) for output, seed in zip(graph.outputs, seeds) if seed is not None]
+        return gradients(pairs, [graph.inputs[at] for at in self._wanted], set(graph.inputs))
+
+    def backward(self, seeds: tuple[Seed, ...]) -> Backward:
+        """The backward part, for a Seed for each forward output. Missing ones are NONE."""
+        if seeds not in self._backwards:
+            values = [
+                Value(y.spec)
+                if seed is Seed.GIVEN
+                else full(y.spec, 1)
+                if seed is Seed.ONES
+                else None
+                for seed, y in zip(seeds, self.forward.outputs)
+            ]
+            given = [v for v, seed in zip(values, seeds) if v is not None and seed is Seed.GIVEN]
+            found = {at: g for at, g in zip(self._wanted, self._gradients(values)) if g is not None}
+            graph = Graph((*self._saved_values, *given), tuple(found.values()))
+            self._backwards[seeds] = Backward(graph, tuple(found))
+        return self._backwards[seeds]
+
+
+def _is_free(node: Node) -> bool:
+    """Whether computing a node again in backward is cheaper than keeping its result."""
+    return isinstance(node.op, Reshape) or all(value.spec == NUMBER for value in node.inputs)

@@ -1,0 +1,190 @@
+"""A graph made ready for a device: its nodes in order, each with a kernel."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..backends import Buffer, Device
+from ..base.dtypes import uint8
+from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
+from ..ops.alias import Alias, Substitute
+from ..ops.movement import Broadcast
+from ..ops.plan import Call, Choice, Plan, choose
+
+
+class Step(NamedTuple):
+    node: Node
+    operands: Sequence[Value]
+    choice: Choice | None  # None for an Alias
+
+    @property
+    def plan(self) -> Plan | None:
+        """None if the step launches nothing."""
+        return self.choice.plan if self.choice else None
+
+
+Launch = tuple[Plan, Sequence[Buffer]]
+Allocate = Callable[[Value | Node, Spec], Buffer]  # for a temporary, or for a node's workspace
+
+
+class Program:
+    """Its external buffers are the graph's inputs followed by its outputs.
+
+    Every output and write-back is produced straight in its external buffer where that is safe,
+    and copied there otherwise.
+    """
+
+    def __init__(self, graph: Graph, device: Device) -> None:
+        self.graph, self.device = graph, device
+        self.steps: list[Step] = []
+        self.owners = {value: value for value in graph.inputs}  # whose memory each value uses
+        self.last_reads: dict[Value, int] = {}  # the last step to read each owner
+        self.external: dict[Value, int] = {}  # the external buffer that an owner is written to
+        self._producers: dict[Value, int] = {}
+        self._places: dict[int, dict[Value, list[int]]] = {}
+        self._inputs = set(graph.inputs)
+        for node in walk(graph.results, self._inputs, lambda node: self._step(node).operands):
+            self._append(node)
+        for position, value in enumerate(graph.outputs, len(graph.inputs)):
+            self.external[self._claim(value)] = position
+        updates = []
+        for position, value in graph.updates:
+            updates.append((position, self._claim(value)))
+            self.external[updates[-1][1]] = position
+        for position, owner in updates:
+            if not self._may_overwrite(owner, graph.inputs[position]):
+                del self.external[owner]
+                self.external[self._copy(owner)] = position
+        self._written = sorted(self.external.values())
+
+    def _step(self, node: Node) -> Step:
+        op, operands, training = node.op, node.inputs, False
+        if isinstance(op, Alias):
+            return Step(node, op.reads(operands), None)
+        if isinstance(op, Substitute):
+            op, operands, training = op.op, operands[op.count :], op.training
+        reads, writes = (tuple(v.spec for v in values) for values in (operands, node.outputs))
+        choice = choose(op, Call(reads, writes, self.device.kind, self.device.index, training))
+        return Step(node, operands if choice.plan else node.inputs[: len(node.outputs)], choice)
+
+    def _append(self, node: Node) -> None:
+        step, number = self._step(node), len(self.steps)
+        self.steps.append(step)
+        for at, output in enumerate(node.outputs):
+            if output not in self._inputs:
+                is_view = step.plan is None and output.spec != NUMBER
+                self.owners[output] = self.owners[step.operands[at]] if is_view else output
+                self._producers[output] = number
+        if step.plan:
+            self.last_reads.update((self.owners[operand], number) for operand in step.operands)
+
+    def _copy(self, value: Value) -> Value:
+        with labelled(value.node.label if value.node else ""):
+            copy = Broadcast(value.shape)(value)
+        assert copy.node is not None
+        self._append(copy.node)
+        return copy
+
+    def _claim(self, value: Value) -> Value:
+        """An owner of the value's contents that a kernel writes, and nothing else has claimed."""
+        owner = self.owners[value]
+        return self._copy(value) if owner in self._inputs or owner in self.external else owner
+
+    def _may_overwrite(self, owner: Value, victim: Value) -> bool:
+        """Whether `owner` can be written to the memory of the input `victim`."""
+        number = self._producers[owner]
+        if self.last_reads.get(victim, -1) != number:
+            return self.last_reads.get(victim, -1) < number
+        return self.reuses(number, owner, victim)
+
+    def reuses(self, number: int, output: Value, victim: Value) -> bool:
+        """Whether a step's kernel lets an output share memory with an owner that it reads."""
+        plan = self.steps[number].plan
+        assert plan is not None
+        places = self._operand_places(number)[victim]
+        return all((output.index, at) in plan.in_place for at in places)
+
+    def _operand_places(self, number: int) -> dict[Value, list[int]]:
+        if number not in self._places:
+            places: dict[Value, list[int]] = {}
+            for at, operand in enumerate(self.steps[number].operands):
+                places.setdefault(self.owners[operand], []).append(at)
+            self._places[number] = places
+        return self._places[number]
+
+    @functools.cached_property
+    def _retirements(self) -> list[list[Value]]:
+        """For each step, the values that no later one reads."""
+        last = {v: n for n, step in enumerate(self.steps) for v in step.node.outputs}
+        last |= {v: n for n, step in enumerate(self.steps) for v in step.operands}
+        retired: list[list[Value]] = [[] for _ in self.steps]
+        for value, number in last.items():
+            retired[number].append(value)
+        return retired
+
+    def launches(
+        self, external: Sequence[Buffer], allocate: Allocate, may_overlap: bool = True
+    ) -> Iterator[Launch]:
+        """The work, in order. A buffer that a kernel may not be given is staged through a copy."""
+        write, given, external = Plan(self.device.write, capturable=True), external, list(external)
+        staged = self._unfit(given, may_overlap)
+        for at in staged:
+            external[at] = self.device.empty(Spec(given[at].shape, given[at].dtype))
+            if at < len(self.graph.inputs):
+                yield write, (external[at], given[at])
+        buffers = dict(zip(self.graph.inputs, external))
+        for step, retired in zip(self.steps, self._retirements):
+            node, plan = step.node, step.plan
+            operands = [buffers[value] for value in step.operands]
+            if plan is None:
+                results = [node.op.resolve(*operands)] if isinstance(node.op, Alias) else operands
+            else:
+                results = [
+                    external[self.external[value]].reshape(value.shape)
+                    if value in self.external
+                    else allocate(value, value.spec)
+                    for value in node.outputs
+                ]
+                size = plan.workspace_bytes
+                workspace = [allocate(node, Spec((size,), uint8))] if size else []
+                yield plan, (*operands, *results, *workspace)
+            for value, result in zip(node.outputs, results):
+                buffers.setdefault(value, result)
+            for value in retired:
+                del buffers[value]
+        for at in sorted(staged.intersection(self._written)):
+            yield write, (given[at], external[at])
+
+    def _unfit(self, external: Sequence[Buffer], may_overlap: bool) -> set[int]:
+        """The buffers that are misaligned, or would be written while another's use goes on."""
+        device, count = self.device, len(self.graph.inputs)
+        if device.alignment == 1 and not may_overlap:
+            return set()
+        spans = sorted(
+            (device.address(buffer), buffer.nbytes, at)
+            for at, buffer in enumerate(external)
+            if getattr(buffer, "nbytes", 0)
+        )
+        unfit = {at for start, _, at in spans if start % device.alignment}
+        writers = {at: owner for owner, at in self.external.items()}
+        open_spans: list[tuple[int, int, int]] = []
+        for span in spans if may_overlap else ():
+            open_spans = [other for other in open_spans if other[0] + other[1] > span[0]]
+            for other in open_spans:
+                first, second = sorted((other[2], span[2]))
+                is_same = other[:2] == span[:2] and first < count <= second
+                if second >= count and not (
+                    is_same and self._may_overwrite(writers[second], self.graph.inputs[first])
+                ):
+                    unfit.add(second)
+            open_spans.append(span)
+        return unfit
+
+    def run(self, external: Sequence[Buffer], may_overlap: bool = True) -> None:
+        """Run once. Temporaries are allocated when they are needed and freed when they are not."""
+        self.device.run(self._run, external, may_overlap)
+
+    def _run(self, external: Sequence[Buffer], may_overlap: bool) -> None:
+        empty = self.device.empty
+        for plan, buffers in self.launches(external, lambda _, spec: empty(spec), may_overlap):
+            plan.run(*buffers)

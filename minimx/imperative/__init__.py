@@ -1,0 +1,1 @@
+"""Running operators as they are called: arrays, the tape, and dispatch."""

@@ -1,0 +1,100 @@
+"""Starting a backward pass, and storing its results."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from ..base.errors import check, check_argument
+from ..base.modes import mode_scope
+from ..ir import Value
+from ..ops.movement import full
+from .array import Array
+from .dispatch import evaluate
+from .tape import Variable, propagate
+
+A = TypeVar("A", bound=Array)
+
+REQUESTS = ("write", "add", "null")
+
+
+def check_request(request: str) -> None:
+    check_argument(request in REQUESTS, f"grad_req must be one of {REQUESTS}, not {request!r}")
+
+
+def mark_variable(array: Array, grad: Array, request: str) -> None:
+    check_request(request)
+    check(
+        grad.spec == array.spec and grad.device is array.device,
+        f"the gradient of {array.spec} on {array.device} cannot be {grad.spec} on {grad.device}",
+    )
+    Variable(array, grad, request)
+
+
+def _filled(like: Value, number: float) -> Value:
+    return full(like.spec, number)
+
+
+def _plus(a: Value, b: Value) -> Value:
+    return a + b
+
+
+def _add(a: Array, b: Array) -> Array:
+    return evaluate(_plus, [a, b])[0]
+
+
+def _seeds(heads: Sequence[A], given: Sequence[A | None] | None) -> list[A]:
+    given = [None] * len(heads) if given is None else given
+    check(len(given) == len(heads), f"there are {len(heads)} heads but {len(given)} gradients")
+    seeds = []
+    for head, seed in zip(heads, given):
+        if seed is None:
+            seed = evaluate(_filled, [head.view(head.buffer)], 1)[0]
+        check(
+            seed.spec == head.spec and seed.device is head.device,
+            f"the gradient of {head.spec} on {head.device} cannot be {seed.spec} on {seed.device}",
+        )
+        seeds.append(seed)
+    return seeds
+
+
+def backward(
+    heads: Sequence[A], seeds: Sequence[A | None] | None, retain: bool, training: bool
+) -> None:
+    """Write or add the gradient of every variable that the heads depend on."""
+    with mode_scope(recording=False, training=training):
+        results = propagate(heads, _seeds(heads, seeds), _add, retain)
+        for (variable, _), total in results.items():
+            assert isinstance(variable, Variable)
+            grad, request = variable.grad, variable.request
+            if request == "write" and total is None:
+                evaluate(_filled, [grad], 0, out=[grad])
+            elif request == "write" and total is not None and total is not grad:
+                grad.write(total.buffer)
+            elif request == "add" and total is not None:
+                evaluate(_plus, [grad, total], out=[grad])
+            variable.is_fresh = True
+
+
+def grad(
+    heads: Sequence[A],
+    variables: Sequence[A],
+    seeds: Sequence[A | None] | None,
+    retain: bool,
+    create_graph: bool,
+    training: bool,
+) -> list[A]:
+    """The gradients of `variables` as new arrays; on the tape, with `create_graph`."""
+    origins = [array.origin for array in variables if array.origin is not None]
+    check(len(origins) == len(variables), "call attach_grad() on each variable before recording")
+    with mode_scope(recording=create_graph, training=training):
+        results = propagate(heads, _seeds(heads, seeds), _add, retain, origins)
+        check(results.keys() >= set(origins), "the heads do not depend on one of the variables")
+        totals = [results[origin] for origin in origins]
+        # A total may be a seed or another's total, so each result is a copy.
+        return [
+            evaluate(_filled, [array], 0)[0] if total is None else evaluate(_same, [total])[0]  # type: ignore[misc]
+            for array, total in zip(variables, totals)
+        ]
+
+
+def _same(x: Value) -> Value:
+    return x

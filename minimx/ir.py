@@ -1,0 +1,277 @@
+"""The intermediate representation: typed, immutable graphs of pure operators.
+
+Calling an operator on Values adds a Node. `trace` runs a function that does so, and returns
+the Graph. State is explicit: it is an input, and a graph lists the values to write back to it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .base.attributes import Shape
+from .base.dtypes import DType, int64
+from .base.errors import check
+
+if TYPE_CHECKING:
+    from .ops.registry import Operator
+
+
+class Spec(NamedTuple):
+    """All that is known of a dense array before it exists."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def with_shape(self, shape: Iterable[int]) -> Spec:
+        return Spec(tuple(shape), self.dtype)
+
+    def __str__(self) -> str:
+        return "number" if self == NUMBER else f"{self.dtype.name}{list(self.shape)}"
+
+
+NUMBER = Spec((), np.dtype(object))  # a Python number: it takes the dtype of the arrays it meets
+GENERATOR = Spec((2,), int64)  # a device's random state: the seed, and the draws made so far
+
+Operand: TypeAlias = "Value | float"
+Axes: TypeAlias = int | Sequence[int] | None
+
+# What the methods of Value do. The operators fill it, so that the IR can lie below them.
+METHODS: dict[str, Callable[..., Value]] = {}
+
+
+def _binary(name: str, reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
+        return METHODS[name](other, self) if reflected else METHODS[name](self, other)
+
+    return method
+
+
+class Value:
+    """A graph's input, or one output of a node. It follows NumPy's semantics.
+
+    `==` is identity, since values are the keys of every pass; `equal` compares elements.
+    """
+
+    __slots__ = ("index", "node", "spec")
+    __array_ufunc__ = None
+
+    def __init__(self, spec: Spec, node: Node | None = None, index: int = 0) -> None:
+        self.spec, self.node, self.index = spec, node, index
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.spec.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.spec.ndim
+
+    @property
+    def size(self) -> int:
+        return self.spec.size
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", True)
+    __mul__, __rmul__ = _binary("multiply"), _binary("multiply", True)
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
+    __mod__, __rmod__ = _binary("mod"), _binary("mod", True)
+    __pow__, __rpow__ = _binary("power"), _binary("power", True)
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("less", True), _binary("less_equal", True)
+    __and__, __or__ = _binary("logical_and"), _binary("logical_or")
+
+    def __neg__(self) -> Value:
+        return METHODS["negative"](self)
+
+    def __abs__(self) -> Value:
+        return METHODS["absolute"](self)
+
+    def __invert__(self) -> Value:
+        return METHODS["logical_not"](self)
+
+    def __matmul__(self, other: Value) -> Value:
+        return METHODS["matmul"](self, other)
+
+    def __getitem__(self, key: Any) -> Value:
+        return METHODS["subscript"](self, key)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced Value has no elements yet, so it is neither true nor false")
+
+    def astype(self, dtype: DType) -> Value:
+        return METHODS["cast"](self, dtype)
+
+    def reshape(self, shape: Iterable[int]) -> Value:
+        return METHODS["reshape"](self, shape)
+
+    def transpose(self, axes: Iterable[int]) -> Value:
+        return METHODS["transpose"](self, axes)
+
+    def sum(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return METHODS["reduce"]("sum", self, axes, keepdims)
+
+    def max(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return METHODS["reduce"]("max", self, axes, keepdims)
+
+    def min(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return METHODS["reduce"]("min", self, axes, keepdims)
+
+    def mean(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        return METHODS["mean"](self, axes, keepdims)
+
+    def __repr__(self) -> str:
+        return f"<Value {self.spec}>"
+
+
+class Node:
+    """One use of an operator. `label` names the symbol node that it came from."""
+
+    __slots__ = ("inputs", "label", "op", "outputs")
+
+    def __init__(self, op: Operator, inputs: Iterable[Value], specs: Iterable[Spec]) -> None:
+        self.op, self.inputs, self.label = op, tuple(inputs), _tracing.label
+        self.outputs = tuple(Value(spec, self, index) for index, spec in enumerate(specs))
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """The computation from `inputs` to `outputs`.
+
+    An input may be any Value, even one that a node computes: walks stop there. So a part of a
+    graph is a graph, with no copying. `updates` pairs an input's position with its next value.
+    If `draws` is set, the last input is the device's random state, which callers do not pass.
+    """
+
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    updates: tuple[tuple[int, Value], ...] = ()
+    draws: bool = False
+
+    def __post_init__(self) -> None:
+        for position, value in self.updates:
+            state = self.inputs[position].spec
+            check(value.spec == state, f"cannot write {value.spec} back to a state of {state}")
+
+    @property
+    def results(self) -> tuple[Value, ...]:
+        return (*self.outputs, *(value for _, value in self.updates))
+
+
+def walk(
+    results: Sequence[Value],
+    inputs: Collection[Value],
+    operands: Callable[[Node], Sequence[Value]] = lambda node: node.inputs,
+) -> list[Node]:
+    """The nodes between `inputs` and `results`, each after those that it reads."""
+    order: list[Node] = []
+    entered: set[Node] = set()
+    stack: list[Value | Node] = list(reversed(results))
+    while stack:
+        item = stack.pop()
+        if isinstance(item, Node):
+            order.append(item)
+        elif item not in inputs and item.node not in entered:
+            check(item.node, "a graph uses a Value that was traced for another graph")
+            assert item.node is not None
+            entered.add(item.node)
+            stack += [item.node, *reversed(operands(item.node))]
+    return order
+
+
+@dataclass
+class _Trace:
+    training: bool
+    updates: dict[Value, Value] = field(default_factory=dict)
+    generator: Value = field(default_factory=lambda: Value(GENERATOR))
+    draws: int = 0
+
+
+class _Tracing(threading.local):
+    trace: _Trace | None = None
+    label = ""
+
+
+_tracing = _Tracing()
+
+
+def _current() -> _Trace:
+    check(_tracing.trace, "only a function that is being traced has a mode, state or randomness")
+    assert _tracing.trace is not None
+    return _tracing.trace
+
+
+def trace(
+    function: Callable[..., Value | Sequence[Value]], specs: Iterable[Spec], training: bool = False
+) -> Graph:
+    """The graph of what `function` does with one Value for each spec."""
+    inputs = tuple(map(Value, specs))
+    outer, state = _tracing.trace, _Trace(training)
+    _tracing.trace = state
+    try:
+        outputs = as_values(function(*inputs))
+    finally:
+        _tracing.trace = outer
+    if state.draws:
+        inputs += (state.generator,)
+        state.updates[state.generator] = METHODS["advance"](state.generator, state.draws)
+    # A state that is itself computed, such as a cast of one, has nowhere to be written to.
+    updates = [(at, state.updates[v]) for at, v in enumerate(inputs) if v in state.updates]
+    return Graph(inputs, outputs, tuple(updates), draws=state.draws > 0)
+
+
+def as_values(result: Value | Sequence[Value]) -> tuple[Value, ...]:
+    return (result,) if isinstance(result, Value) else tuple(result)
+
+
+def is_training() -> bool:
+    """Whether the function being traced runs in training mode."""
+    return _current().training
+
+
+def latest(state: Value) -> Value:
+    """A state after the write-backs traced so far."""
+    return _current().updates.get(state, state)
+
+
+def write_back(state: Value, value: Value) -> None:
+    """Declare that the input `state` holds `value` after the graph has run."""
+    _current().updates[state] = value
+
+
+def next_draw() -> tuple[Value, int]:
+    """The random state, and a number that no other draw in this graph gets."""
+    state = _current()
+    state.draws += 1
+    return state.generator, state.draws - 1
+
+
+@contextlib.contextmanager
+def labelled(label: str) -> Iterator[None]:
+    outer, _tracing.label = _tracing.label, label
+    try:
+        yield
+    finally:
+        _tracing.label = outer

@@ -1,0 +1,54 @@
+"""How symbols get a name when they are given none."""
+
+from __future__ import annotations
+
+import threading
+
+__all__ = ["NameManager", "Prefix"]
+
+
+class NameManager:
+    """Numbers the symbols of each operator: fullyconnected0, fullyconnected1, ...
+
+    In a `with` block, counting starts again.
+    """
+
+    def __init__(self) -> None:
+        self._counter: dict[str, int] = {}
+
+    def get(self, name: str | None, hint: str) -> str:
+        if name:
+            return name
+        number = self._counter.get(hint, 0)
+        self._counter[hint] = number + 1
+        return f"{hint}{number}"
+
+    def __enter__(self) -> NameManager:
+        _scopes.entered.append(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _scopes.entered.pop()
+
+
+class Prefix(NameManager):
+    """Also puts a prefix before every name, given ones too."""
+
+    def __init__(self, prefix: str) -> None:
+        super().__init__()
+        self._prefix = prefix
+
+    def get(self, name: str | None, hint: str) -> str:
+        return self._prefix + super().get(name, hint)
+
+
+class _Scopes(threading.local):
+    def __init__(self) -> None:
+        self.entered = [NameManager()]
+
+
+_scopes = _Scopes()
+
+
+def current() -> NameManager:
+    return _scopes.entered[-1]

@@ -1,0 +1,44 @@
+"""`mx.nd`: arrays, and a function for every operator."""
+
+from typing import TYPE_CHECKING
+
+from ..faces import Namespace
+from . import _internal, contrib, image, linalg, op, random
+from .creation import (
+    arange,
+    array,
+    binary_function,
+    concatenate,
+    empty,
+    eye,
+    full,
+    linspace,
+    moveaxis,
+    onehot_encode,
+    ones,
+    waitall,
+    zeros,
+)
+from .ndarray import NDArray, make_function
+from .serial import load, load_frombuffer, save
+from .sharing import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
+
+if TYPE_CHECKING:
+    from .op import *  # noqa: F403
+
+add, subtract, multiply = map(binary_function, ("add", "subtract", "multiply"))
+divide, modulo, power = map(binary_function, ("divide", "modulo", "power"))
+maximum, minimum = map(binary_function, ("maximum", "minimum"))
+equal, not_equal = map(binary_function, ("equal", "not_equal"))
+greater, greater_equal = map(binary_function, ("greater", "greater_equal"))
+lesser, lesser_equal = map(binary_function, ("lesser", "lesser_equal"))
+logical_and, logical_or = map(binary_function, ("logical_and", "logical_or"))
+logical_xor, true_divide = binary_function("logical_xor"), divide
+
+_OWN = """
+NDArray add arange array concatenate contrib divide empty equal eye from_dlpack from_numpy full
+greater greater_equal image lesser lesser_equal linalg linspace load load_frombuffer logical_and
+logical_or logical_xor maximum minimum modulo moveaxis multiply not_equal onehot_encode ones op
+power random save subtract to_dlpack_for_read to_dlpack_for_write true_divide waitall zeros
+"""
+Namespace(globals(), make_function, "NDArray", own=_OWN.split())

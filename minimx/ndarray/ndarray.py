@@ -1,0 +1,353 @@
+"""The NDArray class."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backends import Device
+from ..backends.host import to_host
+from ..base.attributes import Shape, parse
+from ..base.dtypes import as_dtype
+from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..context import Context, context_of, device_of
+from ..faces import ARITHMETIC, NUMBERS, UnsupportedError, add_methods, split_arguments
+from ..imperative import differentiate
+from ..imperative.array import Array
+from ..imperative.dispatch import invoke
+from ..imperative.tape import Linear, Variable, check_writable, is_tracked
+from ..ops.named import blaming
+from ..ops.registry import Operator, declared_inputs, lookup
+from ..ops.shapes import decode_shape
+from . import indexing
+
+if TYPE_CHECKING:
+    from ._methods import Methods
+else:
+    Methods = Array
+
+_NO_ATTRIBUTES: dict[str, Any] = {}
+
+
+def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
+    """`mx.nd.NAME`."""
+    input_names = frozenset(item.name for item in declared_inputs(cls))
+
+    def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
+        inputs: Sequence[NDArray] = args
+        is_simple = not kwargs or input_names.isdisjoint(kwargs)
+        for argument in args:
+            is_simple = is_simple and isinstance(argument, NDArray)
+        if not is_simple:
+            given, named, kwargs = split_arguments(cls, args, kwargs, NDArray)
+            inputs = given + _in_order(cls, named, len(given))
+        targets = out if out is None or isinstance(out, list | tuple) else [out]
+        results = invoke(cls, inputs, kwargs, NDArray, targets, name or "")
+        return out if out is not None else results if len(results) > 1 else results[0]
+
+    return function
+
+
+def _in_order(cls: type[Operator], named: dict[str, NDArray], first: int) -> list[NDArray]:
+    order = [item.name for item in declared_inputs(cls)][first:]
+    with blaming(cls):
+        for name in named:
+            check(name in order, f"there is no input {name!r}{suggestion(name, order)}")
+        for item in declared_inputs(cls)[first:]:
+            is_optional = item.default is not item.empty or item.kind is item.VAR_POSITIONAL
+            check(is_optional or item.name in named, f"the input {item.name} is missing")
+    return [named[name] for name in order if name in named]
+
+
+@functools.cache
+def operator_function(name: str) -> Callable[..., Any]:
+    return make_function(lookup(name), name)
+
+
+def arithmetic_method(name: str, reflected: bool = False) -> Callable[[NDArray, Any], NDArray]:
+    forms = ARITHMETIC[name]
+    on_arrays = lookup(forms.broadcast)
+    on_number = lookup(forms.reflected if reflected else forms.scalar)
+
+    def method(self: NDArray, other: Any, out: list[NDArray] | None = None) -> NDArray:
+        if isinstance(other, NDArray):
+            inputs = (other, self) if reflected else (self, other)
+            return invoke(on_arrays, inputs, _NO_ATTRIBUTES, NDArray, out)[0]
+        if isinstance(other, NUMBERS):
+            return invoke(on_number, (self,), {"scalar": other}, NDArray, out)[0]
+        raise TypeError(f"cannot {name} NDArray and {type(other).__name__}; use mx.nd.array on it")
+
+    return method
+
+
+def _in_place(name: str) -> Callable[[NDArray, Any], NDArray]:
+    method: Any = arithmetic_method(name)
+    return lambda self, other: method(self, other, [self])
+
+
+class NDArray(Methods):
+    """A dense array on a device. Make one with `mx.nd.array`, `zeros` and the like.
+
+    `a[1]`, `a[1:3]`, `reshape` and `detach` share memory with `a`. What would need strides,
+    such as `a.T`, `a[:, 1]` and `a[::2]`, is a copy.
+    """
+
+    __array_priority__ = 1000.0  # so that `np.float32(2) * a` is left to us
+    writable = True
+    stype = "default"
+
+    @property
+    def shape(self) -> Shape:
+        return self.spec.shape
+
+    @property
+    def dtype(self) -> Any:
+        """The type of the elements, such as `np.float32`."""
+        return self.spec.dtype.type
+
+    @property
+    def size(self) -> int:
+        return self.spec.size
+
+    @property
+    def ndim(self) -> int:
+        return len(self.spec.shape)
+
+    @property
+    def context(self) -> Context:
+        return context_of(self.device)
+
+    ctx = context
+
+    @property
+    def T(self) -> NDArray:
+        """A copy with the axes reversed."""
+        return self if self.ndim < 2 else self.transpose()
+
+    # Leaving minimx.
+
+    def asnumpy(self) -> np.ndarray[Any, Any]:
+        """A copy on the host."""
+        return np.array(self.buffer) if self.device.kind == "cpu" else self.buffer.get()  # type: ignore[no-any-return]
+
+    def asscalar(self) -> Any:
+        check_argument(self.size == 1, f"an array of shape {self.shape} is not a scalar")
+        return to_host(self.buffer).reshape(())[()]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        check_argument(copy is not False, "use np.from_dlpack to share an NDArray's memory")
+        return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        self.storage.is_shared = True
+        return self.device.run(lambda: self.buffer.__dlpack__(**options))
+
+    def __dlpack_device__(self) -> Any:
+        return self.buffer.__dlpack_device__()
+
+    def to_dlpack_for_read(self) -> Any:
+        """A DLPack capsule that shares this array's memory."""
+        return self.__dlpack__()
+
+    to_dlpack_for_write = to_dlpack_for_read
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __bool__(self) -> bool:
+        check_argument(self.size <= 1, f"an array of shape {self.shape} is neither true nor false")
+        return bool(self.size and self.asscalar())
+
+    def __repr__(self) -> str:
+        sizes = "x".join(map(str, self.shape))
+        return f"\n{self.asnumpy()}\n<{type(self).__name__} {sizes} @{self.device}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (to_host(self.buffer), self.device.name, self.device.index)
+
+    def wait_to_read(self) -> None:
+        """Wait until the array has been computed."""
+        self.device.synchronize()
+
+    # Copies and views.
+
+    def copy(self) -> NDArray:
+        return self._moved(self.device)
+
+    def __copy__(self) -> NDArray:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> NDArray:
+        return self.detach().copy()
+
+    def _moved(self, device: Device) -> NDArray:
+        result, home = NDArray.own(device.copy(self.buffer), device), self.device
+        if is_tracked(self):
+            Linear(self, result, lambda grad: as_ndarray(grad)._moved(home))
+        return result
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Copy into an array of the same shape, or to a new one on a device."""
+        if isinstance(other, Context):
+            return self._moved(device_of(other))
+        if not isinstance(other, NDArray):
+            raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}")
+        check(self.shape == other.shape, f"cannot copy shape {self.shape} into {other.shape}")
+        check_writable(other)
+        source, home = self.astype(other.spec.dtype, copy=False), self.device
+        other.write(source.buffer)
+        if is_tracked(source):
+            Linear(source, other, lambda grad: as_ndarray(grad)._moved(home))
+        return other
+
+    def as_in_context(self, context: Context) -> NDArray:
+        """This array if it is on that device, and otherwise a copy there."""
+        device = device_of(context)
+        return self if device is self.device else self._moved(device)
+
+    def astype(self, dtype: Any, copy: bool = True) -> NDArray:
+        if not copy and as_dtype(dtype) == self.spec.dtype:
+            return self
+        return invoke(lookup("Cast"), [self], {"dtype": dtype}, NDArray)[0]
+
+    def as_nd_ndarray(self) -> NDArray:
+        return self
+
+    def as_np_ndarray(self) -> NDArray:
+        raise UnsupportedError("minimx does not support mx.np")
+
+    def tostype(self, stype: str) -> NDArray:
+        if stype != "default":
+            raise UnsupportedError("minimx does not support sparse arrays")
+        return self.copy()
+
+    def reshape(self, *shape: Any, **options: Any) -> NDArray:
+        """A view with another shape. It takes the codes and `reverse` of `mx.nd.reshape`."""
+        sizes = options.pop("shape", shape[0] if len(shape) == 1 else shape)
+        reverse = options.pop("reverse", False)
+        if options:
+            raise TypeError(f"reshape takes `shape` and `reverse`, not {', '.join(options)}")
+        try:
+            return self._viewed_as(decode_shape(self.shape, parse(Shape, sizes), reverse))
+        except MXNetError as error:
+            raise ArgumentError(f"reshape: {error}") from None
+
+    def _viewed_as(self, shape: Shape) -> NDArray:
+        result, original = self.view(self.buffer.reshape(shape)), self.shape
+        if is_tracked(self):
+            Linear(self, result, lambda grad: as_ndarray(grad)._viewed_as(original))
+        return result
+
+    def _reshaped_by(self, name: str, inplace: bool, **attributes: Any) -> NDArray:
+        result: NDArray = operator_function(name)(self, **attributes)
+        return self._viewed_as(result.shape) if inplace else result
+
+    def flatten(self, inplace: bool = False) -> NDArray:
+        """Merge all axes but the first: a copy, or with `inplace` a view."""
+        return self._reshaped_by("flatten", inplace)
+
+    def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
+        """Insert an axis of size one: a copy, or with `inplace` a view."""
+        return self._reshaped_by("expand_dims", inplace, axis=axis)
+
+    def squeeze(self, axis: int | Shape | None = None, inplace: bool = False) -> NDArray:
+        """Remove axes of size one: a copy, or with `inplace` a view."""
+        return self._reshaped_by("squeeze", inplace, axis=axis)
+
+    def broadcast_to(self, shape: Shape) -> NDArray:
+        """Repeat along axes of size one. The shape may have more axes, in front."""
+        padded = self._viewed_as((1,) * (len(shape) - self.ndim) + self.shape)
+        return invoke(lookup("broadcast_to"), [padded], {"shape": shape}, NDArray)[0]
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array without axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> NDArray:
+        return indexing.get_item(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.set_item(self, key, value)
+
+    def slice_assign(self, rhs: NDArray, begin: Any, end: Any, step: Any) -> NDArray:
+        """Assign to the part that `mx.nd.slice` would take."""
+        self[tuple(map(slice, begin, end, step or [None] * len(begin)))] = rhs
+        return self
+
+    def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> NDArray:
+        return self.slice_assign(value, begin, end, step)  # type: ignore[arg-type]
+
+    # Autograd.
+
+    def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
+        """Have backward put this array's gradient in `grad`. It cuts the array's history."""
+        if stype not in (None, "default"):
+            raise UnsupportedError("minimx does not support sparse arrays")
+        options = {"shape": self.shape, "dtype": self.spec.dtype, "ctx": self.context}
+        grad = invoke(lookup("_zeros"), (), options, NDArray)[0]._viewed_as(self.shape)
+        differentiate.mark_variable(self, grad, grad_req)
+
+    @property
+    def grad(self) -> Any:
+        """The gradient's array, or None without `attach_grad`."""
+        entry = self.origin[0] if self.origin else None
+        return entry.grad if isinstance(entry, Variable) else None
+
+    def detach(self) -> NDArray:
+        """A view that is not on the tape."""
+        return self.view(self.buffer)
+
+    def backward(
+        self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
+    ) -> None:
+        """Compute the gradient of every variable that this depends on; its own is `out_grad`."""
+        differentiate.backward([self], [out_grad], retain_graph, train_mode)
+
+    # Arithmetic. Arrays broadcast, and a number takes the dtype of the array.
+
+    __add__ = __radd__ = arithmetic_method("add")
+    __mul__ = __rmul__ = arithmetic_method("multiply")
+    __sub__, __rsub__ = arithmetic_method("subtract"), arithmetic_method("subtract", True)
+    __truediv__, __rtruediv__ = arithmetic_method("divide"), arithmetic_method("divide", True)
+    __mod__, __rmod__ = arithmetic_method("modulo"), arithmetic_method("modulo", True)
+    __pow__, __rpow__ = arithmetic_method("power"), arithmetic_method("power", True)
+    __lt__, __le__ = arithmetic_method("lesser"), arithmetic_method("lesser_equal")
+    __gt__, __ge__ = arithmetic_method("greater"), arithmetic_method("greater_equal")
+    __eq__: Any = arithmetic_method("equal")
+    __ne__: Any = arithmetic_method("not_equal")
+    __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("subtract"), _in_place("multiply")
+    __itruediv__, __imod__ = _in_place("divide"), _in_place("modulo")
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> NDArray:
+        return invoke(lookup("negative"), [self], _NO_ATTRIBUTES, NDArray)[0]
+
+    def __abs__(self) -> NDArray:
+        return self.abs()
+
+
+add_methods(NDArray, operator_function)
+
+
+def as_ndarray(array: Array) -> NDArray:
+    assert isinstance(array, NDArray)
+    return array
+
+
+def _unpickle(content: np.ndarray[Any, Any], name: str, index: int) -> NDArray:
+    """On the device that it was on, or on the CPU if there is no such device here."""
+    try:
+        device = device_of(Context(name, index))
+    except MXNetError:
+        device = device_of(Context("cpu"))
+    return NDArray.own(device.copy(content), device)

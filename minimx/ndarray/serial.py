@@ -1,0 +1,126 @@
+"""`.params` files: lists of arrays, with or without names. All numbers are little-endian."""
+
+import io
+import os
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..backends import Device
+from ..backends.host import to_host
+from ..base.dtypes import CODES, from_code
+from ..base.errors import MXNetError, check, check_argument
+from ..base.files import Path, atomic_writer, open_to_read
+from ..context import Context, device_of
+from ..ir import Spec
+from ..ops.named import MOST_AXES
+from .ndarray import NDArray
+
+_LIST_MAGIC = 0x112
+# Before these marks, an array began with its number of axes, and sizes had 32 bits.
+_V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA  # V3 is V2 with NumPy's reading of shapes
+_DENSE = 0
+
+Loaded = Any  # a list of NDArrays, or a dict of them by name
+
+
+def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+    """Write an array, a list or a dict of arrays. The old file stays until the new is whole."""
+    check_argument(
+        isinstance(data, NDArray | list | tuple | Mapping),
+        f"save takes an NDArray, a list or a dict, not {type(data).__name__}",
+    )
+    names = list(data) if isinstance(data, Mapping) else []
+    arrays = list(data.values()) if isinstance(data, Mapping) else data
+    arrays = [arrays] if isinstance(arrays, NDArray) else arrays
+    if not all(isinstance(a, NDArray) for a in arrays) or not all(
+        isinstance(n, str) for n in names
+    ):
+        raise TypeError("save takes NDArrays, and names that are strings")
+    with atomic_writer(fname) as file:
+        file.write(struct.pack("<QQQ", _LIST_MAGIC, 0, len(arrays)))
+        for array in arrays:
+            write_array(file, array)
+        file.write(struct.pack("<Q", len(names)))
+        for name in map(str.encode, names):
+            file.write(struct.pack("<Q", len(name)) + name)
+
+
+def write_array(file: BinaryIO, array: NDArray) -> None:
+    # V2 reads a shape without axes as no array at all.
+    file.write(struct.pack("<Iii", _V2 if array.ndim else _V3, _DENSE, array.ndim))
+    file.write(struct.pack(f"<{array.ndim}q", *array.shape))
+    # Every array is filed under the CPU, so that a file opens on any machine.
+    file.write(struct.pack("<iii", Context.devstr2type["cpu"], 0, CODES[array.spec.dtype.name]))
+    file.write(to_host(array.buffer).reshape(-1).view(np.uint8).data)
+
+
+def load(fname: Path) -> Loaded:
+    """The list or dict of arrays in a file, on the CPU."""
+    with open_to_read(fname) as file:
+        return Reader(file if file.seekable() else io.BytesIO(file.read()), fname).read_all()
+
+
+def load_frombuffer(buf: bytes) -> Loaded:
+    """`load`, for the bytes of a file."""
+    return Reader(io.BytesIO(buf), "the buffer").read_all()
+
+
+class Reader:
+    """Checks each size against what is left of the file, before it allocates anything."""
+
+    def __init__(self, file: BinaryIO, source: Path) -> None:
+        self._file, self._source = file, os.fspath(source)
+        self._size = file.seek(0, os.SEEK_END)
+        self._device: Device = device_of(Context("cpu"))
+        file.seek(0)
+
+    def _need(self, count: int, what: str) -> None:
+        left = self._size - self._file.tell()
+        check(count <= left, f"{what} needs {count:,} bytes, but only {left:,} are left")
+
+    def _unpack(self, layout: str, what: str) -> tuple[Any, ...]:
+        self._need(struct.calcsize(layout), what)
+        return struct.unpack(layout, self._file.read(struct.calcsize(layout)))
+
+    def read_all(self) -> Loaded:
+        try:
+            magic, _, count = self._unpack("<QQQ", "the header")
+            check(magic == _LIST_MAGIC, "it does not start as a file of arrays does")
+            self._need(4 * count, f"a list of {count:,} arrays")
+            arrays = [self.read_array(f"array {index}") for index in range(count)]
+            (named,) = self._unpack("<Q", "the number of names")
+            check(named in (0, count), f"it has {count} arrays but {named} names")
+            names = [self._read_name(index) for index in range(named)]
+        except MXNetError as error:
+            place = f"{self._source}, at byte {self._file.tell()}"
+            raise MXNetError(f"cannot load {place}: {error}") from None
+        return dict(zip(names, arrays)) if names else arrays
+
+    def _read_name(self, index: int) -> str:
+        (length,) = self._unpack("<Q", f"name {index}")
+        self._need(length, f"name {index}")
+        try:
+            return self._file.read(length).decode()
+        except UnicodeDecodeError:
+            raise MXNetError(f"name {index} is not UTF-8 text") from None
+
+    def read_array(self, what: str) -> NDArray:
+        (mark,) = self._unpack("<I", what)
+        if mark in (_V2, _V3):
+            (storage,) = self._unpack("<i", what)
+            check(storage == _DENSE, f"{what} is sparse or damaged; minimx has no sparse arrays")
+        is_marked = mark in (_V1, _V2, _V3)
+        ndim = self._unpack("<i", what)[0] if is_marked else mark
+        if ndim == (-1 if mark == _V3 else 0):  # a placeholder that was never given a shape
+            return NDArray.allocate(Spec((0,), from_code(0)), self._device)
+        check(0 <= ndim <= MOST_AXES, f"{what} has {ndim} axes")
+        shape = self._unpack(f"<{ndim}{'q' if is_marked else 'I'}", what)
+        check(min(shape, default=0) >= 0, f"{what} has the shape {shape}")
+        spec = Spec(shape, from_code(self._unpack("<iii", what)[2]))
+        self._need(spec.nbytes, f"{what}, of {spec},")
+        array = NDArray.allocate(spec, self._device)
+        self._file.readinto(array.buffer.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        return array

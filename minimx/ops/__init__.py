@@ -1,0 +1,43 @@
+"""The operator registry, and all that is needed to add an operator or a kernel to it."""
+
+import importlib
+import pkgutil
+
+from ..backends.nvrtc import cuda_kernel
+from ..base.errors import check
+from ..ir import Spec, Value, is_training, write_back
+from .alias import stop_gradient, with_gradient
+from .plan import Call, Decline, Plan, implement, kernels_of, prefer_kernels, require
+from .pointwise import Function
+from .registry import REQUIRED, Operator, Scalar, composite, lookup, operator, registered
+
+__all__ = [
+    "REQUIRED",
+    "Call",
+    "Decline",
+    "Function",
+    "Operator",
+    "Plan",
+    "Scalar",
+    "Spec",
+    "Value",
+    "check",
+    "composite",
+    "cuda_kernel",
+    "implement",
+    "is_training",
+    "kernels_of",
+    "lookup",
+    "operator",
+    "prefer_kernels",
+    "registered",
+    "require",
+    "stop_gradient",
+    "with_gradient",
+    "write_back",
+]
+
+# Importing a family registers its operators. A device's kernels wait until it is used.
+for _module in pkgutil.iter_modules(__path__):
+    if _module.name not in ("cpu", "cuda"):
+        importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,0 +1,70 @@
+// What every kernel may use. It includes no header, which keeps compiling quick.
+
+using i64 = long long;
+using u64 = unsigned long long;
+
+// 16-bit floats are only stored: they convert to float, and from it.
+struct f16 {
+  unsigned short bits;
+  f16() = default;
+  __device__ explicit f16(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+  __device__ operator float() const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
+};
+
+struct bf16 {
+  unsigned short bits;
+  bf16() = default;
+  __device__ explicit bf16(float x) {
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+#else
+    unsigned word = __float_as_uint(x);
+    bits = x != x ? 0x7fff : (word + 0x7fff + (word >> 16 & 1)) >> 16;
+#endif
+  }
+  __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
+};
+
+// The type to compute in.
+template <class T> struct Widened { using type = T; };
+template <> struct Widened<f16> { using type = float; };
+template <> struct Widened<bf16> { using type = float; };
+template <class T> using Wide = typename Widened<T>::type;
+
+template <class To, class From> __device__ To convert(From x) {
+  return To(Wide<To>(Wide<From>(x)));
+}
+
+// N elements that one instruction loads or stores.
+template <class T, int N> struct alignas(sizeof(T) * N) Pack { T at[N]; };
+
+template <class T> constexpr bool is_integer = T(0.5) == T(0);
+
+// The larger and the smaller of two values, or NaN if either is.
+template <class T> __device__ T larger(T a, T b) { return a >= b || a != a ? a : b; }
+template <class T> __device__ T smaller(T a, T b) { return a <= b || a != a ? a : b; }
+
+template <class T> __device__ T divide(T a, T b) {
+  if constexpr (is_integer<T>) return b == 0 ? T(0) : T(a / b);
+  else return a / b;
+}
+
+// The remainder with the divisor's sign, as in Python.
+template <class T> __device__ T modulo(T a, T b) {
+  if (b == 0) return T(0);
+  T rest;
+  if constexpr (is_integer<T>) rest = a % b;
+  else rest = fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
+}
+
+template <class T> __device__ T power(T a, T b) {
+  if constexpr (is_integer<T>) return T(rint(pow(double(a), double(b))));
+  else return pow(a, b);
+}
+
+__device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }

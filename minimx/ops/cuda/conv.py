@@ -1,0 +1,168 @@
+"""Convolution and its bias on the GPU: cuDNN's kernels, and the order in which all are asked."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from ...backends import Buffer, Device, cudnn, get_device
+from ...base.attributes import Shape
+from ...base.dtypes import uint8, widened
+from ...base.errors import MXNetError
+from ...base.settings import cudnn_enabled, determinism_enforced
+from ...ir import Spec
+from ..conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
+from ..movement import replaced
+from ..plan import Call, Decline, Plan, implement, require
+from .im2col import im2col_conv, im2col_data_gradient, im2col_weight_gradient
+from .reduction import reduction_plan
+from .strided import StridedMap, broadcast, dense
+
+_TIMED_ENGINES, _TIMED_RUNS = 8, 5
+
+
+@contextlib.contextmanager
+def _asking_cudnn(is_off: bool, call: Call) -> Iterator[None]:
+    """Switched off, cuDNN declines silently. Its own refusal comes with a warning."""
+    require(not is_off, "cudnn_off is set")
+    require(cudnn_enabled(), "MINIMX_CUDNN is 0")
+    try:
+        device = get_device(call.device, call.device_id)
+    except MXNetError:
+        raise Decline("cuDNN plans only with a GPU") from None
+    try:
+        device.activate()
+        yield
+    except cudnn.CudnnError as error:
+        raise Decline(str(error), warn=True) from None
+
+
+def cudnn_problem(geometry: Geometry, call: Call) -> cudnn.Problem:
+    window = geometry.window
+
+    def channel_first(shape: Shape) -> Shape:
+        lead, channels, sizes = window.split(shape)
+        return (lead, channels, *sizes)
+
+    x, w, y = map(channel_first, (geometry.x, geometry.w, geometry.y))
+    steps = window.stride, window.pad, window.dilate
+    return cudnn.Problem(x, w, y, call.outputs[0].dtype, *steps, window.channel_last)
+
+
+def _cudnn_plan(
+    direction: cudnn.Direction, order: Sequence[int], geometry: Geometry, call: Call
+) -> Plan:
+    """`order` says which of the call's buffers are x, w and y."""
+
+    def plan(engine: cudnn.Engine) -> Plan:
+        def run(*buffers: Buffer) -> None:
+            workspace = buffers[3].data.ptr if engine.workspace_bytes else 0
+            engine([buffers[at].data.ptr for at in order], workspace)
+
+        return Plan(run, engine.workspace_bytes, capturable=True)
+
+    # Timing would let two runs choose differently.
+    tunes = geometry.cudnn_tune not in (None, "off") and not determinism_enforced()
+    limit = math.inf if tunes and geometry.cudnn_tune == "fastest" else geometry.workspace_bytes
+    with _asking_cudnn(geometry.cudnn_off, call):
+        engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit)
+        plans = list(map(plan, itertools.islice(engines, _TIMED_ENGINES if tunes else 1)))
+        if not plans:
+            raise cudnn.CudnnError(
+                f"cuDNN has no engine for a {call.outputs[0].dtype} convolution ({direction}) "
+                f"within {geometry.workspace_bytes >> 20} MB of workspace"
+            )
+        if len(plans) == 1:
+            return plans[0]
+        device = get_device(call.device, call.device_id)
+        buffers = [device.xp.ones(*spec) for spec in (*call.inputs, *call.outputs)]
+        return min(plans, key=lambda candidate: _milliseconds(candidate, buffers, device))
+
+
+def _milliseconds(plan: Plan, buffers: Sequence[Buffer], device: Device) -> float:
+    try:
+        workspace = device.empty(Spec((plan.workspace_bytes,), uint8))
+    except MXNetError:
+        return math.inf
+    start, stop = device.xp.cuda.Event(), device.xp.cuda.Event()
+    plan.run(*buffers, workspace)
+    start.record()
+    for _ in range(_TIMED_RUNS):
+        plan.run(*buffers, workspace)
+    stop.record()
+    stop.synchronize()
+    return float(device.xp.cuda.get_elapsed_time(start, stop))
+
+
+def cudnn_conv(op: Conv, call: Call) -> Plan:
+    return _cudnn_plan("forward", (0, 1, 2), op.geometry, call)
+
+
+def cudnn_data_gradient(op: ConvDataGrad, call: Call) -> Plan:
+    return _cudnn_plan("data", (2, 1, 0), op.geometry, call)
+
+
+def cudnn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
+    return _cudnn_plan("weight", (0, 2, 1), op.geometry, call)
+
+
+def _legacy_specs(array: Spec, axis: int) -> tuple[Spec, Spec]:
+    """An array and its bias as cuDNN's (N, C, H, W)."""
+    channels = array.shape[axis]
+    area = array.size // array.shape[0] // channels
+    return array.with_shape((array.shape[0], channels, area, 1)), array.with_shape(
+        (1, channels, 1, 1)
+    )
+
+
+def _legacy_call(
+    name: cudnn.LegacyName, source: Spec, target: Spec, channel_last: bool, call: Call
+) -> Callable[[int, int], None]:
+    """These calls refuse only when they run, so they are tried on scratch memory first."""
+    xp = get_device(call.device, call.device_id).xp
+    small = [spec.with_shape(min(size, 2) for size in spec.shape) for spec in (source, target)]
+    scratch = [xp.zeros(spec.nbytes, uint8) for spec in small]
+    cudnn.legacy_call(name, small[0], small[1], channel_last)(*(b.data.ptr for b in scratch))
+    return cudnn.legacy_call(name, source, target, channel_last)
+
+
+def cudnn_add_bias(op: BiasAdd, call: Call) -> Plan:
+    """cudnnAddTensor."""
+    require(op.axis == 1, "the channels are last")
+    with _asking_cudnn(op.cudnn_off, call):
+        array, bias = _legacy_specs(call.inputs[0], op.axis)
+        add = _legacy_call("cudnnAddTensor", bias, array, False, call)
+    device = get_device(call.device, call.device_id)
+
+    def run(x: Buffer, bias: Buffer, out: Buffer) -> None:
+        device.write(out, x)
+        add(bias.data.ptr, out.data.ptr)
+
+    return Plan(run, capturable=True, in_place=frozenset({(0, 0)}))
+
+
+def cudnn_bias_gradient(op: BiasGrad, call: Call) -> Plan:
+    """cudnnConvolutionBackwardBias."""
+    with _asking_cudnn(op.cudnn_off, call):
+        array, bias = _legacy_specs(call.inputs[0], op.axis)
+        total = _legacy_call("cudnnConvolutionBackwardBias", array, bias, op.axis != 1, call)
+    return Plan(lambda dy, out: total(dy.data.ptr, out.data.ptr), capturable=True)
+
+
+def broadcast_add_bias(op: BiasAdd, call: Call) -> Plan:
+    x = call.inputs[0]
+    bias = broadcast(x.with_shape(op.spread(x.shape)), x.ndim)
+    run = StridedMap("x + y", widened(x.dtype), x.shape, [dense(x), bias], dense(x))
+    return Plan(run, capturable=True, in_place=frozenset({(0, 0)}))
+
+
+def reduce_bias_gradient(op: BiasGrad, call: Call) -> Plan:
+    (dy,) = call.inputs
+    return reduction_plan("sum", dy, replaced(range(dy.ndim), op.axis), dy.dtype)
+
+
+implement(Conv, "gpu", cudnn_conv, im2col_conv)
+implement(ConvDataGrad, "gpu", cudnn_data_gradient, im2col_data_gradient)
+implement(ConvWeightGrad, "gpu", cudnn_weight_gradient, im2col_weight_gradient)
+implement(BiasAdd, "gpu", cudnn_add_bias, broadcast_add_bias)
+implement(BiasGrad, "gpu", cudnn_bias_gradient, reduce_bias_gradient)

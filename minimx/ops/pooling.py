@@ -1,0 +1,160 @@
+"""Pooling."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from ..backends import Buffer
+from ..base.attributes import Positive, Shape
+from ..base.dtypes import DType, is_float
+from ..base.errors import check
+from ..ir import Spec, Value
+from .alias import with_gradient
+from .pointwise import equal, where
+from .reduction import accumulator
+from .registry import Operator, composite
+from .window import Layout, Slices, Window
+
+# "avg" counts the padding in its divisor, and "avg_inside" does not.
+Kind = Literal["max", "sum", "avg", "avg_inside"]
+
+
+class _Pooled(Operator):
+    window: Window
+    kind: Kind
+    x: Shape
+    y: Shape
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.kind})"
+
+    def taps(self) -> Iterator[tuple[Slices, Slices]]:
+        """For each tap of the window, an index into y and the index into x that it meets."""
+        lead = (slice(None),) * (1 if self.window.channel_last else 2)
+        sizes, places = self.window.split(self.x)[2], self.window.split(self.y)[2]
+        for _, at, inside in self.window.taps(sizes, [range(n) for n in places]):
+            yield (*lead, *at), (*lead, *inside)
+
+    def divisors(self, xp: Any, dtype: DType) -> Buffer:
+        """What an average divides by at each place."""
+        window, counts = self.window, []
+        sizes, places = window.split(self.x)[2], window.split(self.y)[2]
+        for size, count, k, s, p in zip(sizes, places, window.kernel, window.stride, window.pad):
+            start, margin = np.arange(count) * s - p, p if self.kind == "avg" else 0
+            counts.append((np.minimum(start + k, size + margin) - start.clip(-margin)).clip(1))
+        table = functools.reduce(np.multiply.outer, counts)
+        return xp.asarray(table.reshape(window.join(1, 1, places)).astype(dtype))
+
+
+class Pool(_Pooled):
+    def infer(self, x: Spec) -> Spec:
+        return x.with_shape(self.y)
+
+    def reference(self, xp: Any, x: Buffer) -> Buffer:
+        x = x.astype(accumulator(x.dtype), copy=False)
+        lowest = -np.inf if is_float(x.dtype) else np.iinfo(x.dtype).min
+        combine, start = (xp.maximum, lowest) if self.kind == "max" else (xp.add, 0)
+        y = xp.full(self.y, start, x.dtype)
+        for at, inside in self.taps():
+            combine(y[at], x[inside], out=y[at])
+        return y / self.divisors(xp, y.dtype) if self.kind.startswith("avg") else y
+
+    def gradient(self, dy: Value, y: Value, x: Value) -> Value:
+        backward = PoolGrad(**self.parameters())
+        return backward(dy, x, y) if self.kind == "max" else backward(dy)
+
+
+class PoolGrad(_Pooled):
+    """Takes dy and, for "max", x and y. A window's gradient goes to its first maximum."""
+
+    def infer(self, dy: Spec, *forward: Spec) -> Spec:
+        return dy.with_shape(self.x)
+
+    def reference(self, xp: Any, dy: Buffer, *forward: Buffer) -> Buffer:
+        dy = dy.astype(accumulator(dy.dtype), copy=False)
+        dx = xp.zeros(self.x, dy.dtype)
+        if self.kind != "max":
+            share = dy if self.kind == "sum" else dy / self.divisors(xp, dy.dtype)
+            for at, inside in self.taps():
+                dx[inside] += share[at]
+            return dx
+        x, y = (array.astype(dy.dtype, copy=False) for array in forward)
+        unclaimed, is_nan = xp.ones(self.y, bool), x != x
+        for at, inside in self.taps():
+            wins = ((x[inside] == y[at]) | is_nan[inside]) & unclaimed[at]
+            unclaimed[at] ^= wins
+            dx[inside] += xp.where(wins, dy[at], dy.dtype.type(0))
+        return dx
+
+    def gradient(self, d: Value, dx: Value, dy: Value, *forward: Value) -> Value:
+        check(self.kind != "max", "max pooling has no second derivative")
+        return Pool(**self.parameters())(d)
+
+
+@composite("Pooling", "Pooling_v1")
+def pooling(
+    data: Value,
+    *,
+    kernel: Shape = (),
+    pool_type: Literal["max", "avg", "sum", "lp"] = "max",
+    global_pool: bool = False,
+    cudnn_off: bool = False,
+    pooling_convention: Literal["valid", "full", "same"] = "valid",
+    stride: Shape = (),
+    pad: Shape = (),
+    p_value: Positive | None = None,
+    count_include_pad: bool | None = None,
+    layout: Layout | None = None,
+) -> Value:
+    """Summarize each window of each channel in one number. NaN wins in a maximum.
+
+    pool_type: The summary; "lp" is the sum of the `p_value`-th powers, to the inverse power.
+    global_pool: Whether the window is the whole map, whatever `kernel`, `stride` and `pad` are.
+    pooling_convention: "valid" rounds the output's size down and "full" rounds it up. "same"
+        makes it the input's divided by the stride, rounded up.
+    p_value: The power for "lp".
+    count_include_pad: Whether an average counts the padding. None means that it does.
+    """
+    if global_pool:
+        kernel = data.shape[1:-1] if layout and layout.endswith("C") else data.shape[2:]
+        stride = pad = ()
+    window = Window.of(kernel, stride, pad, (), layout)
+    batch, channels, sizes = window.split_data(data.shape)
+    if pooling_convention == "same" and not global_pool:
+        check(not any(pad), f"the convention 'same' takes no pad, but it is {pad}")
+        places = tuple(-(-n // s) for n, s in zip(sizes, window.stride))
+    else:
+        places = window.slide(sizes, round_up=pooling_convention == "full")
+
+    def pool(kind: Kind, x: Value) -> Value:
+        shape = window.join(batch, channels, places)
+        if global_pool and kind != "max":
+            axes = _spatial_axes(window)
+            return x.sum(axes, keepdims=True) if kind == "sum" else x.mean(axes, keepdims=True)
+        return Pool(window, kind, x.shape, shape)(x)
+
+    if pool_type == "lp":
+        check(p_value, "pool_type 'lp' needs p_value")
+        return _root(pool("sum", data ** (p_value or 1)), p_value or 1)
+    return pool(
+        "avg_inside" if pool_type == "avg" and count_include_pad is False else pool_type, data
+    )
+
+
+def _spatial_axes(window: Window) -> Sequence[int]:
+    return [axis for axis in range(1, window.ndim + 2) if axis != window.channel_axis]
+
+
+def _root(total: Value, degree: int) -> Value:
+    """The real root, whose gradient at zero is zero."""
+    if degree == 1:
+        return total
+    size = abs(total) ** (1 / degree)
+    return with_gradient(
+        where(total < 0, -size, size),
+        [total],
+        lambda dy, y, total: where(equal(total, 0), 0, dy * y / (degree * total)),
+    )

@@ -1,0 +1,140 @@
+"""Optimizer steps: their formulas, and the primitive that applies one to many tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..backends import Buffer
+from ..base.dtypes import float64
+from ..ir import NUMBER, Graph, Node, Spec, Value, walk, write_back
+from .alias import Alias
+from .pointwise import Function, sqrt
+from .registry import Operator, Scalar, composite
+
+
+class ForEach(Operator):
+    """Apply a graph of pointwise operators to several groups of arrays.
+
+    The body's inputs are some numbers and then some arrays; its updates are the outputs. This
+    operator's inputs are a float64 table with a row of numbers for each group, and then each
+    group's arrays. The arrays of a group have one shape.
+    """
+
+    body: Graph
+
+    host_only = True
+
+    @property
+    def numbers(self) -> int:
+        return sum(value.spec == NUMBER for value in self.body.inputs)
+
+    @property
+    def updated(self) -> list[int]:
+        """The positions within a group of the arrays that get new values."""
+        return [position - self.numbers for position, _ in self.body.updates]
+
+    def groups(self, arrays: Sequence[Any]) -> list[Sequence[Any]]:
+        size = len(self.body.inputs) - self.numbers
+        return [arrays[at : at + size] for at in range(0, len(arrays), size)]
+
+    def in_place(self, inputs: Sequence[Spec]) -> frozenset[tuple[int, int]]:
+        """Each output may overwrite the array that it updates."""
+        groups = self.groups(range(1, len(inputs)))
+        return frozenset(enumerate(group[at] for group in groups for at in self.updated))
+
+    def nodes(self) -> list[Node]:
+        return walk(self.body.results, self.body.inputs)
+
+    def infer(self, table: Spec, *arrays: Spec) -> list[Spec]:
+        groups = self.groups(arrays)
+        assert table == Spec((len(groups), self.numbers), float64)
+        return [group[at] for group in groups for at in self.updated]
+
+    def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        nodes, targets = self.nodes(), iter(outputs)
+        for row, group in zip(inputs[0].tolist(), self.groups(inputs[1:])):
+            known = dict(zip(self.body.inputs, (*row, *group)))
+            for node in nodes:
+                (value,), operands = node.outputs, [known[operand] for operand in node.inputs]
+                if isinstance(node.op, Alias):
+                    known[value] = node.op.resolve(*operands)
+                else:
+                    known[value] = np.empty(group[0].shape, value.dtype)
+                    node.op.compute(xp, operands, [known[value]])
+            for _, value in self.body.updates:
+                next(targets)[...] = known[value]
+
+
+# Clips to [-limit, limit], unless the limit is negative.
+limit = Function(
+    "limit",
+    lambda x, limit: np.clip(x, -limit, limit) if limit >= 0 else x,
+    "y < 0 ? x : x > y ? y : x < -y ? -y : x",
+)
+
+
+@composite("sgd_update", same_shape=True)
+def sgd_update(
+    weight: Value,
+    grad: Value,
+    *,
+    lr: Scalar,
+    wd: Scalar = 0.0,
+    rescale_grad: Scalar = 1.0,
+    clip_gradient: Scalar = -1.0,
+    lazy_update: bool = True,
+) -> Value:
+    """The weight after a step of plain gradient descent."""
+    return weight - lr * (limit(grad * rescale_grad, clip_gradient) + wd * weight)
+
+
+@composite("sgd_mom_update", same_shape=True, states=("mom",))
+def sgd_mom_update(
+    weight: Value,
+    grad: Value,
+    mom: Value,
+    *,
+    lr: Scalar,
+    momentum: Scalar = 0.0,
+    wd: Scalar = 0.0,
+    rescale_grad: Scalar = 1.0,
+    clip_gradient: Scalar = -1.0,
+    lazy_update: bool = True,
+) -> Value:
+    """The weight after a step of gradient descent with momentum. `mom` is updated in place."""
+    step = momentum * mom - lr * (limit(grad * rescale_grad, clip_gradient) + wd * weight)
+    write_back(mom, step)
+    return weight + step
+
+
+@composite("adam_update", same_shape=True, states=("mean", "var"))
+def adam_update(
+    weight: Value,
+    grad: Value,
+    mean: Value,
+    var: Value,
+    *,
+    lr: Scalar,
+    beta1: Scalar = 0.9,
+    beta2: Scalar = 0.999,
+    epsilon: Scalar = 1e-8,
+    wd: Scalar = 0.0,
+    rescale_grad: Scalar = 1.0,
+    clip_gradient: Scalar = -1.0,
+    lazy_update: bool = True,
+) -> Value:
+    """The weight after a step of Adam, without its correction for the start.
+
+    mean: The moving mean of the gradient, updated in place.
+    var: The moving mean of its square, updated in place.
+    beta1: The share of `mean` that each step keeps.
+    beta2: The share of `var` that each step keeps.
+    epsilon: Added to the root of `var`, against division by zero.
+    """
+    grad = limit(grad * rescale_grad + wd * weight, clip_gradient)
+    new_mean = beta1 * mean + (1 - beta1) * grad
+    new_var = beta2 * var + (1 - beta2) * grad * grad
+    write_back(mean, new_mean)
+    write_back(var, new_var)
+    return weight - lr * new_mean / (sqrt(new_var) + epsilon)

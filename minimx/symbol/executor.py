@@ -1,0 +1,313 @@
+"""The executor: a symbol bound to arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..backends import Buffer
+from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..base.modes import mode_scope, modes
+from ..context import Context, context_of, device_of
+from ..graph.explain import explain
+from ..graph.frame import Frame
+from ..graph.gradient import Derivative, Seed
+from ..graph.program import Program
+from ..ir import Graph, Value
+from ..ndarray import NDArray, zeros
+from ..ops import movement
+from .infer import infer_specs, lower
+
+if TYPE_CHECKING:
+    from .symbol import Symbol
+
+
+def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
+    repeated = len(set(names)) < len(names) and next(n for n in names if names.count(n) > 1)
+    check_argument(not repeated, f"the name {repeated!r} is used twice, so use the list instead")
+    return dict(zip(names, arrays))
+
+
+class _Pass:
+    """One mode of an executor: a forward frame and, if it saves, the backward frames."""
+
+    def __init__(self, executor: Executor, training: bool, saves: bool) -> None:
+        self._arrays = executor.arg_arrays + executor.aux_arrays
+        self._grads = {
+            at: (grad, request)
+            for at, (grad, request) in enumerate(zip(executor.grad_arrays, executor._requests))
+            if grad is not None
+        }
+        graph = executor._lower(training)
+        self._visible = len(executor.outputs)
+        if saves:
+            self._derivative = Derivative(
+                graph, [at in self._grads for at in range(len(self._arrays))]
+            )
+            graph = self._derivative.forward
+        inputs, outputs = (
+            [a.buffer for a in arrays] for arrays in (self._arrays, executor.outputs)
+        )
+        self.forward = Frame(Program(graph, executor._device), inputs, outputs)
+        self.backwards: dict[tuple[Seed, ...], Frame] = {}
+        states = [self._arrays[at] for at, _ in graph.updates if at < len(self._arrays)]
+        self._written = [array.storage for array in (*executor.outputs, *states)]
+        saved = self._derivative.saved if saves else ()
+        owned = dict(enumerate(self._arrays)) | dict(enumerate(executor.outputs, len(graph.inputs)))
+        self._needed = [owned[at].storage for at in saved if at in owned]
+        self._versions: list[int] = []
+
+    def run_forward(self) -> None:
+        self.forward.run()
+        for storage in self._written:
+            storage.version += 1
+        self._versions = [storage.version for storage in self._needed]
+
+    def backward_frame(self, seeds: tuple[Seed, ...]) -> Frame:
+        """Its inputs are the saved values, the gradients to add to, and then the given seeds."""
+        if seeds not in self.backwards:
+            graph, positions = self._derivative.backward(seeds)
+            found = dict(zip(positions, graph.outputs))
+            saved = len(self._derivative.saved)
+            written = {
+                at: grad for at, (grad, request) in self._grads.items() if request == "write"
+            }
+            added = {at: self._grads[at][0] for at in positions if at not in written}
+            totals = [Value(grad.spec) for grad in added.values()]
+            graph = Graph(
+                (*graph.inputs[:saved], *totals, *graph.inputs[saved:]),
+                tuple(
+                    found[at] if at in found else movement.zeros(g.spec)
+                    for at, g in written.items()
+                ),
+                tuple(
+                    (saved + n, total + found[at])
+                    for n, (at, total) in enumerate(zip(added, totals))
+                ),
+            )
+            external = self.forward.inputs + self.forward.outputs
+            inputs: list[Buffer] = [external[at] for at in self._derivative.saved]
+            self.backwards[seeds] = Frame(
+                Program(graph, self.forward.program.device),
+                inputs + [grad.buffer for grad in added.values()],
+                [grad.buffer for grad in written.values()],
+            )
+        return self.backwards[seeds]
+
+    def run_backward(self, given: Sequence[NDArray]) -> None:
+        if self._versions != [storage.version for storage in self._needed]:
+            raise MXNetError("an array that backward needs was changed after forward")
+        frame = self.backward_frame(self.seeds(len(given)))
+        for buffer, seed in zip(frame.inputs[len(frame.inputs) - len(given) :], given):
+            frame.program.device.write(buffer, seed.buffer)
+        frame.run()
+        for grad, _ in self._grads.values():
+            grad.storage.version += 1
+
+    def seeds(self, given: int) -> tuple[Seed, ...]:
+        return (Seed.GIVEN,) * given + (Seed.ONES,) * (self._visible - given)
+
+
+class Executor:
+    """Runs a symbol on fixed arrays. Make one with `Symbol.bind` or `Symbol.simple_bind`.
+
+    `outputs` are the same arrays after every `forward`.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        ctx: Context | None,
+        arguments: Sequence[NDArray],
+        grads: Sequence[NDArray | None],
+        requests: Sequence[str],
+        states: Sequence[NDArray],
+    ) -> None:
+        self._symbol, self._device, self._np_shape = symbol, device_of(ctx), modes.np_shape
+        self.arg_arrays, self.aux_arrays = list(arguments), list(states)
+        self.grad_arrays = [None if r == "null" else grad for grad, r in zip(grads, requests)]
+        self._requests = list(requests)
+        self._check_arrays()
+        self._graphs: dict[bool, Graph] = {}
+        self._passes: dict[tuple[bool, bool], _Pass] = {}
+        self._last: tuple[bool, bool] | None = None
+        self._monitor: Callable[[str, NDArray], None] | None = None
+        self._monitored: list[Any] = []
+        self._trains = any(grad is not None for grad in self.grad_arrays)
+        self.outputs = [
+            zeros(value.size, self._ctx, value.dtype)._viewed_as(value.shape)
+            for value in self._lower(self._trains).outputs
+        ]
+
+    @property
+    def _ctx(self) -> Context:
+        return context_of(self._device)
+
+    def _check_arrays(self) -> None:
+        names = self._symbol.list_arguments() + self._symbol.list_auxiliary_states()
+        for name, array in zip(names, self.arg_arrays + self.aux_arrays):
+            if not isinstance(array, NDArray):
+                raise TypeError(f"{name} must be an NDArray, not {type(array).__name__}")
+            check(array.device is self._device, f"{name} is on {array.device}, not {self._device}")
+        for name, array, grad in zip(names, self.arg_arrays, self.grad_arrays):
+            if grad is not None and (grad.spec, grad.device) != (array.spec, array.device):
+                raise MXNetError(
+                    f"the gradient of {name} is {grad.spec} on {grad.device}, "
+                    f"but must be {array.spec} on {array.device}"
+                )
+
+    def _lower(self, training: bool) -> Graph:
+        if training not in self._graphs:
+            _, arguments, states = self._symbol._interface
+            specs = (array.spec for array in self.arg_arrays + self.aux_arrays)
+            heads = [*self._symbol._heads, *self._monitored]
+            with mode_scope(np_shape=self._np_shape):
+                self._graphs[training] = lower(
+                    heads, dict(zip(arguments + states, specs)), training
+                )
+        return self._graphs[training]
+
+    def _pass(self, training: bool, saves: bool) -> _Pass:
+        if (training, saves) not in self._passes:
+            self._passes[training, saves] = _Pass(self, training, saves)
+        return self._passes[training, saves]
+
+    def _frames(self) -> dict[str, Frame]:
+        training, saves = self._last or (self._trains, self._trains)
+        if self._trains and (True, True) in self._passes:
+            training = saves = True
+        current = self._pass(training, saves)
+        if not saves:
+            return {"forward": current.forward}
+        backward = next(reversed(current.backwards.values()), None)
+        return {
+            "forward": current.forward,
+            "backward": backward or current.backward_frame(current.seeds(0)),
+        }
+
+    @property
+    def arg_dict(self) -> dict[str, NDArray]:
+        return _by_name(self._symbol.list_arguments(), self.arg_arrays)
+
+    @property
+    def grad_dict(self) -> dict[str, Any]:
+        return _by_name(self._symbol.list_arguments(), self.grad_arrays)
+
+    @property
+    def aux_dict(self) -> dict[str, NDArray]:
+        return _by_name(self._symbol.list_auxiliary_states(), self.aux_arrays)
+
+    @property
+    def output_dict(self) -> dict[str, NDArray]:
+        return _by_name(self._symbol.list_outputs(), self.outputs)
+
+    def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
+        """Copy the given NumPy arrays or NDArrays to the arguments of those names, and run."""
+        if kwargs:
+            assign(self.arg_dict, kwargs, "argument")
+        self._last = bool(is_train), bool(is_train) and self._trains
+        current = self._pass(*self._last)
+        current.run_forward()
+        if self._monitor:
+            for port, buffer in zip(self._monitored, current.forward.outputs[len(self.outputs) :]):
+                self._monitor(port.name, NDArray.own(self._device.copy(buffer), self._device))
+        return self.outputs
+
+    def backward(
+        self,
+        out_grads: NDArray | Sequence[NDArray] | Mapping[str, NDArray] | None = None,
+        is_train: bool = True,
+    ) -> None:
+        """Compute the gradients for the last `forward`. An output given none gets ones."""
+        if self._last is None:
+            raise MXNetError("call forward before backward")
+        if isinstance(out_grads, Mapping):
+            out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
+        given = [out_grads] if isinstance(out_grads, NDArray) else list(out_grads or ())
+        check(len(given) <= len(self.outputs), f"there are only {len(self.outputs)} outputs")
+        for name, output, seed in zip(
+            self._symbol.list_outputs() if given else (), self.outputs, given
+        ):
+            if not isinstance(seed, NDArray) or seed.spec != output.spec:
+                found = seed.spec if isinstance(seed, NDArray) else type(seed).__name__
+                raise MXNetError(f"the gradient of {name} must be {output.spec}, not {found}")
+        if not self._trains:
+            return
+        if not self._last[1]:  # inference saved nothing, so it runs again
+            self._last = False, True
+            self._pass(*self._last).run_forward()
+        self._pass(*self._last).run_backward(given)
+
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, NDArray],
+        aux_params: Mapping[str, NDArray] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values by name. If one does not fit, nothing is copied."""
+        targets = self.arg_dict | self.aux_dict
+        values = {**arg_params, **(aux_params or {})}
+        if allow_extra_params:
+            values = {name: value for name, value in values.items() if name in targets}
+        assign(targets, values, "parameter")
+
+    def reshape(
+        self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any
+    ) -> Executor:
+        """An executor for other input shapes. It shares all arrays whose shapes stay.
+
+        Unless `partial_shaping` is set, only the named arguments may change their shapes.
+        An array that gets smaller shares the old one's memory; to grow needs `allow_up_sizing`.
+        """
+        names = self._symbol.list_arguments() + self._symbol.list_auxiliary_states()
+        arrays = self.arg_arrays + self.aux_arrays
+        dtypes = {name: array.dtype for name, array in zip(names, arrays)}
+        fallback = {name: array.shape for name, array in zip(names, arrays)}
+        specs = infer_specs(self._symbol._interface, kwargs, dtypes, fallback)
+
+        def resized(name: str, array: NDArray, spec: Any) -> NDArray:
+            if spec == array.spec:
+                return array
+            change = f"{name} would change from {array.shape} to {spec.shape}"
+            check(partial_shaping or name in kwargs, f"{change}; pass partial_shaping=True")
+            if spec.size <= array.size:
+                return array.view(array.buffer.reshape(-1)[: spec.size].reshape(spec.shape))
+            check(allow_up_sizing, f"{change}; pass allow_up_sizing=True")
+            return zeros(spec.shape, self._ctx, spec.dtype)
+
+        resized_arrays = list(map(resized, names, arrays, specs))
+        grads = [
+            None if g is None else resized(n, g, s)
+            for n, g, s in zip(names, self.grad_arrays, specs)
+        ]
+        arguments, states = resized_arrays[: len(grads)], resized_arrays[len(grads) :]
+        return Executor(self._symbol, self._ctx, arguments, grads, self._requests, states)
+
+    def set_monitor_callback(
+        self, callback: Callable[[str, NDArray], None], monitor_all: bool = False
+    ) -> None:
+        """After each forward, call `callback(name, array)` for every operator's outputs.
+
+        With `monitor_all` it gets the variables too.
+        """
+        self._monitor = callback
+        internals = self._symbol.get_internals()._heads
+        self._monitored = [port for port in internals if monitor_all or port.node.op]
+        self._graphs, self._passes, self._last = {}, {}, None
+
+    def debug_str(self) -> str:
+        return str(explain(self))
+
+
+def assign(targets: Mapping[str, NDArray], values: Mapping[str, Any], what: str) -> None:
+    """Copy values into the arrays of their names, after checking them all."""
+    for name, value in values.items():
+        if name not in targets:
+            raise ArgumentError(f"there is no {what} {name!r}{suggestion(name, targets)}")
+        shape = getattr(value, "shape", None)
+        check_argument(shape is not None, f"{name} must be an array, not {type(value).__name__}")
+        wanted = targets[name].shape
+        check_argument(shape == wanted, f"{name} has shape {shape}, but must have {wanted}")
+    with mode_scope(recording=False):
+        for name, value in values.items():
+            targets[name][...] = value

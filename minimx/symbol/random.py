@@ -1,0 +1,1 @@
+"""`mx.sym.random`: random samples."""

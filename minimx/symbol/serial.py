@@ -1,0 +1,145 @@
+"""Symbol JSON: every generation is read, and that of MXNet 1.9.1 is written."""
+
+import itertools
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ..base.attributes import to_text
+from ..base.errors import MXNetError, check, suggestion
+from ..ops.registry import find, lookup, registered
+from .node import HINTS, Port, SymbolNode, is_dunder, operator_node, topological
+
+VERSION = 10901
+MOST_NESTING = 64
+_STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
+
+
+def to_json(heads: Sequence[Port], skipped: Sequence[str] = ()) -> str:
+    """A node whose operator is in `skipped` is replaced by its inputs."""
+
+    def source(port: Port) -> Port:
+        while port.node.op and port.node.op.name in skipped:
+            port = port.node.inputs[port.position]
+        return port
+
+    nodes = [node for node in topological(heads) if not (node.op and node.op.name in skipped)]
+    numbers = {node: number for number, node in enumerate(nodes)}
+
+    def edges(ports: Sequence[Port]) -> list[list[int]]:
+        return [[numbers[port.node], port.position, 0] for port in map(source, ports)]
+
+    def record(node: SymbolNode) -> str:
+        fields = {"op": node.op.name if node.op else "null", "name": node.name}
+        attributes = {"attrs": dict(sorted(node.attributes.items()))} if node.attributes else {}
+        # MXNet's reader knows no \u escapes.
+        return json.dumps(fields | attributes | {"inputs": edges(node.inputs)}, ensure_ascii=False)
+
+    rest = {
+        "arg_nodes": [numbers[node] for node in nodes if node.op is None],
+        "node_row_ptr": [0, *itertools.accumulate(len(node.outputs()) for node in nodes)],
+        "heads": edges(heads),
+        "attrs": {"mxnet_version": ["int", VERSION]},
+    }
+    lines = ",\n    ".join(map(record, nodes))
+    tail = ",\n  ".join(f'"{key}": {json.dumps(value)}' for key, value in rest.items())
+    return f'{{\n  "nodes": [\n    {lines}\n  ],\n  {tail}\n}}\n'
+
+
+def from_json(text: str) -> list[Port]:
+    """The heads of the symbol in a JSON text."""
+    document = _parse(text.removeprefix("\ufeff"))
+    records = _field(document, "nodes", list, "the file")
+    _check_operators_exist([_field(r, "op", str, f"node {at}") for at, r in enumerate(records)])
+    version = _version(document)
+    nodes: list[SymbolNode] = []
+    for number, record in enumerate(records):
+        name = _field(record, "name", str, f"node {number}")
+        where = f"node {number} ({name!r})"
+        attributes = _attributes(record, where)
+        inputs = [_port(edge, nodes, where) for edge in _field(record, "inputs", list, where)]
+        if record["op"] == "null":
+            check(not inputs, f"{where} is a variable, but has inputs")
+            nodes.append(SymbolNode(name, attributes))
+        else:
+            nodes.append(_operator_node(record["op"], name, attributes, inputs, version))
+    heads = [_port(edge, nodes, "a head") for edge in _field(document, "heads", list, "the file")]
+    check(heads, "the file has no heads")
+    return heads
+
+
+def _parse(text: str) -> Any:
+    depth = 0
+    for token in _STRING_OR_BRACKET.findall(text):
+        depth += (token in "[{") - (token in "]}")
+        if depth > MOST_NESTING:
+            raise MXNetError(f"the JSON is nested more than {MOST_NESTING} deep")
+    try:
+        return json.loads(text, strict=False)
+    except ValueError as error:
+        raise MXNetError(f"this is not JSON: {error}") from None
+
+
+def _field(record: Any, name: str, kind: type, where: str) -> Any:
+    value = record.get(name) if isinstance(record, dict) else None
+    if not isinstance(value, kind):
+        raise MXNetError(f"{where} has no {kind.__name__} called {name!r}, as a symbol's does")
+    return value
+
+
+def _version(document: dict[str, Any]) -> int:
+    match document:
+        case {"attrs": {"mxnet_version": ["int", int(version)]}}:
+            return version
+    return 0
+
+
+def _check_operators_exist(names: Sequence[str]) -> None:
+    missing = sorted(name for name in set(names) - {"null"} if find(name) is None)
+    listed = ", ".join(
+        f"{name} ({hint[2:]})" if (hint := suggestion(name, registered())) else name
+        for name in missing
+    )
+    check(not missing, f"it uses operators that minimx does not have: {listed}")
+
+
+def _attributes(record: dict[str, Any], where: str) -> dict[str, str]:
+    found = {}
+    for key in ("param", "attr", "attrs"):
+        if record.get(key) is not None:
+            found |= {name: to_text(v) for name, v in _field(record, key, dict, where).items()}
+    if record["op"] != "null" and "param" in record:
+        # The oldest files keep users' own attributes apart, and without underscores.
+        for name in record.get("attr") or ():
+            if not (is_dunder(name) or name.endswith(HINTS)):
+                found[f"__{name}__"] = found.pop(name)
+    return found
+
+
+def _port(edge: Any, nodes: Sequence[SymbolNode], where: str) -> Port:
+    match edge:
+        case [int(number), int(position), *_] if 0 <= number < len(nodes):
+            if 0 <= position < len(nodes[number].outputs()):
+                return Port(nodes[number], position)
+    raise MXNetError(f"{where} reads {edge!r:.60}, which is no output of an earlier node")
+
+
+def _operator_node(
+    op: str, name: str, attributes: dict[str, str], inputs: Sequence[Port], version: int
+) -> SymbolNode:
+    # Old files put a hint for an input on its operator, as in "weight_lr_mult".
+    for_inputs = {
+        (key.removesuffix(f"_{hint}"), hint): attributes.pop(key)
+        for key in list(attributes)
+        for hint in HINTS
+        if key.endswith(f"_{hint}")
+    }
+    if version < 905 and op in ("argmax", "argmin") and attributes.get("axis") == "-1":
+        del attributes["axis"]  # it used to mean all axes
+    node = operator_node(lookup(op), name, attributes, inputs)
+    for (input_name, hint), text in for_inputs.items():
+        port = node.named_inputs().get(input_name)
+        owner, key = (port.node, hint) if port else (node, f"{input_name}_{hint}")
+        owner.attributes[f"__{key}__"] = text
+    return node

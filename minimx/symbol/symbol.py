@@ -1,0 +1,393 @@
+"""The Symbol class."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .. import attribute, name as naming
+from ..base.attributes import admits_none, parse, to_text
+from ..base.dtypes import DType, as_dtype
+from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..base.files import Path, atomic_writer
+from ..base.modes import modes
+from ..context import Context
+from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments
+from ..ndarray import NDArray
+from ..ops.registry import Operator, lookup, parameter_types
+from . import serial
+from .binding import bind, simple_bind
+from .executor import Executor
+from .infer import as_partial, complete, infer_dtypes, infer_shapes, spelt
+from .node import Interface, Port, SymbolNode, operator_node, stored
+
+if TYPE_CHECKING:
+    from ._methods import Methods
+else:
+    Methods = object
+
+Inferred = tuple[Any, Any, Any]  # a list each for the arguments, outputs and states; or Nones
+
+
+def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
+    """`mx.sym.NAME`. Automatic names follow the alias that was called."""
+
+    def function(
+        *args: Any,
+        name: str | None = None,
+        attr: Mapping[str, str] | None = None,
+        out: None = None,
+        **kwargs: Any,
+    ) -> Symbol:
+        check(out is None, f"{cls.name}: a symbol takes no `out`")
+        given, named, attributes = split_arguments(cls, args, kwargs, Symbol)
+        types = parameter_types(cls)
+        texts = {
+            key: to_text(value)
+            for key, value in attributes.items()
+            if value is not None or admits_none(types.get(key))
+        }
+        node = operator_node(
+            cls,
+            naming.current().get(name, alias.lower()),
+            attribute.current().get(attr) | texts,
+            [symbol._port() for symbol in given],
+            {key: symbol._port() for key, symbol in named.items()},
+        )
+        return Symbol(node.outputs())
+
+    return function
+
+
+@functools.cache
+def operator_function(name: str) -> Callable[..., Symbol]:
+    return make_function(lookup(name), name)
+
+
+def arithmetic_method(name: str, reflected: bool = False) -> Callable[[Symbol, Any], Symbol]:
+    forms = ARITHMETIC[name]
+
+    def method(self: Symbol, other: Any) -> Symbol:
+        if isinstance(other, Symbol):
+            return operator_function(forms.alike)(*((other, self) if reflected else (self, other)))
+        if isinstance(other, NUMBERS):
+            op = forms.reflected if reflected else forms.scalar
+            return operator_function(op)(self, scalar=other)
+        raise TypeError(f"cannot {name} Symbol and {type(other).__name__}")
+
+    return method
+
+
+class Symbol(Methods):
+    """A graph of named operators over variables, with one or more outputs."""
+
+    __array_priority__ = 1000.0
+
+    def __init__(self, heads: Sequence[Port]) -> None:
+        self._heads = tuple(heads)
+
+    @functools.cached_property
+    def _interface(self) -> Interface:
+        return Interface.of(self._heads)
+
+    def _port(self) -> Port:
+        if len(self._heads) != 1:
+            raise MXNetError(f"an input must be one output, but {self} has {len(self)}: index it")
+        return self._heads[0]
+
+    def _node(self) -> SymbolNode | None:
+        """The node that all outputs belong to, if there is one."""
+        nodes = {port.node for port in self._heads}
+        return nodes.pop() if len(nodes) == 1 else None
+
+    @property
+    def name(self) -> Any:
+        """The node's name; None for a group."""
+        node = self._node()
+        return node.name if node else None
+
+    def __repr__(self) -> str:
+        if self.name is None:
+            return f"<Symbol group [{', '.join(port.node.name for port in self._heads)}]>"
+        return f"<Symbol {self.name}>"
+
+    # Structure.
+
+    def list_arguments(self) -> list[str]:
+        return [node.name for node in self._interface.arguments]
+
+    def list_auxiliary_states(self) -> list[str]:
+        """The variables that operators update themselves, such as BatchNorm's moving mean."""
+        return [node.name for node in self._interface.states]
+
+    def list_inputs(self) -> list[str]:
+        return [node.name for node in self._interface.nodes if node.op is None]
+
+    def list_outputs(self) -> list[str]:
+        return [port.name for port in self._heads]
+
+    def get_internals(self) -> Symbol:
+        """A group of every variable and every operator's outputs."""
+        return Symbol([port for node in self._interface.nodes for port in node.outputs()])
+
+    def get_children(self) -> Symbol | None:
+        """A group of the inputs of the outputs' nodes; None for a variable."""
+        nodes = dict.fromkeys(port.node for port in self._heads)
+        inputs = [port for node in nodes for port in node.inputs]
+        return Symbol(inputs) if inputs else None
+
+    def __len__(self) -> int:
+        return len(self._heads)
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return (Symbol([port]) for port in self._heads)
+
+    def __getitem__(self, index: int | str | slice) -> Symbol:
+        if isinstance(index, slice):
+            return Symbol(self._heads[index])
+        if isinstance(index, str):
+            names = self.list_outputs()
+            if index not in names:
+                raise ArgumentError(f"there is no output {index!r}{suggestion(index, names)}")
+            check_argument(names.count(index) == 1, f"several outputs are called {index!r}")
+            index = names.index(index)
+        return Symbol([self._heads[index]])
+
+    def __call__(self, *args: Symbol, name: str | None = None, **kwargs: Symbol) -> Symbol:
+        """A copy with symbols in the place of variables, given by name or in their order."""
+        variables = [node for node in self._interface.nodes if node.op is None]
+        given = self._by_variable(variables, args, kwargs)
+        for symbol in given.values():
+            if not isinstance(symbol, Symbol):
+                raise TypeError(f"a variable is replaced by a Symbol, not {type(symbol).__name__}")
+        result = self._rebuilt({node: symbol._port() for node, symbol in given.items()})
+        if name and (node := result._node()) and node.op:
+            node.name = name
+        return result
+
+    def _rebuilt(self, replacements: Mapping[SymbolNode, Port], copy: bool = False) -> Symbol:
+        """New operator nodes over the replaced variables; with `copy`, new variables too."""
+        ports = {Port(node, 0): port for node, port in replacements.items()}
+        for node in self._interface.nodes:
+            if node not in replacements and (node.op or copy):
+                inputs = (ports.get(port, port) for port in node.inputs)
+                twin = SymbolNode(node.name, node.attributes, node.op, inputs)
+                ports.update(zip(node.outputs(), twin.outputs()))
+        return Symbol([ports.get(port, port) for port in self._heads])
+
+    def __copy__(self) -> Symbol:
+        return self._rebuilt({}, copy=True)
+
+    def __deepcopy__(self, memo: object) -> Symbol:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load_json, (self.tojson(),)
+
+    def to_networkx(self) -> Any:
+        """A `networkx.MultiDiGraph` whose nodes are numbered as in the JSON.
+
+        A node has `name`, `op` (None for a variable) and `attrs`. An edge has the positions
+        `output` and `input` that it joins.
+        """
+        import networkx
+
+        graph = networkx.MultiDiGraph()
+        numbers = {node: number for number, node in enumerate(self._interface.nodes)}
+        for node, number in numbers.items():
+            op = node.op.name if node.op else None
+            graph.add_node(number, name=node.name, op=op, attrs=dict(node.attributes))
+            for at, port in enumerate(node.inputs):
+                graph.add_edge(numbers[port.node], number, output=port.position, input=at)
+        return graph
+
+    def debug_str(self) -> str:
+        """A line for each node."""
+        lines = [f"Symbol outputs: {', '.join(self.list_outputs())}"]
+        for node in self._interface.nodes:
+            if node.op is None:
+                lines.append(f"Variable:{node.name}")
+            else:
+                attributes = [f"{key}={text}" for key, text in sorted(node.attributes.items())]
+                arguments = ", ".join([port.name for port in node.inputs] + attributes)
+                lines.append(f"Op:{node.op.name}, Name={node.name} ({arguments})")
+        return "\n".join(lines) + "\n"
+
+    # Attributes.
+
+    def attr(self, key: str) -> str | None:
+        node = self._node()
+        return node.visible_attributes().get(key) if node else None
+
+    def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        check(not recursive, "list_attr is not recursive: use attr_dict")
+        return self._heads[0].node.visible_attributes()
+
+    def attr_dict(self) -> dict[str, dict[str, str]]:
+        """The attributes of every node that has any, by its name."""
+        nodes = self._interface.nodes
+        return {node.name: node.visible_attributes() for node in nodes if node.attributes}
+
+    def _set_attr(self, **attributes: str) -> None:
+        node = self._node()
+        check_argument(all(isinstance(v, str) for v in attributes.values()), "give only strings")
+        if node is None:
+            raise MXNetError("a group has no attributes")
+        node.attributes.update(stored(attributes))
+        if node.op:
+            node.op = operator_node(type(node.op), node.name, node.attributes, node.inputs).op
+
+    # Inference.
+
+    def _by_variable(
+        self, order: Sequence[SymbolNode], args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> dict[SymbolNode, Any]:
+        check_argument(not (args and kwargs), "give them by position or by name, but not both")
+        check_argument(len(args) <= len(order), f"there are only {len(order)} arguments")
+        names = self.list_inputs()
+        for unknown in kwargs.keys() - names:
+            hint = suggestion(unknown, names) or f"; there are {', '.join(names[:12])}"
+            raise ArgumentError(f"the symbol has no variable {unknown!r}{hint}")
+        variables = (n for n in self._interface.nodes if n.op is None and n.name in kwargs)
+        given = dict(zip(order, args)) | {node: kwargs[node.name] for node in variables}
+        return {node: value for node, value in given.items() if value is not None}
+
+    def _report(self, found: Mapping[Port, Any], blank: Any, what: str | None) -> Inferred:
+        """If `what` is given and something is not found, warn and give Nones."""
+        _, arguments, states = self._interface
+        groups = [Port(n, 0) for n in arguments], self._heads, [Port(n, 0) for n in states]
+        missing = [port.name for group in groups for port in group if port not in found]
+        if what and missing:
+            warnings.warn(f"nothing decides the {what} of {', '.join(missing[:10])}", stacklevel=3)
+            return None, None, None
+        first, second, third = ([found.get(port, blank) for port in group] for group in groups)
+        return first, second, third
+
+    def _shapes(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Port, Any]:
+        nodes, arguments, _ = self._interface
+        given = self._by_variable(arguments, args, kwargs)
+        shapes = {node: as_partial(parse(tuple[int | None, ...], s)) for node, s in given.items()}
+        return infer_shapes(nodes, shapes, infer_dtypes(nodes, {}, fill=True))
+
+    def infer_shape(self, *args: Any, **kwargs: Any) -> Inferred:
+        """The shapes of the arguments, outputs and auxiliary states, given some arguments'."""
+        shapes = self._shapes(args, kwargs)
+        found = {port: shape for port, shape in shapes.items() if complete(shape) is not None}
+        return self._report(found, None, "shape")
+
+    def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Inferred:
+        """Like `infer_shape`, with 0 for each unknown size and () for each unknown shape."""
+        found = {port: spelt(shape) for port, shape in self._shapes(args, kwargs).items()}
+        return self._report(found, None if modes.np_shape else (), None)
+
+    def _dtypes(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], fill: bool
+    ) -> dict[Port, Any]:
+        nodes, arguments, _ = self._interface
+        given = self._by_variable(arguments, args, kwargs)
+        dtypes: dict[SymbolNode, DType] = {node: as_dtype(dtype) for node, dtype in given.items()}
+        return {port: dtype.type for port, dtype in infer_dtypes(nodes, dtypes, fill).items()}
+
+    def infer_type(self, *args: Any, **kwargs: Any) -> Inferred:
+        """The dtypes of the arguments, outputs and auxiliary states, given some arguments'."""
+        found = self._dtypes(args, kwargs, fill=False)
+        if all(port in found for port in self._heads):  # what is left is indices and the like
+            found = self._dtypes(args, kwargs, fill=True)
+        return self._report(found, None, "dtype")
+
+    def infer_type_partial(self, *args: Any, **kwargs: Any) -> Inferred:
+        """Like `infer_type`, with None for each unknown dtype."""
+        return self._report(self._dtypes(args, kwargs, fill=False), None, None)
+
+    # Running and saving.
+
+    def bind(
+        self,
+        ctx: Context,
+        args: Sequence[NDArray] | Mapping[str, NDArray],
+        args_grad: Sequence[NDArray | None] | Mapping[str, NDArray] | None = None,
+        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
+        aux_states: Sequence[NDArray] | Mapping[str, NDArray] | None = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_exec: Executor | None = None,
+    ) -> Executor:
+        """An executor that reads and writes these very arrays."""
+        return bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx)
+
+    def simple_bind(
+        self,
+        ctx: Context,
+        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
+        type_dict: Mapping[str, Any] | None = None,
+        stype_dict: Mapping[str, str] | None = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_arg_names: Sequence[str] | None = None,
+        shared_exec: Executor | None = None,
+        shared_buffer: dict[str, NDArray] | None = None,
+        **shapes: Any,
+    ) -> Executor:
+        """An executor with zeros for every array, whose shapes follow from the given ones.
+
+        It has the auxiliary states of `shared_exec`, and those of its arguments and gradients
+        that `shared_arg_names` lists. Other arguments are taken from `shared_buffer` where they
+        fit, and put there otherwise.
+        """
+        check(set((stype_dict or {}).values()) <= {"default"}, "minimx has no sparse arrays")
+        sharing = shared_arg_names or (), shared_exec, shared_buffer
+        return simple_bind(self, ctx, grad_req, shapes, type_dict or {}, group2ctx, *sharing)
+
+    def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
+        """The outputs for these arguments."""
+        return bind(self, ctx, kwargs, None, "null", None, None).forward()
+
+    def tojson(self, remove_amp_cast: bool = True) -> str:
+        return serial.to_json(self._heads, ("amp_cast", "amp_multicast") if remove_amp_cast else ())
+
+    def save(self, fname: Path, remove_amp_cast: bool = True) -> None:
+        with atomic_writer(fname) as file:
+            file.write(self.tojson(remove_amp_cast).encode())
+
+    def as_nd_ndarray(self) -> Symbol:
+        return self
+
+    def astype(self, dtype: Any, **options: Any) -> Symbol:
+        return operator_function("cast")(self, dtype=dtype, **options)
+
+    def reshape(self, *shape: Any, **options: Any) -> Symbol:
+        sizes = [shape] if shape and all(isinstance(n, NUMBERS) for n in shape) else shape
+        return operator_function("reshape")(self, *sizes, **options)
+
+    # Arithmetic. Symbols do not broadcast: that takes `broadcast_add` and the like.
+
+    __add__ = __radd__ = arithmetic_method("add")
+    __mul__ = __rmul__ = arithmetic_method("multiply")
+    __sub__, __rsub__ = arithmetic_method("subtract"), arithmetic_method("subtract", True)
+    __truediv__, __rtruediv__ = arithmetic_method("divide"), arithmetic_method("divide", True)
+    __mod__, __rmod__ = arithmetic_method("modulo"), arithmetic_method("modulo", True)
+    __pow__, __rpow__ = arithmetic_method("power"), arithmetic_method("power", True)
+    __lt__, __le__ = arithmetic_method("lesser"), arithmetic_method("lesser_equal")
+    __gt__, __ge__ = arithmetic_method("greater"), arithmetic_method("greater_equal")
+    __eq__: Any = arithmetic_method("equal")
+    __ne__: Any = arithmetic_method("not_equal")
+    __hash__ = object.__hash__
+
+    def __neg__(self) -> Symbol:
+        return self * -1.0
+
+    def __abs__(self) -> Symbol:
+        return self.abs()
+
+    def __bool__(self) -> bool:
+        raise MXNetError("a Symbol has no values yet, so it is neither true nor false")
+
+
+add_methods(Symbol, operator_function)
+
+
+def load_json(json_str: str) -> Symbol:
+    """The symbol in a JSON text from any version of MXNet."""
+    if not isinstance(json_str, str):
+        raise TypeError(f"load_json takes a string, not {type(json_str).__name__}")
+    return Symbol(serial.from_json(json_str))

@@ -1,0 +1,42 @@
+import numpy as np
+
+from .kit import FLOATS, NUMBERS, Draw, Error, OpCase, Sample
+
+
+def reduction(name):
+    function = getattr(np, name)
+    near_one = Draw((3, 4, 2, 5), 0.8, 1.2)
+    samples = [
+        Sample("all", near_one, expect=lambda x: function(x).reshape(1)),
+        Sample("apart", near_one, axis=(0, 2), keepdims=True,
+               expect=lambda x: function(x, (0, 2), keepdims=True)),
+        Sample("excluded", near_one, axis=1, exclude=True, expect=lambda x: function(x, (0, 2, 3))),
+    ]  # fmt: skip
+    if name in ("sum", "max"):
+        samples += [
+            Sample("types", Draw((5, 16), 0, 9, whole=True), axis=axis, dtypes=NUMBERS,
+                   expect=lambda x, axis=axis: function(x, axis))
+            for axis in (0, 1)
+        ] + [
+            Sample("long rows", (3, 2, 40004), axis=(0, 2), expect=lambda x: function(x, (0, 2))),
+            Sample("long columns", (2, 9001, 12), axis=1, expect=lambda x: function(x, 1)),
+        ]  # fmt: skip
+    return OpCase(name, samples, [Error("axis 2 is out of range", (2, 3), axis=2)])
+
+
+def position(name):
+    function = getattr(np, name)
+    ties = Draw((3, 70, 2), 0, 5, whole=True)
+    return OpCase(
+        name,
+        [
+            Sample("ties", ties, axis=1, expect=lambda x: function(x, 1), dtypes=FLOATS),
+            Sample("flat", (3, 4), expect=lambda x: function(x).reshape(1)),
+        ],
+    )
+
+
+CASES = [
+    *map(reduction, ("sum", "mean", "max", "min", "prod", "nansum", "nanprod")),
+    *map(position, ("argmax", "argmin")),
+]

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+import minimx as mx
+
+HAS_GPU = mx.context.num_gpus() > 0
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="no GPU"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def ctx(request):
+    """Each device in turn, as the default context."""
+    with mx.Context(request.param) as context:
+        yield context
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    mx.random.seed(0)
+    np.random.seed(0)
+
+
+@pytest.fixture
+def full_precision(monkeypatch):
+    """No TF32, so that a GPU agrees closely with the CPU."""
+    monkeypatch.setenv("MXNET_CUDA_ALLOW_TENSOR_CORE", "0")
+    mx.base.cache.clear_caches()
+    yield
+    mx.base.cache.clear_caches()
