@@ -1,11 +1,23 @@
-"""Activation functions and the softmax family."""
+"""Activation functions."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Literal
 
-from ..ir import Value
+import numpy as np
+
+from ..backends import Buffer
+from ..base.attributes import Shape
+from ..base.dtypes import is_float
+from ..base.errors import check
+from ..ir import Value, is_training
 from . import pointwise as p
-from .registry import composite
+from .movement import full
+from .randomness import uniform
+from .registry import Operator, composite, operator
+
+# These keep the mean and the variance of a standard normal input.
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 @composite("softsign", same_shape=True)
@@ -32,3 +44,89 @@ def activation(
     act_type: The function; "softrelu" is log(1 + exp(x)).
     """
     return ACTIVATIONS[act_type](data)
+
+
+def _numpy_normal_cdf(x: Buffer) -> Buffer:
+    from scipy.special import ndtr
+
+    return ndtr(x)
+
+
+_normal_cdf = p.Function(
+    "normal_cdf",
+    _numpy_normal_cdf,
+    "erfc(x * T(-0.7071067811865476)) / 2",
+    lambda dy, y, x: dy * p.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
+)
+# A value, times the slope unless the gate is positive: both the leaky unit and its gradient.
+_leak: p.Function = p.Function(
+    "leak",
+    lambda value, gate, slope: np.where(gate > 0, value, value * slope),
+    "y > 0 ? x : x * z",
+    lambda dy, y, value, gate, slope: (
+        (_leak(dy, gate, slope), None, p.where(gate > 0, 0, dy * value))
+    ),
+)
+_elu = p.Function(
+    "elu",
+    lambda x, depth: np.where(x > 0, x, depth * np.expm1(x)),
+    "x > 0 ? x : y * expm1(x)",
+    lambda dy, y, x, depth: _leak(dy, x, y + depth),
+)
+
+
+@operator("LeakyReLU")
+class LeakyReLU(Operator):
+    """The relatives of ReLU that let something of a negative input through.
+
+    gamma: The slopes of "prelu": one for each channel, or any shape that broadcasts to the data's.
+    act_type: Below zero, "leaky" is slope * x, "prelu" is gamma * x, and "elu" is
+        slope * (exp(x) - 1). "selu" is "elu" with fixed scales. "gelu" is x times the normal
+        distribution function of x. "rrelu" has random slopes, which are its second output.
+    slope: The factor for "leaky" and "elu".
+    lower_bound: The least slope that "rrelu" draws in training.
+    upper_bound: The greatest. In inference the slope lies halfway between the two.
+    """
+
+    act_type: Literal["elu", "gelu", "leaky", "prelu", "rrelu", "selu"] = "leaky"
+    slope: float = 0.25
+    lower_bound: float = 0.125
+    upper_bound: float = 0.334
+
+    any_shape = ("gamma",)
+    initializers = {"gamma": '["Constant", {"value": 0.25}]'}
+
+    def input_names(self) -> tuple[str, ...]:
+        return ("data", "gamma") if self.act_type == "prelu" else ("data",)
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output", "mask") if self.act_type == "rrelu" else ("output",)
+
+    def input_shapes(self, data: Shape) -> dict[str, Shape]:
+        return {"gamma": data[1:2] or data}
+
+    def lower(self, data: Value, gamma: Value | None = None) -> Value | Sequence[Value]:
+        check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
+        if gamma is not None:
+            return _leak(data, data, _by_channel(gamma, data))
+        match self.act_type:
+            case "elu":
+                return _elu(data, self.slope)
+            case "selu":
+                return _elu(data, SELU_ALPHA) * SELU_SCALE
+            case "gelu":
+                return data * _normal_cdf(data)
+            case "rrelu":
+                share = uniform(data.shape, data.dtype) if is_training() else full(data.spec, 0.5)
+                spread = share * (self.upper_bound - self.lower_bound)
+                slopes = p.add(spread, self.lower_bound, dtype=data.dtype)
+                return _leak(data, data, slopes), slopes
+        return _leak(data, data, self.slope)
+
+
+def _by_channel(gamma: Value, data: Value) -> Value:
+    slopes = gamma.reshape((gamma.size, *[1] * (data.ndim - 2))) if gamma.ndim == 1 else gamma
+    sizes = zip(reversed(slopes.shape), reversed(data.shape))
+    fits = slopes.ndim <= data.ndim and all(own in (1, size) for own, size in sizes)
+    check(fits, f"gamma has shape {gamma.shape}, which does not fit data of {data.shape}")
+    return slopes
