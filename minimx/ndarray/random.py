@@ -1,1 +1,110 @@
 """`mx.nd.random`: random samples."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ..base.attributes import Shape
+from ..base.errors import check_argument
+from ..context import Context
+from ..faces import Namespace
+from .ndarray import NDArray, make_function, operator_function
+
+Size: TypeAlias = int | Shape | None
+
+
+class Samplers:
+    """The samplers of `mx.nd.random` or of `mx.sym.random`.
+
+    The parameters of a distribution are all numbers, or all arrays of one shape. Arrays stand
+    for many distributions, each of which gives samples in `shape`. For numbers, `out` supplies
+    the shape and the dtype that are not given. The arguments after the parameters are `shape`,
+    `dtype`, `ctx` and `out`, in this order.
+    """
+
+    def __init__(self, functions: Callable[[str], Callable[..., Any]], array_type: type) -> None:
+        self._functions, self._array_type = functions, array_type
+
+    def _draw(
+        self,
+        distribution: str,
+        parameters: dict[str, Any],
+        /,
+        shape: Size = None,
+        dtype: Any = None,
+        ctx: Context | None = None,
+        out: NDArray | None = None,
+        **options: Any,
+    ) -> Any:
+        arrays = [value for value in parameters.values() if isinstance(value, self._array_type)]
+        if isinstance(out, NDArray):
+            dtype = out.dtype if dtype is None else dtype
+            shape = out.shape if shape is None and not arrays else shape
+        settings = {"shape": shape, "dtype": dtype, "out": out, **options}
+        given = {key: value for key, value in settings.items() if value is not None}
+        if not arrays:
+            return self._functions(f"_random_{distribution}")(**parameters, ctx=ctx, **given)
+        mixed = f"{' and '.join(parameters)} must be both numbers or both arrays"
+        check_argument(len(arrays) == len(parameters), mixed)
+        return self._functions(f"_sample_{distribution}")(*arrays, **given)
+
+    def uniform(self, low: Any = 0, high: Any = 1, *args: Any, **options: Any) -> Any:
+        """Uniform samples from [low, high)."""
+        return self._draw("uniform", {"low": low, "high": high}, *args, **options)
+
+    def normal(self, loc: Any = 0, scale: Any = 1, *args: Any, **options: Any) -> Any:
+        """Normal samples with mean `loc` and standard deviation `scale`."""
+        return self._draw("normal", {"loc": loc, "scale": scale}, *args, **options)
+
+    def exponential(self, scale: Any = 1, *args: Any, **options: Any) -> Any:
+        """Exponential samples with mean `scale`."""
+        return self._draw("exponential", {"lam": 1 / scale}, *args, **options)
+
+    def gamma(self, alpha: Any = 1, beta: Any = 1, *args: Any, **options: Any) -> Any:
+        """Gamma samples with shape `alpha` and scale `beta`."""
+        return self._draw("gamma", {"alpha": alpha, "beta": beta}, *args, **options)
+
+    def poisson(self, lam: Any = 1, *args: Any, **options: Any) -> Any:
+        """Poisson samples with mean `lam`."""
+        return self._draw("poisson", {"lam": lam}, *args, **options)
+
+    def negative_binomial(self, k: Any = 1, p: Any = 1, *args: Any, **options: Any) -> Any:
+        """The number of failures before the k-th success, which has probability p."""
+        return self._draw("negative_binomial", {"k": k, "p": p}, *args, **options)
+
+    def generalized_negative_binomial(self, mu: Any = 1, alpha: Any = 1, *args: Any, **options: Any) -> Any:
+        """Negative binomial samples with mean `mu` and dispersion `alpha`."""
+        return self._draw("generalized_negative_binomial", {"mu": mu, "alpha": alpha}, *args, **options)
+
+    def randint(self, low: int, high: int, *args: Any, **options: Any) -> Any:
+        """Uniform integers from [low, high), in int32 or int64."""
+        return self._draw("randint", {"low": low, "high": high}, *args, **options)
+
+    def randn(self, *shape: int, loc: float = 0, scale: float = 1, **options: Any) -> Any:
+        """Normal samples, with the sizes of their axes as the arguments."""
+        return self.normal(loc, scale, shape or None, **options)
+
+    def shuffle(self, data: Any, **options: Any) -> Any:
+        """The slices along the first axis, in a random order."""
+        return self._functions("_shuffle")(data, **options)
+
+
+def multinomial(
+    data: NDArray,
+    shape: Size = None,
+    get_prob: bool = False,
+    out: Any = None,
+    dtype: Any = "int32",
+    **options: Any,
+) -> Any:
+    """Positions drawn from each row of probabilities; with `get_prob`, their logarithms too."""
+    return operator_function("_sample_multinomial")(data, shape, get_prob, dtype, out=out, **options)
+
+
+_samplers = Samplers(operator_function, NDArray)
+uniform, normal, randn = _samplers.uniform, _samplers.normal, _samplers.randn
+exponential, gamma, poisson = _samplers.exponential, _samplers.gamma, _samplers.poisson
+randint, shuffle = _samplers.randint, _samplers.shuffle
+negative_binomial = _samplers.negative_binomial
+generalized_negative_binomial = _samplers.generalized_negative_binomial
+
+Namespace(globals(), make_function, "NDArray", "_random_", own=("multinomial", "randn", "shuffle"))

@@ -1,14 +1,20 @@
-"""MXNet's names for the reductions."""
+"""MXNet's names for the reductions, and the running sum."""
 
+import math
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
+from ..backends import Buffer
 from ..base.attributes import Shape
-from ..ir import Value
-from .movement import normalize_axis, replaced
-from .pointwise import isnan, where
-from .reduction import ArgReduce, normalize_axes, reduce
-from .registry import composite
+from ..base.dtypes import DType
+from ..ir import Spec, Value
+from .alias import with_gradient
+from .movement import replaced
+from .pointwise import equal, isnan, sqrt, square, where
+from .reduction import ArgReduce, accumulator, normalize_axes, reduce
+from .registry import Operator, composite, numbered
+from .shapes import axis_or_flat, reverse, squeeze
+from .unary import as_float
 
 
 def _register_reduction(
@@ -44,16 +50,17 @@ _register_reduction(
 )
 
 
+def _position(kind: Literal["max", "min"], data: Value, axis: int | None, keepdims: bool) -> Value:
+    searched, along = axis_or_flat(data, axis)
+    position = ArgReduce(kind, along)(searched).astype(data.dtype)
+    if not keepdims:
+        return position.reshape(replaced(searched.shape, along))
+    return position.reshape((1,) * data.ndim) if axis is None else position
+
+
 def _register_position(kind: Literal["max", "min"]) -> None:
     def lower(data: Value, *, axis: int | None = None, keepdims: bool = False) -> Value:
-        if axis is None:
-            position = ArgReduce(kind, 0)(data.reshape((data.size,)))
-            shape = (1,) * data.ndim * keepdims
-        else:
-            axis = normalize_axis(axis, data.ndim)
-            position = ArgReduce(kind, axis)(data)
-            shape = position.shape if keepdims else replaced(data.shape, axis)
-        return position.astype(data.dtype).reshape(shape)
+        return _position(kind, data, axis, keepdims)
 
     lower.__doc__ = f"""The position of the first {kind}imum, in the dtype of the data.
 
@@ -64,3 +71,80 @@ def _register_position(kind: Literal["max", "min"]) -> None:
 
 _register_position("max")
 _register_position("min")
+
+
+@composite("argmax_channel")
+def argmax_channel(data: Value) -> Value:
+    """The position of the first maximum along axis 1, in the dtype of the data."""
+    return _position("max", data, 1, keepdims=False)
+
+
+def _length(x: Value, axes: Shape) -> Value:
+    """The Euclidean norm, with its axes kept. Its gradient at zero is zero."""
+    if not x.size:
+        return x.sum(axes, keepdims=True)
+    # In units of the largest element, the squares neither overflow nor vanish.
+    largest = abs(x).max(axes, keepdims=True)
+    unit = where((largest > 0) & (largest < math.inf), largest, 1)
+    length = sqrt(square(x / unit).sum(axes, keepdims=True)) * unit
+    return with_gradient(length, [x], lambda dy, y, x: x * (dy / where(equal(y, 0), 1, y)))
+
+
+@composite(
+    "norm", output_dtypes=lambda op, shared: [shared if op.out_dtype is None else op.out_dtype]
+)
+def norm(
+    data: Value,
+    *,
+    ord: Literal[1, 2] = 2,
+    axis: Shape | None = None,
+    out_dtype: DType | None = None,
+    keepdims: bool = False,
+) -> Value:
+    """The norm of the elements along axes, taken as one vector.
+
+    ord: 1 for the sum of the magnitudes, 2 for the root of the sum of the squares.
+    axis: The axis or axes to reduce; all if None or empty.
+    out_dtype: The type of the result; that of the data if None.
+    """
+    axes, x = normalize_axes(axis or None, data.ndim), as_float(data)
+    kept = abs(x).sum(axes, keepdims=True) if ord == 1 else _length(x, axes)
+    result = kept if keepdims else squeeze(kept, axis=axes)
+    return result.astype(data.dtype if out_dtype is None else out_dtype)
+
+
+@composite("moments", output_names=lambda op: numbered(2))
+def moments(data: Value, *, axes: Shape | None = None, keepdims: bool = False) -> list[Value]:
+    """The mean, and the variance of the population, along axes.
+
+    axes: The axes to reduce; all if None or empty.
+    """
+    reduced, x = normalize_axes(axes or None, data.ndim), as_float(data)
+    mean = x.mean(reduced, keepdims=True)
+    kept = mean, square(x - mean).mean(reduced, keepdims=True)
+    return [(y if keepdims else squeeze(y, axis=reduced)).astype(data.dtype) for y in kept]
+
+
+class RunningSum(Operator):
+    axis: int
+
+    def infer(self, x: Spec) -> Spec:
+        return x
+
+    def reference(self, xp: Any, x: Buffer) -> Buffer:
+        return xp.cumsum(x.astype(accumulator(x.dtype), copy=False), self.axis)
+
+    def gradient(self, dy: Value, y: Value, x: Value) -> Value:
+        return reverse(self(reverse(dy, axis=(self.axis,))), axis=(self.axis,))
+
+
+@composite("_np_cumsum", "cumsum")
+def cumsum(a: Value, *, axis: int | None = None, dtype: DType | None = None) -> Value:
+    """The sum of each element and those before it along an axis.
+
+    a: The input.
+    axis: The axis; the flattened array's if None.
+    dtype: The type that the elements are converted to first; their own if None.
+    """
+    terms, axis = axis_or_flat(a if dtype is None else a.astype(dtype), axis)
+    return RunningSum(axis)(terms)
