@@ -71,9 +71,13 @@ class Samplers:
         """The number of failures before the k-th success, which has probability p."""
         return self._draw("negative_binomial", {"k": k, "p": p}, *args, **options)
 
-    def generalized_negative_binomial(self, mu: Any = 1, alpha: Any = 1, *args: Any, **options: Any) -> Any:
+    def generalized_negative_binomial(
+        self, mu: Any = 1, alpha: Any = 1, *args: Any, **options: Any
+    ) -> Any:
         """Negative binomial samples with mean `mu` and dispersion `alpha`."""
-        return self._draw("generalized_negative_binomial", {"mu": mu, "alpha": alpha}, *args, **options)
+        return self._draw(
+            "generalized_negative_binomial", {"mu": mu, "alpha": alpha}, *args, **options
+        )
 
     def randint(self, low: int, high: int, *args: Any, **options: Any) -> Any:
         """Uniform integers from [low, high), in int32 or int64."""
@@ -97,7 +101,9 @@ def multinomial(
     **options: Any,
 ) -> Any:
     """Positions drawn from each row of probabilities; with `get_prob`, their logarithms too."""
-    return operator_function("_sample_multinomial")(data, shape, get_prob, dtype, out=out, **options)
+    return operator_function("_sample_multinomial")(
+        data, shape, get_prob, dtype, out=out, **options
+    )
 
 
 _samplers = Samplers(operator_function, NDArray)

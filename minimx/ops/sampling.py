@@ -206,7 +206,9 @@ def _register(
         def lower(self, data: Value) -> Value:
             return self.draw(data.spec)
 
-    def lower(*given: Value, shape: Shape = (), dtype: DType | None = None, **named: Value) -> Value:
+    def lower(
+        *given: Value, shape: Shape = (), dtype: DType | None = None, **named: Value
+    ) -> Value:
         values, result = [*given, *(named[key] for key in arrays[len(given) :])], _dtype_or(dtype)
         padded = values[0].shape + (1,) * len(shape)
         columns = [stop_gradient(x).astype(widened(result)).reshape(padded) for x in values]

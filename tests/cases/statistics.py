@@ -39,4 +39,24 @@ def position(name):
 CASES = [
     *map(reduction, ("sum", "mean", "max", "min", "prod", "nansum", "nanprod")),
     *map(position, ("argmax", "argmin")),
-]
+    OpCase("argmax_channel", [Sample("plain", (2, 3, 4), expect=lambda x: x.argmax(1))]),
+    OpCase(
+        "norm",
+        [
+            Sample("rows", (3, 4), axis=1, expect=lambda x: np.linalg.norm(x, axis=1), dtypes=FLOATS),
+            Sample("magnitudes", (3, 4), ord=1, out_dtype="float64", expect=lambda x: abs(x).sum()[None]),
+            Sample("huge", [3e30, 4e30], expect=lambda x: np.array([5e30])),
+            Sample("zero", [0, 0], expect=lambda x: np.zeros(1)),
+            Sample("empty", (2, 0), axis=1, expect=lambda x: np.zeros(2)),
+        ],
+        [Error("ord must be one of 1, 2", (3,), ord=3)],
+    ),
+    OpCase("moments", [Sample("rows", (3, 4), axes=1, expect=lambda x: (x.mean(1), x.var(1)))]),
+    OpCase(
+        "cumsum",
+        [
+            Sample("flat", (3, 4), expect=np.cumsum),
+            Sample("types", Draw((3, 4), 0, 9, whole=True), axis=0, expect=lambda x: x.cumsum(0), dtypes=NUMBERS),
+        ],
+    ),
+]  # fmt: skip
