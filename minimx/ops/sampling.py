@@ -211,8 +211,8 @@ def _register(
     ) -> Value:
         values, result = [*given, *(named[key] for key in arrays[len(given) :])], _dtype_or(dtype)
         padded = values[0].shape + (1,) * len(shape)
-        columns = [stop_gradient(x).astype(widened(result)).reshape(padded) for x in values]
-        return _draw(function, Spec(values[0].shape + shape, result), columns)
+        columns = [x.astype(widened(result)).reshape(padded) for x in values]
+        return stop_gradient(_draw(function, Spec(values[0].shape + shape, result), columns))
 
     # The inputs of an operator are those in its signature.
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD

@@ -36,9 +36,11 @@ CASES = [
     OpCase(
         "_sample_multinomial",
         [
-            Sample("certain", np.eye(5), shape=2, expect=lambda p: np.arange(5).repeat(2).reshape(5, 2)),
+            Sample(
+                "certain", np.eye(5), shape=2, expect=lambda p: np.arange(5).repeat(2).reshape(5, 2)
+            ),
             Sample("with logarithms", positive(2, 3), shape=(4,), get_prob=True),
         ],
     ),
     OpCase("_shuffle", [Sample("rows", (5, 2))]),
-]  # fmt: skip
+]

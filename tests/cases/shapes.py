@@ -6,7 +6,9 @@ CASES = [
     OpCase(
         "Reshape",
         [
-            Sample("codes", (2, 6, 4), shape=(0, -4, 2, -1, -2), expect=lambda x: x.reshape(2, 2, 3, 4)),
+            Sample(
+                "codes", (2, 6, 4), shape=(0, -4, 2, -1, -2), expect=lambda x: x.reshape(2, 2, 3, 4)
+            ),
             Sample("oldest", (2, 6), target_shape=(0, 4), expect=lambda x: x.reshape(3, 4)),
         ],
         [Error(r"cannot reshape \(2, 3\) into \(4, 2\)", (2, 3), shape=(4, 2))],
@@ -16,7 +18,9 @@ CASES = [
         "transpose",
         [
             Sample("given", (2, 3, 4), axes=(1, 2, 0), expect=lambda x: x.transpose(1, 2, 0)),
-            Sample("reversed", Draw((4, 5), 0, 9, whole=True), expect=lambda x: x.T, dtypes=NUMBERS),
+            Sample(
+                "reversed", Draw((4, 5), 0, 9, whole=True), expect=lambda x: x.T, dtypes=NUMBERS
+            ),
         ],
         [Error("each of 2 axes once", (2, 3), axes=(0, 0))],
     ),
@@ -29,11 +33,25 @@ CASES = [
     OpCase("size_array", [Sample("plain", (2, 3), expect=lambda x: np.array([6]))]),
     OpCase(
         "_arange",
-        [Sample("repeated", start=1, stop=2.2, step=0.5, repeat=2, expect=lambda: np.repeat([1, 1.5, 2], 2))],
+        [
+            Sample(
+                "repeated",
+                start=1,
+                stop=2.2,
+                step=0.5,
+                repeat=2,
+                expect=lambda: np.repeat([1, 1.5, 2], 2),
+            )
+        ],
         [Error("do not lead from 3.0 to 1.0", start=3, stop=1)],
     ),
-    OpCase("_contrib_arange_like", [Sample("axis", (2, 3), axis=1, start=2, expect=lambda x: np.arange(2, 5))]),
-    OpCase("_linspace", [Sample("plain", start=1, stop=2, num=4, expect=lambda: np.linspace(1, 2, 4))]),
+    OpCase(
+        "_contrib_arange_like",
+        [Sample("axis", (2, 3), axis=1, start=2, expect=lambda x: np.arange(2, 5))],
+    ),
+    OpCase(
+        "_linspace", [Sample("plain", start=1, stop=2, num=4, expect=lambda: np.linspace(1, 2, 4))]
+    ),
     OpCase("_eye", [Sample("wide", N=2, M=4, k=1, expect=lambda: np.eye(2, 4, 1))]),
     OpCase("SwapAxis", [Sample("plain", (2, 3, 4), dim1=-1, expect=lambda x: x.swapaxes(0, 2))]),
     OpCase("expand_dims", [Sample("last", (2, 3), axis=-1, expect=lambda x: x[..., None])]),
@@ -44,7 +62,16 @@ CASES = [
     ),
     OpCase(
         "reshape_like",
-        [Sample("ranges", (6, 2), (5, 2, 3), lhs_end=1, rhs_begin=-2, expect=lambda x, y: x.reshape(2, 3, 2))],
+        [
+            Sample(
+                "ranges",
+                (6, 2),
+                (5, 2, 3),
+                lhs_end=1,
+                rhs_begin=-2,
+                expect=lambda x, y: x.reshape(2, 3, 2),
+            )
+        ],
         [Error("no axes from 3", (6,), (6,), lhs_begin=3)],
     ),
     OpCase("reverse", [Sample("two", (2, 3, 4), axis=(0, -1), expect=lambda x: x[::-1, :, ::-1])]),
@@ -71,6 +98,8 @@ CASES = [
         [Sample("kept", (2, 1), shape=(0, 3), expect=lambda x: x.repeat(3, 1))],
         [Error("the ranks differ", (2,), shape=(2, 2))],
     ),
-    OpCase("broadcast_axis", [Sample("last", (2, 1), axis=-1, size=3, expect=lambda x: x.repeat(3, 1))]),
+    OpCase(
+        "broadcast_axis", [Sample("last", (2, 1), axis=-1, size=3, expect=lambda x: x.repeat(3, 1))]
+    ),
     OpCase("broadcast_like", [Sample("plain", (2, 1), (2, 3), expect=lambda x, y: x.repeat(3, 1))]),
-]  # fmt: skip
+]

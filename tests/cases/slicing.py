@@ -5,7 +5,16 @@ from .kit import Error, OpCase, Sample
 CASES = [
     OpCase(
         "slice",
-        [Sample("steps", (4, 5, 2), begin=(1, None), end=(9, 0), step=(2, -1), expect=lambda x: x[1::2, :0:-1])],
+        [
+            Sample(
+                "steps",
+                (4, 5, 2),
+                begin=(1, None),
+                end=(9, 0),
+                step=(2, -1),
+                expect=lambda x: x[1::2, :0:-1],
+            )
+        ],
         [Error("must have one length", (4, 5), begin=(0, 0), end=(1,))],
     ),
     OpCase(
@@ -34,7 +43,10 @@ CASES = [
         ],
         [Error("cannot join", (2, 1), (3, 1))],
     ),
-    OpCase("_rnn_param_concat", [Sample("flat", (2,), (3,), dim=0, expect=lambda *x: np.concatenate(x))]),
+    OpCase(
+        "_rnn_param_concat",
+        [Sample("flat", (2,), (3,), dim=0, expect=lambda *x: np.concatenate(x))],
+    ),
     OpCase(
         "stack",
         [Sample("last", (2, 3), (2, 3), axis=-1, expect=lambda *x: np.stack(x, -1))],
@@ -45,7 +57,10 @@ CASES = [
         [Sample("squeezed", (4, 2), num_outputs=2, squeeze_axis=True, expect=lambda x: list(x.T))],
         [Error("axis of 5 does not split into 2", (2, 5), num_outputs=2)],
     ),
-    OpCase("_split_v2", [Sample("starts", (2, 5), indices=(0, 2), expect=lambda x: np.split(x, [2], 1))]),
+    OpCase(
+        "_split_v2",
+        [Sample("starts", (2, 5), indices=(0, 2), expect=lambda x: np.split(x, [2], 1))],
+    ),
     OpCase(
         "split_v2",
         [
@@ -54,4 +69,4 @@ CASES = [
         ],
         [Error("cannot have parts that start at", (6,), indices_or_sections=(4, 2))],
     ),
-]  # fmt: skip
+]

@@ -43,8 +43,16 @@ CASES = [
     OpCase(
         "norm",
         [
-            Sample("rows", (3, 4), axis=1, expect=lambda x: np.linalg.norm(x, axis=1), dtypes=FLOATS),
-            Sample("magnitudes", (3, 4), ord=1, out_dtype="float64", expect=lambda x: abs(x).sum()[None]),
+            Sample(
+                "rows", (3, 4), axis=1, expect=lambda x: np.linalg.norm(x, axis=1), dtypes=FLOATS
+            ),
+            Sample(
+                "magnitudes",
+                (3, 4),
+                ord=1,
+                out_dtype="float64",
+                expect=lambda x: abs(x).sum()[None],
+            ),
             Sample("huge", [3e30, 4e30], expect=lambda x: np.array([5e30])),
             Sample("zero", [0, 0], expect=lambda x: np.zeros(1)),
             Sample("empty", (2, 0), axis=1, expect=lambda x: np.zeros(2)),
@@ -56,7 +64,13 @@ CASES = [
         "cumsum",
         [
             Sample("flat", (3, 4), expect=np.cumsum),
-            Sample("types", Draw((3, 4), 0, 9, whole=True), axis=0, expect=lambda x: x.cumsum(0), dtypes=NUMBERS),
+            Sample(
+                "types",
+                Draw((3, 4), 0, 9, whole=True),
+                axis=0,
+                expect=lambda x: x.cumsum(0),
+                dtypes=NUMBERS,
+            ),
         ],
     ),
-]  # fmt: skip
+]

@@ -40,7 +40,10 @@ CASES = [
     *each({"round": lambda x: np.array([-2, -1, 0, 1, 2, 3])}, "halves", HALVES),
     *each({"rint": lambda x: np.array([-2, -1, 0, 0, 1, 2])}, "halves", HALVES),
     OpCase("BlockGrad", [Sample("plain", (3,), expect=lambda x: x, wrt=(), why="it is cut")]),
-    OpCase("hard_sigmoid", [Sample("steep", (3, 4), alpha=0.5, expect=lambda x: (x / 2 + 0.5).clip(0, 1))]),
+    OpCase(
+        "hard_sigmoid",
+        [Sample("steep", (3, 4), alpha=0.5, expect=lambda x: (x / 2 + 0.5).clip(0, 1))],
+    ),
     OpCase("_identity_with_attr_like_rhs", [Sample("plain", (3,), (3,), expect=lambda x, y: x)]),
     OpCase("amp_cast", [Sample("wider", (3,), dtype="float64", expect=lambda x: x)]),
     OpCase(
@@ -48,4 +51,4 @@ CASES = [
         [Sample("alike", (3,), (2, 2), num_outputs=2, expect=lambda x, y: (x, y))],
         [Error("there are 1 inputs", (3,), num_outputs=2)],
     ),
-]  # fmt: skip
+]
