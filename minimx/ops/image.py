@@ -1,0 +1,160 @@
+"""The geometry and the format of images, whose axes are (height, width, channels)."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+
+from ..backends import Buffer
+from ..base.attributes import Between, NonNegative, Positive, Shape
+from ..base.dtypes import float32, float64, is_float, widened
+from ..base.errors import MXNetError, check
+from ..ir import Spec, Value
+from .movement import constant
+from .pointwise import divide, where
+from .randomness import uniform
+from .registry import Operator, composite, operator
+
+
+def _check_images(shape: Shape) -> None:
+    check(len(shape) in (3, 4), f"data must be an image or a batch of them, not of shape {shape}")
+
+
+def check_image(shape: Shape) -> None:
+    check(len(shape) == 3, f"data must have shape (height, width, channels), not {shape}")
+
+
+@composite("_image_to_tensor", output_dtypes=lambda op, shared: [float32])
+def to_tensor(data: Value) -> Value:
+    """Move the channels of an image or a batch before the height, and divide by 255 in float32."""
+    _check_images(data.shape)
+    planes = data.transpose((*range(data.ndim - 3), -1, -3, -2))
+    return planes.astype(float32) / 255
+
+
+@composite("_image_normalize", same_shape=True)
+def normalize(
+    data: Value, *, mean: tuple[float, ...] = (0.0,), std: tuple[float, ...] = (1.0,)
+) -> Value:
+    """(data - mean) / std, for a (channels, height, width) image or a batch of them.
+
+    mean: One number, or one for each channel.
+    std: One number, or one for each channel.
+    """
+    _check_images(data.shape)
+    channels = data.shape[-3]
+    dtype = widened(data.dtype) if is_float(data.dtype) else float64
+
+    def per_channel(name: str, values: tuple[float, ...]) -> Value:
+        check(len(values) in (1, channels), f"{name} {values} does not fit {channels} channels")
+        return constant(values, dtype).reshape((-1, 1, 1))
+
+    return divide(data - per_channel("mean", mean), per_channel("std", std), dtype=data.dtype)
+
+
+@composite("_image_crop")
+def crop(
+    data: Value, *, x: NonNegative, y: NonNegative, width: Positive, height: Positive
+) -> Value:
+    """Cut a rectangle out of an image, or out of each in a batch.
+
+    x: The first column.
+    y: The first row.
+    width: The number of columns.
+    height: The number of rows.
+    """
+    _check_images(data.shape)
+    rows, columns = data.shape[-3:-1]
+    check(
+        x + width <= columns and y + height <= rows,
+        f"{width}x{height} pixels at ({x}, {y}) do not lie within an image of {columns}x{rows}",
+    )
+    return data[..., y : y + height, x : x + width, :]
+
+
+@composite("_image_flip_left_right", same_shape=True)
+def flip_left_right(data: Value) -> Value:
+    """Mirror an image."""
+    check_image(data.shape)
+    return data[:, ::-1]
+
+
+@composite("_image_flip_top_bottom", same_shape=True)
+def flip_top_bottom(data: Value) -> Value:
+    """Turn an image upside down."""
+    check_image(data.shape)
+    return data[::-1]
+
+
+@composite("_image_random_flip_left_right", same_shape=True)
+def random_flip_left_right(data: Value) -> Value:
+    """Mirror an image half of the time."""
+    return where(uniform((1,)) < 0.5, flip_left_right(data), data)
+
+
+@composite("_image_random_flip_top_bottom", same_shape=True)
+def random_flip_top_bottom(data: Value) -> Value:
+    """Turn an image upside down half of the time."""
+    return where(uniform((1,)) < 0.5, flip_top_bottom(data), data)
+
+
+@contextlib.contextmanager
+def _plain_opencv() -> Iterator[Any]:
+    """OpenCV without Intel's IPP, which MXNet's lacks and which rounds bicubic pixels otherwise."""
+    try:
+        import cv2
+    except ImportError:
+        raise MXNetError("image.resize needs OpenCV: pip install 'minimx[image]'") from None
+    before = cv2.ipp.useIPP()  # a setting of this thread alone
+    cv2.ipp.setUseIPP(False)
+    try:
+        yield cv2
+    finally:
+        cv2.ipp.setUseIPP(before)
+
+
+@operator("_image_resize")
+class Resize(Operator):
+    """Resize an image, or each in a batch, with OpenCV. Its gradient is zero.
+
+    size: The output's (width, height), or one number for both.
+    keep_ratio: Whether a single number is the shorter side, with the other in proportion.
+    interp: 0 takes the nearest pixel, 1 is bilinear, 2 bicubic, 3 averages over areas, 4 is
+        Lanczos, and 5 is bilinear with the same bits on every machine.
+    """
+
+    size: Shape = ()
+    keep_ratio: bool = False
+    interp: Annotated[int, Between(0, 5)] = 1
+
+    host_only = True
+
+    def infer(self, data: Spec) -> Spec:
+        _check_images(data.shape)
+        size, (rows, columns, channels) = self.size, data.shape[-3:]
+        check(rows and columns and channels, f"cannot resize an empty image of {data.shape}")
+        check(len(size) in (1, 2) and min(size) > 0, f"size {size} must be 1 or 2 positive sizes")
+        dtypes = ["uint8", "float32", "float64", *(["int8", "int32"] if self.interp == 0 else [])]
+        check(
+            data.dtype.name in dtypes,
+            f"interp {self.interp} takes {', '.join(dtypes)}, not {data.dtype}",
+        )
+        width, height = size[0], size[-1]
+        if self.keep_ratio and len(size) == 1:
+            width, height = (side * size[0] // min(rows, columns) for side in (columns, rows))
+        return data.with_shape((*data.shape[:-3], height, width, channels))
+
+    def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        height, width, channels = outputs[0].shape[-3:]
+        # Some of OpenCV's methods take no more than four channels at once.
+        fours = [slice(first, first + 4) for first in range(0, channels, 4)]
+        with _plain_opencv() as cv2:
+            for at, four in itertools.product(np.ndindex(inputs[0].shape[:-3]), fours):
+                image = inputs[0][*at, ..., four]
+                resized = cv2.resize(image, (width, height), interpolation=self.interp)
+                outputs[0][*at, ..., four] = resized.reshape(height, width, -1)
+
+    def gradient(self, dy: Value, y: Value, data: Value) -> None:
+        return None
