@@ -59,8 +59,10 @@ def take_slices(a: Value, indices: Value, *, axis: int = 0, mode: Mode = "clip")
     return take(a, indices if mode == "clip" else _bounded(indices, size, mode), axis)
 
 
-def _without_axis(shape: Shape, axis: int) -> Shape:
-    return replaced(shape, normalize_axis(axis, len(shape)))
+def _picked_axis(axis: int | None, ndim: int) -> int:
+    if axis is None:
+        raise MXNetError("axis must be one axis, not None")
+    return normalize_axis(axis, ndim)
 
 
 @composite(
@@ -68,22 +70,25 @@ def _without_axis(shape: Shape, axis: int) -> Shape:
     "choose_element_0index",
     any_dtype=("index",),
     any_shape=("index",),
-    input_shapes=lambda op, data: {"index": _without_axis(data, op.axis) or (1,)},
+    input_shapes=lambda op, data: {
+        "index": replaced(data, _picked_axis(op.axis, len(data))) or (1,)
+    },
 )
 def pick(
     data: Value,
     index: Value,
     *,
-    axis: int = -1,
+    axis: int | None = -1,
     keepdims: bool = False,
     mode: Literal["clip", "wrap"] = "clip",
 ) -> Value:
     """One element of each line along an axis.
 
+    axis: The axis of the lines. None is refused.
     index: The position in each line. It has the shape of the result, with the axis or without.
     mode: What an index out of range means: the nearest end, or its remainder.
     """
-    axis = normalize_axis(axis, data.ndim)
+    axis = _picked_axis(axis, data.ndim)
     dropped, kept = replaced(data.shape, axis), replaced(data.shape, axis, 1)
     fits = index.shape in (dropped, kept)
     check(fits, f"index has shape {index.shape}, but must have {dropped} as data has {data.shape}")
@@ -98,7 +103,7 @@ def batch_take(a: Value, indices: Value) -> Value:
     a: The input.
     indices: The position in each row.
     """
-    return pick(a, indices).reshape(indices.shape)
+    return pick(a, indices)
 
 
 @composite("one_hot", any_dtype=("indices",))

@@ -180,12 +180,14 @@ def _register(
     name, arrays = function.__name__.lstrip("_"), inputs or tuple(parameters)
 
     class Numbers(Operator):
-        __doc__ = function.__doc__
         __annotations__ = dict.fromkeys(parameters, Scalar)
         vars().update({key: default for key, (default, _) in parameters.items()})
 
         def draw(self, spec: Spec) -> Value:
-            numbers = [_checked(vars(self)[key], key, at[1]) for key, at in parameters.items()]
+            numbers = [
+                _checked(vars(self)[key], f"the {name} distribution's {key}", domain)
+                for key, (_, domain) in parameters.items()
+            ]
             return _draw(function, spec, numbers)
 
     @operator(f"_random_{name}", f"random_{name}", *aliases)
@@ -261,7 +263,7 @@ def randint(
     """
     dtype = _dtype_or(dtype, int32)
     check(dtype in _INTEGERS, f"the samples must be int32 or int64, not {dtype}")
-    count = _checked(high - low, "high - low", POSITIVE)
+    count = _checked(high - low, "randint's high - low", POSITIVE)
     low, high = _checked(low, "low", _INTEGERS[dtype]), _checked(high, "high", _INTEGERS[dtype])
     offsets = p.floor(_draw(_uniform, Spec(shape or (), float64), [as_value(0), count]))
     return p.minimum(offsets + low, high - 1, dtype=dtype)

@@ -19,7 +19,10 @@ CASES = [
     OpCase(
         "pick",
         [Sample("wrap", (2, 3), [[-1], [4]], mode="wrap", expect=lambda x, i: x[[0, 1], [2, 1]])],
-        [Error(r"index has shape \(3,\), but must have \(2,\)", (2, 3), (3,))],
+        [
+            Error(r"index has shape \(3,\), but must have \(2,\)", (2, 3), (3,)),
+            Error("not None", (2, 3), (2,), axis=None),
+        ],
     ),
     OpCase(
         "one_hot",
