@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from ..base.attributes import Shape
-from ..base.errors import check_argument
+from ..base.errors import check, check_argument
 from ..context import Context
 from ..faces import Namespace
 from .ndarray import NDArray, make_function, operator_function
@@ -45,6 +45,9 @@ class Samplers:
             return self._functions(f"_random_{distribution}")(**parameters, ctx=ctx, **given)
         mixed = f"{' and '.join(parameters)} must be both numbers or both arrays"
         check_argument(len(arrays) == len(parameters), mixed)
+        if ctx is not None and isinstance(arrays[0], NDArray):
+            home = arrays[0].context
+            check(ctx == home, f"the parameters are on {home}, so the samples cannot be on {ctx}")
         return self._functions(f"_sample_{distribution}")(*arrays, **given)
 
     def uniform(self, low: Any = 0, high: Any = 1, *args: Any, **options: Any) -> Any:
@@ -57,6 +60,8 @@ class Samplers:
 
     def exponential(self, scale: Any = 1, *args: Any, **options: Any) -> Any:
         """Exponential samples with mean `scale`."""
+        if not isinstance(scale, self._array_type):
+            check(scale > 0, f"the exponential distribution's scale must be positive, not {scale}")
         return self._draw("exponential", {"lam": 1 / scale}, *args, **options)
 
     def gamma(self, alpha: Any = 1, beta: Any = 1, *args: Any, **options: Any) -> Any:
