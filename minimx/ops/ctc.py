@@ -17,7 +17,6 @@ from ..ir import Spec, Value
 from .gather import take, take_along
 from .movement import broadcast_to, concatenate, full, iota, pad_zeros
 from .pointwise import Function, equal, minimum, not_equal, where
-from .recurrent import unstack
 from .reduction import softmax
 from .registry import composite, numbered
 
@@ -114,8 +113,20 @@ def _follow_paths(scores: Value, track: Value) -> Value:
     skip_cost = where(not_equal(track, two_back), 0, NEVER, dtype=dtype)
     outside = full(Spec((batch, 2), dtype), NEVER)
     reached = broadcast_to(where(equal(iota(length), 0), 0, NEVER, dtype=dtype), track.shape)
-    for score in unstack(scores):
+    for score in _unstack(scores):
         behind = concatenate([outside, reached], 1)
         arriving = _add_logs(behind[:, 1:-1], behind[:, :-2] + skip_cost)
         reached = _add_logs(reached, arriving) + score
     return reached
+
+
+def _unstack(x: Value) -> list[Value]:
+    """x[0], x[1] and so on.
+
+    It halves again and again because the gradient of each slice is as large as what was sliced:
+    slicing the whole for each would take time quadratic in their number.
+    """
+    if x.shape[0] == 1:
+        return [x[0]]
+    middle = x.shape[0] // 2
+    return _unstack(x[:middle]) + _unstack(x[middle:])

@@ -1,36 +1,26 @@
-"""Recurrent layers, unrolled over time."""
+"""Stacks of recurrent layers, with all their parameters in one vector."""
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from ..base.attributes import Positive, Probability, Shape
-from ..base.dtypes import int64, is_float
-from ..base.errors import check
-from ..ir import Value
+from ..base.dtypes import bool_, int64, is_float, widened
+from ..base.errors import MXNetError, check
+from ..ir import Spec, Value
 from .matmul import matmul
-from .movement import concatenate, iota, stack
-from .pointwise import clip, relu, sigmoid, tanh, where
+from .movement import concatenate, full, iota, stack
+from .pointwise import where
 from .randomness import dropout
+from .recurrence import Cell, Recurrence
 from .registry import REQUIRED, Operator, operator
 
 GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
+FORWARD, BACKWARD = slice(None), slice(None, None, -1)
 
 
-def unstack(x: Value) -> list[Value]:
-    """x[0], x[1] and so on.
-
-    It halves again and again because the gradient of each slice is as large as what was sliced:
-    slicing the whole for each would take time quadratic in their number.
-    """
-    if x.shape[0] == 1:
-        return [x[0]]
-    middle = x.shape[0] // 2
-    return unstack(x[:middle]) + unstack(x[middle:])
-
-
-class _Cell(NamedTuple):
+class _Weights(NamedTuple):
     """The parameters of one direction of one layer."""
 
     input_bias: Value
@@ -67,7 +57,7 @@ class RNN(Operator):
     state_size: Positive
     num_layers: Positive
     bidirectional: bool = False
-    mode: Literal["rnn_relu", "rnn_tanh", "lstm", "gru"] = REQUIRED
+    mode: Cell = REQUIRED
     p: Probability = 0.0
     state_outputs: bool = False
     projection_size: Positive | None = None
@@ -113,25 +103,26 @@ class RNN(Operator):
         weights = [shape for n in fan_ins for shape in [(rows, n), (rows, width), *projection]]
         return [*weights, *[(rows,)] * 2 * len(fan_ins)]
 
-    def _cells(self, parameters: Value, features: int) -> list[_Cell]:
+    def _cells(self, parameters: Value, features: int) -> list[_Weights]:
         shapes, count = self._layout(features), self.num_layers * self._directions
         spans = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
         arrays = [parameters[slice(*span)].reshape(shape) for span, shape in zip(spans, shapes)]
         weights, biases = iter(arrays[: -2 * count]), iter(arrays[-2 * count :])
         each = 3 if self.projection_size else 2
         return [
-            _Cell(next(biases), next(biases), *itertools.islice(weights, each))
+            _Weights(next(biases), next(biases), *itertools.islice(weights, each))
             for _ in range(count)
         ]
 
-    def _check_options(self) -> None:
+    def _memory_range(self) -> tuple[float, float] | None:
         low, high = self.lstm_state_clip_min, self.lstm_state_clip_max
-        is_plain = self.projection_size is None and low is None and high is None
-        check(is_plain or self.mode == "lstm", f"{self.mode} has no projection and no clipping")
-        if low is not None or high is not None:
-            is_range = low is not None and high is not None and low <= high
-            check(is_range, f"cannot clip the cell state to the range from {low} to {high}")
-            check(not self.lstm_state_clip_nan, "lstm_state_clip_nan would hide NaN; leave it off")
+        if low is None and high is None:
+            return None
+        check(self.mode == "lstm", f"{self.mode} has no cell state to clip")
+        check(not self.lstm_state_clip_nan, "lstm_state_clip_nan would hide NaN; leave it off")
+        if low is None or high is None or low > high:
+            raise MXNetError(f"cannot clip the cell state to the range from {low} to {high}")
+        return low, high
 
     def lower(
         self,
@@ -143,59 +134,32 @@ class RNN(Operator):
     ) -> Sequence[Value]:
         check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
         check(data.shape[0], f"data of shape {data.shape} has no steps")
-        self._check_options()
+        check(self.mode == "lstm" or not self.projection_size, f"{self.mode} has no projection")
+        steps, batch, features = data.shape
+        wide, width = widened(data.dtype), state.shape[2]
         # Inputs come by position, so without a cell state the lengths are in its place.
-        firsts = [x for x in (state, state_cell, sequence_length) if x is not None]
-        running = None
+        parts = [x for x in (state, state_cell, sequence_length) if x is not None]
+        running = full(Spec((steps, batch, 1), bool_), 1)
         if self.use_sequence_length:
-            running = iota(data.shape[0], 0, 3) < firsts.pop().astype(int64)[:, None]
-        cells, lasts, x = self._cells(parameters, data.shape[2]), [], data
+            running = iota(steps, 0, 3) < parts.pop().astype(int64)[:, None]
+        firsts, x = concatenate(parts, 2).astype(wide), data.astype(wide)
+        cells, lasts = self._cells(parameters.astype(wide), features), []
         for layer in range(self.num_layers):
             x, outputs = dropout(x, p=self.p) if layer else x, []
-            for direction in range(self._directions):
+            for direction, order in enumerate((FORWARD, BACKWARD)[: self._directions]):
                 at = layer * self._directions + direction
-                states = [first[at] for first in firsts]
-                output, last = self._run(cells[at], x, states, running, backward=direction == 1)
-                outputs.append(output)
-                lasts.append(last)
+                states = self._run(cells[at], x[order], firsts[at], running[order])
+                outputs.append(states[1:, :, :width][order])
+                lasts.append(states[-1])
             x = concatenate(outputs, 2)
-        return [x, *map(stack, zip(*lasts))] if self.state_outputs else [x]
+        y, last = where(running, x, 0) if self.use_sequence_length else x, stack(lasts)
+        results = (y, last[..., :width], last[..., width:])[: len(self.output_names())]
+        return [result.astype(data.dtype) for result in results]
 
-    def _run(
-        self, cell: _Cell, x: Value, states: list[Value], running: Value | None, backward: bool
-    ) -> tuple[Value, list[Value]]:
-        """One cell's outputs at all steps, and its last states."""
+    def _run(self, cell: _Weights, x: Value, first: Value, running: Value) -> Value:
         steps, batch, features = x.shape
-        # The input's share of the gates is one large product. Only a GRU keeps its biases apart.
-        bias = cell.input_bias if self.mode == "gru" else cell.input_bias + cell.state_bias
         fed = matmul(x.reshape((steps * batch, features)), cell.input_weight, transpose_b=True)
-        inputs, outputs = unstack((fed + bias).reshape((steps, batch, bias.size))), {}
-        for step in reversed(range(steps)) if backward else range(steps):
-            fresh = self._step(cell, inputs[step], states)
-            if running is not None:
-                fresh = [where(running[step], new, old) for new, old in zip(fresh, states)]
-            states, outputs[step] = fresh, fresh[0]
-        y = concatenate([outputs[step] for step in range(steps)], 0)
-        y = y.reshape((steps, *states[0].shape))
-        return y if running is None else where(running, y, 0), states
-
-    def _step(self, cell: _Cell, fed: Value, states: list[Value]) -> list[Value]:
-        hidden, size = states[0], self.state_size
-        recalled = matmul(hidden, cell.state_weight, transpose_b=True)
-        if self.mode == "gru":
-            recalled += cell.state_bias
-            gates = sigmoid(fed[:, :-size] + recalled[:, :-size])
-            reset, update = gates[:, :size], gates[:, size:]
-            candidate = tanh(fed[:, -size:] + reset * recalled[:, -size:])
-            return [candidate + update * (hidden - candidate)]
-        total = fed + recalled
-        if self.mode != "lstm":
-            return [relu(total) if self.mode == "rnn_relu" else tanh(total)]
-        admit, forget, candidate, emit = (total[:, n * size : (n + 1) * size] for n in range(4))
-        memory = sigmoid(forget) * states[1] + sigmoid(admit) * tanh(candidate)
-        if self.lstm_state_clip_min is not None and self.lstm_state_clip_max is not None:
-            memory = clip(memory, self.lstm_state_clip_min, self.lstm_state_clip_max)
-        hidden = sigmoid(emit) * tanh(memory)
-        if cell.projection is not None:
-            hidden = matmul(hidden, cell.projection, transpose_b=True)
-        return [hidden, memory]
+        fed = (fed + cell.input_bias).reshape((steps, batch, cell.input_bias.size))
+        projection = [] if cell.projection is None else [cell.projection]
+        recurrence = Recurrence(self.mode, self._memory_range())
+        return recurrence(fed, first, running, cell.state_weight, cell.state_bias, *projection)
