@@ -79,7 +79,7 @@ _elu = p.Function(
 class LeakyReLU(Operator):
     """The relatives of ReLU that let something of a negative input through.
 
-    gamma: The slopes of "prelu": one for each channel, or any shape that broadcasts to the data's.
+    gamma: The slopes of "prelu": one, one for each channel, or the shape of the data's first axes.
     act_type: Below zero, "leaky" is slope * x, "prelu" is gamma * x, and "elu" is
         slope * (exp(x) - 1). "selu" is "elu" with fixed scales. "gelu" is x times the normal
         distribution function of x. "rrelu" has random slopes, which are its second output.
@@ -125,8 +125,7 @@ class LeakyReLU(Operator):
 
 
 def _by_channel(gamma: Value, data: Value) -> Value:
-    slopes = gamma.reshape((gamma.size, *[1] * (data.ndim - 2))) if gamma.ndim == 1 else gamma
-    sizes = zip(reversed(slopes.shape), reversed(data.shape))
-    fits = slopes.ndim <= data.ndim and all(own in (1, size) for own, size in sizes)
+    leading = (1, gamma.size) if gamma.ndim == 1 < data.ndim else gamma.shape
+    fits = len(leading) <= data.ndim and all(n in (1, size) for n, size in zip(leading, data.shape))
     check(fits, f"gamma has shape {gamma.shape}, which does not fit data of {data.shape}")
-    return slopes
+    return gamma.reshape((*leading, *[1] * (data.ndim - len(leading))))

@@ -85,7 +85,7 @@ def softmax_dtype(t: Trial, op: str) -> None:
 @suite.case(mode=MAIN_MODES)
 def prelu_broadcast(t: Trial, mode: str) -> None:
     data = t.off_grid(t.shape(3))
-    check(t, "LeakyReLU", [data, t.normal((1, 1, data.shape[2]))], {"act_type": "prelu"}, mode)
+    check(t, "LeakyReLU", [data, t.normal(data.shape[:2])], {"act_type": "prelu"}, mode)
 
 
 @suite.case(linear=[False, True], mode=MAIN_MODES)
