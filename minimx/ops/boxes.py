@@ -3,17 +3,16 @@
 import math
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..base.attributes import NonNegative, Shape
+from ..base.attributes import NonNegative
 from ..base.dtypes import int64
 from ..base.errors import check
 from ..ir import Spec, Value
-from .alias import stop_gradient
 from .gather import take_along
 from .greedy import Match, Suppress
+from .maps import check_shape, like_input, widen
 from .movement import broadcast_to, concatenate, constant, zeros
 from .pointwise import exp, log, maximum, minimum, not_equal, relu, where
 from .registry import composite, numbered
-from .resizing import widen
 
 Format: TypeAlias = Literal["corner", "center"]
 
@@ -72,15 +71,6 @@ class Boxes(NamedTuple):
 def take_rows(rows: Value, indices: Value) -> Value:
     """For (batch, n, columns) rows, those at the (batch, m) indices."""
     return take_along(rows, indices[..., None], 1)
-
-
-def like_input(result: Value, x: Value) -> Value:
-    """A result without a derivative, in the dtype of an input."""
-    return stop_gradient(result.astype(x.dtype))
-
-
-def check_shape(name: str, x: Value, wanted: Shape) -> None:
-    check(x.shape == wanted, f"{name} has shape {x.shape}, but must have {wanted}")
 
 
 @composite("_contrib_box_iou")

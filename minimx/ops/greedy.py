@@ -21,7 +21,7 @@ class Suppress(Operator):
     threshold: float  # of the intersection over union
     inclusive: bool = False  # whether an overlap of just the threshold is too much
     most_contenders: int | None = None
-    most_survivors: int | None = None
+    most_survivors: int | None = None  # of each class
     survivors_first: bool = True
 
     host_only = True

@@ -2,21 +2,19 @@
 
 import math
 
-import numpy as np
-
-from ..base.attributes import NonNegative, Shape
+from ..base.attributes import NonNegative
 from ..base.dtypes import DType, int64
 from ..base.errors import check
 from ..ir import Spec, Value
-from .boxes import Boxes, check_shape, like_input, take_rows
+from .boxes import Boxes, take_rows
 from .gather import take_along
 from .greedy import Match, Suppress
+from .maps import check_shape, like_input, pixel_grid, widen
 from .movement import broadcast_to, concatenate, constant, iota, zeros
 from .pointwise import clip as clamp
 from .pointwise import equal, maximum, where
 from .reduction import ArgReduce, reduce, softmax
 from .registry import composite
-from .resizing import widen
 from .sorting import argsort
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
@@ -31,18 +29,6 @@ def _anchor_count(anchor: Value) -> int:
     fits = anchor.ndim == 3 and anchor.shape[::2] == (1, 4)
     check(fits, f"anchor must have shape (1, anchors, 4), not {anchor.shape}")
     return anchor.shape[1]
-
-
-def _classes_of(name: str, shape: Shape, anchors: int) -> int:
-    check(
-        shape[2:] == (anchors,), f"{name} must have shape (batch, classes, {anchors}), not {shape}"
-    )
-    return shape[1]
-
-
-def pixel_grid(height: int, width: int, dtype: DType) -> Value:
-    """The (x, y) of each pixel, in the shape (height, width, 2)."""
-    return where(equal(iota(2), 0), iota(width, 1, 3), iota(height, 0, 3), dtype=dtype)
 
 
 @composite("_contrib_MultiBoxPrior")
@@ -133,12 +119,15 @@ def multibox_target(
         positive = positive | (best > overlap_threshold)
     negative = ~positive & (length > 0)
     if negative_mining_ratio > 0:
-        check(negative_mining_thresh > 0, f"negative_mining_thresh {negative_mining_thresh} <= 0")
+        check(
+            negative_mining_thresh > 0,
+            f"negative_mining_thresh {negative_mining_thresh} must be positive",
+        )
         wanted = reduce("sum", positive, 1, True, best.dtype) * negative_mining_ratio
         wanted = maximum(wanted.astype(int64), minimum_negative_samples)
         negative = negative & (best < negative_mining_thresh)
         background = softmax(widen(cls_pred), 1)[:, 0]
-        negative = negative & _first(where(negative, background, np.inf), wanted)
+        negative = negative & _first(where(negative, background, math.inf), wanted)
     codes = Boxes.of(anchor).encode(Boxes.of(truth[..., 1:5])) / _variances(variances, best.dtype)
     mask = broadcast_to(positive[..., None], codes.shape)
     classes = where(positive, truth[..., 0] + 1, where(negative, 0, ignore_label))
@@ -177,9 +166,14 @@ def multibox_detection(
     nms_topk: Only this many of the best boxes can survive; any number unless positive.
     """
     count = _anchor_count(anchor)
-    batch, classes = cls_prob.shape[0], _classes_of("cls_prob", cls_prob.shape, count)
+    fits = cls_prob.shape[2:] == (count,)
+    check(fits, f"cls_prob must have shape (batch, classes, {count}), not {cls_prob.shape}")
+    batch, classes, _ = cls_prob.shape
     check_shape("loc_pred", loc_pred, (batch, count * 4))
-    check(1 < classes > background_id, f"{classes} classes need another than {background_id}")
+    check(
+        classes > max(background_id, 1),
+        f"{classes} classes must include the background, {background_id}, and another",
+    )
     chances = widen(concatenate([cls_prob[:, :background_id], cls_prob[:, background_id + 1 :]], 1))
     scores, ids = chances.max(1), ArgReduce("max", 1)(chances)[:, 0]
     codes = widen(loc_pred).reshape((batch, count, 4)) * _variances(variances, scores.dtype)
@@ -187,7 +181,10 @@ def multibox_detection(
     corners = clamp(corners, 0, 1) if clip else corners
     eligible = scores >= threshold
     if 0 < nms_threshold <= 1:
-        suppress = Suppress(nms_threshold, True, nms_topk if nms_topk > 0 else None, None, False)
+        most = nms_topk if nms_topk > 0 else None
+        suppress = Suppress(
+            nms_threshold, inclusive=True, most_contenders=most, survivors_first=False
+        )
         groups = zeros(Spec(ids.shape, int64)) if force_suppress else ids
         order, alive = suppress.outputs(scores, eligible, groups, corners)
     else:

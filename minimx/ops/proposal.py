@@ -6,15 +6,14 @@ from ..base.attributes import NonNegative, Positive, Shape
 from ..base.dtypes import bool_, int64
 from ..base.errors import check
 from ..ir import Spec, Value
-from .boxes import Boxes, like_input, take_rows
+from .boxes import Boxes, take_rows
 from .gather import take_along
 from .greedy import Suppress
+from .maps import like_input, map_shape, pixel_grid, widen
 from .movement import broadcast_to, concatenate, constant, full, iota, zeros
-from .multibox import pixel_grid
 from .pointwise import floor, maximum, minimum, where
 from .reduction import reduce
 from .registry import Operator, operator
-from .resizing import map_shape, widen
 
 
 @operator("_contrib_MultiProposal")

@@ -15,14 +15,15 @@ from ..base.dtypes import int64
 from ..base.errors import check
 from ..ir import Spec, Value
 from .alias import stop_gradient
-from .boxes import check_shape
 from .gather import take, take_along
+from .maps import check_shape, map_shape, widen
 from .movement import broadcast_to, constant, iota
 from .pointwise import ceil, clip, floor, maximum, relu, where
 from .registry import Operator, composite
-from .resizing import map_shape, widen
 from .unary import round_half_away
 from .warping import interpolate, within
+
+_MOST_AT_ONCE = 1 << 22  # elements that a search for maxima gathers in one step
 
 
 def _crops(samples: Buffer, rows: Buffer, columns: Buffer) -> Iterator[tuple[Any, ...]]:
@@ -98,9 +99,6 @@ class RegionArgMax(Operator):
         return winners
 
 
-_MOST_AT_ONCE = 1 << 22
-
-
 class _Regions(NamedTuple):
     maps: Value  # channel-last
     samples: Value
@@ -128,7 +126,7 @@ def _check_bins(pooled_size: Shape) -> None:
 
 
 def _groups(channels: int, output_dim: int, groups: Shape, bins: Shape) -> Buffer:
-    """The group of `output_dim` channels that each bin reads."""
+    """For each bin, which of the groups of positions it reads."""
     check(
         channels == output_dim * groups[0] * groups[1],
         f"{channels} channels are not {output_dim} for each of {groups[0]}x{groups[1]} groups",
@@ -163,10 +161,8 @@ def roi_pooling(data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: 
         edges = floor(iota(bins) * step), ceil((iota(bins) + 1) * step)
         low, high = (clip((start + edge).astype(int64), 0, size) for edge in edges)
         bounds.append((low, high - low))
-    (top, heights), (left, widths) = (
-        [x[..., None] for x in bounds[0]],
-        [x[:, None] for x in bounds[1]],
-    )
+    top, heights = (x[..., None] for x in bounds[0])
+    left, widths = (x[:, None] for x in bounds[1])
     filled = (heights > 0) & (widths > 0) & regions.exists[:, None, None]
     firsts = (regions.samples[:, None, None] * height + top) * width + left
     bins_of = [(x * filled).reshape((-1,)) for x in (firsts, heights, widths)]
@@ -189,8 +185,8 @@ def _align_weights(start: Value, length: Value, bins: int, size: int, ratio: int
         number = where(step > 1, relu(floor((pixel - 1 - begin) / gap - 0.5)), 0) + iota(5)
         number = where(step > 0, number, count)
     at = begin + gap * number + gap / 2
-    counts = (number < count) & (at >= -1) & (at <= size)
-    return (where(counts, relu(1 - abs(clip(at, 0, size - 1) - pixel)), 0) / count).sum(3)
+    is_used = (number < count) & (at >= -1) & (at <= size)
+    return (where(is_used, relu(1 - abs(clip(at, 0, size - 1) - pixel)), 0) / count).sum(3)
 
 
 @composite("_contrib_ROIAlign")

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 
 from ..base.attributes import Positive, Shape
-from ..base.dtypes import DType, float64, is_float, widened
+from ..base.dtypes import DType, float64
 from ..base.errors import check
 from ..ir import Value
+from .maps import map_shape, widen
 from .matmul import matmul
 from .movement import iota
 from .pointwise import clip, divide, relu
@@ -17,19 +18,6 @@ from .registry import composite
 Mode = Literal[
     "size", "like", "odd_scale", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"
 ]
-
-
-def widen(x: Value) -> Value:
-    """Floats in a type that is exact enough for coordinates."""
-    check(is_float(x.dtype), f"it takes floats, not {x.dtype}")
-    return x.astype(widened(x.dtype))
-
-
-def map_shape(shape: Shape, name: str = "data") -> Shape:
-    """The shape, once it is known to be that of feature maps."""
-    fits = len(shape) == 4 and all(shape[1:])
-    check(fits, f"{name} must have shape (batch, channels, height, width), not {shape}")
-    return shape
 
 
 def _resample(data: Value, sizes: Shape, weights: Callable[[int, int, DType], Value]) -> Value:

@@ -8,15 +8,13 @@ from ..base.dtypes import DType, int64
 from ..base.errors import check
 from ..ir import Value
 from .alias import with_gradient
-from .boxes import check_shape
 from .conv import Convolution
 from .gather import scatter_add, take
+from .maps import check_shape, map_shape, pixel_grid, widen
 from .matmul import matmul
 from .movement import constant, iota, stack
-from .multibox import pixel_grid
 from .pointwise import clip, floor, where
 from .registry import REQUIRED, Operator, composite, operator
-from .resizing import map_shape, widen
 from .window import Window
 
 

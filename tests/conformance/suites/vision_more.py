@@ -79,7 +79,7 @@ def deformable_psroi_pooling(t: Trial, classes: int, group: int, mode: str) -> N
 def deformable_convolution_edges(t: Trial) -> None:
     inputs = [t.normal((2, 2, 4, 5)), t.off_grid((2, 18, 4, 5), 2), t.normal((3, 2, 3, 3))]
     attrs = {"kernel": (3, 3), "pad": (1, 1), "num_filter": 3, "no_bias": True, "layout": "NCHW"}
-    check(t, "contrib.DeformableConvolution", inputs, attrs, wrt=[2])
+    check(t, "contrib.DeformableConvolution", inputs, attrs)
 
 
 @suite.case(tf32=True, groups=[1, 2], offset_groups=[1, 2])
@@ -187,3 +187,21 @@ def image_lighting(t: Trial, dtype: str) -> None:
         [picture(t, False, dtype)],
         wrt=(),
     )
+
+
+@suite.case(op=["flip_left_right", "flip_top_bottom", "brightness", "color_jitter", "lighting"])
+def image_randomness(t: Trial, op: str) -> None:
+    """The standard deviation of one value over many draws."""
+    attrs, spread = {
+        "brightness": ({"min_factor": 0.5, "max_factor": 1.5}, 100 / 12**0.5),
+        "color_jitter": (
+            {"brightness": 0.5, "contrast": 0, "saturation": 0, "hue": 0},
+            100 / 12**0.5,
+        ),
+        "lighting": ({"alpha_std": 0.1}, 3.17),
+    }.get(op, ({}, 50))
+    image = np.zeros((2, 2, 3), "float32")
+    image[0, 0] = 100
+    source, augment = t.mx.nd.array(image, t.mx.cpu()), getattr(t.mx.nd.image, f"random_{op}")
+    values = [augment(source, **attrs).asnumpy()[0, 0, 0] for _ in range(1000)]
+    t.expect("has the spread", bool(abs(np.std(values) / spread - 1) < 0.15))
