@@ -69,6 +69,14 @@ def share_of_copy_rate(nbytes, time):
     return share
 
 
+def peak_rate():
+    """The bytes in a second that the memory's clock and bus allow. Reading alone comes closer to
+    it than a copy does.
+    """
+    attributes = cupy.cuda.Device(0).attributes
+    return 2 * attributes["MemoryClockRate"] * 1e3 * attributes["GlobalMemoryBusWidth"] / 8
+
+
 def machine():
     """One line with the card, its copy rate and the versions of what is installed."""
     card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()

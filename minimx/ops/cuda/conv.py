@@ -14,6 +14,14 @@ from ...ir import Spec
 from ..conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from ..movement import replaced
 from ..plan import Call, Decline, Plan, implement, require
+from .depthwise import (
+    depthwise_conv,
+    depthwise_data_gradient,
+    depthwise_weight_gradient,
+    tiled_depthwise_conv,
+    tiled_depthwise_data_gradient,
+    tiled_depthwise_weight_gradient,
+)
 from .im2col import im2col_conv, im2col_data_gradient, im2col_weight_gradient
 from .reduction import reduction_plan
 from .strided import StridedMap, broadcast, dense
@@ -161,8 +169,22 @@ def reduce_bias_gradient(op: BiasGrad, call: Call) -> Plan:
     return reduction_plan("sum", dy, replaced(range(dy.ndim), op.axis), dy.dtype)
 
 
-implement(Conv, "gpu", cudnn_conv, im2col_conv)
-implement(ConvDataGrad, "gpu", cudnn_data_gradient, im2col_data_gradient)
-implement(ConvWeightGrad, "gpu", cudnn_weight_gradient, im2col_weight_gradient)
+implement(Conv, "gpu", tiled_depthwise_conv, cudnn_conv, depthwise_conv, im2col_conv)
+implement(
+    ConvDataGrad,
+    "gpu",
+    tiled_depthwise_data_gradient,
+    cudnn_data_gradient,
+    depthwise_data_gradient,
+    im2col_data_gradient,
+)
+implement(
+    ConvWeightGrad,
+    "gpu",
+    tiled_depthwise_weight_gradient,
+    cudnn_weight_gradient,
+    depthwise_weight_gradient,
+    im2col_weight_gradient,
+)
 implement(BiasAdd, "gpu", cudnn_add_bias, broadcast_add_bias)
 implement(BiasGrad, "gpu", cudnn_bias_gradient, reduce_bias_gradient)
