@@ -14,6 +14,7 @@ import argparse
 import functools
 import math
 import statistics
+import sys
 
 import cupy
 import timing
@@ -94,24 +95,26 @@ class Layer:
         return timing.seconds(timing.capture_torch(calls)) / len(calls), calls[0]()
 
     def compare(self, direction):
-        """The seconds of ours, cuDNN and PyTorch, whose results must agree."""
+        """The seconds of ours, cuDNN and PyTorch, and whether their results agree."""
         ours, result = self.minimx(f"tiled_depthwise_{direction}", direction)
         peers = self.minimx(f"cudnn_{direction}", direction), self.pytorch(direction)
-        for _, expected in peers:
-            error = (result - expected).double().norm() / expected.double().norm()
-            assert error < TOLERANCES[self.dtype], f"{direction}: relative error {error:.1e}"
-        return ours, *(time for time, _ in peers)
+        errors = [(result - other).double().norm() / other.double().norm() for _, other in peers]
+        agrees = all(error < TOLERANCES[self.dtype] for error in errors)
+        return (ours, *(time for time, _ in peers)), agrees
 
 
 def table(size, dtype, layout):
+    """Print the figures, and return whether all results agreed."""
     print(f"\n{size}x{size} {dtype} {layout}: microseconds of ours, cuDNN, PyTorch; our copy share")
     print(" " * 11 + "".join(f"{direction:>28}" for direction in DIRECTIONS))
-    gains, cudnn_gains, large_shares = [], [], []
+    gains, cudnn_gains, large_shares, wrong = [], [], [], []
     for channels, side, stride in LAYERS:
         layer = Layer(channels, side, stride, size, dtype, layout)
         line = f"{channels}x{side} s{stride}".ljust(11)
         for direction in DIRECTIONS:
-            times, copy = layer.compare(direction), layer.nbytes / timing.copy_rate()
+            times, agrees = layer.compare(direction)
+            copy = layer.nbytes / timing.copy_rate()
+            wrong += [] if agrees else [f"{line[:11].strip()} {direction}"]
             assert layer.nbytes / min(times) < timing.peak_rate(), "the memory was not timed"
             ours, cudnn, pytorch = (max(time, copy) for time in times)
             gains.append(min(cudnn, pytorch) / ours)
@@ -126,8 +129,10 @@ def table(size, dtype, layout):
         f"at worst {min(cudnn_gains):.2f}x; large maps reach {min(large_shares):.0%} or more"
     )
     if target and size == 3:
-        is_met = mean >= target and min(large_shares) >= 0.6
+        is_met = mean >= target and min(large_shares) >= 0.6 and not wrong
         print(f"The target of {target}x and 60% is {'met' if is_met else 'MISSED'}.")
+    print(f"Results DIFFER from a peer's: {wrong}" if wrong else "All results agree.")
+    return not wrong
 
 
 def main():
@@ -136,9 +141,8 @@ def main():
     kinds = [*TARGETS, *(OTHERS if parser.parse_args().all else [])]
     torch.backends.cudnn.benchmark = True
     print(timing.machine())
-    for size in (3, 5):
-        for dtype, layout in kinds:
-            table(size, dtype, layout)
+    agreed = [table(size, *kind) for size in (3, 5) for kind in kinds]
+    sys.exit(not all(agreed))
 
 
 if __name__ == "__main__":
