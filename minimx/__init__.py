@@ -18,14 +18,19 @@ __version__ = "0.1.0"
 # Submodules that load when they are first used, by each of their names.
 _LAZY = {
     "callback": "callback",
+    "executor_manager": "executor_manager",
     "init": "initializer",
     "initializer": "initializer",
     "io": "io",
+    "kv": "kvstore",
+    "kvstore": "kvstore",
     "lr_scheduler": "lr_scheduler",
     "metric": "metric",
     "mod": "module",
     "model": "model",
     "module": "module",
+    "mon": "monitor",
+    "monitor": "monitor",
     "optimizer": "optimizer",
 }
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 from .base.errors import check
+from .base.lists import as_list
 from .base.modes import mode_scope, modes
 from .imperative import differentiate
 from .imperative.tape import Entry, Gradients
@@ -25,7 +26,6 @@ __all__ = [
     "train_mode",
 ]
 
-T = TypeVar("T")
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None
 
@@ -70,15 +70,11 @@ def predict_mode() -> AbstractContextManager[None]:
     return mode_scope(training=False)
 
 
-def _listed(items: T | Sequence[T]) -> list[T]:
-    return list(items) if isinstance(items, list | tuple) else [items]  # type: ignore[list-item]
-
-
 def mark_variables(
     variables: Arrays, gradients: Arrays, grad_reqs: str | Sequence[str] = "write"
 ) -> None:
     """Have backward put the gradients of these arrays into those."""
-    arrays, grads = _listed(variables), _listed(gradients)
+    arrays, grads = as_list(variables), as_list(gradients)
     requests = [grad_reqs] * len(arrays) if isinstance(grad_reqs, str) else grad_reqs
     check(len(arrays) == len(grads) == len(requests), "give one gradient for each variable")
     for array, buffer, request in zip(arrays, grads, requests):
@@ -92,8 +88,8 @@ def backward(
     train_mode: bool = True,
 ) -> None:
     """Compute the gradient of every variable that the heads depend on. A head's own is ones."""
-    seeds = None if head_grads is None else _listed(head_grads)
-    differentiate.backward(_listed(heads), seeds, retain_graph, train_mode)
+    seeds = None if head_grads is None else as_list(head_grads)
+    differentiate.backward(as_list(heads), seeds, retain_graph, train_mode)
 
 
 def grad(
@@ -105,10 +101,10 @@ def grad(
     train_mode: bool = True,
 ) -> Any:
     """Return gradients, and leave `.grad` alone. With `create_graph` they are recorded too."""
-    seeds = None if head_grads is None else _listed(head_grads)
+    seeds = None if head_grads is None else as_list(head_grads)
     retain = create_graph if retain_graph is None else retain_graph
     grads = differentiate.grad(
-        _listed(heads), _listed(variables), seeds, retain, create_graph, train_mode
+        as_list(heads), as_list(variables), seeds, retain, create_graph, train_mode
     )
     return grads[0] if isinstance(variables, NDArray) else grads
 
@@ -142,7 +138,7 @@ class Function:
         if not (modes.recording and any(array.origin for array in inputs)):
             return result
         # New handles: `forward` may have returned an input, or saved what it returned.
-        outputs = [array.detach() for array in _listed(result)]
+        outputs = [array.detach() for array in as_list(result)]
         _FunctionEntry(self, inputs, outputs)
         return outputs[0] if isinstance(result, NDArray) else tuple(outputs)
 
@@ -162,7 +158,7 @@ class _FunctionEntry(Entry):
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
         given = [zeros(*like) if seed is None else seed for seed, like in zip(seeds, self._outputs)]
-        grads: list[NDArray] = _listed(self._function.backward(*given))
+        grads: list[NDArray] = as_list(self._function.backward(*given))
         specs = [getattr(array, "spec", None) for array in grads]
         check(
             specs == self._inputs,

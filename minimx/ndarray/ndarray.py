@@ -169,7 +169,16 @@ class NDArray(Methods):
         return f"\n{self.asnumpy()}\n<{type(self).__name__} {sizes} @{self.device}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (to_host(self.buffer), self.device.name, self.device.index)
+        from .serial import array_bytes, restore_array
+
+        return restore_array, (array_bytes(self), self.device.name, self.device.index)
+
+    def __setstate__(self, state: dict[str, bytes]) -> None:
+        """MXNet pickles an array as an empty one, and then this state."""
+        from .serial import restore_array
+
+        array = restore_array(bytes(state["handle"]), "cpu", 0)
+        Array.__init__(self, array.buffer, array.spec, array.device, array.storage)
 
     def wait_to_read(self) -> None:
         """Wait until the array has been computed."""
@@ -342,12 +351,3 @@ add_methods(NDArray, operator_function)
 def as_ndarray(array: Array) -> NDArray:
     assert isinstance(array, NDArray)
     return array
-
-
-def _unpickle(content: np.ndarray[Any, Any], name: str, index: int) -> NDArray:
-    """On the device that it was on, or on the CPU if there is no such device here."""
-    try:
-        device = device_of(Context(name, index))
-    except MXNetError:
-        device = device_of(Context("cpu"))
-    return NDArray.own(device.copy(content), device)

@@ -57,6 +57,21 @@ def write_array(file: BinaryIO, array: NDArray) -> None:
     file.write(to_host(array.buffer).reshape(-1).view(np.uint8).data)
 
 
+def array_bytes(array: NDArray) -> bytes:
+    file = io.BytesIO()
+    write_array(file, array)
+    return file.getvalue()
+
+
+def restore_array(content: bytes, device_type: str, device_id: int) -> NDArray:
+    """Unpickle an array, on the CPU if its own device is not here. Pickles name this function."""
+    array = Reader(io.BytesIO(content), "a pickle").read_array("a pickled array")
+    try:
+        return array.as_in_context(Context(device_type, device_id))
+    except MXNetError:
+        return array
+
+
 def load(fname: Path) -> Loaded:
     """The list or dict of arrays in a file, on the CPU."""
     with open_to_read(fname) as file:

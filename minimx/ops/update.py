@@ -1,6 +1,7 @@
 """Optimizer steps: their formulas, and the primitive that applies one to many tensors."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,26 @@ limit = Function(
 )
 
 
+def sgd_step(n: Any, weight: Value, grad: Value, mom: Value | None = None) -> tuple[Value, ...]:
+    """The new weight and momentum. `n` has the numbers, as for every step of an optimizer."""
+    change = -n.lr * (limit(grad * n.rescale, n.clip) + n.wd * weight)
+    if mom is None:
+        return (weight + change,)
+    mom = n.momentum * mom + change
+    return weight + mom, mom
+
+
+def blend(old: Value, new: Value, kept: Scalar) -> Value:
+    """A step of a moving average."""
+    return kept * old + (1 - kept) * new
+
+
+def adam_step(n: Any, weight: Value, grad: Value, mean: Value, var: Value) -> tuple[Value, ...]:
+    grad = limit(grad * n.rescale + n.wd * weight, n.clip)
+    mean, var = blend(mean, grad, n.beta1), blend(var, grad * grad, n.beta2)
+    return weight - n.lr * n.correction * mean / (sqrt(var) + n.epsilon), mean, var
+
+
 @composite("sgd_update", same_shape=True)
 def sgd_update(
     weight: Value,
@@ -86,7 +107,8 @@ def sgd_update(
     lazy_update: bool = True,
 ) -> Value:
     """The weight after a step of plain gradient descent."""
-    return weight - lr * (limit(grad * rescale_grad, clip_gradient) + wd * weight)
+    numbers = SimpleNamespace(lr=lr, wd=wd, rescale=rescale_grad, clip=clip_gradient)
+    return sgd_step(numbers, weight, grad)[0]
 
 
 @composite("sgd_mom_update", same_shape=True, states=("mom",))
@@ -103,9 +125,12 @@ def sgd_mom_update(
     lazy_update: bool = True,
 ) -> Value:
     """The weight after a step of gradient descent with momentum. `mom` is updated in place."""
-    step = momentum * mom - lr * (limit(grad * rescale_grad, clip_gradient) + wd * weight)
-    write_back(mom, step)
-    return weight + step
+    numbers = SimpleNamespace(
+        lr=lr, wd=wd, rescale=rescale_grad, clip=clip_gradient, momentum=momentum
+    )
+    weight, new_mom = sgd_step(numbers, weight, grad, mom)
+    write_back(mom, new_mom)
+    return weight
 
 
 @composite("adam_update", same_shape=True, states=("mean", "var"))
@@ -132,9 +157,9 @@ def adam_update(
     beta2: The share of `var` that each step keeps.
     epsilon: Added to the root of `var`, against division by zero.
     """
-    grad = limit(grad * rescale_grad + wd * weight, clip_gradient)
-    new_mean = beta1 * mean + (1 - beta1) * grad
-    new_var = beta2 * var + (1 - beta2) * grad * grad
+    numbers = SimpleNamespace(lr=lr, wd=wd, rescale=rescale_grad, clip=clip_gradient)
+    vars(numbers).update(beta1=beta1, beta2=beta2, epsilon=epsilon, correction=1)
+    weight, new_mean, new_var = adam_step(numbers, weight, grad, mean, var)
     write_back(mean, new_mean)
     write_back(var, new_var)
-    return weight - lr * new_mean / (sqrt(new_var) + epsilon)
+    return weight

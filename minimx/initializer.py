@@ -1,0 +1,286 @@
+"""Initializers: the first values of parameters, chosen by their names."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import ndarray as nd
+from .base.errors import ArgumentError, check_argument
+from .base.files import Path
+from .base.registry import ClassRegistry
+from .ndarray import NDArray
+
+__all__ = [
+    "Bilinear", "Constant", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed",
+    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "register",
+]  # fmt: skip
+
+
+class InitDesc(str):
+    """A parameter's name, with its variable's attributes and the network's initializer."""
+
+    attrs: Mapping[str, Any]
+    global_init: Any
+
+    def __new__(
+        cls, name: str, attrs: Mapping[str, Any] | None = None, global_init: Any = None
+    ) -> InitDesc:
+        desc = super().__new__(cls, name)
+        desc.attrs, desc.global_init = attrs or {}, global_init
+        return desc
+
+
+# The method that fills a parameter, by the end of its name.
+_BY_SUFFIX = {
+    "weight": "_init_weight",
+    "bias": "_init_bias",
+    "gamma": "_init_gamma",
+    "beta": "_init_beta",
+    "moving_mean": "_init_zero",
+    "moving_var": "_init_one",
+    "moving_inv_var": "_init_zero",
+    "moving_avg": "_init_zero",
+}
+
+
+class Initializer:
+    """Subclasses define `_init_weight`. Biases and betas start at zero, and gammas at one.
+
+    A variable's own `init` comes before all of that. The keywords are kept for `dumps`.
+    """
+
+    _kwargs: Mapping[str, Any] = {}
+    _verbose = False
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+
+    def set_verbosity(
+        self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
+    ) -> Initializer:
+        """Log each parameter, with `print_func` of it: by default its root mean square."""
+        self._verbose = verbose
+        self._print_func = print_func or (lambda x: str((x * x).mean().sqrt().asscalar()))
+        return self
+
+    def dumps(self) -> str:
+        """JSON from which `create` makes this initializer again."""
+        return json.dumps([type(self).__name__.lower(), self._kwargs], default=_as_json)
+
+    def __call__(self, desc: str, arr: NDArray) -> None:
+        if isinstance(desc, InitDesc) and desc.global_init is None:
+            desc.global_init = self
+        own = desc.attrs.get("__init__") if isinstance(desc, InitDesc) else None
+        if own:
+            initializer = own if callable(own) else create(own)
+            getattr(initializer, "_init_weight", initializer)(desc, arr)
+        elif not isinstance(desc, InitDesc) and desc.startswith("upsampling"):
+            self._init_bilinear(desc, arr)
+        else:
+            methods = (method for suffix, method in _BY_SUFFIX.items() if desc.endswith(suffix))
+            getattr(self, next(methods, "_init_default"))(desc, arr)
+        if self._verbose:
+            logging.info("Initialized %s: %s", desc, self._print_func(arr))
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        raise NotImplementedError
+
+    def _init_zero(self, name: str, arr: NDArray) -> None:
+        arr[...] = 0
+
+    def _init_one(self, name: str, arr: NDArray) -> None:
+        arr[...] = 1
+
+    _init_bias = _init_beta = _init_zero
+    _init_gamma = _init_one
+
+    def _init_bilinear(self, name: str, arr: NDArray) -> None:
+        factor = math.ceil(arr.shape[-1] / 2)
+        centre = (2 * factor - 1 - factor % 2) / (2 * factor)
+        rows, columns = (1 - abs(np.arange(size) / factor - centre) for size in arr.shape[-2:])
+        arr[...] = np.outer(rows, columns)
+
+    def _init_default(self, name: str, arr: NDArray) -> None:
+        raise ArgumentError(
+            f"nothing says how to initialize {name}: end its name in weight, bias, gamma or beta, "
+            "or give its variable an `init`. If it is an input, list it among the data or labels"
+        )
+
+
+def _as_json(value: Any) -> Any:
+    return np.asarray(value).tolist()
+
+
+_registry = ClassRegistry(Initializer, "initializer")
+register, alias, create = _registry.register, _registry.alias, _registry.create
+
+
+@alias("zeros")
+class Zero(Initializer):
+    def __init__(self) -> None:
+        super().__init__()
+
+    _init_weight = Initializer._init_zero
+
+
+@alias("ones")
+class One(Initializer):
+    def __init__(self) -> None:
+        super().__init__()
+
+    _init_weight = Initializer._init_one
+
+
+@register
+class Constant(Initializer):
+    """A number, or an array that broadcasts to the weight."""
+
+    def __init__(self, value: Any) -> None:
+        super().__init__(value=value)
+        self.value = value
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        arr[...] = self.value
+
+
+@register
+class Uniform(Initializer):
+    """Between -scale and scale."""
+
+    def __init__(self, scale: float = 0.07) -> None:
+        super().__init__(scale=scale)
+        self.scale = scale
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        _draw("uniform", self.scale, arr)
+
+
+@register
+class Normal(Initializer):
+    """Around zero, with the standard deviation `sigma`."""
+
+    def __init__(self, sigma: float = 0.01) -> None:
+        super().__init__(sigma=sigma)
+        self.sigma = sigma
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        _draw("gaussian", self.sigma, arr)
+
+
+def _draw(kind: str, scale: float, arr: NDArray) -> None:
+    check_argument(kind in ("uniform", "gaussian"), f"rnd_type {kind!r} is not uniform or gaussian")
+    sampler, first = (nd.random.uniform, -scale) if kind == "uniform" else (nd.random.normal, 0)
+    sampler(first, scale, arr.shape, arr.dtype, arr.context, out=arr)
+
+
+@register
+class Xavier(Initializer):
+    """Uniform within, or gaussian with the deviation, sqrt(magnitude / fan).
+
+    `factor_type` says which fan: "in", "out" or their "avg".
+    """
+
+    def __init__(
+        self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3
+    ) -> None:
+        super().__init__(rnd_type=rnd_type, factor_type=factor_type, magnitude=magnitude)
+        self.rnd_type, self.factor_type, self.magnitude = rnd_type, factor_type, float(magnitude)
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        check_argument(arr.ndim >= 2, f"Xavier needs two axes or more, but {name} is {arr.shape}")
+        fan_out, fan_in = (size * math.prod(arr.shape[2:]) for size in arr.shape[:2])
+        fans = {"in": fan_in, "out": fan_out, "avg": (fan_in + fan_out) / 2}
+        check_argument(self.factor_type in fans, f"factor_type must be one of {', '.join(fans)}")
+        _draw(self.rnd_type, math.sqrt(self.magnitude / fans[self.factor_type]), arr)
+
+
+@register
+class MSRAPrelu(Xavier):
+    """For rectifiers whose negative side has this slope (He et al., 2015)."""
+
+    def __init__(self, factor_type: str = "avg", slope: float = 0.25) -> None:
+        super().__init__("gaussian", factor_type, 2 / (1 + slope**2))
+        self._kwargs = {"factor_type": factor_type, "slope": slope}
+
+
+@register
+class Orthogonal(Initializer):
+    """A scaled orthonormal matrix, from "uniform" or "normal" draws of NumPy's generator."""
+
+    def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
+        super().__init__(scale=scale, rand_type=rand_type)
+        check_argument(rand_type in ("uniform", "normal"), "rand_type must be uniform or normal")
+        self.scale, self.rand_type = scale, rand_type
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        shape = arr.shape[0], math.prod(arr.shape[1:])
+        is_uniform = self.rand_type == "uniform"
+        draws = np.random.uniform(-1, 1, shape) if is_uniform else np.random.normal(0, 1, shape)
+        left, _, right = np.linalg.svd(draws, full_matrices=False)
+        arr[...] = self.scale * (left if left.shape == shape else right).reshape(arr.shape)
+
+
+@register
+class Bilinear(Initializer):
+    """The filters with which a Deconvolution interpolates."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    _init_weight = Initializer._init_bilinear
+
+
+@register
+class LSTMBias(Initializer):
+    """Zero, but for the forget gate."""
+
+    def __init__(self, forget_bias: float = 1.0) -> None:
+        super().__init__(forget_bias=forget_bias)
+        self.forget_bias = forget_bias
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        arr[...] = np.repeat([0, self.forget_bias, 0, 0], len(arr) // 4)
+
+
+class Load:
+    """Values from a dict or a `.params` file, and `default_init` for the rest."""
+
+    def __init__(
+        self, param: Path | Mapping[str, NDArray], default_init: Any = None, verbose: bool = False
+    ) -> None:
+        arrays = param if isinstance(param, Mapping) else nd.load(param)
+        self.param = {re.sub("^(arg|aux):", "", name): array for name, array in arrays.items()}
+        self.default_init, self.verbose = default_init, verbose
+
+    def __call__(self, name: str, arr: NDArray) -> None:
+        if name in self.param:
+            shape = self.param[name].shape
+            check_argument(shape == arr.shape, f"{name} is {arr.shape}, but was saved as {shape}")
+            arr[...] = self.param[name]
+        else:
+            check_argument(self.default_init, f"{name} was not saved, and there is no default_init")
+            self.default_init(name, arr)
+        if self.verbose:
+            logging.info("Initialized %s %s", name, "from file" if name in self.param else "anew")
+
+
+class Mixed:
+    """For each parameter, the initializer of the first regular expression that its name matches."""
+
+    def __init__(self, patterns: Sequence[str], initializers: Sequence[Any]) -> None:
+        check_argument(len(patterns) == len(initializers), "give one initializer for each pattern")
+        self.map = list(zip(map(re.compile, patterns), initializers))
+
+    def __call__(self, name: str, arr: NDArray) -> None:
+        for pattern, initializer in self.map:
+            if pattern.match(name):
+                initializer(name, arr)
+                return
+        raise ArgumentError(f"no pattern matches {name}; end the patterns with '.*'")

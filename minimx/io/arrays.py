@@ -1,0 +1,122 @@
+"""Batches from arrays in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..base.errors import check_argument
+from ..base.lists import as_list
+from ..ndarray import NDArray, array
+from .io import BatchIter, DataBatch, DataDesc
+
+LAST_BATCH = ("pad", "discard", "roll_over")
+
+
+class Epochs:
+    """The samples of each batch, epoch after epoch.
+
+    A short last batch is padded from the start ("pad"), dropped ("discard"), or put at the head
+    of the next epoch ("roll_over").
+    """
+
+    def __init__(self, count: int, batch_size: int, last_batch: str) -> None:
+        check_argument(last_batch in LAST_BATCH, f"last_batch_handle must be one of {LAST_BATCH}")
+        check_argument(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}")
+        self.order, self.batch_size, self.last_batch = np.arange(count), batch_size, last_batch
+        self.left_over, self.position = self.order[:0], 0
+
+    def next(self) -> tuple[np.ndarray[Any, Any], int] | None:
+        """The samples, and how many of them are not this epoch's own."""
+        carried = len(self.left_over) if self.position == 0 else 0
+        own = self.order[self.position :][: self.batch_size - carried]
+        self.position += self.batch_size - carried
+        samples = np.concatenate([self.left_over, own]) if carried else own
+        missing = self.batch_size - len(samples)
+        if carried:
+            self.left_over = self.order[:0]
+        if not missing:
+            return samples, carried
+        if len(own) and self.last_batch == "pad":
+            return np.concatenate([samples, np.resize(self.order, missing)]), missing
+        if len(own) and self.last_batch == "roll_over":
+            self.left_over = samples.copy()
+        return None
+
+
+def _named_arrays(source: Any, default_name: str) -> list[tuple[str, NDArray]]:
+    if isinstance(source, Mapping):
+        named = sorted(source.items(), key=lambda item: item[0])
+    else:
+        arrays = as_list(source)
+        names = [f"_{index}_{default_name}" for index in range(len(arrays))]
+        named = list(zip([default_name] if len(arrays) == 1 else names, arrays))
+    for name, value in named:
+        if not getattr(value, "shape", None):
+            raise TypeError(f"{name} must be an array with a batch axis, not {value!r:.40}")
+    return [(name, a if isinstance(a, NDArray) else array(a)) for name, a in named]
+
+
+class NDArrayIter(BatchIter):
+    """Batches from an array, a list or a dict of arrays. NumPy's become float32.
+
+    last_batch_handle: "pad" fills a short last batch up from the start, "discard" drops it, and
+        "roll_over" keeps it for the next epoch.
+    shuffle: Whether each epoch has a new order, from NumPy's generator.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        last_batch_handle: str = "pad",
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        layout: str = "NCHW",
+    ) -> None:
+        super().__init__(batch_size)
+        self.data, self.label = _named_arrays(data, data_name), _named_arrays(label, label_name)
+        check_argument(self.data, "there is no data")
+        self.num_data = len(self.data[0][1])
+        for name, values in self.data + self.label:
+            count = self.num_data
+            check_argument(len(values) == count, f"{name} has {len(values)} samples, not {count}")
+        self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
+        self._epochs = Epochs(self.num_data, batch_size, last_batch_handle)
+        self.idx = self._epochs.order
+        self.reset()
+
+    def _describe(self, arrays: list[tuple[str, NDArray]]) -> list[DataDesc]:
+        return [
+            DataDesc(name, (self.batch_size, *values.shape[1:]), values.dtype, self.layout)
+            for name, values in arrays
+        ]
+
+    @property
+    def provide_data(self) -> list[DataDesc]:
+        return self._describe(self.data)
+
+    @property
+    def provide_label(self) -> list[DataDesc]:
+        return self._describe(self.label)
+
+    def reset(self) -> None:
+        if self.shuffle:
+            np.random.shuffle(self.idx)
+        self._epochs.position = 0
+
+    def hard_reset(self) -> None:
+        """Start again, without what was rolled over."""
+        self._epochs.left_over = self.idx[:0]
+        self.reset()
+
+    def _fetch(self) -> DataBatch | None:
+        found = self._epochs.next()
+        if found is None:
+            return None
+        samples, pad = found
+        key = samples if self.shuffle or pad else slice(int(samples[0]), int(samples[-1]) + 1)
+        data, label = ([values[key] for _, values in group] for group in (self.data, self.label))
+        return DataBatch(data, label, pad)

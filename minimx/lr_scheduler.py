@@ -1,0 +1,167 @@
+"""Learning-rate schedules: functions from the number of updates so far to a rate."""
+
+import itertools
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from .base.errors import check_argument
+
+__all__ = [
+    "CosineScheduler",
+    "FactorScheduler",
+    "LRScheduler",
+    "MultiFactorScheduler",
+    "PolyScheduler",
+]
+
+
+class LRScheduler:
+    """Subclasses define `__call__(num_update)`. An optimizer's `learning_rate` sets `base_lr`.
+
+    For the first `warmup_steps` updates the rate is `warmup_begin_lr`, or rises from it to
+    `base_lr` if `warmup_mode` is "linear".
+    """
+
+    def __init__(
+        self,
+        base_lr: float = 0.01,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        check_argument(warmup_steps >= 0, f"warmup_steps is {warmup_steps}, which is negative")
+        check_argument(warmup_begin_lr <= base_lr, "warmup_begin_lr must not be above base_lr")
+        modes = ("linear", "constant")
+        check_argument(warmup_mode in modes, f"warmup_mode must be one of {modes}")
+        self.base_lr = self.warmup_final_lr = base_lr
+        self.warmup_steps, self.warmup_begin_lr = warmup_steps, warmup_begin_lr
+        self.warmup_mode = warmup_mode
+
+    def get_warmup_lr(self, num_update: int) -> float:
+        progress = num_update / self.warmup_steps if self.warmup_mode == "linear" else 0
+        return self.warmup_begin_lr + (self.warmup_final_lr - self.warmup_begin_lr) * progress
+
+    def __call__(self, num_update: int) -> float:
+        raise NotImplementedError
+
+
+class FactorScheduler(LRScheduler):
+    """Multiplies the rate by `factor` after every `step` updates, down to `stop_factor_lr`."""
+
+    def __init__(
+        self,
+        step: int,
+        factor: float = 1,
+        stop_factor_lr: float = 1e-8,
+        base_lr: float = 0.01,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+        check_argument(step >= 1, f"step must be at least 1, not {step}")
+        check_argument(factor <= 1, f"factor must be at most 1, not {factor}")
+        self.step, self.factor, self.stop_factor_lr, self.count = step, factor, stop_factor_lr, 0
+
+    def __call__(self, num_update: int) -> float:
+        if num_update < self.warmup_steps:
+            return self.get_warmup_lr(num_update)
+        while num_update > self.count + self.step:
+            self.count += self.step
+            self.base_lr = max(self.base_lr * self.factor, self.stop_factor_lr)
+            _log_change(num_update, self.base_lr)
+        return self.base_lr
+
+
+class MultiFactorScheduler(LRScheduler):
+    """Multiplies the rate by `factor` after each of the updates listed in `step`."""
+
+    def __init__(
+        self,
+        step: Sequence[int],
+        factor: float = 1,
+        base_lr: float = 0.01,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+        rises = all(a < b for a, b in itertools.pairwise([0, *step]))
+        check_argument(len(step) and rises, f"step must be positive and increasing, not {step}")
+        check_argument(factor <= 1, f"factor must be at most 1, not {factor}")
+        self.step, self.factor, self.cur_step_ind, self.count = step, factor, 0, 0
+
+    def __call__(self, num_update: int) -> float:
+        if num_update < self.warmup_steps:
+            return self.get_warmup_lr(num_update)
+        while self.cur_step_ind < len(self.step) and num_update > self.step[self.cur_step_ind]:
+            self.count = self.step[self.cur_step_ind]
+            self.cur_step_ind += 1
+            self.base_lr *= self.factor
+            _log_change(num_update, self.base_lr)
+        return self.base_lr
+
+
+def _log_change(num_update: int, rate: float) -> None:
+    logging.info("Update[%d]: Change learning rate to %0.5e", num_update, rate)
+
+
+class _Annealing(LRScheduler):
+    """Falls from `base_lr` to `final_lr` between the warm-up's end and `max_update`."""
+
+    def __init__(self, max_update: int, base_lr: float, final_lr: float, *warmup: Any) -> None:
+        super().__init__(base_lr, *warmup)
+        check_argument(max_update >= 1, f"max_update must be at least 1, not {max_update}")
+        self.base_lr_orig, self.max_update, self.final_lr = base_lr, max_update, final_lr
+        self.max_steps = max_update - self.warmup_steps
+
+    def _remaining(self, progress: float) -> float:
+        raise NotImplementedError
+
+    def __call__(self, num_update: int) -> float:
+        if num_update < self.warmup_steps:
+            return self.get_warmup_lr(num_update)
+        if num_update <= self.max_update:
+            share = self._remaining((num_update - self.warmup_steps) / max(self.max_steps, 1))
+            self.base_lr = self.final_lr + (self.base_lr_orig - self.final_lr) * share
+        return self.base_lr
+
+
+class PolyScheduler(_Annealing):
+    """Falls to `final_lr` at `max_update`, as (1 - progress) ** pwr."""
+
+    def __init__(
+        self,
+        max_update: int,
+        base_lr: float = 0.01,
+        pwr: float = 2,
+        final_lr: float = 0,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(max_update, base_lr, final_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+        self.power = pwr
+
+    def _remaining(self, progress: float) -> float:
+        return math.pow(1 - progress, self.power)
+
+
+class CosineScheduler(_Annealing):
+    """Falls to `final_lr` at `max_update`, along half a cosine."""
+
+    def __init__(
+        self,
+        max_update: int,
+        base_lr: float = 0.01,
+        final_lr: float = 0,
+        warmup_steps: int = 0,
+        warmup_begin_lr: float = 0,
+        warmup_mode: str = "linear",
+    ) -> None:
+        super().__init__(max_update, base_lr, final_lr, warmup_steps, warmup_begin_lr, warmup_mode)
+
+    def _remaining(self, progress: float) -> float:
+        return (1 + math.cos(math.pi * progress)) / 2

@@ -1,0 +1,301 @@
+"""The built-in metrics."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..base.dtypes import float64, int64
+from ..base.errors import check_argument
+from ..base.lists import as_list
+from ..ir import Operand, Value
+from ..ops.gather import take_along
+from ..ops.movement import iota, normalize_axis, replaced
+from ..ops.pointwise import equal, isnan, log, maximum, not_equal, sqrt, square, where
+from ..ops.reduction import ArgReduce, reduce
+from .base import Names, alias, register
+from .tally import Tally
+
+Sums = Sequence[Operand]
+
+
+def _total(x: Value) -> Value:
+    return reduce("sum", x, None, dtype=float64)
+
+
+def _one_each(label: Value, shape: Sequence[int]) -> Value:
+    count = math.prod(shape)
+    check_argument(label.size == count, f"{label.size} labels do not match {count} predictions")
+    return label.reshape(shape)
+
+
+def _score_of(label: Value, pred: Value, axis: int) -> tuple[Value, Value]:
+    """The labels, and what each prediction gives its label. The class axis stays."""
+    axis = normalize_axis(axis, pred.ndim)
+    label = _one_each(label, replaced(pred.shape, axis, 1)).astype(int64)
+    # A negative label counts from the end, as in NumPy. One beyond the classes must show.
+    classes = pred.shape[axis]
+    score = take_along(pred, label % classes, axis)
+    return label, where((label < classes) & (label >= -classes), score, math.nan, dtype=float64)
+
+
+@alias("acc")
+class Accuracy(Tally):
+    """The share of right predictions: classes, or scores for them along `axis`."""
+
+    def __init__(
+        self,
+        axis: int = 1,
+        name: str = "accuracy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(name, output_names, label_names, axis=axis)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value, axis: int) -> Sums:
+        if pred.shape != label.shape:
+            pred = ArgReduce("max", normalize_axis(axis, pred.ndim))(pred)
+        label = _one_each(label, pred.shape)
+        return _total(equal(pred.astype(int64), label.astype(int64))), label.size
+
+
+@alias("top_k_accuracy", "top_k_acc")
+class TopKAccuracy(Tally):
+    """The share of labels that are among the `top_k` highest scores."""
+
+    def __init__(
+        self,
+        top_k: int = 1,
+        name: str = "top_k_accuracy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(f"{name}_{top_k}", output_names, label_names, top_k=top_k)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value, top_k: int) -> Sums:
+        check_argument(pred.ndim == 2, f"predictions must be (batch, classes), not {pred.shape}")
+        label, score = _score_of(label, pred, 1)
+        # Of equal scores, that of the later class ranks higher.
+        ahead = (pred > score) | (equal(pred, score) & (iota(pred.shape[1], 1, 2) > label))
+        rank = reduce("sum", ahead, 1, keepdims=True, dtype=int64)
+        return _total((rank < top_k) & (label >= 0) & ~isnan(score)), label.size
+
+
+@alias("ce")
+class CrossEntropy(Tally):
+    """The mean of -log(the label's probability + eps)."""
+
+    def __init__(
+        self,
+        eps: float = 1e-12,
+        name: str = "cross-entropy",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(name, output_names, label_names, eps=eps)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value, eps: float) -> Sums:
+        return _total(-log(_score_of(label, pred, 1)[1] + eps)), label.size
+
+
+@alias("nll_loss")
+class NegativeLogLikelihood(CrossEntropy):
+    """CrossEntropy under another name."""
+
+    def __init__(
+        self,
+        eps: float = 1e-12,
+        name: str = "nll-loss",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(eps, name, output_names, label_names)
+
+
+@register
+class Perplexity(Tally):
+    """The exponential of the cross-entropy, over the labels other than `ignore_label`."""
+
+    def __init__(
+        self,
+        ignore_label: int | None,
+        axis: int = -1,
+        name: str = "perplexity",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(name, output_names, label_names, ignore_label=ignore_label, axis=axis)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value, ignore_label: int | None, axis: int) -> Sums:
+        label, score = _score_of(label, pred, axis)
+        surprise = -log(maximum(score, 1e-10))
+        if ignore_label is None:
+            return _total(surprise), label.size
+        counts = not_equal(label, ignore_label)
+        return _total(where(counts, surprise, 0)), _total(counts)
+
+    def _value(self, total: float, count: float) -> float:
+        return math.exp(super()._value(total, count))
+
+
+def _errors(label: Value, pred: Value) -> Value:
+    """An array with one axis counts as a column."""
+    label, pred = (x.reshape((x.size, 1)) if x.ndim == 1 else x for x in (label, pred))
+    return label.astype(float64) - pred
+
+
+@register
+class MAE(Tally):
+    """The mean over batches of the mean absolute error."""
+
+    def __init__(
+        self, name: str = "mae", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value) -> Sums:
+        return abs(_errors(label, pred)).mean(), 1
+
+
+@register
+class MSE(Tally):
+    """The mean over batches of the mean squared error."""
+
+    def __init__(
+        self, name: str = "mse", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value) -> Sums:
+        return square(_errors(label, pred)).mean(), 1
+
+
+@register
+class RMSE(Tally):
+    """The mean over batches of the root mean squared error."""
+
+    def __init__(
+        self, name: str = "rmse", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value) -> Sums:
+        return sqrt(square(_errors(label, pred)).mean()), 1
+
+
+@register
+class Loss(Tally):
+    """The mean of the predictions, which are losses. Labels are not used."""
+
+    def __init__(
+        self, name: str = "loss", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)
+
+    def update(self, _: Any, preds: Any) -> None:
+        for pred in as_list(preds):
+            self._add(pred, pred)
+
+    @staticmethod
+    def _measure(label: Value, pred: Value) -> Sums:
+        return _total(pred), pred.size
+
+
+class _Pooled(Tally):
+    """A score of some sums: its mean over batches ("macro"), or that of all batches ("micro")."""
+
+    _sums = 8
+    average: str
+
+    def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
+        check_argument(average in ("macro", "micro"), "average must be 'macro' or 'micro'")
+        super().__init__(name, output_names, label_names, average=average)
+
+    @staticmethod
+    def _score(count: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> tuple[Any, Any]:
+        """The numerator and the squared denominator, from the sums of labels x and predictions y."""
+        return count * xy - x * y, (count * xx - x * x) * (count * yy - y * y)
+
+    @classmethod
+    def _sums_of(cls, x: Value, y: Value, undefined: float) -> Sums:
+        x, y = x.astype(float64), y.astype(float64)
+        sums = x.size, _total(x), _total(y), _total(x * x), _total(y * y), _total(x * y)
+        numerator, denominator = cls._score(*sums)
+        return where(denominator <= 0, undefined, numerator / sqrt(denominator)), 1, *sums
+
+    def _get(self, sums: Sequence[float]) -> tuple[Any, Any]:
+        if self.average == "macro" or not sums[1]:
+            return self.name, self._value(sums[0], sums[1])
+        numerator, denominator = self._score(*sums[2:])
+        return self.name, 0.0 if denominator <= 0 else numerator / math.sqrt(denominator)
+
+    def get(self) -> tuple[Any, Any]:
+        self._collect()
+        return self._get(self._local)
+
+    def get_global(self) -> tuple[Any, Any]:
+        self._collect()
+        return self._get(self._global)
+
+
+@alias("pearsonr")
+class PearsonCorrelation(_Pooled):
+    """The correlation between labels and predictions of one shape."""
+
+    def __init__(
+        self,
+        name: str = "pearsonr",
+        output_names: Names = None,
+        label_names: Names = None,
+        average: str = "macro",
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    @classmethod
+    def _measure(cls, label: Value, pred: Value, average: str) -> Sums:
+        return cls._sums_of(_one_each(label, pred.shape), pred, math.nan)
+
+
+@register
+class MCC(_Pooled):
+    """Matthews' correlation between labels of 0 or 1 and the classes that score highest."""
+
+    def __init__(
+        self,
+        name: str = "mcc",
+        output_names: Names = None,
+        label_names: Names = None,
+        average: str = "macro",
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    @classmethod
+    def _measure(cls, label: Value, pred: Value, average: str) -> Sums:
+        is_binary = pred.ndim >= 2 and pred.shape[1] == 2
+        check_argument(is_binary, f"it needs scores for two classes, not shape {pred.shape}")
+        classes = ArgReduce("max", 1)(pred)
+        return cls._sums_of(equal(_one_each(label, classes.shape), 1), classes, 0)
+
+
+@register
+class F1(MCC):
+    """The harmonic mean of precision and recall, for labels of 0 or 1."""
+
+    def __init__(
+        self,
+        name: str = "f1",
+        output_names: Names = None,
+        label_names: Names = None,
+        average: str = "macro",
+    ) -> None:
+        super().__init__(name, output_names, label_names, average)
+
+    @staticmethod
+    def _score(count: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> tuple[Any, Any]:
+        return 2 * xy, (x + y) * (x + y)

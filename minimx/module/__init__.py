@@ -1,0 +1,8 @@
+"""`mx.mod`: training and running symbols."""
+
+from .base_module import BaseModule
+from .bucketing_module import BucketingModule
+from .module import Module
+from .sequential_module import SequentialModule
+
+__all__ = ["BaseModule", "BucketingModule", "Module", "SequentialModule"]

@@ -1,0 +1,172 @@
+"""One executor for each device, each with its share of the batch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .. import ndarray as nd
+from ..base.errors import check, check_argument
+from ..context import Context
+from ..executor_manager import _split_input_slice
+from ..io import DataDesc
+from ..metric import EvalMetric
+from ..ndarray import NDArray
+from ..symbol import Symbol
+from ..symbol.executor import Executor
+
+_KEPT_SHAPES = 4  # executors for the input shapes that were used last
+
+
+def _part(array: Any, axis: int, samples: slice) -> Any:
+    return array[(*[slice(None)] * axis, samples)]
+
+
+class DataParallelExecutorGroup:
+    """Its `*_arrays` have a list for each name, with an array for each device."""
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        contexts: Sequence[Context],
+        workload: Sequence[float],
+        param_names: Sequence[str],
+        state_names: Sequence[str],
+        grad_req: Mapping[str, str],
+        shared: DataParallelExecutorGroup | None,
+    ) -> None:
+        self.symbol, self.contexts, self.workload = symbol, contexts, workload
+        self.param_names, self.state_names, self.grad_req = param_names, state_names, grad_req
+        self.arg_names, self.aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
+        self.output_names = symbol.list_outputs()
+        self._positions = {name: at for at, name in enumerate(self.arg_names)}
+        self._output_axes = [DataDesc.get_batch_axis(head.attr("__layout__")) for head in symbol]
+        # A label that the module was not told of counts as a parameter, but follows the batch.
+        inputs = (node.named_inputs() for node in symbol._interface.nodes)
+        self._labels = {named["label"].node.name for named in inputs if "label" in named}
+        self._lenders: Sequence[Executor] = shared.execs if shared else []
+        self._by_shapes: dict[Any, list[Executor]] = {}
+        self._monitor: Any = None
+
+    def reshape(
+        self, data_shapes: Sequence[DataDesc], label_shapes: Sequence[DataDesc] | None
+    ) -> None:
+        """Bind for these inputs. Parameters and their gradients stay the same arrays."""
+        inputs = [*data_shapes, *(label_shapes or ())]
+        axes = {desc.name: DataDesc.get_batch_axis(desc.layout) for desc in inputs}
+        batch_size = next((d.shape[axes[d.name]] for d in inputs if axes[d.name] >= 0), 1)
+        slices = _split_input_slice(batch_size, self.workload)
+        if len(slices) == 1:
+            axes = dict.fromkeys(axes, -1)
+        for name, shape in inputs:
+            fits = axes[name] < 0 or shape[axes[name]] == batch_size
+            check(fits, f"{name} has shape {shape}, but the batch size is {batch_size}")
+        key = tuple((desc.name, tuple(desc.shape), desc.dtype) for desc in inputs)
+        execs = self._by_shapes.pop(key, None) or [
+            self._bind(at, inputs, axes, samples) for at, samples in enumerate(slices)
+        ]
+        self._by_shapes[key] = self.execs = self._lenders = execs
+        if len(self._by_shapes) > _KEPT_SHAPES:
+            del self._by_shapes[next(iter(self._by_shapes))]
+        self.data_shapes, self.label_shapes = list(data_shapes), label_shapes
+        self.batch_size, self.slices, self._axes = batch_size, slices, axes
+        self.data_names = [desc.name for desc in data_shapes]
+        self.label_names = [desc.name for desc in label_shapes or ()]
+        self.param_arrays = self._replicas("arg_arrays", self.param_names)
+        self.grad_arrays = self._replicas("grad_arrays", self.param_names)
+        self.state_arrays = self._replicas("arg_arrays", self.state_names)
+        self.input_grad_arrays = self._replicas("grad_arrays", self.data_names)
+        self.aux_arrays = [list(arrays) for arrays in zip(*(e.aux_arrays for e in self.execs))]
+
+    def _bind(
+        self, at: int, inputs: Sequence[DataDesc], axes: Mapping[str, int], samples: slice
+    ) -> Executor:
+        count = samples.stop - samples.start
+        shapes = {
+            name: tuple(count if axis == axes[name] else size for axis, size in enumerate(shape))
+            for name, shape in inputs
+            if name in self._positions
+        }
+        lender = self._lenders[at] if self._lenders else None
+        known = lender.arg_dict if lender else {}
+        shared = [n for n in self.param_names if n in known and n not in self._labels]
+        dtypes = {desc.name: desc.dtype for desc in inputs if desc.name in shapes}
+        sharing = {"shared_arg_names": shared, "shared_exec": lender}
+        options: dict[str, Any] = {"type_dict": dtypes} | sharing | shapes
+        executor = self.symbol.simple_bind(self.contexts[at], self.grad_req, **options)
+        if self._monitor:
+            self._monitor.install(executor)
+        return executor
+
+    def _replicas(self, kind: str, names: Sequence[str]) -> list[list[Any]]:
+        return [[getattr(e, kind)[self._positions[name]] for e in self.execs] for name in names]
+
+    def install_monitor(self, monitor: Any) -> None:
+        self._monitor = monitor
+        for execs in self._by_shapes.values():
+            for executor in execs:
+                monitor.install(executor)
+
+    def _load(self, names: Sequence[str], arrays: Sequence[Any]) -> None:
+        for name, array in zip(names, arrays):
+            if name in self._positions:
+                for executor, part in zip(self.execs, self._parts(name, array)):
+                    executor.arg_arrays[self._positions[name]][...] = part
+
+    def _parts(self, name: str, array: Any) -> list[Any]:
+        if isinstance(array, list):  # already one for each device
+            return array
+        axis = self._axes.get(name, 0 if len(self.slices) > 1 else -1)
+        return [array if axis < 0 else _part(array, axis, samples) for samples in self.slices]
+
+    def forward(self, data: Sequence[Any], label: Sequence[Any] | None, is_train: bool) -> None:
+        self._load(self.data_names, data)
+        self._load(self.label_names, label or ())
+        for executor in self.execs:
+            executor.forward(is_train)
+
+    def backward(self, out_grads: Sequence[NDArray] = ()) -> None:
+        for executor, samples in zip(self.execs, self.slices):
+            parts = [
+                grad if axis < 0 or len(self.execs) == 1 else _part(grad, axis, samples)
+                for grad, axis in zip(out_grads, self._output_axes)
+            ]
+            executor.backward(parts)
+
+    def _merged(self, replicas: Sequence[Sequence[NDArray]], axes: Sequence[int]) -> list[NDArray]:
+        return [
+            arrays[0] if axis < 0 else nd.concatenate(arrays, axis, always_copy=False)
+            for arrays, axis in zip(replicas, axes)
+        ]
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        replicas = [list(arrays) for arrays in zip(*(e.outputs for e in self.execs))]
+        return self._merged(replicas, self._output_axes) if merge_multi_context else replicas
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        axes = [self._axes[name] for name in self.data_names]
+        grads = self.input_grad_arrays
+        return self._merged(grads, axes) if merge_multi_context else grads
+
+    def get_output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        shapes = []
+        for name, axis, arrays in zip(
+            self.output_names, self._output_axes, self.get_outputs(False)
+        ):
+            shape = list(arrays[0].shape)
+            if axis >= 0:
+                shape[axis] = sum(array.shape[axis] for array in arrays)
+            shapes.append((name, tuple(shape)))
+        return shapes
+
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
+        labels = labels or []
+        names = self.label_names or [f"label{at}" for at in range(len(labels))]
+        if pre_sliced:
+            check_argument(len(labels) == len(self.execs), "give a list of labels for each device")
+            parts = [list(arrays) for arrays in zip(*labels)]
+        else:
+            parts = [self._parts(name, array) for name, array in zip(names, labels)]
+        for at, executor in enumerate(self.execs):
+            given = {name: arrays[at] for name, arrays in zip(names, parts)}
+            eval_metric.update_dict(given, dict(zip(self.output_names, executor.outputs)))

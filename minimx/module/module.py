@@ -1,0 +1,417 @@
+"""Module: a symbol with its parameters and its optimizer, on one or more devices."""
+
+from __future__ import annotations
+
+import logging
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from .. import kvstore as kv
+from .. import optimizer as opt
+from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..base.files import Path, atomic_writer, read_bytes
+from ..base.lists import as_list
+from ..checkpoint import Params, epoch_path, load_checkpoint, save_checkpoint
+from ..context import Context, cpu
+from ..graph.frame import Frame
+from ..initializer import InitDesc
+from ..io import DataBatch, DataDesc
+from ..metric import EvalMetric
+from ..ndarray import NDArray
+from ..optimizer.updater import read_states
+from ..symbol import Symbol
+from ..symbol.binding import requests_in_order
+from .base_module import (
+    DEFAULT_INITIALIZER,
+    DEFAULT_OPTIMIZER_PARAMS,
+    BaseModule,
+    _parse_data_desc,
+)
+from .executor_group import DataParallelExecutorGroup
+
+
+class Module(BaseModule):
+    """Every argument of the symbol that is not data, a label or a state is a parameter.
+
+    With several contexts, each gets a share of the batch, by `work_load_list`. Their gradients
+    are summed on the first, which takes the step and sends the weights back.
+    """
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        data_names: Sequence[str] | None = ("data",),
+        label_names: Sequence[str] | None = ("softmax_label",),
+        logger: Any = logging,
+        context: Context | Sequence[Context] | None = None,
+        work_load_list: Sequence[float] | None = None,
+        fixed_param_names: Sequence[str] | None = None,
+        state_names: Sequence[str] | None = None,
+        group2ctxs: Any = None,
+        compression_params: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(logger)
+        check(not group2ctxs, "group2ctxs is not supported: an executor runs on one device")
+        kv.check_no_compression(compression_params)
+        self._symbol, self._context = symbol, as_list(context) or [cpu()]
+        self._work_load_list = list(work_load_list or [1] * len(self._context))
+        check_argument(len(self._work_load_list) == len(self._context), "give one load a context")
+        self._data_names, self._label_names = as_list(data_names), as_list(label_names)
+        self._state_names, self._fixed_param_names = (
+            as_list(state_names),
+            as_list(fixed_param_names),
+        )
+        arguments = symbol.list_arguments()
+        for name in self._data_names + self._state_names + self._fixed_param_names:
+            if name not in arguments:
+                raise ArgumentError(
+                    f"the symbol has no argument {name!r}{suggestion(name, arguments)}"
+                )
+        inputs = {*self._data_names, *self._label_names, *self._state_names}
+        self._param_names = [name for name in arguments if name not in inputs]
+        self._aux_names = symbol.list_auxiliary_states()
+        self._arg_params: Any = None  # on the host; `get_params` brings them up to date
+        self._aux_params: Any = None
+        self._params_dirty = False
+        self._exec_group: Any = None
+        self._updater: Any = None
+        self._preload_opt_states: str | None = None
+
+    @staticmethod
+    def load(
+        prefix: Path, epoch: int, load_optimizer_states: bool = False, **kwargs: Any
+    ) -> Module:
+        """A module from a checkpoint. It takes the keywords of `Module`, and still needs `bind`."""
+        symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
+        module = Module(symbol, **kwargs)
+        module._arg_params, module._aux_params = arg_params, aux_params
+        module.params_initialized = True
+        if load_optimizer_states:
+            module._preload_opt_states = epoch_path(prefix, epoch, "states")
+        return module
+
+    def save_checkpoint(
+        self,
+        prefix: Path,
+        epoch: int,
+        save_optimizer_states: bool = False,
+        remove_amp_cast: bool = True,
+    ) -> None:
+        self._require(optimizer=save_optimizer_states)
+        save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+        if save_optimizer_states:
+            self.save_optimizer_states(epoch_path(prefix, epoch, "states"))
+
+    @property
+    def data_names(self) -> list[str]:
+        return self._data_names
+
+    @property
+    def label_names(self) -> list[str]:
+        return self._label_names
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self._symbol.list_outputs())
+
+    @property
+    def _group(self) -> DataParallelExecutorGroup:
+        self._require(params=False)
+        group: DataParallelExecutorGroup = self._exec_group
+        return group
+
+    @property
+    def data_shapes(self) -> list[DataDesc]:
+        return self._group.data_shapes
+
+    @property
+    def label_shapes(self) -> Sequence[DataDesc] | None:
+        return self._group.label_shapes
+
+    @property
+    def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        return self._group.get_output_shapes()
+
+    @property
+    def _optimizer(self) -> Any:
+        return self._updater.optimizer if self._updater else None
+
+    def _frames(self) -> dict[str, Frame]:
+        batches = vars(self._optimizer).get("_batches", {}) if self._updater else {}
+        steps = {f"update{at or ''}": batch.frame for at, batch in enumerate(batches.values())}
+        return self._group.execs[0]._frames() | steps
+
+    # Binding.
+
+    def bind(
+        self,
+        data_shapes: Any,
+        label_shapes: Any = None,
+        for_training: bool = True,
+        inputs_need_grad: bool = False,
+        force_rebind: bool = False,
+        shared_module: Module | None = None,
+        grad_req: str | Sequence[str] | Mapping[str, str] = "write",
+    ) -> None:
+        """Allocate for inputs of these shapes, given as DataDescs or (name, shape) pairs.
+
+        With `shared_module`, the parameters are that module's own arrays.
+        """
+        if self.binded and not force_rebind:
+            self.logger.warning("Already bound, ignoring bind()")
+            return
+        check_argument(for_training or not inputs_need_grad, "inputs_need_grad needs for_training")
+        if self.binded and self.params_initialized:
+            self.get_params()
+        if shared_module is not None:
+            shared_module._require()
+        names = self._symbol.list_arguments()
+        trained = (
+            set(self._param_names).difference(self._fixed_param_names) if for_training else set()
+        )
+        trained.update(self._data_names if inputs_need_grad else ())
+        if isinstance(grad_req, Mapping):
+            grad_req = dict.fromkeys(names, "write") | dict(grad_req)
+        asked = zip(names, requests_in_order(grad_req, names))
+        group = DataParallelExecutorGroup(
+            self._symbol,
+            self._context,
+            self._work_load_list,
+            self._param_names,
+            self._state_names,
+            {name: request for name, request in asked if name in trained},
+            shared_module._group if shared_module else None,
+        )
+        group.reshape(*_parse_data_desc(self._data_names, None, data_shapes, label_shapes))
+        if shared_module is None and self.params_initialized:
+            self._send(group, self._arg_params | self._aux_params, allow_missing=False)
+        self._exec_group, self.binded = group, True
+        self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
+        if shared_module is not None:
+            self._arg_params, self._aux_params = (
+                shared_module._arg_params,
+                shared_module._aux_params,
+            )
+            self.params_initialized = True
+            if shared_module.optimizer_initialized:
+                self.borrow_optimizer(shared_module)
+
+    def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
+        """Change the inputs' shapes. `forward` does so itself when a batch has other ones."""
+        self._group.reshape(*_parse_data_desc(self._data_names, None, data_shapes, label_shapes))
+
+    # Parameters.
+
+    def _replicas(self, group: DataParallelExecutorGroup) -> dict[str, list[NDArray]]:
+        return dict(zip(self._param_names + self._aux_names, group.param_arrays + group.aux_arrays))
+
+    def _send(
+        self, group: DataParallelExecutorGroup, values: Mapping[str, Any], allow_missing: bool
+    ) -> None:
+        """Copy values to the devices. If any is missing or does not fit, none is copied."""
+        replicas = self._replicas(group)
+        labels = group._labels  # may have been saved for another batch size
+        missing = [name for name in replicas if name not in values and name not in labels]
+        check(allow_missing or not missing, f"there is no value for {', '.join(missing[:10])}")
+        fitting = {}
+        for name in replicas.keys() & values.keys():
+            given, wanted = tuple(values[name].shape), replicas[name][0].shape
+            if given == wanted:
+                fitting[name] = values[name]
+            elif name not in labels:
+                raise MXNetError(f"{name} is given with shape {given}, but must have {wanted}")
+        for name, value in fitting.items():
+            for array in replicas[name]:
+                array[...] = value
+
+    def init_params(
+        self,
+        initializer: Any = DEFAULT_INITIALIZER,
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
+        allow_missing: bool = False,
+        force_init: bool = False,
+        allow_extra: bool = False,
+    ) -> None:
+        """Take the given values. The initializer fills a kind of which none are given, and with
+        `allow_missing` any others. Values that the symbol has no use for are passed over.
+        """
+        if self.params_initialized and not force_init:
+            warnings.warn("the parameters have values already; pass force_init=True", stacklevel=2)
+            return
+        replicas, attributes = self._replicas(self._group), self._symbol.attr_dict()
+        values: dict[str, Any] = {}
+        for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
+            for name in names:
+                if given is not None and name in given:
+                    values[name] = given[name]
+                elif initializer is not None and (given is None or allow_missing):
+                    if name not in self._group._labels:
+                        values[name] = replicas[name][0].copyto(cpu())
+                        initializer(InitDesc(name, attributes.get(name)), values[name])
+        self._send(self._group, values, allow_missing)
+        self.params_initialized = self._params_dirty = True
+        self.get_params()
+
+    def get_params(self) -> tuple[Params, Params]:
+        """The arguments and the auxiliary states, on the CPU. States are averaged over devices."""
+        check(self.params_initialized, "call bind, and init_params or set_params, first")
+        if self._params_dirty:
+            group = self._group
+            self._arg_params, self._aux_params = self._arg_params or {}, self._aux_params or {}
+            means = (a[0] if len(a) == 1 else kv.total(a) / len(a) for a in group.aux_arrays)
+            _fetch(self._arg_params, zip(self._param_names, (a[0] for a in group.param_arrays)))
+            _fetch(self._aux_params, zip(self._aux_names, means))
+            self._params_dirty = False
+        return self._arg_params, self._aux_params
+
+    # Training.
+
+    def init_optimizer(
+        self,
+        kvstore: str | kv.KVStore | None = "local",
+        optimizer: str | opt.Optimizer = "sgd",
+        optimizer_params: Mapping[str, Any] | Iterable[tuple[str, Any]] = DEFAULT_OPTIMIZER_PARAMS,
+        force_init: bool = False,
+    ) -> None:
+        """An optimizer that is given by name divides the gradients by the batch size."""
+        self._require()
+        if self.optimizer_initialized and not force_init:
+            self.logger.warning("optimizer already initialized, ignoring...")
+            return
+        if kvstore is not None:
+            kv.create(kvstore)  # all stores sum alike, so it only has to exist
+        names, rescale = dict(enumerate(self._param_names)), 1 / self._group.batch_size
+        if isinstance(optimizer, str):
+            options = {"rescale_grad": rescale} | dict(optimizer_params or ())
+            optimizer = opt.create(optimizer, sym=self._symbol, param_idx2name=names, **options)
+        else:
+            optimizer.idx2name = optimizer.idx2name or names
+            if optimizer.rescale_grad != rescale:
+                warnings.warn(
+                    f"the optimizer's rescale_grad is {optimizer.rescale_grad}, "
+                    f"not one over the batch size ({rescale})",
+                    stacklevel=2,
+                )
+        updater = opt.Updater(optimizer)
+        if self._preload_opt_states is not None:
+            _resume(updater, self._preload_opt_states)
+        self._updater, self._indices = updater, {name: index for index, name in names.items()}
+        self.optimizer_initialized, self._preload_opt_states = True, None
+
+    def borrow_optimizer(self, shared_module: Module) -> None:
+        shared_module._require(optimizer=True)
+        self._updater, self._indices = shared_module._updater, shared_module._indices
+        self.optimizer_initialized = True
+
+    def save_optimizer_states(self, fname: Path) -> None:
+        """Save the optimizer's arrays, and its counts of steps."""
+        self._require(optimizer=True)
+        with atomic_writer(fname) as file:
+            file.write(self._updater.get_states(dump_optimizer=True))
+
+    def load_optimizer_states(self, fname: Path) -> None:
+        """Take the saved arrays and counts. The optimizer's settings stay as they are."""
+        self._require(optimizer=True)
+        _resume(self._updater, fname)
+
+    def forward(
+        self, data_batch: DataBatch | list[DataBatch], is_train: bool | None = None
+    ) -> None:
+        """Run a batch of any shape, or a list with a part of one for each device."""
+        self._require()
+        group = self._group
+        if isinstance(data_batch, list):
+            data = [list(arrays) for arrays in zip(*(part.data for part in data_batch))]
+            label = [list(arrays) for arrays in zip(*(part.label or () for part in data_batch))]
+        else:
+            data, label = data_batch.data, getattr(data_batch, "label", None)
+            count = len(group.data_shapes)
+            check_argument(len(data) == count, f"the batch has {len(data)} arrays, not {count}")
+            self._follow_shapes(data, label)
+        is_train = self.for_training if is_train is None else is_train
+        group.forward(data, label, is_train)
+        self._params_dirty |= is_train
+
+    def _follow_shapes(self, data: Sequence[Any], label: Sequence[Any] | None) -> None:
+        group = self._group
+        known = group.label_shapes or getattr(self, "_last_labels", None) or ()
+        pairs = list(zip(group.data_shapes, data)), list(zip(known, label or ()))
+        is_same = all(tuple(desc.shape) == array.shape for part in pairs for desc, array in part)
+        if not is_same or (pairs[1] and not group.label_shapes):
+            self._last_labels = known
+            new_data, new_labels = (
+                [DataDesc(desc.name, array.shape, desc.dtype, desc.layout) for desc, array in part]
+                for part in pairs
+            )
+            group.reshape(new_data, new_labels or None)
+
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
+        self._require()
+        check(self.for_training, "the module was bound with for_training=False")
+        self._group.backward(as_list(out_grads))
+
+    def update(self) -> None:
+        """Take a step with the gradients of the last `backward`."""
+        self._require(optimizer=True)
+        group, self._params_dirty = self._group, True
+        rows = zip(self._param_names, group.grad_arrays, group.param_arrays)
+        trained = [(self._indices[n], g, w) for n, g, w in rows if g[0] is not None]
+        is_shared = len(group.execs) > 1
+        for _, grads, _ in trained if is_shared else ():
+            kv.spread(kv.total(grads), grads)
+        self._updater(
+            [index for index, _, _ in trained],
+            [grads[0] for _, grads, _ in trained],
+            [weights[0] for _, _, weights in trained],
+        )
+        for _, _, weights in trained if is_shared else ():
+            kv.spread(weights[0], weights)
+
+    def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
+        self._group.update_metric(eval_metric, labels, pre_sliced)
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        """The last outputs; on one device, arrays that the next `forward` overwrites."""
+        return self._group.get_outputs(merge_multi_context)
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        check(self.inputs_need_grad, "the module was bound without inputs_need_grad=True")
+        return self._group.get_input_grads(merge_multi_context)
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        states = self._group.state_arrays
+        return self._group._merged(states, [0] * len(states)) if merge_multi_context else states
+
+    def set_states(self, states: Any = None, value: float | None = None) -> None:
+        """Set the inputs in `state_names`: from arrays, or all to one value."""
+        check_argument((states is None) != (value is None), "give either states or a value")
+        if states is not None:
+            self._group._load(self._state_names, states)
+        for arrays in self._group.state_arrays if states is None else ():
+            for array in arrays:
+                array[...] = value
+
+    def install_monitor(self, mon: Any) -> None:
+        self._group.install_monitor(mon)
+
+
+def _fetch(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:
+    for name, array in arrays:
+        known = host.get(name)
+        host[name] = array.copyto(
+            known if known is not None and known.spec == array.spec else cpu()
+        )
+
+
+def _resume(updater: opt.Updater, path: Path) -> None:
+    try:
+        states, saved = read_states(read_bytes(path))
+    except MXNetError as error:
+        raise type(error)(f"cannot load {os.fspath(path)}: {error}") from None
+    updater._adopt(states, None)
+    for count in ("num_update", "_index_update_count", "m_schedule"):
+        if hasattr(saved, count):
+            setattr(updater.optimizer, count, getattr(saved, count))

@@ -1,0 +1,26 @@
+"""Optimizers."""
+
+from .optimizer import Optimizer
+from .rules import (
+    FTML,
+    LAMB,
+    NAG,
+    SGD,
+    AdaDelta,
+    AdaGrad,
+    Adam,
+    Adamax,
+    Ftrl,
+    Nadam,
+    RMSProp,
+    Signum,
+)
+from .updater import Updater, get_updater
+
+__all__ = [
+    "FTML", "LAMB", "NAG", "SGD", "AdaDelta", "AdaGrad", "Adam", "Adamax", "Ftrl", "Nadam",
+    "Optimizer", "RMSProp", "Signum", "Updater", "create", "get_updater", "register",
+]  # fmt: skip
+
+create = Optimizer.create_optimizer
+register = Optimizer.register

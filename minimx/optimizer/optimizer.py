@@ -1,0 +1,161 @@
+"""The base class of optimizers: what a step's rate, decay and count are for each parameter."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from ..base.dtypes import widened
+from ..base.errors import MXNetError
+from ..base.lists import as_list
+from ..base.registry import ClassRegistry
+from ..lr_scheduler import LRScheduler
+from ..ndarray import NDArray
+
+
+class Optimizer:
+    """Subclasses define `create_state` and `update`. A parameter is known by its index.
+
+    rescale_grad: A factor for each gradient; Module sets it to one over the batch size.
+    param_idx2name: The parameters' names. Given these, weight decay applies only to names that
+        end in "_weight" or "_gamma".
+    wd: The weight decay.
+    clip_gradient: The largest magnitude of a gradient's elements.
+    sym: A symbol whose variables may have `lr_mult` and `wd_mult`.
+    multi_precision: Whether 16-bit weights get a float32 copy, which is what is updated.
+    param_dict: Gluon's parameters by index, whose `lr_mult` and `wd_mult` come first.
+    """
+
+    opt_registry: ClassVar[dict[str, type[Optimizer]]]
+    _master_first = True  # where the float32 copy stands in a state, as in MXNet's files
+
+    def __init__(
+        self,
+        rescale_grad: float = 1.0,
+        param_idx2name: Mapping[Any, str] | None = None,
+        wd: float = 0.0,
+        clip_gradient: float | None = None,
+        learning_rate: float | None = None,
+        lr_scheduler: LRScheduler | None = None,
+        sym: Any = None,
+        begin_num_update: int = 0,
+        multi_precision: bool = False,
+        param_dict: Mapping[Any, Any] | None = None,
+    ) -> None:
+        self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
+        self.lr = 0.01 if learning_rate is None else learning_rate
+        self.lr_scheduler, self.multi_precision = lr_scheduler, multi_precision
+        if lr_scheduler is not None and learning_rate is not None:
+            lr_scheduler.base_lr = learning_rate
+        self.begin_num_update = self.num_update = begin_num_update
+        self._index_update_count: dict[Hashable, int] = {}
+        self.idx2name, self.param_dict = dict(param_idx2name or {}), param_dict or {}
+        self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
+        self.set_lr_mult({})
+        self.set_wd_mult({})
+
+    @staticmethod
+    def register(klass: type[Optimizer]) -> type[Optimizer]:
+        """Make a subclass known to `create` by its name."""
+        return registry.register(klass)
+
+    @staticmethod
+    def create_optimizer(name: str, **kwargs: Any) -> Optimizer:
+        return registry.create(name, **kwargs)
+
+    @property
+    def learning_rate(self) -> float:
+        return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
+
+    def set_learning_rate(self, lr: float) -> None:
+        if self.lr_scheduler is not None:
+            raise _ScheduledRateError("the optimizer has an lr_scheduler, which sets the rate")
+        self.lr = lr
+
+    def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
+        """Set factors for the learning rate, by name or by index."""
+        self.lr_mult = self._declared("__lr_mult__") | dict(args_lr_mult)
+
+    def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
+        """Set factors for the weight decay, by name or by index."""
+        spared = (n for n in self.idx2name.values() if not n.endswith(("_weight", "_gamma")))
+        self.wd_mult = (
+            dict.fromkeys(spared, 0.0) | self._declared("__wd_mult__") | dict(args_wd_mult)
+        )
+
+    def _declared(self, key: str) -> dict[Any, float]:
+        attributes, names = self.sym_info or ({}, ())
+        return {n: float(attributes[n][key]) for n in names if key in attributes.get(n, ())}
+
+    def create_state(self, index: Any, weight: NDArray) -> Any:
+        """What the optimizer keeps for a parameter between steps."""
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        """Take one step: change `weight` and `state` in place."""
+        raise NotImplementedError
+
+    def _has_master(self, weight: NDArray) -> bool:
+        return self.multi_precision and widened(weight.spec.dtype) != weight.spec.dtype
+
+    def _master_and_state(self, state: Any) -> tuple[NDArray, Any]:
+        return (state[0], state[1]) if self._master_first else (state[1], state[0])
+
+    def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
+        if not self._has_master(weight):
+            return self.create_state(index, weight)
+        master = weight.detach().astype("float32")
+        return self._master_and_state((master, self.create_state(index, master)))
+
+    def update_multi_precision(
+        self, index: Any, weight: NDArray, grad: NDArray, state: Any
+    ) -> None:
+        """`update`, on the float32 copy if the weight has one."""
+        if not self._has_master(weight):
+            self.update(index, weight, grad, state)
+            return
+        master, state = self._master_and_state(state)
+        self.update(index, master, grad.astype("float32"), state)
+        master.copyto(weight)
+
+    def _update_all(self, *parameters: tuple[Any, NDArray, NDArray, Any]) -> None:
+        """Take one step for each (index, weight, grad, state)."""
+        for parameter in parameters:
+            self.update_multi_precision(*parameter)
+
+    def _update_count(self, index: Any) -> None:
+        for each in as_list(index):
+            count = self._index_update_count.get(each, self.begin_num_update) + 1
+            self._index_update_count[each] = count
+            self.num_update = max(count, self.num_update)
+
+    def _factor(self, index: Any, name: str) -> float:
+        if index in self.param_dict:
+            return float(getattr(self.param_dict[index], name))
+        factors: dict[Any, float] = getattr(self, name)
+        return factors[index] if index in factors else factors.get(self.idx2name.get(index), 1.0)
+
+    def _get_lr(self, index: Any) -> float:
+        return self.learning_rate * self._factor(index, "lr_mult")
+
+    def _get_wd(self, index: Any) -> float:
+        return self.wd * self._factor(index, "wd_mult")
+
+    def _get_lrs(self, indices: Sequence[Any]) -> list[float]:
+        return [self._get_lr(index) for index in indices]
+
+    def _get_wds(self, indices: Sequence[Any]) -> list[float]:
+        return [self._get_wd(index) for index in indices]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("param_dict", "_batches")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, param_dict={})
+
+
+class _ScheduledRateError(MXNetError, UserWarning):
+    """MXNet raises `UserWarning` here."""
+
+
+registry = ClassRegistry(Optimizer, "optimizer")
+Optimizer.opt_registry = registry.classes

@@ -1,0 +1,335 @@
+"""The built-in optimizers. Each takes the keywords of `Optimizer` as well as its own."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..ir import Value
+from ..ndarray import NDArray
+from ..ops.pointwise import clip, equal, maximum, sign, sqrt, where
+from ..ops.update import adam_step, blend, limit, sgd_step
+from .formula import Formula
+from .optimizer import registry
+
+
+def _scaled(n: Any, grad: Value) -> Value:
+    return limit(grad * n.rescale, n.clip)
+
+
+def _decayed(n: Any, weight: Value, grad: Value) -> Value:
+    """The gradient with the weight decay, which is clipped along with it."""
+    return limit(grad * n.rescale + n.wd * weight, n.clip)
+
+
+class _WithMomentum(Formula):
+    momentum: float
+
+    def create_state(self, index: Any, weight: NDArray) -> Any:
+        return weight.detach().zeros_like() if self.momentum else None
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        return {"momentum": self.momentum}
+
+
+@registry.alias("ccsgd")
+class SGD(_WithMomentum):
+    """Gradient descent: m = momentum * m - lr * (grad + wd * w), and then w += m."""
+
+    step = staticmethod(sgd_step)
+    _master_first = False
+
+    def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum, self.lazy_update = momentum, lazy_update
+
+
+@registry.register
+class NAG(_WithMomentum):
+    """Gradient descent with Nesterov's momentum."""
+
+    _master_first = False
+
+    def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum = momentum
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
+        if mom is None:
+            return sgd_step(n, weight, grad)
+        grad, mom = _scaled(n, grad), n.momentum * mom
+        weight = weight - mom + (n.momentum + 1) * (mom - n.lr * (grad + n.wd * weight))
+        return weight, mom - n.lr * (grad + n.wd * weight)  # MXNet decays the new weight here
+
+
+@registry.register
+class Signum(_WithMomentum):
+    """Steps by the sign of the momentum. `wd_lh` is a decay that bypasses it."""
+
+    def __init__(
+        self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.momentum, self.wd_lh = momentum, wd_lh
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        return {"momentum": self.momentum, "wd_lh": self.wd_lh}
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
+        if mom is None:
+            return [(1 - n.lr * (n.wd + n.wd_lh)) * weight - n.lr * sign(grad * n.rescale)]
+        mom = blend(mom, -(_scaled(n, grad) + n.wd * weight), n.momentum)
+        return (1 - n.lr * n.wd_lh) * weight + n.lr * sign(mom), mom
+
+
+class _WithMoments(Formula):
+    """Keeps moving averages of the gradient, by `beta1`, and of its size, by `beta2`."""
+
+    _states = 2
+
+    def __init__(self, beta1: float, beta2: float, epsilon: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        # The averages start from zero, so after `count` steps they weigh only this much.
+        weights = {"weight1": 1 - self.beta1**count, "weight2": 1 - self.beta2**count}
+        return {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon} | weights
+
+
+@registry.register
+class Adam(_WithMoments):
+    """Adam (Kingma and Ba, 2015). The weight decay is added to the gradient."""
+
+    step = staticmethod(adam_step)
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        lazy_update: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
+        self.lazy_update = lazy_update
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        numbers = super()._numbers(count)
+        return numbers | {"correction": math.sqrt(numbers["weight2"]) / numbers["weight1"]}
+
+
+@registry.register
+class Adamax(_WithMoments):
+    """Adam with the largest recent magnitude in the place of the root mean square."""
+
+    epsilon = 0.0
+
+    def __init__(
+        self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any
+    ) -> None:
+        super().__init__(beta1, beta2, 0.0, learning_rate=learning_rate, **kwargs)
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, mean: Value, peak: Value) -> Sequence[Value]:
+        grad = _decayed(n, weight, grad)
+        mean, peak = blend(mean, grad, n.beta1), maximum(n.beta2 * peak, abs(grad))
+        return weight - n.lr / n.weight1 * where(equal(peak, 0), 0, mean / peak), mean, peak
+
+
+@registry.register
+class Nadam(_WithMoments):
+    """Adam with Nesterov's momentum, which warms up by `schedule_decay` (Dozat, 2016)."""
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        schedule_decay: float = 0.004,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
+        self.schedule_decay, self.m_schedule = schedule_decay, 1.0
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        now, ahead = (
+            self.beta1 * (1 - 0.96 ** (t * self.schedule_decay) / 2) for t in (count, count + 1)
+        )
+        self.m_schedule *= now  # as in MXNet, every parameter's step advances it
+        return super()._numbers(count) | {
+            "of_grad": (1 - now) / (1 - self.m_schedule),
+            "of_mean": ahead / (1 - self.m_schedule * ahead),
+        }
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
+        grad = _decayed(n, weight, grad)
+        mean, var = blend(mean, grad, n.beta1), blend(var, grad * grad, n.beta2)
+        direction = (n.of_grad * grad + n.of_mean * mean) / (sqrt(var / n.weight2) + n.epsilon)
+        return weight - n.lr * direction, mean, var
+
+
+@registry.register
+class FTML(_WithMoments):
+    """Follow the moving leader (Zheng and Kwok, 2017)."""
+
+    _states = 3
+
+    def __init__(
+        self, beta1: float = 0.6, beta2: float = 0.999, epsilon: float = 1e-8, **kwargs: Any
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon, **kwargs)
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, d: Value, var: Value, z: Value) -> Sequence[Value]:
+        grad = _decayed(n, weight, grad)
+        var = blend(var, grad * grad, n.beta2)
+        new_d = n.weight1 / n.lr * (sqrt(var / n.weight2) + n.epsilon)
+        z = blend(z, grad, n.beta1) - (new_d - n.beta1 * d) * weight
+        return -z / new_d, new_d, var, z
+
+
+@registry.register
+class LAMB(_WithMoments):
+    """Adam's direction, scaled to the weight's norm, which the bounds limit (You et al., 2020)."""
+
+    _is_pointwise = False
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        lower_bound: float | None = None,
+        upper_bound: float | None = None,
+        bias_correction: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta1, beta2, epsilon, learning_rate=learning_rate, **kwargs)
+        self.lower_bound, self.upper_bound = lower_bound, upper_bound
+        self.bias_correction = bias_correction
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        uncorrected = {} if self.bias_correction else {"weight1": 1.0, "weight2": 1.0}
+        bounds = {"lower": self.lower_bound or 0, "upper": self.upper_bound or math.inf}
+        return super()._numbers(count) | uncorrected | bounds
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
+        grad = _scaled(n, grad)
+        mean, var = blend(mean, grad, n.beta1), blend(var, grad * grad, n.beta2)
+        direction = mean / n.weight1 / (sqrt(var / n.weight2) + n.epsilon) + n.wd * weight
+        size = clip(sqrt((weight * weight).sum()), n.lower, n.upper)
+        length = sqrt((direction * direction).sum())
+        trust = where(equal(size, 0) | equal(length, 0), 1, size / length)
+        return weight - n.lr * trust * direction, mean, var
+
+
+@registry.register
+class AdaGrad(Formula):
+    """Divides each step by the root of the sum of all squared gradients so far."""
+
+    _states = 1
+
+    def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.float_stable_eps = eps
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        return {"epsilon": self.float_stable_eps}
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
+        grad = _scaled(n, grad)
+        history = history + grad * grad
+        return weight - n.lr * (grad / sqrt(history + n.epsilon) + n.wd * weight), history
+
+
+@registry.register
+class AdaDelta(Formula):
+    """Sizes each step by the recent ones, so it uses no learning rate (Zeiler, 2012)."""
+
+    _states = 2
+
+    def __init__(self, rho: float = 0.9, epsilon: float = 1e-5, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rho, self.epsilon = rho, epsilon
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        return {"rho": self.rho, "epsilon": self.epsilon}
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, var: Value, moves: Value) -> Sequence[Value]:
+        grad = _scaled(n, grad)
+        var = blend(var, grad * grad, n.rho)
+        move = sqrt(moves + n.epsilon) / sqrt(var + n.epsilon) * grad
+        return weight - (move + n.wd * weight), var, blend(moves, move * move, n.rho)
+
+
+@registry.register
+class RMSProp(Formula):
+    """Divides by a root mean square that decays by `gamma1`.
+
+    If `centered`, it divides by the standard deviation, and has the momentum `gamma2`.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float = 0.001,
+        gamma1: float = 0.9,
+        gamma2: float = 0.9,
+        epsilon: float = 1e-8,
+        centered: bool = False,
+        clip_weights: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.gamma1, self.gamma2, self.epsilon = gamma1, gamma2, epsilon
+        self.centered, self.clip_weights = centered, clip_weights
+
+    def create_state(self, index: Any, weight: NDArray) -> Any:
+        return tuple(weight.detach().zeros_like() for _ in range(3 if self.centered else 1))
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        rates = {"gamma1": self.gamma1, "gamma2": self.gamma2, "epsilon": self.epsilon}
+        return rates | {"largest": self.clip_weights or -1}
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, var: Value, *centred: Value) -> Sequence[Value]:
+        grad = _decayed(n, weight, grad)
+        var = blend(var, grad * grad, n.gamma1)
+        if not centred:
+            return limit(weight - n.lr * grad / sqrt(var + n.epsilon), n.largest), var
+        mean = blend(centred[0], grad, n.gamma1)
+        move = n.gamma2 * centred[1] - n.lr * grad / sqrt(var - mean * mean + n.epsilon)
+        return limit(weight + move, n.largest), var, mean, move
+
+
+@registry.register
+class Ftrl(Formula):
+    """Follow the regularized leader, with the L1 strength `lamda1` (McMahan et al., 2013)."""
+
+    _states = 2
+
+    def __init__(
+        self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.lr = learning_rate  # as in MXNet, it does not replace a scheduler's base_lr
+        self.lamda1, self.beta = lamda1, beta
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        return {"l1": self.lamda1, "beta": self.beta}
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value, z: Value, history: Value) -> Sequence[Value]:
+        grad = _scaled(n, grad)
+        new_history = history + grad * grad
+        z = z + grad - (sqrt(new_history) - sqrt(history)) * weight / n.lr
+        weight = (sign(z) * n.l1 - z) / ((n.beta + sqrt(new_history)) / n.lr + n.wd)
+        return where(abs(z) <= n.l1, 0, weight), z, new_history
