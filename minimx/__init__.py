@@ -3,10 +3,23 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import attribute, autograd, base, context, executor, name, ndarray, ops, random, symbol, util
-from . import ndarray as nd
-from . import random as rnd
-from . import symbol as sym
+from . import (
+    attribute,
+    autograd,
+    base,
+    context,
+    executor,
+    name,
+    ndarray,
+    ndarray as nd,
+    operator,
+    ops,
+    random,
+    random as rnd,
+    symbol,
+    symbol as sym,
+    util,
+)
 from .attribute import AttrScope
 from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu

@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from . import ndarray as nd
-from . import symbol as sym
+from . import ndarray as nd, symbol as sym
 from .base.errors import check
 from .base.files import Path
 from .ndarray import NDArray

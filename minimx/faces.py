@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .base.errors import MXNetError, check, suggestion
-from .ops.docs import docstring
+from .ops.docs import docstring, signature
 from .ops.named import blaming
 from .ops.registry import Operator, declared_inputs, find, registered
 
@@ -95,6 +95,7 @@ class Namespace:
         function.__name__ = function.__qualname__ = name
         function.__module__ = self._members["__name__"]
         function.__doc__ = docstring(cls, self._array_type)
+        vars(function)["__signature__"] = signature(cls, self._array_type)
         # A user's operator may be defined again, so only our own functions are kept.
         if cls.__module__.startswith(f"{__package__}."):
             self._members[name] = function
@@ -143,7 +144,7 @@ broadcast_axes broadcast_like broadcast_to cbrt ceil clip cos cosh degrees depth
 expand_dims expm1 fix flatten flip floor log log10 log1p log2 log_softmax max mean min nanprod
 nansum norm one_hot ones_like pad pick prod radians rcbrt reciprocal relu repeat reshape_like rint
 round rsqrt shape_array sigmoid sign sin sinh size_array slice slice_axis slice_like softmax
-softmin sort space_to_depth split split_v2 sqrt square squeeze sum swapaxes take tan tanh tile
+softmin sort space_to_depth split sqrt square squeeze sum swapaxes take tan tanh tile
 topk transpose trunc zeros_like
 """.split()  # noqa: SIM905
 
@@ -161,6 +162,13 @@ def add_methods(cls: type, functions: Callable[[str], Callable[..., Any]]) -> No
     for name in METHOD_NAMES:
         if name not in vars(cls):
             setattr(cls, name, make(name))
+
+
+def split_v2_attributes(indices_or_sections: int | Sequence[int]) -> dict[str, Any]:
+    """NumPy's way to say where to cut, as the attributes of `_split_v2`."""
+    if isinstance(indices_or_sections, NUMBERS):
+        return {"indices": (), "sections": indices_or_sections}
+    return {"indices": (0, *indices_or_sections)}
 
 
 def on_numbers(name: str, lhs: Any, rhs: Any) -> Any:

@@ -53,8 +53,8 @@ class FeedForward:
     @staticmethod
     def load(prefix: Path, epoch: int, ctx: Any = None, **kwargs: Any) -> FeedForward:
         symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
-        params = {"arg_params": arg_params, "aux_params": aux_params, "begin_epoch": epoch}
-        return FeedForward(symbol, ctx, **params | kwargs)
+        kwargs.setdefault("begin_epoch", epoch)
+        return FeedForward(symbol, ctx, arg_params=arg_params, aux_params=aux_params, **kwargs)
 
     def save(self, prefix: Path, epoch: int | None = None, remove_amp_cast: bool = True) -> None:
         epoch = self.num_epoch if epoch is None else epoch

@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager
 from typing import ParamSpec, TypeVar
 
 from .base.modes import mode_scope, modes
-from .context import gpu_memory_info as get_gpu_memory
-from .context import num_gpus as get_gpu_count
+from .context import gpu_memory_info as get_gpu_memory, num_gpus as get_gpu_count
 
 __all__ = [
     "get_gpu_count",

@@ -3,8 +3,9 @@
 import numpy as np
 
 import minimx as mx
-from cases import CASES
 from minimx.base.dtypes import as_dtype, is_float
+
+from cases import CASES
 
 SAMPLES = [(case.name, sample) for case in CASES for sample in case.samples]
 TYPED_SAMPLES = [(name, sample, dtype) for name, sample in SAMPLES for dtype in sample.dtypes]

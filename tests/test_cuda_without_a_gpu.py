@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from calling import TYPED_SAMPLES, eager, inputs_of
 from minimx.backends import cudnn, nvrtc
 from minimx.ops import plan
+
+from calling import TYPED_SAMPLES, eager, inputs_of
 
 pytest.importorskip("cupy", reason="needs the cu12 or cu13 extra")
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import minimx as mx
+from minimx.ops import docs, plan
+
 from calling import (
     SAMPLES,
     TYPED_SAMPLES,
@@ -20,7 +22,6 @@ from calling import (
 )
 from cases import CASES
 from cases.kit import Draw
-from minimx.ops import docs, plan
 
 OPERATORS = {cls for cls in mx.ops.registered().values() if cls.__module__.startswith("minimx.")}
 ERRORS = [(case.name, error) for case in CASES for error in case.errors]

@@ -91,10 +91,6 @@ class CudaDevice(Device):
         _check_not_forked()
         self._runtime.setDevice(self.index)
 
-    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:  # type: ignore[override]
-        self.activate()
-        return Device.run(function, *arguments)
-
     def empty(self, spec: Spec) -> Buffer:
         self.activate()
         for _ in range(2):

@@ -13,19 +13,20 @@ from ..ir import Spec
 
 Buffer: TypeAlias = Any  # a C-contiguous array: NumPy's on the CPU, CuPy's on a GPU
 
-if np.lib.NumpyVersion(np.__version__) >= "2.0.0":
-    # NumPy 2 keeps its error state in a context variable. Entering a ready context costs a
-    # tenth of what `np.errstate` does, which would be a quarter of a tiny operator's time.
-    _quiet = contextvars.Context()
-    _quiet.run(np.seterr, all="ignore")
 
-    def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
-        return _quiet.copy().run(function, *arguments)
-else:
-
-    def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+class _ErrorState:
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with np.errstate(all="ignore"):
             return function(*arguments)
+
+
+# `quiet_context().run(function, ...)` makes overflow and NaN results, not warnings. NumPy 2 keeps
+# that in a context variable, and a ready context is entered ten times as fast as `np.errstate`.
+quiet_context: Callable[[], Any] = _ErrorState
+if np.lib.NumpyVersion(np.__version__) >= "2.0.0":
+    _quiet = contextvars.Context()
+    _quiet.run(np.seterr, all="ignore")
+    quiet_context = _quiet.copy
 
 
 class Device:
@@ -46,12 +47,14 @@ class Device:
     def activate(self) -> None:
         """Make this the device on which this thread's libraries work."""
 
-    # Calls a function that computes on this device. Overflow and NaN are results, not warnings.
-    run = staticmethod(_quietly)
+    def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call a function that computes on this device."""
+        self.activate()
+        return quiet_context().run(function, *arguments)
 
     def empty(self, spec: Spec) -> Buffer:
         try:
-            return np.empty(*spec)
+            return np.empty(spec[0], spec[1])
         except (MemoryError, ValueError) as error:
             raise MXNetError(f"cannot allocate {spec} on {self}: {error}") from None
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 
 class Modes(threading.local):
-    recording = False
-    training = False
-    np_shape = False  # whether shapes may have no axes, and a 0 in them always means empty
+    def __init__(self) -> None:
+        self.recording = False
+        self.training = False
+        self.np_shape = False  # whether a shape may have no axes, and its 0 always means empty
 
 
 modes = Modes()

@@ -62,7 +62,7 @@ class Program:
         if isinstance(op, Alias):
             return Step(node, op.reads(operands), None)
         if isinstance(op, Substitute):
-            op, operands, training = op.op, operands[op.count :], op.training
+            operands, training, op = operands[op.count :], op.training, op.op
         reads, writes = (tuple(v.spec for v in values) for values in (operands, node.outputs))
         choice = choose(op, Call(reads, writes, self.device.kind, self.device.index, training))
         return Step(node, operands if choice.plan else node.inputs[: len(node.outputs)], choice)

@@ -6,11 +6,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..backends import Device
+from ..backends.host import quiet_context
 from ..base.cache import Cache
 from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..context import device_of
-from ..ir import Value, trace
+from ..ir import NUMBER, Value, trace
 from ..ops.named import apply, blaming, build, scalar_parameters
 from ..ops.registry import Operator
 from .array import Array, Number, Storage
@@ -30,38 +31,41 @@ def invoke(
     node: str = "",
 ) -> list[A]:
     """Call a named operator. The results are new arrays of the class `wrap`, or are `out`."""
-    device = inputs[0].device if inputs else _placement(attributes, out)
-    key: list[Any] = [cls, device, modes.training, modes.np_shape]
-    buffers = []
+    if inputs:
+        device = inputs[0].device
+    else:
+        attributes = _describing(cls, attributes, out)
+        device = device_of(attributes.get("ctx"))
+    flags = modes.__dict__  # one look-up of the thread, in the place of three
+    key: tuple[Any, ...] = cls, device, flags["training"], flags["np_shape"]
+    buffers: tuple[Any, ...] = ()
     for array in inputs:
         if array.device is not device:
             with blaming(cls, node):
                 raise _elsewhere(array.device, device)
-        key.append(array.spec)
-        buffers.append(array.buffer)
-    scalars: list[str] = []
+        key += array.spec
+        buffers += (array.buffer,)
     if attributes:
         at_run_time = scalar_parameters(cls)
-        for item in attributes.items():
-            if item[0] in at_run_time and isinstance(item[1], _NUMBERS):
-                scalars.append(item[0])
-                buffers.append(item[1] if type(item[1]) is float else _plain(item[1]))
+        for name, value in attributes.items():
+            if name in at_run_time and isinstance(value, _NUMBERS):
+                key += (name,)
+                buffers += (value if type(value) is float else _plain(value),)
             else:
-                key.append(item)
-        key += scalars
+                key += ((name, value),)
     try:
-        routine = _routines.get(signature := tuple(key))
+        routine = _routines.get(key)
     except TypeError:
-        routine = _routines.get(signature := _hashable(key))
+        routine = _routines.get(key := _hashable(key))
     if routine is None:
         with blaming(cls, node):
-            routine = _trace_call(cls, inputs, attributes, scalars, device)
-        _routines.put(signature, routine)
-    if out is None and not modes.recording and device.alignment == 1 and (kernel := routine.kernel):
-        # The same as below, for the calls in which Python's share of the time is largest.
-        spec = routine.graph.outputs[0].spec
+            routine = _trace_call(cls, inputs, attributes, device)
+        if cls.is_pure:
+            _routines.put(key, routine)
+    if out is None and not flags["recording"] and (shortcut := routine.shortcut):
+        kernel, spec = shortcut
         result = device.empty(spec)
-        device.run(kernel, *buffers, result)
+        quiet_context().run(kernel, *buffers, result)
         return [wrap(result, spec, device, Storage())]
     return routine([*inputs, *map(Number, buffers[len(inputs) :])], wrap, out)
 
@@ -73,17 +77,22 @@ def _plain(number: Any) -> float:
     return int(number) if isinstance(number, int | np.integer) else float(number)
 
 
-def _placement(attributes: Mapping[str, Any], out: Sequence[Array] | None) -> Device:
-    if out and isinstance(out[0], Array) and not attributes.get("ctx"):
-        return out[0].device
-    return device_of(attributes.get("ctx"))
+def _describing(
+    cls: type[Operator], attributes: Mapping[str, Any], out: Sequence[Array] | None
+) -> Mapping[str, Any]:
+    """For an operator without inputs, `out` says what the attributes leave open."""
+    if not (out and isinstance(out[0], Array)):
+        return attributes
+    facts = {"shape": out[0].spec.shape, "dtype": out[0].spec.dtype, "ctx": str(out[0].device)}
+    open_facts = {n: v for n, v in facts.items() if n in cls.defaults and attributes.get(n) is None}
+    return {**attributes, **open_facts}
 
 
 def _elsewhere(device: Device, first: Device) -> MXNetError:
     return MXNetError(f"the inputs are on {first} and {device}; move one with as_in_context")
 
 
-def _hashable(value: Any) -> Hashable:
+def _hashable(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray):
         return tuple(map(_hashable, value.tolist() if isinstance(value, np.ndarray) else value))
     return value if isinstance(value, Hashable) else repr(value)
@@ -93,14 +102,16 @@ def _trace_call(
     cls: type[Operator],
     inputs: Sequence[Array],
     attributes: Mapping[str, Any],
-    scalars: Sequence[str],
     device: Device,
 ) -> Routine:
+    at_run_time = scalar_parameters(cls)
+    scalars = [n for n, v in attributes.items() if n in at_run_time and isinstance(v, _NUMBERS)]
+
     def function(*values: Value) -> Sequence[Value]:
         op = build(cls, {**attributes, **dict(zip(scalars, values[len(inputs) :]))})
         return apply(op, values[: len(inputs)])
 
-    specs = [array.spec for array in inputs] + [Number.spec] * len(scalars)
+    specs = [array.spec for array in inputs] + [NUMBER] * len(scalars)
     return Routine(trace(function, specs, modes.training), device, cls.name)
 
 

@@ -13,7 +13,7 @@ from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..graph.gradient import Derivative, Seed
 from ..graph.program import Program
-from ..ir import NUMBER, Graph
+from ..ir import NUMBER, Graph, Spec
 from .array import Array, Number, Storage
 from .tape import Entry, Gradients, check_writable
 
@@ -35,19 +35,19 @@ class Routine:
         return Program(self.graph, self.device)
 
     @functools.cached_property
-    def kernel(self) -> Callable[..., object] | None:
-        """A function of the input buffers and the output, if one kernel does all there is."""
+    def shortcut(self) -> tuple[Callable[..., object], Spec] | None:
+        """Where one CPU kernel does all there is: that kernel, and the spec of its result."""
         graph, program = self.graph, self.program
-        if len(graph.results) != 1 or graph.updates:
+        if self.device.kind != "cpu" or len(graph.outputs) != 1 or graph.updates:
             return None
-        step = program.steps[0]
+        step, spec = program.steps[0], graph.outputs[0].spec
         is_all = list(program.external) == list(step.node.outputs) and step.operands == graph.inputs
         if not (is_all and step.plan and not step.plan.workspace_bytes):
             return None
         run, shape = step.plan.run, step.node.outputs[0].shape
-        if shape == graph.outputs[0].shape:
-            return run
-        return lambda *buffers: run(*buffers[:-1], buffers[-1].reshape(shape))
+        if shape == spec.shape:
+            return run, spec
+        return lambda *buffers: run(*buffers[:-1], buffers[-1].reshape(shape)), spec
 
     def __call__(
         self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None = None
@@ -77,7 +77,8 @@ class Routine:
                 self.program.run([*reads, device.generator, *writes], may_overlap=bool(out))
         else:
             self.program.run(reads + writes, may_overlap=bool(out))
-        for array in (*out, *(inputs[at] for at, _ in graph.updates if at < len(inputs))):
+        updated = [inputs[at] for at, _ in graph.updates if at < len(inputs)]
+        for array in [*updated, *out]:
             array.storage.version += 1
         return [*out, *fresh]
 

@@ -6,8 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .. import metric
-from .. import ndarray as nd
+from .. import metric, ndarray as nd
 from ..base.errors import check, check_argument
 from ..base.files import Path
 from ..base.lists import as_list

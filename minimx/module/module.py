@@ -8,8 +8,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .. import kvstore as kv
-from .. import optimizer as opt
+from .. import kvstore as kv, optimizer as opt
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.files import Path, atomic_writer, read_bytes
 from ..base.lists import as_list
@@ -323,6 +322,7 @@ class Module(BaseModule):
         """Run a batch of any shape, or a list with a part of one for each device."""
         self._require()
         group = self._group
+        label: Any
         if isinstance(data_batch, list):
             data = [list(arrays) for arrays in zip(*(part.data for part in data_batch))]
             label = [list(arrays) for arrays in zip(*(part.label or () for part in data_batch))]

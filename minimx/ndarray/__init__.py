@@ -3,25 +3,37 @@
 from typing import TYPE_CHECKING
 
 from ..faces import Namespace
-from . import _internal, contrib, image, linalg, op, random
-from .creation import (
-    arange,
-    array,
-    binary_function,
-    concatenate,
-    empty,
-    eye,
-    full,
-    linspace,
-    moveaxis,
-    onehot_encode,
-    ones,
-    waitall,
-    zeros,
+from . import (
+    _internal as _internal,
+    contrib as contrib,
+    image as image,
+    linalg as linalg,
+    op as op,
+    random as random,
 )
-from .ndarray import NDArray, make_function
-from .serial import load, load_frombuffer, save
-from .sharing import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
+from .creation import (
+    arange as arange,
+    array as array,
+    binary_function,
+    concatenate as concatenate,
+    empty as empty,
+    eye as eye,
+    full as full,
+    linspace as linspace,
+    moveaxis as moveaxis,
+    onehot_encode as onehot_encode,
+    ones as ones,
+    waitall as waitall,
+    zeros as zeros,
+)
+from .ndarray import NDArray as NDArray, make_function
+from .serial import load as load, load_frombuffer as load_frombuffer, save as save
+from .sharing import (
+    from_dlpack as from_dlpack,
+    from_numpy as from_numpy,
+    to_dlpack_for_read as to_dlpack_for_read,
+    to_dlpack_for_write as to_dlpack_for_write,
+)
 
 if TYPE_CHECKING:
     from .op import *  # noqa: F403
@@ -34,8 +46,10 @@ greater, greater_equal = map(binary_function, ("greater", "greater_equal"))
 lesser, lesser_equal = map(binary_function, ("lesser", "lesser_equal"))
 logical_and, logical_or = map(binary_function, ("logical_and", "logical_or"))
 logical_xor, true_divide = binary_function("logical_xor"), divide
+split_v2 = NDArray.split_v2
 
 _OWN = """
+split_v2
 NDArray add arange array concatenate contrib divide empty equal eye from_dlpack from_numpy full
 greater greater_equal image lesser lesser_equal linalg linspace load load_frombuffer logical_and
 logical_or logical_xor maximum minimum modulo moveaxis multiply not_equal onehot_encode ones op

@@ -14,12 +14,19 @@ from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..context import Context, context_of, device_of
-from ..faces import ARITHMETIC, NUMBERS, UnsupportedError, add_methods, split_arguments
+from ..faces import (
+    ARITHMETIC,
+    NUMBERS,
+    UnsupportedError,
+    add_methods,
+    split_arguments,
+    split_v2_attributes,
+)
 from ..imperative import differentiate
 from ..imperative.array import Array
 from ..imperative.dispatch import invoke
 from ..imperative.tape import Linear, Variable, check_writable, is_tracked
-from ..ops.named import blaming
+from ..ops.named import blaming, build
 from ..ops.registry import Operator, declared_inputs, lookup
 from ..ops.shapes import decode_shape
 from . import indexing
@@ -34,16 +41,19 @@ _NO_ATTRIBUTES: dict[str, Any] = {}
 
 def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
     """`mx.nd.NAME`."""
-    input_names = frozenset(item.name for item in declared_inputs(cls))
 
     def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
         inputs: Sequence[NDArray] = args
-        is_simple = not kwargs or input_names.isdisjoint(kwargs)
+        is_simple = True
         for argument in args:
-            is_simple = is_simple and isinstance(argument, NDArray)
+            if not isinstance(argument, NDArray):
+                is_simple = False
+        for argument in kwargs.values():
+            if argument is None or isinstance(argument, _ARRAYS):
+                is_simple = False
         if not is_simple:
             given, named, kwargs = split_arguments(cls, args, kwargs, NDArray)
-            inputs = given + _in_order(cls, named, len(given))
+            inputs = given + _in_order(cls, named, len(given), kwargs) if named else given
         targets = out if out is None or isinstance(out, list | tuple) else [out]
         results = invoke(cls, inputs, kwargs, NDArray, targets, name or "")
         return out if out is not None else results if len(results) > 1 else results[0]
@@ -51,12 +61,19 @@ def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
     return function
 
 
-def _in_order(cls: type[Operator], named: dict[str, NDArray], first: int) -> list[NDArray]:
-    order = [item.name for item in declared_inputs(cls)][first:]
+def _in_order(
+    cls: type[Operator], named: dict[str, NDArray], first: int, attributes: dict[str, Any]
+) -> list[NDArray]:
+    """The inputs that were given by name, which follow `first` others."""
+    declared = declared_inputs(cls)
     with blaming(cls):
+        if any(item.kind is item.VAR_POSITIONAL for item in declared):
+            order = list((build(cls, attributes).input_names() or ())[first:] or named)
+        else:
+            order = [item.name for item in declared[first:]]
         for name in named:
             check(name in order, f"there is no input {name!r}{suggestion(name, order)}")
-        for item in declared_inputs(cls)[first:]:
+        for item in declared[first:]:
             is_optional = item.default is not item.empty or item.kind is item.VAR_POSITIONAL
             check(is_optional or item.name in named, f"the input {item.name} is missing")
     return [named[name] for name in order if name in named]
@@ -131,7 +148,7 @@ class NDArray(Methods):
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host."""
-        return np.array(self.buffer) if self.device.kind == "cpu" else self.buffer.get()  # type: ignore[no-any-return]
+        return np.array(self.buffer) if self.device.kind == "cpu" else self.buffer.get()
 
     def asscalar(self) -> Any:
         check_argument(self.size == 1, f"an array of shape {self.shape} is not a scalar")
@@ -274,6 +291,13 @@ class NDArray(Methods):
         padded = self._viewed_as((1,) * (len(shape) - self.ndim) + self.shape)
         return invoke(lookup("broadcast_to"), [padded], {"shape": shape}, NDArray)[0]
 
+    def split_v2(
+        self, indices_or_sections: int | Shape, axis: int = 0, squeeze_axis: bool = False
+    ) -> Any:
+        """Cut into a number of equal parts, or before each of a tuple of indices."""
+        cuts = split_v2_attributes(indices_or_sections)
+        return operator_function("_split_v2")(self, axis=axis, squeeze_axis=squeeze_axis, **cuts)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("an array without axes has no length")
@@ -346,6 +370,7 @@ class NDArray(Methods):
 
 
 add_methods(NDArray, operator_function)
+_ARRAYS = (NDArray, np.ndarray)
 
 
 def as_ndarray(array: Array) -> NDArray:

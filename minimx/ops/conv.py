@@ -49,7 +49,10 @@ class _Patches:
         self.taps = math.prod(self.window.kernel)
         place_bytes = (self.channels * self.taps + self.filters) * self.dtype.itemsize
         weight_bytes = math.prod(geometry.w) * self.dtype.itemsize
-        room = min(geometry.workspace_bytes, max(_CACHE_BYTES, weight_bytes)) // place_bytes
+        room = (
+            min(geometry.workspace_bytes - 3 * weight_bytes, max(_CACHE_BYTES, weight_bytes))
+            // place_bytes
+        )
         self._spans: list[list[range]] = []
         for size in reversed((self.batch, *self.places)):
             step = max(min(size, room), 1)
@@ -146,6 +149,7 @@ class ConvWeightGrad(Operator):
             for places, index in patches.blocks():
                 columns = patches.gather(x[:, samples], places).swapaxes(1, 2)
                 total += (patches.matrix(dy[:, samples][index]) @ columns).reshape(dw.shape)
+                del columns  # before the next block's are gathered
         dw[...] = total
 
     def gradient(self, d: Value, dw: Value, x: Value, dy: Value) -> tuple[Value, Value]:

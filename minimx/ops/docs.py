@@ -3,6 +3,7 @@
 import inspect
 import re
 import textwrap
+from typing import Any
 
 from ..base.attributes import describe
 from .registry import REQUIRED, Operator, declared_inputs, parameter_types
@@ -68,6 +69,26 @@ def docstring(cls: type[Operator], array_type: str) -> str:
             lines.append(f"{name} : {array_type}")
         lines += textwrap.wrap(text, 90, initial_indent="    ", subsequent_indent="    ")
     return "\n".join(lines)
+
+
+def signature(cls: type[Operator], array_type: str) -> inspect.Signature:
+    """That of the generated function. What must be given has the default `...`."""
+    Parameter = inspect.Parameter
+    kind: Any = Parameter.POSITIONAL_OR_KEYWORD
+    listed = []
+    for item in declared_inputs(cls):
+        if item.kind is item.VAR_POSITIONAL:
+            listed.append(Parameter(item.name, item.kind))
+            kind = Parameter.KEYWORD_ONLY
+        else:
+            listed.append(Parameter(item.name, kind, default=None))
+    for name, default in cls.defaults.items():
+        if name != "options":
+            shown = ... if default is REQUIRED else getattr(default, "name", default)
+            listed.append(Parameter(name, kind, default=shown))
+    for name in ("name", "out" if array_type == "NDArray" else "attr"):
+        listed.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None))
+    return inspect.Signature([*listed, Parameter("kwargs", Parameter.VAR_KEYWORD)])
 
 
 def _spelt(default: object) -> str:

@@ -198,7 +198,7 @@ class Embedding(Operator):
     weight: The table, with shape (input_dim, output_dim).
     input_dim: The number of rows.
     output_dim: The length of a row.
-    dtype: The type of the table. The default admits a table of any type.
+    dtype: The type of the table, in a symbol where nothing else decides it.
     sparse_grad: Asks for a sparse gradient, which is not supported.
     """
 
@@ -212,12 +212,11 @@ class Embedding(Operator):
     def input_shapes(self, data: Shape) -> dict[str, Shape]:
         return {"weight": (self.input_dim, self.output_dim)}
 
-    def input_dtype(self, name: str, shared: DType) -> DType:
-        # Casting a network changes its table, and leaves this parameter as it was.
-        return shared if self.dtype == float32 else self.dtype
+    def default_dtype(self) -> DType:
+        return self.dtype
 
     def output_dtypes(self, shared: DType) -> list[DType]:
-        return [self.input_dtype("weight", shared)]
+        return [shared]  # casting a network changes its table, and leaves `dtype` as it was
 
     def lower(self, data: Value, weight: Value) -> Value:
         check(not self.sparse_grad, "minimx does not support sparse gradients")

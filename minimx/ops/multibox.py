@@ -11,8 +11,7 @@ from .gather import take_along
 from .greedy import Match, Suppress
 from .maps import check_shape, like_input, pixel_grid, widen
 from .movement import broadcast_to, concatenate, constant, iota, zeros
-from .pointwise import clip as clamp
-from .pointwise import equal, maximum, where
+from .pointwise import clip as clamp, equal, maximum, where
 from .reduction import ArgReduce, reduce, softmax
 from .registry import composite
 from .sorting import argsort

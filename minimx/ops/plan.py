@@ -156,6 +156,8 @@ def prefer_kernels(*names: str) -> Iterator[None]:
 
 def choose(op: Operator, call: Call) -> Choice:
     """The first kernel that takes the call. The plan is None if a composite's all decline."""
+    if not op.is_pure:
+        return _ask(op, call)
     return _choices.get((op, call)) or _choices.put((op, call), _ask(op, call))
 
 

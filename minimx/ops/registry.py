@@ -36,6 +36,7 @@ class Operator:
     defaults: ClassVar[dict[str, Any]] = {}  # every parameter, in order
 
     host_only: ClassVar[bool] = False  # `reference` needs NumPy, so a GPU copies to the host
+    is_pure: ClassVar[bool] = True  # if not, each use has state of its own, so none is cached
     states: ClassVar[tuple[str, ...]] = ()  # inputs that a symbol lists as auxiliary states
     same_shape: ClassVar[bool] = False  # all inputs and outputs have one shape
     any_dtype: ClassVar[tuple[str, ...]] = ()  # inputs, such as indices, with a dtype of their own
@@ -66,8 +67,10 @@ class Operator:
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.parameters() == self.parameters()
 
-    def __hash__(self) -> int:
+    def _hash(self) -> int:
         return hash((type(self), *self.parameters().values()))
+
+    __hash__: ClassVar[Any] = _hash  # as a method, mypy would take the classes for unhashable
 
     def __repr__(self) -> str:
         return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.parameters().items())})"
@@ -128,6 +131,10 @@ class Operator:
     def input_dtype(self, name: str, shared: DType) -> DType:
         """What an input must be, given the dtype of the first that is not in `any_dtype`."""
         return shared
+
+    def default_dtype(self) -> DType | None:
+        """The shared dtype in a symbol where nothing else decides it."""
+        return None
 
     def output_dtypes(self, shared: DType) -> Sequence[DType]:
         """By default a parameter called `dtype` decides."""

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
-from ..base.attributes import NonNegative, Positive, Shape, parse
-from ..base.errors import MXNetError, check
+from ..base.attributes import NonNegative, Positive, Shape
+from ..base.errors import check
 from ..ir import Value
 from . import movement
 from .creation import diagonal_mask
@@ -158,26 +158,3 @@ def split_at(
     sections: If not 0, the number of equal parts to make instead.
     """
     return _split(data, indices, sections, axis, squeeze_axis)
-
-
-def _read_cuts(text: str) -> tuple[Shape, int]:
-    """Starts and sections. They come as text, since a Shape does not tell 2 from (2,)."""
-    try:
-        if text.startswith(("(", "[")):
-            return (0, *parse(Shape, text)), 0
-        return (), parse(Positive, text)
-    except MXNetError as error:
-        raise MXNetError(f"indices_or_sections {error}") from None
-
-
-@composite("split_v2", output_names=lambda op: _part_names(*_read_cuts(op.indices_or_sections)))
-def split_v2(
-    ary: Value, *, indices_or_sections: str, axis: int = 0, squeeze_axis: bool = False
-) -> list[Value]:
-    """Cut into parts along an axis, as NumPy's `split` does.
-
-    ary: The input.
-    indices_or_sections: The number of equal parts, or a tuple of the indices to cut before.
-    squeeze_axis: Whether to remove the axis, which must have size one in each part.
-    """
-    return _split(ary, *_read_cuts(indices_or_sections), axis, squeeze_axis)

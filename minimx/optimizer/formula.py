@@ -121,7 +121,8 @@ class Formula(Optimizer):
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         form, numbers, arrays = self._prepare(index, weight, grad, state, has_master=False)
         with mode_scope(recording=False):
-            evaluate(_apply_step, [*numbers, *arrays], form)
+            operands: list[NDArray | float] = [*numbers]
+            evaluate(_apply_step, operands + list(arrays), form)
 
     @functools.cached_property
     def _batches(self) -> Cache[_Batch]:

@@ -3,29 +3,38 @@
 from typing import TYPE_CHECKING
 
 from ..faces import Namespace
-from . import _internal, contrib, image, linalg, op, random
-from .creation import (
-    Group,
-    Variable,
-    arange,
-    binary_function,
-    eye,
-    full,
-    linspace,
-    load,
-    ones,
-    var,
-    zeros,
+from . import (
+    _internal as _internal,
+    contrib as contrib,
+    image as image,
+    linalg as linalg,
+    op as op,
+    random as random,
 )
-from .symbol import Symbol, load_json, make_function
+from .creation import (
+    Group as Group,
+    Variable as Variable,
+    arange as arange,
+    binary_function,
+    eye as eye,
+    full as full,
+    linspace as linspace,
+    load as load,
+    ones as ones,
+    var as var,
+    zeros as zeros,
+)
+from .symbol import Symbol as Symbol, load_json as load_json, make_function
 
 if TYPE_CHECKING:
     from .op import *  # noqa: F403
 
 maximum, minimum, hypot, power = map(binary_function, ("maximum", "minimum", "hypot", "power"))
 pow = power
+split_v2 = Symbol.split_v2
 
 _OWN = """
+split_v2
 Group Symbol Variable arange contrib eye full hypot image linalg linspace load load_json maximum
 minimum ones op pow power random var zeros
 """

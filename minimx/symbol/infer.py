@@ -89,6 +89,7 @@ def infer_dtypes(
         return True
 
     _sweep(nodes, visit)
+    _sweep(nodes, lambda node, op: visit(node, op, op.default_dtype()))
     if fill:
         _sweep(nodes, lambda node, op: visit(node, op, float32))
         known = {Port(node, 0): float32 for node in nodes if node.op is None} | known

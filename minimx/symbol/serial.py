@@ -105,7 +105,7 @@ def _check_operators_exist(names: Sequence[str]) -> None:
 
 
 def _attributes(record: dict[str, Any], where: str) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for key in ("param", "attr", "attrs"):
         if record.get(key) is not None:
             found |= {name: to_text(v) for name, v in _field(record, key, dict, where).items()}

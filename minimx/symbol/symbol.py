@@ -14,7 +14,7 @@ from ..base.errors import ArgumentError, MXNetError, check, check_argument, sugg
 from ..base.files import Path, atomic_writer
 from ..base.modes import modes
 from ..context import Context
-from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments
+from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments, split_v2_attributes
 from ..ndarray import NDArray
 from ..ops.registry import Operator, lookup, parameter_types
 from . import serial
@@ -194,7 +194,7 @@ class Symbol(Methods):
         """
         import networkx
 
-        graph = networkx.MultiDiGraph()
+        graph: Any = networkx.MultiDiGraph()
         numbers = {node: number for number, node in enumerate(self._interface.nodes)}
         for node, number in numbers.items():
             op = node.op.name if node.op else None
@@ -358,6 +358,13 @@ class Symbol(Methods):
     def reshape(self, *shape: Any, **options: Any) -> Symbol:
         sizes = [shape] if shape and all(isinstance(n, NUMBERS) for n in shape) else shape
         return operator_function("reshape")(self, *sizes, **options)
+
+    def split_v2(
+        self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False, **options: Any
+    ) -> Symbol:
+        """Cut into a number of equal parts, or before each of a tuple of indices."""
+        options |= split_v2_attributes(indices_or_sections)
+        return operator_function("_split_v2")(self, axis=axis, squeeze_axis=squeeze_axis, **options)
 
     # Arithmetic. Symbols do not broadcast: that takes `broadcast_add` and the like.
 

@@ -61,12 +61,4 @@ CASES = [
         "_split_v2",
         [Sample("starts", (2, 5), indices=(0, 2), expect=lambda x: np.split(x, [2], 1))],
     ),
-    OpCase(
-        "split_v2",
-        [
-            Sample("sections", (6, 2), indices_or_sections=2, expect=lambda x: np.split(x, 2)),
-            Sample("one cut", (6, 2), indices_or_sections=(2,), expect=lambda x: np.split(x, [2])),
-        ],
-        [Error("cannot have parts that start at", (6,), indices_or_sections=(4, 2))],
-    ),
 ]

@@ -24,7 +24,8 @@ def numpy_pointwise(op: Pointwise, call: Call) -> Plan:
     require(op.function.is_predicate or call.outputs[0].dtype == dtype, "the result is no float")
     function: Any = np.divide if op.function is divide else op.function.numpy
     if op.function is relu:
-        return Plan(lambda x, out: np.maximum(x, 0, out=out), in_place=call.elementwise())
+        zero = np.zeros((), dtype)
+        return Plan(lambda x, out: np.maximum(x, zero, out=out), in_place=call.elementwise())
     require(isinstance(function, np.ufunc), "the function is not one NumPy call")
     if function in (np.maximum, np.minimum):  # these take `out` only by name
         return Plan(lambda x, y, out: function(x, y, out=out), in_place=call.elementwise())
@@ -33,9 +34,11 @@ def numpy_pointwise(op: Pointwise, call: Call) -> Plan:
 
 def numpy_reduce(op: Reduce, call: Call) -> Plan:
     require(call.inputs[0].dtype == op.dtype == accumulator(op.dtype), "it would have to convert")
-    combine = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}[op.kind]
-    axes = op.axes
-    return Plan(lambda x, out: combine.reduce(x, axes, None, out, True))
+    combine: Any = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}[
+        op.kind
+    ]
+    reduce, axes = combine.reduce, op.axes
+    return Plan(lambda x, out: reduce(x, axes, None, out, True))
 
 
 def numpy_add_bias(op: BiasAdd, call: Call) -> Plan:

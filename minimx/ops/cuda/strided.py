@@ -121,7 +121,8 @@ def _generate(
     index: DType,
 ) -> CudaKernel:
     """An operand is None for a number, or its dtype and whether it varies along the last axis."""
-    parameters, loads, elements = [], [], []
+    loads: list[str] = []
+    parameters, elements = [], []
     for name, operand in zip(OPERAND_NAMES, operands):
         if operand is None:
             parameters.append(f"{'double' if is_float(working) else 'T'} {name}_in")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from harness.case import Suite
-from harness.operators import MAIN_MODES, check, operator
-from harness.trial import Trial
 
 from .nn import batch_norm_inputs, image_shape
 from .symbol import expect_interface
+from harness.case import Suite
+from harness.operators import MAIN_MODES, check, operator
+from harness.trial import Trial
 
 suite = Suite("nn_more", floor=0.5)
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+
+from .vision import boxes, feature_map, picture
 from harness.case import Suite
 from harness.operators import MAIN_MODES, Attrs, check, check_formula
 from harness.trial import Trial
-
-from .vision import boxes, feature_map, picture
 
 suite = Suite("vision_more", floor=0.5)
 

@@ -1,0 +1,222 @@
+"""`mx.operator.CustomOp`: an operator written on NDArrays, in MXNet's way.
+
+Such an operator runs Python on every call, so a CUDA graph is split around it. `minimx.ops` is
+the way to add one that is planned, and replayed, like the built-in ones.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .backends import Buffer, get_device
+from .base.attributes import Shape
+from .base.cache import clear_caches
+from .base.dtypes import DType, as_dtype
+from .base.errors import check, suggestion
+from .base.modes import mode_scope
+from .context import Context
+from .ir import Spec, Value, is_training, write_back
+from .ndarray import NDArray
+from .ops.registry import Operator, operator
+
+__all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
+
+
+class CustomOp:
+    """The computation. `forward` and `backward` put their results in place with `assign`."""
+
+    def forward(self, is_train: bool, req: Any, in_data: Any, out_data: Any, aux: Any) -> None:
+        """Fill `out_data`."""
+
+    def backward(
+        self, req: Any, out_grad: Any, in_data: Any, out_data: Any, in_grad: Any, aux: Any
+    ) -> None:
+        """Fill `in_grad`, which starts as zeros."""
+
+    def assign(self, dst: NDArray, req: str, src: Any) -> None:
+        if req in ("write", "inplace"):
+            dst[...] = src
+        elif req == "add":
+            dst += src
+
+
+class CustomOpProp:
+    """The description. Its constructor gets the call's other keywords, as strings."""
+
+    need_top_grad_ = True
+
+    def __init__(self, need_top_grad: bool = True) -> None:
+        self.need_top_grad_ = need_top_grad
+
+    def list_arguments(self) -> list[str]:
+        return ["data"]
+
+    def list_outputs(self) -> list[str]:
+        return ["output"]
+
+    def list_auxiliary_states(self) -> list[str]:
+        return []
+
+    def infer_shape(self, in_shape: Any) -> Any:
+        """The shapes of the arguments, the outputs and the states. An unknown one is empty."""
+        return in_shape, [in_shape[0]] * len(self.list_outputs()), []
+
+    def infer_type(self, in_type: Any) -> Any:
+        counts = len(self.list_outputs()), len(self.list_auxiliary_states())
+        return in_type, *([in_type[0]] * count for count in counts)
+
+    def declare_backward_dependency(self, out_grad: Any, in_data: Any, out_data: Any) -> Any:
+        """Backward is given everything, whatever this says."""
+        return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
+
+    def create_operator(self, ctx: Context, in_shapes: Any, in_dtypes: Any) -> CustomOp:
+        return CustomOp()
+
+
+_props: dict[str, type[CustomOpProp]] = {}
+
+
+def register(reg_name: str) -> Callable[[type[CustomOpProp]], type[CustomOpProp]]:
+    """Decorate a CustomOpProp class, to make it `Custom(..., op_type=reg_name)`."""
+
+    def add(prop: type[CustomOpProp]) -> type[CustomOpProp]:
+        _props[reg_name] = prop
+        clear_caches()
+        return prop
+
+    return add
+
+
+def get_all_registered_operators() -> list[str]:
+    return list(_props)
+
+
+@operator("Custom")
+class Custom(Operator):
+    """Call a CustomOp.
+
+    data: Its arguments, and then its auxiliary states.
+    op_type: The name under which it was registered.
+    options: Any other keywords go to its CustomOpProp.
+    """
+
+    op_type: str
+    options: tuple[tuple[str, str], ...] = ()
+
+    is_pure = False
+
+    @functools.cached_property
+    def prop(self) -> CustomOpProp:
+        hint = suggestion(self.op_type, _props) or "; import the module that registers it"
+        check(self.op_type in _props, f"there is no CustomOp {self.op_type!r}{hint}")
+        return _props[self.op_type](**dict(self.options))  # type: ignore[arg-type]
+
+    states: ClassVar[Any] = property(lambda self: tuple(self.prop.list_auxiliary_states()))
+    any_shape: ClassVar[Any] = property(lambda self: self.input_names())
+    any_dtype: ClassVar[Any] = property(lambda self: self.input_names()[1:])
+
+    def input_names(self) -> tuple[str, ...]:
+        return (*self.prop.list_arguments(), *self.states)
+
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(self.prop.list_outputs())
+
+    def _shapes(self, arguments: Sequence[Shape]) -> tuple[list[Shape], list[Shape]]:
+        """Those of the arguments and the states, and those of the outputs."""
+        inputs, outputs, *states = self.prop.infer_shape([list(shape) for shape in arguments])
+        inputs = [*inputs, *(states[0] if states else ())]
+        return [tuple(map(int, s)) for s in inputs], [tuple(map(int, s)) for s in outputs]
+
+    def input_shapes(self, data: Shape) -> dict[str, Shape]:
+        try:
+            inputs = self._shapes([data] + [()] * (len(self.prop.list_arguments()) - 1))[0]
+        except (IndexError, ValueError, AssertionError):  # it needs more than the first shape
+            return {}
+        return {name: shape for name, shape in zip(self.input_names(), inputs) if shape}
+
+    def output_dtypes(self, shared: DType) -> Sequence[DType]:
+        given = [shared.type] * len(self.prop.list_arguments())
+        return list(map(as_dtype, self.prop.infer_type(given)[1]))
+
+    def lower(self, *data: Value) -> Sequence[Value]:
+        count = len(self.prop.list_arguments())
+        inputs, outputs = self._shapes([value.shape for value in data[:count]])
+        for name, value, shape in zip(self.input_names(), data, inputs):
+            check(value.shape == shape, f"{name} has shape {value.shape}, but must have {shape}")
+        dtypes = self.prop.infer_type([value.dtype.type for value in data[:count]])[1]
+        specs = tuple(Spec(s, as_dtype(t)) for s, t in zip(outputs, dtypes, strict=True))
+        results = _Forward(_Use(self, count, specs, is_training())).outputs(*data)
+        for state, value in zip(data[count:], results[len(specs) :]):
+            write_back(state, value)
+        return results[: len(specs)]
+
+
+class _Use:
+    """One use of a CustomOp, whose forward and backward share an instance."""
+
+    def __init__(self, op: Custom, count: int, outputs: tuple[Spec, ...], training: bool) -> None:
+        self.op, self.count, self.outputs, self.training = op, count, outputs, training
+        self.instance: CustomOp | None = None
+
+
+def _arrays(xp: Any, buffers: Sequence[Buffer]) -> list[NDArray]:
+    places = (("cpu", 0) if xp is np else ("gpu", buffer.device.id) for buffer in buffers)
+    return [NDArray.own(buffer, get_device(*place)) for buffer, place in zip(buffers, places)]
+
+
+class _Step(Operator):
+    use: _Use
+
+    is_pure = False
+
+    @property
+    def title(self) -> str:
+        return f"Custom ({self.use.op.op_type})"
+
+
+class _Forward(_Step):
+    """From the arguments and states to the outputs and the new states."""
+
+    def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
+        return self.use.outputs + inputs[self.use.count :]
+
+    def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        use, count = self.use, len(self.use.outputs)
+        for output, start in zip(outputs, [0] * count + list(inputs[use.count :])):
+            output[...] = start
+        given, results = _arrays(xp, inputs[: use.count]), _arrays(xp, outputs)
+        if use.instance is None:
+            facts = [list(x.shape) for x in given], [x.dtype for x in given]
+            use.instance = use.op.prop.create_operator(results[0].context, *facts)
+        with mode_scope(recording=False, training=use.training):
+            use.instance.forward(
+                use.training, ["write"] * count, given, results[:count], results[count:]
+            )
+
+    def gradient(self, dy: Any, y: Any, *inputs: Value) -> Sequence[Value]:
+        dy, y = ((dy,), (y,)) if isinstance(y, Value) else (dy, y)
+        return _Backward(self.use).outputs(
+            *inputs[: self.use.count], *dy[: len(self.use.outputs)], *y
+        )
+
+
+class _Backward(_Step):
+    """From the arguments, the outputs' gradients, the outputs and the states."""
+
+    def infer(self, *inputs: Spec) -> tuple[Spec, ...]:
+        return inputs[: self.use.count]
+
+    def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        use, count = self.use, len(self.use.outputs)
+        assert use.instance is not None
+        for output in outputs:
+            output[...] = 0
+        given, rest = _arrays(xp, inputs[: use.count]), _arrays(xp, inputs[use.count :])
+        heads, results, states = rest[:count], rest[count : 2 * count], rest[2 * count :]
+        with mode_scope(recording=False, training=use.training):
+            grads = _arrays(xp, outputs)
+            use.instance.backward(["write"] * use.count, heads, given, results, grads, states)

@@ -1,0 +1,63 @@
+import gzip
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+
+
+def run(script, *arguments, check=True):
+    command = [sys.executable, ROOT / "examples" / script, *map(str, arguments)]
+    paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    result = subprocess.run(command, capture_output=True, text=True, env=env)
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def accuracy(result):
+    word, number = result.stdout.splitlines()[-1].split()
+    assert word == "accuracy"
+    return float(number)
+
+
+def write_idx(folder, count):
+    """Images whose class is the row that is lit, in files of which half are gzipped."""
+    for kind, compress in (("train", True), ("t10k", False)):
+        labels = np.arange(count, dtype=np.uint8) % 10
+        images = np.zeros((count, 28, 28), np.uint8)
+        images[np.arange(count), 4 + 2 * labels] = 255
+        for stem, array in (("images-idx3", images), ("labels-idx1", labels)):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+            content = header + array.tobytes()
+            path = folder / f"{kind}-{stem}-ubyte{'.gz' * compress}"
+            path.write_bytes(gzip.compress(content) if compress else content)
+
+
+def test_train_mnist(ctx):
+    assert accuracy(run("train_mnist.py", "--ctx", ctx.device_type)) >= 0.96
+
+
+def test_train_mnist_reads_idx_files(tmp_path):
+    write_idx(tmp_path, 500)
+    assert accuracy(run("train_mnist.py", "--ctx", "cpu", "--data", tmp_path)) == 1
+
+
+def test_train_mnist_names_a_missing_or_damaged_file(tmp_path):
+    assert "has no train-images" in run("train_mnist.py", "--data", tmp_path, check=False).stderr
+    (tmp_path / "train-images-idx3-ubyte").write_bytes(b"\0\0\x08\x03\0")
+    assert "not a whole idx file" in run("train_mnist.py", "--data", tmp_path, check=False).stderr
+
+
+def test_imperative(ctx):
+    assert accuracy(run("imperative.py", "--ctx", ctx.device_type)) >= 0.88
+
+
+def test_custom_operator(ctx):
+    output = run("custom_operator.py", "--ctx", ctx.device_type).stdout
+    assert "imperative [0.    0.854 1.413] gradient [1.    1.909 0.243]" in output
+    assert "from JSON [0.    0.854 1.413]" in output
+    assert output.split()[-1] == {"cpu": "reference", "gpu": "cuda_snake"}[ctx.device_type]

@@ -1,0 +1,84 @@
+"""A lower layer never imports a higher one, and importing minimx stays light."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import minimx as mx
+
+PACKAGE = Path(mx.__file__).parent
+# Lowest first. The modules of one line may import each other.
+LAYERS = [
+    "base",
+    "ir",
+    "backends",
+    "context",
+    "ops",
+    "graph",
+    "imperative",
+    "faces name attribute util",
+    "ndarray",
+    "symbol autograd",
+    "executor random operator initializer lr_scheduler metric checkpoint recordio executor_manager",
+    "optimizer image callback monitor",
+    "io kvstore",
+    "module",
+    "model gluon test_utils",
+    "contrib",
+    "aliasing",
+    "__init__ __main__",
+]
+HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
+
+
+def run_time_imports(tree):
+    for node in ast.iter_child_nodes(tree):
+        if isinstance(node, ast.ImportFrom):
+            yield node
+        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+            yield from run_time_imports(node)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(PACKAGE.rglob("*.py")), ids=lambda path: str(path.relative_to(PACKAGE))
+)
+def test_a_module_imports_nothing_above_it(path):
+    parts = path.relative_to(PACKAGE).with_suffix("").parts
+    for node in run_time_imports(ast.parse(path.read_text())):
+        assert not (node.module or "").startswith("minimx"), "imports are relative"
+        if node.level == len(parts):
+            targets = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
+            for target in set(targets) - {"__version__"}:
+                assert HEIGHTS[target] <= HEIGHTS[parts[0]], f"line {node.lineno} imports {target}"
+
+
+def python(code):
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=PACKAGE.parent
+    )
+    return result.stdout + result.stderr
+
+
+def test_computing_on_the_cpu_loads_no_heavy_library():
+    output = python(
+        "import sys, minimx as mx; mx.nd.relu(mx.nd.ones(2)); mx.gpu(); mx.mod, mx.io;"
+        "print(sorted({'cupy', 'cuda.pathfinder', 'networkx', 'scipy', 'cv2'} & sys.modules.keys()))"
+    )
+    assert output == "[]\n"
+
+
+def test_a_gpu_without_cupy_says_what_to_install():
+    output = python(
+        "import sys; sys.modules['cupy'] = None; import minimx as mx;"
+        "print(mx.context.num_gpus()); mx.nd.ones(2, mx.gpu())"
+    )
+    assert output.startswith("0\n")
+    assert '"cu12" or "cu13"' in output.splitlines()[-1]
+
+
+def test_a_gpu_that_is_not_there_is_refused():
+    with pytest.raises(mx.MXNetError, match=r"no usable GPU|no gpu\(99\)"):
+        mx.nd.ones(2, mx.gpu(99))
