@@ -26,6 +26,7 @@ from .creation import (
     waitall as waitall,
     zeros as zeros,
 )
+from .erasing import erase as erase
 from .ndarray import NDArray as NDArray, make_function
 from .serial import load as load, load_frombuffer as load_frombuffer, save as save
 from .sharing import (

@@ -24,6 +24,7 @@ from .creation import (
     var as var,
     zeros as zeros,
 )
+from .erasing import erase as erase
 from .symbol import Symbol as Symbol, load_json as load_json, make_function
 
 if TYPE_CHECKING:

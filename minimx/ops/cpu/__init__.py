@@ -12,6 +12,7 @@ from ..plan import Call, Plan, implement, require
 from ..pointwise import Pointwise, divide, relu
 from ..reduction import Reduce, accumulator
 from ..update import ForEach
+from . import erase  # noqa: F401
 
 
 def numpy_pointwise(op: Pointwise, call: Call) -> Plan:
