@@ -186,5 +186,5 @@ implement(
     depthwise_weight_gradient,
     im2col_weight_gradient,
 )
-implement(BiasAdd, "gpu", cudnn_add_bias, broadcast_add_bias)
-implement(BiasGrad, "gpu", cudnn_bias_gradient, reduce_bias_gradient)
+implement(BiasAdd, "gpu", broadcast_add_bias, cudnn_add_bias)
+implement(BiasGrad, "gpu", reduce_bias_gradient, cudnn_bias_gradient)
