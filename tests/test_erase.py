@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cases.erase import erased
 from erase.check import digest, make_input
 from numpy.testing import assert_array_equal
 
@@ -14,6 +13,8 @@ import minimx as mx
 from minimx.context import device_of
 from minimx.imperative import dispatch
 from minimx.ops import plan
+
+from cases.erase import erased
 
 # Sizes are odd, so that packs and tiles of a GPU straddle rows, channels and samples.
 GEOMETRIES = [
