@@ -4,7 +4,7 @@
 
 The target, for 3x3: over layers and directions, the geometric mean is 1.5 times as fast as the
 faster peer in float32 NCHW and 1.2 times in 16-bit NHWC, and maps of 56x56 and larger reach 60%
-of the copy rate. `--all` adds the other types and layouts, on which the kernels' ranking rests.
+of the copy rate. `--all` adds the other types and layouts, in which cuDNN is asked first.
 
 A time that implies more than the copy rate is rejected: it is marked *, and the copy's time counts
 in its place. Kernels that mostly read do get there. One above the memory's peak ends the run.
@@ -69,7 +69,8 @@ class Layer:
         cls, inputs, output = DIRECTIONS[direction]
         kernel = next(k for k in kernels_of(cls, "gpu") if k.__name__ == kernel_name)
         call = Call(tuple(self.specs[name] for name in inputs), (self.specs[output],), "gpu")
-        plan = kernel(cls(self.geometry), call)
+        geometry = self.geometry._replace(cudnn_off=not kernel_name.startswith("cudnn"))
+        plan = kernel(cls(geometry), call)
         workspace = [cupy.empty(plan.workspace_bytes, "uint8")] if plan.workspace_bytes else []
         results = [torch.full_like(tensors[output], math.nan) for tensors in self.sets]
         calls = []

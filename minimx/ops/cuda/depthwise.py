@@ -1,6 +1,8 @@
 """Depthwise convolution, where each channel has one filter of its own.
 
-The tiled kernels take the usual windows, and are asked before cuDNN. The others take any window.
+The tiled kernels take the usual windows. They go before cuDNN where benchmarks/depthwise.py times
+them by default: float32 with the channels first, and 16-bit floats with the channels last. With
+`cudnn_off` they take every type and layout. The general kernels take any window, after cuDNN.
 """
 
 import math
@@ -97,6 +99,8 @@ def _tiles(geometry: Geometry, call: Call, direction: Direction) -> tuple[str, _
     require(window.stride in ((1, 1), (2, 2)), "the stride is not 1 or 2 on both axes")
     require(window.dilate == (1, 1), "the kernel is dilated")
     require(window.pad == (pad, pad) and 2 * pad < size, "the pad is uneven or too wide")
+    is_ahead = dtype.itemsize == (2 if window.channel_last else 4)
+    require(is_ahead or geometry.cudnn_off, "it is not known to beat cuDNN in this type and layout")
     batch, channels, x = window.split(geometry.x)
     y = window.split(geometry.y)[2]
     # Fewer waves leave fewer partial sums, and load the filters less often. More balance better.
