@@ -33,7 +33,9 @@ def _pass(
     width = min(width, 8)  # more results than that would not fit a block's shared memory
     inner, kept = (inner // width, kept) if has_rows else (1, kept // width)
     units, count = lead * kept, outer * inner
-    most_lanes = THREADS if has_rows else THREADS // min(_power_of_two(units), 32)
+    # A pass that cannot split a long column gets its blocks by giving each one fewer columns.
+    abreast = min(_power_of_two(units), 32 if may_split else 2)
+    most_lanes = THREADS if has_rows else THREADS // abreast
     lanes = min(_power_of_two(blocks(count, 2)), most_lanes)
     grid = blocks(units, THREADS // lanes)
     splits = max(min(_ENOUGH_BLOCKS // grid, count // (lanes * _LOADS_PER_THREAD)), 1)
