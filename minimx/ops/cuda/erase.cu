@@ -4,14 +4,20 @@
 
 constexpr int THREADS = 256, WARPS = THREADS / 32, PACK = 16;
 
+// Divides numbers below 2**31 in three instructions. True division takes some twenty, and would
+// be half of this kernel's work.
+struct Divisor { int value; unsigned multiplier, shift; };
+__device__ int operator/(int n, Divisor d) { return (__umulhi(n, d.multiplier) + n) >> d.shift; }
+__device__ int operator%(int n, Divisor d) { return n - n / d * d.value; }
+
 // A sample has AXES axes, up to the last named one. A row is one run along that.
 template <int AXES> struct Geometry {
-  int lengths[AXES];
-  int columns[AXES];  // each axis's place among a region's numbers, or -1
-  int regions, named;  // in a sample, and the numbers in each
-  int step_bytes, row_bytes, sample_bytes;
-  int row_lanes;  // the threads that share a row while marking
-  unsigned fills, plane, period;  // each fill value lasts `plane` elements, and all `period`
+  Divisor lengths[AXES], row_bytes, sample_bytes;
+  Divisor regions;  // in a sample
+  Divisor row_lanes;  // the threads that share a row while marking
+  Divisor plane, period;  // the elements until the fill value changes, and until it repeats
+  int columns[AXES];  // each axis's place among a region's `named` numbers; `named` if it has none
+  int named, fills, step_bytes;
   int normalized_anchor, normalized_shape, centered_anchor;
 };
 
@@ -40,9 +46,9 @@ __device__ Box<AXES> bounds(const Anchor* anchor, const Size* shape, const Geome
   Box<AXES> box;
   #pragma unroll
   for (int axis = 0; axis < AXES; ++axis) {
-    const int length = g.lengths[axis], column = g.columns[axis];
+    const int length = g.lengths[axis].value, column = g.columns[axis];
     box.low[axis] = 0, box.high[axis] = length;
-    if (column < 0) continue;
+    if (column == g.named) continue;
     float start = convert<float>(anchor[column]), size = convert<float>(shape[column]);
     if (g.normalized_anchor) start = __fmul_rn(start, length);
     if (g.normalized_shape) size = __fmul_rn(size, length);
@@ -59,44 +65,45 @@ __device__ Box<AXES> bounds(const Anchor* anchor, const Size* shape, const Geome
 template <int AXES>
 __device__ void mark(unsigned* marks, int origin, int bytes, const Box<AXES>& box,
                      const Geometry<AXES>& g) {
-  const unsigned lane = threadIdx.x % 32;
-  const unsigned last_row = unsigned(min(origin + bytes, g.sample_bytes) - 1) / g.row_bytes;
-  unsigned row = unsigned(max(origin, 0)) / g.row_bytes + lane / g.row_lanes;
-  for (; row <= last_row; row += 32u / g.row_lanes) {
+  const int lane = threadIdx.x % 32, first_row = max(origin, 0) / g.row_bytes;
+  const int last_row = (min(origin + bytes, g.sample_bytes.value) - 1) / g.row_bytes;
+  for (int row = first_row + lane / g.row_lanes; row <= last_row; row += 32 / g.row_lanes) {
     bool inside = true;
-    unsigned rest = row;
+    int rest = row;
     #pragma unroll
     for (int axis = AXES - 2; axis >= 0; --axis) {
       const int index = axis ? rest % g.lengths[axis] : rest;
-      rest /= g.lengths[axis];
+      rest = rest / g.lengths[axis];
       inside &= box.low[axis] <= index && index < box.high[axis];
     }
-    const int start = int(row) * g.row_bytes - origin;
+    const int start = row * g.row_bytes.value - origin;
     const int from = max(start + box.low[AXES - 1] * g.step_bytes, 0);
     const int to = min(start + box.high[AXES - 1] * g.step_bytes, bytes);
     if (!inside || from >= to) continue;
-    for (int bit = (from & ~31) + lane % g.row_lanes * 32; bit < to; bit += g.row_lanes * 32)
+    for (int bit = (from & ~31) + lane % g.row_lanes * 32; bit < to; bit += g.row_lanes.value * 32)
       atomicOr(&marks[bit / 32u], ~0u << max(from - bit, 0) & ~0u >> max(bit + 32 - to, 0));
   }
 }
 
 // The fill values of the pack that starts `phase` elements into their period.
 template <class T, int AXES>
-__device__ uint4 fill_pack(const T* fill, unsigned phase, const Geometry<AXES>& g) {
-  constexpr int WIDTH = PACK / sizeof(T);
-  union { T at[WIDTH]; uint4 words; } pack;
-  unsigned channel = phase / g.plane, left = g.plane - phase % g.plane;
-  if (left >= WIDTH) {
-    const T value = fill[channel];
-    for (int k = 0; k < WIDTH; ++k) pack.at[k] = value;
-    return pack.words;
+__device__ uint4 fill_pack(const T* fill, int phase, const Geometry<AXES>& g) {
+  int channel = phase / g.plane, left = g.plane.value - phase % g.plane;
+  u64 halves[2] = {};
+  if (g.fills == 1 || left >= PACK / sizeof(T)) {
+    halves[0] = halves[1] = fill[channel] * (~0ull / T(~0ull));  // repeated, as by 0x0101...
+  } else {
+    #pragma unroll
+    for (u64& half : halves) {
+      #pragma unroll 1  // unrolled, this rare path would take the registers of the whole kernel
+      for (int bit = 0; bit < 64; bit += 8 * sizeof(T)) {
+        half |= u64(fill[channel]) << bit;
+        if (--left == 0) left = g.plane.value, channel = channel + 1 < g.fills ? channel + 1 : 0;
+      }
+    }
   }
-  #pragma unroll
-  for (int k = 0; k < WIDTH; ++k) {
-    pack.at[k] = fill[channel];
-    if (--left == 0) left = g.plane, channel = channel + 1 < g.fills ? channel + 1 : 0;
-  }
-  return pack.words;
+  const auto [low, high] = halves;
+  return {unsigned(low), unsigned(low >> 32), unsigned(high), unsigned(high >> 32)};
 }
 
 // The bytes of `marked` where the four lowest bits are set, and those of `word` elsewhere.
@@ -106,18 +113,19 @@ __device__ unsigned blend(unsigned word, unsigned marked, unsigned bits) {
 }
 
 // In place `data` is null, which keeps the promise of __restrict__: only the regions are written.
+// Four blocks share a multiprocessor, so that some load while others mark. More would spill.
 template <class T, class Anchor, class Size, int AXES, int PACKS>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, 4)
 erase(const T* __restrict__ data, const Anchor* __restrict__ anchor, const Size* __restrict__ shape,
       const T* __restrict__ fill, T* __restrict__ out, i64 total_bytes, const Geometry<AXES> g) {
   constexpr int TILE = THREADS * PACKS * PACK, WIDTH = PACK / sizeof(T);
   __shared__ unsigned marks[TILE / 32];
   __shared__ uint4 patterns[THREADS];  // a short period's pack at each phase
   const unsigned t = threadIdx.x;
-  const i64 begin = i64(blockIdx.x) * TILE, first_sample = begin / g.sample_bytes;
+  const i64 begin = i64(blockIdx.x) * TILE, first_sample = begin / g.sample_bytes.value;
   const int bytes = min(total_bytes - begin, i64(TILE)), packs = bytes / PACK;
-  const int origin = begin - first_sample * g.sample_bytes;
-  const bool copies = data != nullptr, has_patterns = g.period <= THREADS;
+  const int origin = begin - first_sample * g.sample_bytes.value;
+  const bool copies = data != nullptr, has_patterns = g.period.value <= THREADS;
   if (copies) data += begin / sizeof(T);
   out += begin / sizeof(T);
 
@@ -129,17 +137,18 @@ erase(const T* __restrict__ data, const Anchor* __restrict__ anchor, const Size*
   __syncthreads();
 
   // The regions of the tile's samples are dealt to the warps in turn, one to a lane.
-  const int count = (unsigned(origin + bytes - 1) / g.sample_bytes + 1) * g.regions;
+  const int count = ((origin + bytes - 1) / g.sample_bytes + 1) * g.regions.value;
   for (int dealt = t / 32; dealt < count; dealt += THREADS) {
     const int region = dealt + t % 32 * WARPS;
-    const i64 at = (first_sample * g.regions + region) * g.named;
+    const i64 at = (first_sample * g.regions.value + region) * g.named;
     const auto box = region < count ? bounds(anchor + at, shape + at, g) : Box<AXES>{};
     for (unsigned left = __ballot_sync(~0u, !box.is_empty()); left; left &= left - 1) {
-      const int lane = __ffs(left) - 1, sample = unsigned(dealt + lane * WARPS) / g.regions;
-      mark(marks, origin - sample * g.sample_bytes, bytes, box.of_lane(lane), g);
+      const int lane = __ffs(left) - 1, sample = (dealt + lane * WARPS) / g.regions;
+      mark(marks, origin - sample * g.sample_bytes.value, bytes, box.of_lane(lane), g);
     }
   }
-  if (has_patterns && t < g.period) patterns[t] = fill_pack(fill, t, g);
+  const int mine = THREADS - 1 - t;  // the last warp was dealt the fewest regions
+  if (has_patterns && mine < g.period.value) patterns[mine] = fill_pack(fill, mine, g);
   __syncthreads();
 
   const unsigned skipped = origin / sizeof(T);  // the first sample's elements before the tile
@@ -149,7 +158,7 @@ erase(const T* __restrict__ data, const Anchor* __restrict__ anchor, const Size*
     if (pack >= packs) break;
     uint4 x = held[k];
     if (bits) {
-      const unsigned phase = (skipped + pack * WIDTH) % g.period;
+      const int phase = (skipped + pack * WIDTH) % g.period;
       const uint4 f = has_patterns ? patterns[phase] : fill_pack(fill, phase, g);
       x = {blend(x.x, f.x, bits), blend(x.y, f.y, bits >> 4), blend(x.z, f.z, bits >> 8),
            blend(x.w, f.w, bits >> 12)};
@@ -167,6 +176,7 @@ erase(const T* __restrict__ data, const Anchor* __restrict__ anchor, const Size*
   // The batch may end in less than a pack.
   const unsigned element = packs * WIDTH + t, bit = element * sizeof(T);
   if (bit >= bytes) return;
-  if (marks[bit / 32] >> bit % 32 & 1) out[element] = fill[(skipped + element) % g.period / g.plane];
+  const bool is_marked = marks[bit / 32] >> bit % 32 & 1;
+  if (is_marked) out[element] = fill[(skipped + element) % g.period / g.plane];
   else if (copies) out[element] = data[element];
 }

@@ -13,6 +13,12 @@ _PACKS = 4  # of 16 bytes, that a thread has in flight
 _NULL = np.uintp(0)
 
 
+def _divisor(value: int) -> tuple[int, int, int]:
+    """The members of `Divisor`. 1 / value is just under (2**32 + multiplier) / 2**(32 + shift)."""
+    shift = (value - 1).bit_length()
+    return value, 2 ** (32 + shift) // value + 1 - 2**32, shift
+
+
 def cuda_erase(op: Erase, call: Call) -> Plan:
     data, anchor, shape, fill = call.inputs
     tile, sample_bytes = THREADS * _PACKS * 16, data.nbytes // data.shape[0]
@@ -24,16 +30,13 @@ def cuda_erase(op: Erase, call: Call) -> Plan:
     row_bytes = data.shape[axes[-1]] * step
     row_lanes = min(1 << (row_bytes // 256).bit_length(), 32)  # a lane marks some 256 bytes
     plane = math.prod(data.shape[op.layout.index("C") + 1 :]) if fill.size > 1 else 1
-    geometry = struct(
-        [
-            *(data.shape[axis] for axis in axes),
-            *(named.index(axis) if axis in named else -1 for axis in axes),
-            *anchor.shape[1:],
-            *(step, row_bytes, sample_bytes, row_lanes),
-            *(fill.size, plane, fill.size * plane),
-            *(op.normalized_anchor, op.normalized_shape, op.centered_anchor),
-        ]
-    )
+    divisors = [data.shape[axis] for axis in axes]
+    divisors += [row_bytes, sample_bytes, anchor.shape[1], row_lanes, plane, plane * fill.size]
+    members = [member for divisor in divisors for member in _divisor(divisor)]
+    members += [named.index(axis) if axis in named else len(named) for axis in axes]
+    members += [len(named), fill.size, step]
+    members += [op.normalized_anchor, op.normalized_shape, op.centered_anchor]
+    geometry = struct(members, np.dtype("uint32"))
     bits = np.dtype(f"uint{8 * data.dtype.itemsize}")  # elements are only moved
     function = kernel("erase.cu", "erase", bits, anchor.dtype, shape.dtype, len(axes), _PACKS)
     grid, total = blocks(data.nbytes, tile), np.int64(data.nbytes)
