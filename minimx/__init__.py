@@ -32,6 +32,7 @@ __version__ = "0.1.0"
 _LAZY = {
     "callback": "callback",
     "executor_manager": "executor_manager",
+    "gluon": "gluon",
     "init": "initializer",
     "initializer": "initializer",
     "io": "io",

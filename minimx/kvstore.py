@@ -5,11 +5,12 @@ from typing import Any
 
 from . import ndarray as nd
 from .base.errors import MXNetError, check, suggestion
-from .base.files import Path, atomic_writer, read_bytes
+from .base.files import Path, atomic_writer
 from .base.lists import as_list
 from .base.modes import mode_scope
 from .ndarray import NDArray
 from .optimizer import Optimizer, Updater
+from .optimizer.updater import load_states
 
 __all__ = ["KVStore", "create"]
 
@@ -114,7 +115,7 @@ class KVStore:
             file.write(self._own_updater().get_states(dump_optimizer))
 
     def load_optimizer_states(self, fname: Path) -> None:
-        self._own_updater().set_states(read_bytes(fname))
+        self._own_updater()._adopt(*load_states(fname))
 
 
 def check_no_compression(options: dict[str, Any] | None) -> None:

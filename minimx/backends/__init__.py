@@ -20,4 +20,5 @@ def get_device(name: str, index: int = 0) -> Device:
 
 
 def open_devices() -> list[Device]:
-    return list(_devices.values())
+    """Those that this process has used, and still can."""
+    return [device for device in list(_devices.values()) if device.is_usable()]

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from ..base.cache import clear_caches
 from ..base.errors import MXNetError, check
 from ..ir import Spec
 from .host import Buffer, Device
@@ -87,6 +88,9 @@ class CudaDevice(Device):
         self._staged: collections.deque[tuple[Any, Any, int]] = collections.deque()
         self._staged_bytes = 0
 
+    def is_usable(self) -> bool:
+        return _owner == os.getpid()
+
     def activate(self) -> None:
         _check_not_forked()
         self._runtime.setDevice(self.index)
@@ -97,6 +101,7 @@ class CudaDevice(Device):
             try:
                 return self.xp.ndarray(*spec)
             except (MemoryError, ValueError, OverflowError):
+                clear_caches()  # which hold the frames that nothing is using
                 gc.collect()
         free, total = self.memory_info()
         raise MXNetError(

@@ -44,6 +44,9 @@ class Device:
     def __str__(self) -> str:
         return f"{self.name}({self.index})"
 
+    def is_usable(self) -> bool:
+        return True
+
     def activate(self) -> None:
         """Make this the device on which this thread's libraries work."""
 

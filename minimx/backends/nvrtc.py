@@ -44,7 +44,7 @@ class CudaKernel:
         try:
             nvrtc.addNameExpression(program, self.name)
             nvrtc.compileProgram(program, [*_OPTIONS, f"-arch={architecture}"])
-            return bytes(nvrtc.getCUBIN(program))
+            return bytes(nvrtc.getCUBIN(program)) + b"\0"  # CuPy drops the last byte
         except nvrtc.NVRTCError:
             raise RuntimeError(f"{self.name}: {nvrtc.getProgramLog(program)}") from None
         finally:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
@@ -19,10 +20,15 @@ from .tape import Entry, Gradients, check_writable
 
 A = TypeVar("A", bound=Array)
 
-_drawing = threading.RLock()  # two threads must not read one random state
+_drawing, _nothing = threading.RLock(), contextlib.nullcontext()
 os.register_at_fork(
     before=_drawing.acquire, after_in_parent=_drawing.release, after_in_child=_drawing.release
 )
+
+
+def drawing(graph: Graph) -> contextlib.AbstractContextManager[object]:
+    """The scope in which to run a graph: two threads must not read one random state."""
+    return _drawing if graph.draws else _nothing
 
 
 class Routine:
@@ -72,13 +78,12 @@ class Routine:
         fresh = [wrap.allocate(value.spec, device) for value in graph.outputs[len(out) :]]
         reads = [array.buffer for array in inputs]
         writes = [array.buffer for array in (*out, *fresh)]
-        if graph.draws:
-            with _drawing:
-                self.program.run([*reads, device.generator, *writes], may_overlap=bool(out))
-        else:
-            self.program.run(reads + writes, may_overlap=bool(out))
-        updated = [inputs[at] for at, _ in graph.updates if at < len(inputs)]
-        for array in [*updated, *out]:
+        generator = [device.generator] if graph.draws else []
+        with drawing(graph):
+            self.program.run(reads + generator + writes, may_overlap=bool(out))
+        written = [inputs[at] for at, _ in graph.updates if at < len(inputs)]
+        written += out
+        for array in written:
             array.storage.version += 1
         return [*out, *fresh]
 

@@ -127,6 +127,7 @@ def propagate(
             if (entry, index) in kept or (wanted is None and isinstance(entry, Variable)):
                 results[entry, index] = part
         if entry.sources and any(part is not None for part in incoming):
+            entry.verify()  # again, since a later entry may have written to its target
             parts = entry.backward(incoming, [target(source) for source in entry.sources])
             for source, part in zip(entry.sources, parts):
                 accumulate(source, part)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import logging
-import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
-from ..base.files import Path, atomic_writer, read_bytes
+from ..base.files import Path, atomic_writer
 from ..base.lists import as_list
 from ..checkpoint import Params, epoch_path, load_checkpoint, save_checkpoint
 from ..context import Context, cpu
@@ -19,7 +18,7 @@ from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
 from ..metric import EvalMetric
 from ..ndarray import NDArray
-from ..optimizer.updater import read_states
+from ..optimizer.updater import load_states
 from ..symbol import Symbol
 from ..symbol.binding import requests_in_order
 from .base_module import (
@@ -242,14 +241,14 @@ class Module(BaseModule):
             return
         replicas, attributes = self._replicas(self._group), self._symbol.attr_dict()
         values: dict[str, Any] = {}
+        labels = self._group._labels
         for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
             for name in names:
                 if given is not None and name in given:
                     values[name] = given[name]
-                elif initializer is not None and (given is None or allow_missing):
-                    if name not in self._group._labels:
-                        values[name] = replicas[name][0].copyto(cpu())
-                        initializer(InitDesc(name, attributes.get(name)), values[name])
+                elif initializer and (given is None or allow_missing) and name not in labels:
+                    values[name] = replicas[name][0].copyto(cpu())
+                    initializer(InitDesc(name, attributes.get(name)), values[name])
         self._send(self._group, values, allow_missing)
         self.params_initialized = self._params_dirty = True
         self.get_params()
@@ -407,10 +406,7 @@ def _fetch(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:
 
 
 def _resume(updater: opt.Updater, path: Path) -> None:
-    try:
-        states, saved = read_states(read_bytes(path))
-    except MXNetError as error:
-        raise type(error)(f"cannot load {os.fspath(path)}: {error}") from None
+    states, saved = load_states(path)
     updater._adopt(states, None)
     for count in ("num_update", "_index_update_count", "m_schedule"):
         if hasattr(saved, count):

@@ -1,6 +1,7 @@
 """An optimizer together with its states, and how they are saved."""
 
 import io
+import os
 import pickle
 import sys
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..base.dtypes import as_dtype
 from ..base.errors import MXNetError, check
+from ..base.files import Path, read_bytes
 from ..base.lists import as_list
 from ..context import Context
 from ..lr_scheduler import LRScheduler
@@ -77,6 +79,14 @@ def read_states(content: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
     is_valid = isinstance(states, dict) and isinstance(optimizer, Optimizer | None)
     check(is_valid, "these are not optimizer states")
     return states, optimizer
+
+
+def load_states(path: Path) -> tuple[dict[Any, Any], Optimizer | None]:
+    content = read_bytes(path)
+    try:
+        return read_states(content)
+    except MXNetError as error:
+        raise MXNetError(f"cannot load {os.fspath(path)}: {error}") from None
 
 
 class _Dtype:

@@ -147,8 +147,30 @@ class _Shapes:
             found = _probe(shapes, lambda *given: _forward(op, list(map(Spec, given, dtypes))))
             for port in outputs:
                 self.learn(port, found.get(port.position))
-            if all(None not in shape for shape in shapes):
+            unknowns = sum(shape.count(None) for shape in shapes)
+            if not unknowns:
                 self._settled.add(node)
+            elif unknowns == 1:
+                self._pull_back(node, op, shapes, dtypes)
+
+    def _pull_back(
+        self, node: SymbolNode, op: Operator, shapes: Sequence[Partial], dtypes: Sequence[DType]
+    ) -> None:
+        """Where an output's size is the inputs' one unknown size, what is known of it goes back."""
+        known = self.known.get(Port(node, 0), ())
+        with contextlib.suppress(MXNetError):
+            tried = [
+                _forward(op, [Spec(_filled(s, size), t) for s, t in zip(shapes, dtypes)])[0]
+                for size in _PROBES
+            ]
+            for size, *probed in zip(known, *tried):
+                if size is not None and tuple(probed) == _PROBES:
+                    for port, shape in zip(node.inputs, shapes):
+                        self.learn(port, _filled(shape, size))
+
+
+def _filled(shape: Partial, size: int) -> Shape:
+    return tuple(size if n is None else n for n in shape)
 
 
 def _has_open_shape(node: SymbolNode) -> bool:
@@ -170,8 +192,7 @@ def _probe(
         return {key: tuple(shape) for key, shape in rule(*shapes).items()}
     with contextlib.suppress(MXNetError):
         first, second = (
-            list(rule(*(tuple(size if n is None else n for n in s) for s in shapes)).items())
-            for size in _PROBES
+            list(rule(*(_filled(shape, size) for shape in shapes)).items()) for size in _PROBES
         )
         return {
             key: tuple(a if a == b else None for a, b in zip(one, other))

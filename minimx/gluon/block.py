@@ -1,0 +1,332 @@
+"""Blocks that can be traced into a symbol, and so run as one graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .. import ndarray as nd, symbol as sym
+from ..base.attributes import parse
+from ..base.cache import Cache
+from ..base.dtypes import DType, as_dtype
+from ..base.errors import MXNetError, check, check_argument
+from ..base.files import Path
+from ..base.lists import as_list
+from ..base.modes import mode_scope, modes
+from ..checkpoint import epoch_path, save_checkpoint, symbol_path
+from ..graph.frame import Frame
+from ..imperative.replay import Replay
+from ..imperative.routine import Routine
+from ..ndarray import NDArray
+from ..symbol import Symbol
+from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, lower, spelt
+from ..symbol.node import Port
+from .base import Block
+from .parameter import Parameter, settling, shape_is_known
+from .parameter_dict import ParameterDict
+
+__all__ = ["Block", "HybridBlock", "SymbolBlock"]
+
+_KEPT_SIGNATURES = 8
+# These chose among ways to get the same results, which minimx now does by itself.
+_HINTS = {"static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"}
+
+
+def _flatten(nested: Any, leaves: list[Any]) -> Any:
+    """The structure of nested lists of arrays or symbols, which are added to `leaves`."""
+    if isinstance(nested, list | tuple):
+        return tuple(_flatten(item, leaves) for item in nested)
+    if nested is None:
+        return None
+    check_argument(
+        isinstance(nested, NDArray | Symbol),
+        f"a graph takes and gives arrays, or lists of them, not {type(nested).__name__}",
+    )
+    if isinstance(nested, Symbol) and len(nested) > 1:
+        return _flatten(list(nested), leaves)
+    leaves.append(nested)
+    return True
+
+
+def _regroup(structure: Any, leaves: Iterator[Any]) -> Any:
+    if isinstance(structure, tuple):
+        return [_regroup(item, leaves) for item in structure]
+    return None if structure is None else next(leaves)
+
+
+class _Traced:
+    """A block as a symbol, and its compiled forms for the signatures that were seen last."""
+
+    def __init__(
+        self, inputs: Sequence[Symbol], output: Any, params: Mapping[str, Parameter]
+    ) -> None:
+        heads: list[Symbol] = []
+        self.structure = _flatten(output, heads)
+        self.inputs, self.symbol = list(inputs), sym.Group(heads)
+        self._fed = [symbol._port().node for symbol in inputs]
+        others = [n for n in self.symbol._interface.nodes if n.op is None and n not in self._fed]
+        unknown = ", ".join(node.name for node in others if node.name not in params)
+        check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
+        self._params = {node: params[node.name] for node in others}
+        self._replays: Cache[Replay] = Cache("a block's graphs", _KEPT_SIGNATURES)
+        self.latest: Replay | None = None
+
+    @property
+    def params(self) -> list[Parameter]:
+        return list(self._params.values())
+
+    def infer_shapes(self, arrays: Sequence[NDArray]) -> None:
+        """Give the parameters the sizes that follow from these inputs."""
+        nodes = self.symbol._interface.nodes
+        dtypes = {node: array.spec.dtype for node, array in zip(self._fed, arrays)}
+        dtypes |= {node: as_dtype(param.dtype) for node, param in self._params.items()}
+        with mode_scope(np_shape=False):  # a parameter's 0 is unknown, whatever the scope
+            shapes = {node: as_partial(param.shape or ()) for node, param in self._params.items()}
+            shapes |= {node: array.shape for node, array in zip(self._fed, arrays)}
+            found = infer_shapes(nodes, shapes, infer_dtypes(nodes, dtypes, fill=True))
+            for node, param in self._params.items():
+                if Port(node, 0) in found:
+                    param.shape = spelt(found[Port(node, 0)])
+
+    def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
+        device = arrays[0].device
+        resident = [param._on(device) for param in self._params.values()]
+        signature = [(array.spec, array.device) for array in arrays]
+        key = modes.training, modes.np_shape, *signature, *map(id, resident)
+        replay = self._replays.get(key)
+        if replay is None:
+            for array in arrays:
+                check(array.device is device, f"the inputs are on {device} and {array.device}")
+            specs = (array.spec for array in (*arrays, *resident))
+            variables = dict(zip([*self._fed, *self._params], specs))
+            routine = Routine(lower(self.symbol._heads, variables, modes.training), device, title)
+            replay = self._replays.put(key, Replay(routine, resident))
+        self.latest = replay
+        return _regroup(self.structure, iter(replay(arrays, NDArray)))
+
+
+class HybridBlock(Block):
+    """Subclasses define `hybrid_forward(F, x, ..., **params)`, where F is `mx.nd` or `mx.sym`.
+
+    After `hybridize` it is traced once with symbols, and runs as a graph, as a Module does.
+    """
+
+    def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        super().__init__(prefix, params)
+        self._active = False
+        self._clear_cached_op()
+
+    def _clear_cached_op(self) -> None:
+        self._traces: dict[Any, _Traced] = {}  # by the structure of the inputs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_traces": {}}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if isinstance(value, Parameter):
+            self._clear_cached_op()
+
+    def register_child(self, block: Block, name: str | None = None) -> None:
+        check_argument(
+            isinstance(block, HybridBlock),
+            f"a HybridBlock can hold only HybridBlocks, and {type(block).__name__} is none",
+        )
+        super().register_child(block, name)
+        self._clear_cached_op()
+
+    def hybridize(
+        self, active: bool = True, backend: str | None = None, clear: bool = True, **kwargs: Any
+    ) -> None:
+        """Run as a graph from the next call on. `static_alloc` and its like change nothing."""
+        check(backend is None, f"minimx does not support graph partitioning ({backend})")
+        check(
+            kwargs.keys() <= _HINTS, f"hybridize does not take {', '.join(kwargs.keys() - _HINTS)}"
+        )
+        self._active = active
+        if clear:
+            self._clear_cached_op()
+        super().hybridize(active, **kwargs)
+
+    def cast(self, dtype: Any) -> None:
+        self._clear_cached_op()
+        super().cast(dtype)
+
+    def _traced(self, args: Sequence[Any]) -> tuple[_Traced, list[NDArray]]:
+        arrays: list[NDArray] = []
+        structure = _flatten(args, arrays)
+        if structure not in self._traces:
+            with settling:
+                if structure not in self._traces:
+                    self._traces[structure] = self._trace(structure, len(arrays))
+        return self._traces[structure], arrays
+
+    def _trace(self, structure: Any, count: int) -> _Traced:
+        inputs = [sym.var("data" if count == 1 else f"data{at}") for at in range(count)]
+        output = self._forward_symbols(*_regroup(structure, iter(inputs)))
+        return _Traced(inputs, output, dict(self.collect_params().items()))
+
+    def _forward_symbols(self, *args: Any) -> Any:
+        params = {name: param.var() for name, param in self._reg_params.items()}
+        with self.name_scope():
+            return self.hybrid_forward(sym, *args, **params)
+
+    def _forward_arrays(self, first: NDArray, args: Sequence[Any]) -> Any:
+        if any(param._deferred_init for param in self._reg_params.values()):
+            self._settle(args, list(self._reg_params.values()))
+        params = {name: param._on(first.device) for name, param in self._reg_params.items()}
+        with first.context:
+            return self.hybrid_forward(nd, *args, **params)
+
+    def infer_shape(self, *args: Any) -> None:
+        """Work out the parameters' unknown sizes from these inputs."""
+        traced, arrays = self._traced(args)
+        traced.infer_shapes(arrays)
+
+    def _settle(self, args: Sequence[Any], params: Sequence[Parameter]) -> None:
+        with settling:
+            if not all(shape_is_known(param.shape) for param in params):
+                self.infer_shape(*args)
+            own = self._reg_params.values()
+            if any(not shape_is_known(p.shape) and p not in own for p in params):
+                # A block inside has its own `infer_shape`, which needs to see its inputs.
+                with mode_scope(recording=False, training=False):
+                    self._forward_arrays(_first(args), args)
+            for param in params:
+                param._finish_deferred_init()
+
+    def forward(self, *args: Any) -> Any:
+        first = _first(args)
+        if isinstance(first, Symbol):
+            return self._forward_symbols(*args)
+        if first is None:
+            kinds = ", ".join(type(arg).__name__ for arg in args)
+            raise MXNetError(f"{type(self).__name__} takes NDArrays or Symbols, not ({kinds})")
+        if not self._active:
+            return self._forward_arrays(first, args)
+        traced, arrays = self._traced(args)
+        if any(param._deferred_init for param in traced._params.values()):
+            self._settle(args, traced.params)
+        return traced(arrays, self.name)
+
+    def hybrid_forward(self, F: Any, *args: Any, **params: Any) -> Any:
+        raise NotImplementedError
+
+    def _last_trace(self) -> _Traced:
+        check(self._traces, "call hybridize, and then the block on a batch, first")
+        return next(reversed(self._traces.values()))
+
+    @property
+    def _cached_graph(self) -> Any:
+        """The inputs and the symbol, where scripts look for them in MXNet."""
+        return (self._last_trace().inputs, self._last_trace().symbol) if self._traces else ()
+
+    def _frames(self) -> dict[str, Frame]:
+        replay = self._last_trace().latest
+        check(replay, "call hybridize, and then the block on a batch, first")
+        return replay.frames() if replay else {}
+
+    def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
+        """Save a checkpoint, which SymbolBlock and Module load. Returns the two files' names."""
+        traced = self._last_trace()
+        states = set(traced.symbol.list_auxiliary_states())
+        values = {param.name: param._reduce() for param in traced.params}
+        arguments = {name: value for name, value in values.items() if name not in states}
+        auxiliary = {name: value for name, value in values.items() if name in states}
+        save_checkpoint(path, epoch, traced.symbol, arguments, auxiliary, remove_amp_cast)
+        return symbol_path(path), epoch_path(path, epoch)
+
+
+def _first(nested: Any) -> Any:
+    """The first array or symbol in nested lists."""
+    for item in nested:
+        found = _first(item) if isinstance(item, list | tuple) else item
+        if isinstance(found, NDArray | Symbol):
+            return found
+    return None
+
+
+class SymbolBlock(HybridBlock):
+    """A block from a symbol. Its variables other than `inputs` are the parameters.
+
+    `params` may hold parameters of those names, to share.
+    """
+
+    def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
+        super().__init__()
+        self._prefix, self._params, self._active = "", ParameterDict("", params), True
+        if isinstance(outputs, list | tuple) and len(outputs) == 1:
+            outputs = outputs[0]
+        heads: list[Symbol] = []
+        variables: list[Symbol] = []
+        self._structure = _flatten(outputs, heads)
+        _flatten(as_list(inputs), variables)
+        for variable in variables:
+            check_argument(variable._port().node.op is None, f"{variable} is not a variable")
+        self._symbol, self._input_names = sym.Group(heads), [v.name for v in variables]
+        nodes, _, states = self._symbol._interface
+        declared = {v.name: v.attr("__dtype__") for v in variables if v.attr("__dtype__")}
+        given = {
+            n: parse(DType, declared[n.name]) for n in nodes if n.op is None and n.name in declared
+        }
+        dtypes = infer_dtypes(nodes, given, fill=True)
+        others = [n for n in nodes if n.op is None and n.name not in self._input_names]
+        for node in others:
+            if self._params._find(node.name) is None:
+                request = "null" if node in states else "write"
+                options = {"grad_req": request, "dtype": dtypes[Port(node, 0)]}
+                init = node.attributes.get("__init__")
+                self._params.get(node.name, init=init, allow_deferred_init=True, **options)
+        shared = len(os.path.commonprefix(list(self._params)))
+        self._reg_params = {name[shared:]: param for name, param in self._params.items()}
+
+    @staticmethod
+    def imports(
+        symbol_file: Path,
+        input_names: str | Sequence[str],
+        param_file: Path | None = None,
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+    ) -> SymbolBlock:
+        """A block from the files of `export` or of a Module's checkpoint."""
+        block = SymbolBlock(sym.load(symbol_file), [sym.var(n) for n in as_list(input_names)])
+        if param_file is not None:
+            leniency = allow_missing, ignore_extra
+            block.params.load(param_file, ctx, *leniency, cast_dtype=True, dtype_source="saved")
+        return block
+
+    def _forward_symbols(self, *args: Any) -> Any:
+        given: list[Symbol] = []
+        _flatten(args, given)
+        names = self._input_names
+        check_argument(
+            len(given) == len(names), f"it takes {', '.join(names)}, not {len(given)} inputs"
+        )
+        replacements = {name: param.var() for name, param in self._params.items()}
+        used = set(self._symbol.list_inputs())
+        replacements |= {name: symbol for name, symbol in zip(names, given) if name in used}
+        return _regroup(self._structure, iter(self._symbol(**replacements)))
+
+    def _trace(self, structure: Any, count: int) -> _Traced:
+        inputs = [sym.var(name) for name in self._input_names]
+        check_argument(count == len(inputs), f"it takes {len(inputs)} inputs, not {count}")
+        return _Traced(inputs, self._forward_symbols(*inputs), dict(self._params.items()))
+
+    def hybridize(self, active: bool = True, *args: Any, **kwargs: Any) -> None:
+        """A symbol has only one way to run."""
+        super().hybridize(True, *args, **kwargs)
+
+    def cast(self, dtype: Any) -> None:
+        wanted = dict.fromkeys(self._params, as_dtype(dtype))
+        for node in self._symbol._interface.nodes:  # BatchNorm's parameters stay in float32
+            for name, port in node.named_inputs().items():
+                if node.op and port.node.op is None:
+                    wanted[port.node.name] = node.op.input_dtype(name, as_dtype(dtype))
+        for name, param in self._params.items():
+            param.cast(wanted[name])
+        self._clear_cached_op()
+
+    def reset_ctx(self, ctx: Any) -> None:
+        self.collect_params().reset_ctx(ctx)

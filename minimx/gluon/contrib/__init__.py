@@ -1,0 +1,5 @@
+"""What MXNet kept apart from its stable Gluon."""
+
+from . import nn
+
+__all__ = ["nn"]

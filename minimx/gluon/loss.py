@@ -1,0 +1,311 @@
+"""Losses. Each gives one value for each sample: the mean over all axes but `batch_axis`.
+
+`weight` scales a loss. `sample_weight` does so too, and broadcasts against its elements.
+"""
+
+import math
+from typing import Any
+
+from ..base.errors import check_argument
+from .block import HybridBlock
+
+__all__ = [
+    "CTCLoss", "CosineEmbeddingLoss", "HingeLoss", "HuberLoss", "KLDivLoss", "L1Loss", "L2Loss",
+    "LogisticLoss", "Loss", "PoissonNLLLoss", "SigmoidBCELoss", "SigmoidBinaryCrossEntropyLoss",
+    "SoftmaxCELoss", "SoftmaxCrossEntropyLoss", "SquaredHingeLoss", "TripletLoss",
+]  # fmt: skip
+
+
+def _apply_weighting(
+    F: Any, loss: Any, weight: float | None = None, sample_weight: Any = None
+) -> Any:
+    if sample_weight is not None:
+        loss = F.broadcast_mul(loss, sample_weight)
+    return loss if weight is None else loss * weight
+
+
+def _reshape_like(F: Any, x: Any, y: Any) -> Any:
+    return x.reshape(y.shape) if hasattr(y, "shape") else F.reshape_like(x, y)
+
+
+def _softplus(F: Any, x: Any) -> Any:
+    return F.Activation(x, act_type="softrelu")
+
+
+class Loss(HybridBlock):
+    """Subclasses define `hybrid_forward`."""
+
+    def __init__(self, weight: float | None, batch_axis: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._weight, self._batch_axis = weight, batch_axis
+
+    def _per_sample(self, F: Any, loss: Any, sample_weight: Any) -> Any:
+        loss = _apply_weighting(F, loss, self._weight, sample_weight)
+        return F.mean(loss, axis=self._batch_axis, exclude=True)
+
+    def _settings(self) -> str:
+        return f"batch_axis={self._batch_axis}, w={self._weight}"
+
+
+class _Elementwise(Loss):
+    """Defines `_loss` for a prediction and a label of one shape."""
+
+    def _loss(self, F: Any, pred: Any, label: Any) -> Any:
+        raise NotImplementedError
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        return self._per_sample(
+            F, self._loss(F, pred, _reshape_like(F, label, pred)), sample_weight
+        )
+
+
+class L2Loss(_Elementwise):
+    """Half the squared error."""
+
+    def __init__(self, weight: float | None = 1.0, batch_axis: int = 0, **kwargs: Any) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+
+    def _loss(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.square(label - pred) / 2
+
+
+class L1Loss(_Elementwise):
+    """The absolute error."""
+
+    def __init__(self, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+
+    def _loss(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.abs(label - pred)
+
+
+class HuberLoss(_Elementwise):
+    """error ** 2 / (2 * rho) up to rho, and |error| - rho / 2 beyond."""
+
+    def __init__(
+        self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._rho = rho
+
+    def _loss(self, F: Any, pred: Any, label: Any) -> Any:
+        error, rho = F.abs(label - pred), self._rho
+        return F.where(error > rho, error - rho / 2, F.square(error) / (2 * rho))
+
+
+class HingeLoss(_Elementwise):
+    """max(0, margin - pred * label), for labels of -1 or 1."""
+
+    def __init__(
+        self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._margin = margin
+
+    def _loss(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.relu(self._margin - pred * label)
+
+
+class SquaredHingeLoss(HingeLoss):
+    """The square of HingeLoss."""
+
+    def _loss(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.square(super()._loss(F, pred, label))
+
+
+class LogisticLoss(_Elementwise):
+    """log(1 + exp(-pred * label)). Labels are "signed" (-1 or 1) or "binary" (0 or 1)."""
+
+    def __init__(
+        self,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        label_format: str = "signed",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        check_argument(label_format in ("signed", "binary"), "label_format is signed or binary")
+        self._label_format = label_format
+
+    def _loss(self, F: Any, pred: Any, label: Any) -> Any:
+        label = (label + 1) / 2 if self._label_format == "signed" else label
+        return _softplus(F, pred) - pred * label
+
+
+class SigmoidBinaryCrossEntropyLoss(Loss):
+    """Cross-entropy with labels from 0 to 1: of logits, or with `from_sigmoid` of probabilities.
+
+    `pos_weight` scales the term of the positive class.
+    """
+
+    def __init__(
+        self,
+        from_sigmoid: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_sigmoid = from_sigmoid
+
+    def hybrid_forward(
+        self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None
+    ) -> Any:
+        label = _reshape_like(F, label, pred)
+        if self._from_sigmoid:
+            if_one, if_zero = -F.log(pred + 1e-12), -F.log(1 - pred + 1e-12)
+        else:
+            if_one, if_zero = _softplus(F, -pred), _softplus(F, pred)
+        loss = _apply_weighting(F, label * if_one, None, pos_weight) + (1 - label) * if_zero
+        return self._per_sample(F, loss, sample_weight)
+
+
+class SoftmaxCrossEntropyLoss(Loss):
+    """Cross-entropy along `axis`, with classes or, unless `sparse_label`, with probabilities.
+
+    With `from_logits`, the predictions are log-probabilities already.
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        sparse_label: bool = True,
+        from_logits: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        pred = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
+        if self._sparse_label:
+            likelihood = F.pick(pred, label, axis=self._axis, keepdims=True)
+        else:
+            likelihood = F.sum(pred * _reshape_like(F, label, pred), axis=self._axis, keepdims=True)
+        return self._per_sample(F, -likelihood, sample_weight)
+
+
+SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
+
+
+class KLDivLoss(Loss):
+    """The sum of label * (log(label) - pred). Unless `from_logits`, pred is log_softmax of it."""
+
+    def __init__(
+        self,
+        from_logits: bool = True,
+        axis: int = -1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_logits, self._axis = from_logits, axis
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        pred = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
+        loss = _apply_weighting(
+            F, label * (F.log(label + 1e-12) - pred), self._weight, sample_weight
+        )
+        return F.sum(loss, axis=self._batch_axis, exclude=True)
+
+
+class CTCLoss(Loss):
+    """Connectionist temporal classification. The last class is the blank; labels pad with -1."""
+
+    def __init__(
+        self,
+        layout: str = "NTC",
+        label_layout: str = "NT",
+        weight: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        check_argument(layout in ("NTC", "TNC"), f"layout must be NTC or TNC, not {layout!r}")
+        check_argument(label_layout in ("NT", "TN"), "label_layout must be NT or TN")
+        super().__init__(weight, label_layout.find("N"), **kwargs)
+        self._layout = layout
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: Any,
+        label: Any,
+        pred_lengths: Any = None,
+        label_lengths: Any = None,
+        sample_weight: Any = None,
+    ) -> Any:
+        loss = F.CTCLoss(
+            pred.swapaxes(0, 1) if self._layout == "NTC" else pred,
+            label.swapaxes(0, 1) if self._batch_axis else label,
+            pred_lengths,
+            label_lengths,
+            use_data_lengths=pred_lengths is not None,
+            use_label_lengths=label_lengths is not None,
+            blank_label="last",
+        )
+        return _apply_weighting(F, loss, self._weight, sample_weight)
+
+
+class TripletLoss(Loss):
+    """max(0, margin + |pred - positive| ** 2 - |pred - negative| ** 2), with sums, not means."""
+
+    def __init__(
+        self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._margin = margin
+
+    def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any) -> Any:
+        near, far = (F.square(_reshape_like(F, x, pred) - pred) for x in (positive, negative))
+        gap = F.sum(near - far, axis=self._batch_axis, exclude=True)
+        return _apply_weighting(F, F.relu(gap + self._margin), self._weight)
+
+
+class PoissonNLLLoss(Loss):
+    """The negative log-likelihood of counts, as one mean over the whole batch.
+
+    With `from_logits`, pred is the log of the rate. `compute_full` adds Stirling's log(target!).
+    """
+
+    def __init__(
+        self,
+        weight: float | None = None,
+        from_logits: bool = True,
+        batch_axis: int = 0,
+        compute_full: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_logits, self._compute_full = from_logits, compute_full
+
+    def hybrid_forward(
+        self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-8
+    ) -> Any:
+        target = _reshape_like(F, target, pred)
+        rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
+        loss = rate - target * log_rate
+        if self._compute_full:
+            n = F.maximum(target, 1)
+            loss = loss + (n * F.log(n) - n + F.log(2 * math.pi * n) / 2) * (target > 1)
+        return F.mean(_apply_weighting(F, loss, self._weight, sample_weight))
+
+
+class CosineEmbeddingLoss(Loss):
+    """1 - cosine for a label of 1, and max(0, cosine - margin) for one of -1, as a column."""
+
+    def __init__(
+        self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._margin = margin
+
+    def hybrid_forward(
+        self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None
+    ) -> Any:
+        input1, label = _reshape_like(F, input1, input2), label.reshape((-1, 1))
+        lengths = F.norm(input1, axis=-1) * F.norm(input2, axis=-1)
+        cosine = (F.sum(input1 * input2, axis=-1) / F.maximum(lengths, 1e-12)).reshape((-1, 1))
+        loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
+        return _apply_weighting(F, loss, self._weight, sample_weight)

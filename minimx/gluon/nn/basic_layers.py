@@ -1,0 +1,196 @@
+"""Containers, and the layers without a window or a normalization."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ... import ndarray as nd
+from ...base.attributes import Shape
+from ...base.errors import check
+from ..block import Block, HybridBlock
+from .activations import Activation
+
+
+class _Chain(Block):
+    def add(self, *blocks: Block) -> None:
+        for block in blocks:
+            self.register_child(block)
+
+    def _through(self, x: Any, *others: Any) -> Any:
+        for block in self._children.values():
+            x = block(x, *others)
+            others = ()
+        return x
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._children.values())
+
+    def __getitem__(self, key: int | slice) -> Any:
+        """A block, or a chain of some."""
+        found = list(self._children.values())[key]
+        if not isinstance(found, list):
+            return found
+        chain = (HybridSequential if isinstance(self, HybridBlock) else Sequential)(self._prefix)
+        chain.add(*found)
+        return chain
+
+
+class Sequential(_Chain):
+    """Blocks that are called one after another."""
+
+    def forward(self, x: Any, *others: Any) -> Any:
+        return self._through(x, *others)
+
+
+class HybridSequential(_Chain, HybridBlock):
+    """HybridBlocks that are called one after another."""
+
+    def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
+        return self._through(x, *others)
+
+
+class Weighted(HybridBlock):
+    """A layer with a weight, and perhaps a bias and an activation."""
+
+    weight: Any
+    bias: Any
+    act: Any
+
+    def _build(
+        self,
+        shapes: tuple[Shape, Shape | None],
+        initializers: tuple[Any, Any],
+        activation: str | None,
+        dtype: Any = "float32",
+    ) -> None:
+        with self.name_scope():
+            for name, shape, init in zip(("weight", "bias"), shapes, initializers):
+                options = {
+                    "shape": shape,
+                    "init": init,
+                    "dtype": dtype,
+                    "allow_deferred_init": True,
+                }
+                setattr(self, name, None if shape is None else self.params.get(name, **options))
+            self.act = (
+                None if activation is None else Activation(activation, prefix=f"{activation}_")
+            )
+
+    def _activated(self, x: Any) -> Any:
+        return x if self.act is None else self.act(x)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._settings()}, {self.act or 'linear'})"
+
+
+class Dense(Weighted):
+    """activation(x @ weight.T + bias).
+
+    With `flatten` all axes but the first are features, and otherwise only the last. If
+    `in_units` is 0, the first batch settles it.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        activation: str | None = None,
+        use_bias: bool = True,
+        flatten: bool = True,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_units: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._units, self._in_units, self._flatten = units, in_units, flatten
+        shapes = (units, in_units), (units,) if use_bias else None
+        self._build(shapes, (weight_initializer, bias_initializer), activation, dtype)
+
+    def hybrid_forward(self, F: Any, x: Any, weight: Any, bias: Any = None) -> Any:
+        options = {"num_hidden": self._units, "no_bias": bias is None, "flatten": self._flatten}
+        return self._activated(F.FullyConnected(x, weight, bias, name="fwd", **options))
+
+    def _settings(self) -> str:
+        return f"{self.weight.shape[1] or None} -> {self._units}"
+
+
+class Dropout(HybridBlock):
+    """In training, zeroes each element with probability `rate`; alike along `axes`."""
+
+    def __init__(self, rate: float, axes: Shape = (), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._rate, self._axes = rate, axes
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return (
+            F.Dropout(x, p=self._rate, axes=self._axes, name="fwd") if self._rate else F.identity(x)
+        )
+
+    def _settings(self) -> str:
+        return f"p = {self._rate}, axes={self._axes}"
+
+
+class Embedding(HybridBlock):
+    """A learnt vector of `output_dim` for each index below `input_dim`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        sparse_grad: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check(not sparse_grad, "minimx does not support sparse gradients")
+        self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype}
+        shape = input_dim, output_dim
+        self.weight = self.params.get("weight", shape=shape, init=weight_initializer, dtype=dtype)
+
+    def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
+        return F.Embedding(x, weight, name="fwd", **self._kwargs)
+
+    def _settings(self) -> str:
+        return "{input_dim} -> {output_dim}, {dtype}".format(**self._kwargs)
+
+
+class Flatten(HybridBlock):
+    """Merges all axes but the first."""
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        return F.Flatten(x)
+
+
+class Lambda(Block):
+    """A function of arrays, or the name of one in `mx.nd`."""
+
+    def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
+        super().__init__(prefix)
+        self._function = getattr(nd, function) if isinstance(function, str) else function
+
+    def forward(self, *args: Any) -> Any:
+        return self._function(*args)
+
+    def _settings(self) -> str:
+        return str(getattr(self._function, "__name__", self._function))
+
+
+class HybridLambda(HybridBlock):
+    """A function of F and arrays, or the name of an operator."""
+
+    def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
+        super().__init__(prefix)
+        if isinstance(function, str):
+            getattr(nd, function)  # to refuse an unknown name now
+        self._function = function
+
+    def hybrid_forward(self, F: Any, *args: Any) -> Any:
+        function = self._function
+        return getattr(F, function)(*args) if isinstance(function, str) else function(F, *args)
+
+    def _settings(self) -> str:
+        return str(getattr(self._function, "__name__", self._function))

@@ -1,0 +1,301 @@
+"""A parameter: its value and gradient on each device, and a shape that may come later."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from .. import initializer, kvstore, ndarray as nd, symbol as sym
+from ..backends import Device
+from ..base.attributes import Shape, parse
+from ..base.dtypes import as_dtype
+from ..base.errors import MXNetError, check
+from ..base.lists import as_list
+from ..base.modes import mode_scope
+from ..context import Context, cpu, current_context, device_of
+from ..imperative.differentiate import check_request
+from ..ndarray import NDArray
+
+DEFAULT_INITIALIZER = initializer.Uniform()
+
+# Held while a first call settles shapes and builds graphs, which several threads may attempt.
+settling = threading.RLock()
+
+
+class DeferredInitializationError(MXNetError):
+    """A parameter was used before the first batch had settled its shape."""
+
+
+def shape_is_known(shape: Sequence[int] | None) -> bool:
+    return shape is not None and all(size > 0 for size in shape)
+
+
+def merge_shapes(name: str, known: Sequence[int] | None, given: Sequence[int]) -> Shape:
+    """What both say. A size of 0 or -1 is unknown."""
+    if known is None:
+        return tuple(given)
+    fits = len(known) == len(given) and all(a == b or min(a, b) <= 0 for a, b in zip(known, given))
+    check(fits, f"{name} has shape {tuple(known)}, so it cannot take {tuple(given)}")
+    return tuple(b if a <= 0 else a for a, b in zip(known, given))
+
+
+class Parameter:
+    """An array of a block, with a copy on each of its contexts.
+
+    grad_req: "write", "add" or "null". It is always "null" unless `differentiable`.
+    shape: A 0 is a size that the first batch settles, if `allow_deferred_init`.
+    lr_mult, wd_mult: Factors for the learning rate and the weight decay.
+    init: Its own initializer, which comes before the network's.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        grad_req: str = "write",
+        shape: int | Sequence[int] | None = None,
+        dtype: Any = "float32",
+        lr_mult: float = 1.0,
+        wd_mult: float = 1.0,
+        init: Any = None,
+        allow_deferred_init: bool = False,
+        differentiable: bool = True,
+        stype: str = "default",
+        grad_stype: str = "default",
+    ) -> None:
+        check(stype == grad_stype == "default", "minimx does not support sparse arrays")
+        self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
+        self._shape: Any = None if shape is None else parse(Shape, shape)
+        self._dtype = as_dtype(dtype or "float32").type
+        self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
+        self._replicas: dict[Device, NDArray] = {}
+        self._deferred_init: Any = ()  # (initializer, contexts, network's initializer, value)
+        self._var: sym.Symbol | None = None
+        self._grad_req = "null"
+        self.grad_req = grad_req
+
+    def __repr__(self) -> str:
+        dtype = as_dtype(self._dtype).name
+        return f"{type(self).__name__} {self.name} (shape={self.shape}, dtype={dtype})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_replicas": list(self._replicas.values()), "_var": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._adopt(state["_replicas"])
+
+    @property
+    def grad_req(self) -> str:
+        return self._grad_req
+
+    @grad_req.setter
+    def grad_req(self, request: str) -> None:
+        check_request(request)
+        request = request if self._differentiable else "null"
+        if request != self._grad_req:
+            self._grad_req = request
+            self._adopt([array.detach() for array in self._replicas.values()])
+
+    @property
+    def dtype(self) -> Any:
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self.cast(dtype)
+
+    @property
+    def shape(self) -> Any:
+        return self._shape
+
+    @shape.setter
+    def shape(self, shape: Sequence[int]) -> None:
+        self._shape = merge_shapes(self.name, self._shape, shape)
+
+    @property
+    def _data(self) -> list[NDArray] | None:
+        return list(self._replicas.values()) or None
+
+    def _adopt(self, arrays: Sequence[NDArray]) -> None:
+        for array in arrays if self._grad_req != "null" else ():
+            array.attach_grad(self._grad_req)
+        self._replicas = {array.device: array for array in arrays}
+
+    def _place(self, value: NDArray, contexts: Sequence[Context]) -> None:
+        value = value.detach().astype(self._dtype, copy=False)
+        self._adopt([value.copyto(context) for context in dict.fromkeys(contexts)])
+        self._deferred_init = ()
+
+    def initialize(
+        self,
+        init: Any = None,
+        ctx: Context | Sequence[Context] | None = None,
+        default_init: Any = DEFAULT_INITIALIZER,
+        force_reinit: bool = False,
+    ) -> None:
+        """Give it a value, now or when its shape is known: by `init`, its own, or the default."""
+        if self._replicas and not force_reinit:
+            warnings.warn(f"{self.name} has a value already; pass force_reinit=True", stacklevel=2)
+            return
+        is_known = shape_is_known(self._shape)
+        check(
+            is_known or self._allow_deferred_init,
+            f"{self.name} cannot be initialized with shape {self._shape}: give all its sizes",
+        )
+        chosen = next(item for item in (init, self.init, default_init) if item is not None)
+        contexts = as_list(ctx) or [current_context()]
+        self._replicas, self._deferred_init = {}, (chosen, contexts, default_init, None)
+        if is_known:
+            self._finish_deferred_init()
+
+    def _finish_deferred_init(self) -> None:
+        with settling, mode_scope(recording=False):
+            if not self._deferred_init:
+                return
+            chosen, contexts, default, value = self._deferred_init
+            check(
+                shape_is_known(self._shape),
+                f"nothing settles the shape {self._shape} of {self.name}: give its layer "
+                "in_units or in_channels",
+            )
+            if value is None:
+                value = nd.zeros(self._shape, cpu(), self._dtype)
+                fill = default if callable(default) else initializer.create(default)
+                # A chosen Initializer fills it as a weight, whatever its name is.
+                own = chosen if chosen is not fill or hasattr(fill, "_init_weight") else None
+                fill(initializer.InitDesc(self.name, {"__init__": own}), value)
+            self._place(value, contexts)
+
+    def _check_load(self, value: NDArray, cast_dtype: bool) -> None:
+        merge_shapes(self.name, self._shape, value.shape)
+        check(
+            cast_dtype or value.spec.dtype == as_dtype(self._dtype),
+            f"{self.name} is {as_dtype(self._dtype)}, but was saved as {value.spec.dtype}; "
+            "pass cast_dtype=True",
+        )
+
+    def _load_init(
+        self, data: NDArray, ctx: Any, cast_dtype: bool = False, dtype_source: str = "current"
+    ) -> None:
+        """Take a saved value, whether or not it has had `initialize`."""
+        self._check_load(data, cast_dtype)
+        if cast_dtype and dtype_source == "saved":
+            self.cast(data.dtype)
+        self.shape = data.shape
+        current = self.list_ctx() if self._replicas or self._deferred_init else [cpu()]
+        contexts = as_list(ctx) or current
+        if self._replicas and set(contexts) == set(current):
+            self.set_data(data)
+        else:
+            self._place(data, contexts)
+
+    def _reduce(self) -> NDArray:
+        """The mean over the devices, on the CPU."""
+        arrays = [array.detach() for array in self.list_data()]
+        return (arrays[0] if len(arrays) == 1 else kvstore.total(arrays) / len(arrays)).copyto(
+            cpu()
+        )
+
+    def reset_ctx(self, ctx: Context | Sequence[Context] | None) -> None:
+        contexts = as_list(ctx) or [current_context()]
+        if self._deferred_init:
+            self._deferred_init = (self._deferred_init[0], contexts, *self._deferred_init[2:])
+        else:
+            self._place(self._reduce(), contexts)
+
+    def set_data(self, data: Any) -> None:
+        """Write a value to every copy, in place."""
+        data = data if isinstance(data, NDArray) else nd.array(data, cpu(), self._dtype)
+        shape = merge_shapes(self.name, self._shape, data.shape)
+        if self._deferred_init:
+            self._deferred_init = (*self._deferred_init[:3], data.detach().copy())
+        else:
+            kvstore.spread(data, self.list_data())
+        self._shape = shape
+
+    def cast(self, dtype: Any) -> None:
+        self._dtype, self._var = as_dtype(dtype).type, None
+        self._adopt([array.detach().astype(dtype) for array in self._replicas.values()])
+
+    def list_data(self) -> list[NDArray]:
+        if self._replicas:
+            return list(self._replicas.values())
+        if self._deferred_init:
+            raise DeferredInitializationError(
+                f"{self.name} has no value until a first batch has settled its shape"
+            )
+        raise MXNetError(f"{self.name} has no value: call initialize, or load parameters")
+
+    def _on(self, device: Device) -> NDArray:
+        if device not in self._replicas:
+            homes = ", ".join(str(array.device) for array in self.list_data())
+            raise MXNetError(f"{self.name} is on {homes}, but not on {device}")
+        return self._replicas[device]
+
+    def data(self, ctx: Context | None = None) -> NDArray:
+        """The value on a context: by default its only one, or else the current one."""
+        arrays = self.list_data()
+        return arrays[0] if ctx is None and len(arrays) == 1 else self._on(device_of(ctx))
+
+    def grad(self, ctx: Context | None = None) -> NDArray:
+        return self._grad_of(self.data(ctx))
+
+    def list_grad(self) -> list[NDArray]:
+        return list(map(self._grad_of, self.list_data()))
+
+    def _grad_of(self, array: NDArray) -> NDArray:
+        check(self._grad_req != "null", f"{self.name} has no gradient: its grad_req is 'null'")
+        grad: NDArray = array.grad
+        return grad
+
+    def list_ctx(self) -> list[Context]:
+        if self._deferred_init:
+            return list(self._deferred_init[1])
+        return [array.context for array in self.list_data()]
+
+    def zero_grad(self) -> None:
+        for grad in self.list_grad() if self._replicas and self._grad_req != "null" else ():
+            nd.zeros(grad.shape, out=grad)
+
+    def var(self) -> sym.Symbol:
+        """The variable that stands for it in symbols."""
+        with settling:
+            if self._var is None:
+                init = (
+                    self.init if isinstance(self.init, str) or hasattr(self.init, "dumps") else None
+                )
+                factors = self.lr_mult, self.wd_mult
+                self._var = sym.var(
+                    self.name, None, self._shape, *factors, self._dtype, init, "default"
+                )
+            return self._var
+
+
+class Constant(Parameter):
+    """A parameter that keeps the value it is given."""
+
+    def __init__(self, name: str, value: Any) -> None:
+        self.value = value if isinstance(value, NDArray) else nd.array(value, cpu())
+        super().__init__(name, "null", self.value.shape, self.value.dtype, differentiable=False)
+
+    def initialize(
+        self,
+        init: Any = None,
+        ctx: Context | Sequence[Context] | None = None,
+        default_init: Any = DEFAULT_INITIALIZER,
+        force_reinit: bool = False,
+    ) -> None:
+        super().initialize(
+            init or initializer.Constant(self.value), ctx, default_init, force_reinit
+        )
+
+
+def __getattr__(name: str) -> Any:
+    """Scripts import ParameterDict from here, where MXNet had it."""
+    if name != "ParameterDict":
+        raise AttributeError(name)
+    from .parameter_dict import ParameterDict
+
+    return ParameterDict

@@ -1,0 +1,205 @@
+"""Parameters by name."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from typing import Any
+
+import numpy as np
+
+from .. import ndarray as nd
+from ..base.attributes import Shape, parse
+from ..base.dtypes import as_dtype
+from ..base.errors import MXNetError, check, check_argument
+from ..base.files import Path
+from ..base.lists import as_list
+from ..context import Context, device_of
+from ..ndarray import NDArray
+from .parameter import DEFAULT_INITIALIZER, Constant, Parameter
+
+
+def read_named(filename: Path) -> dict[str, NDArray]:
+    loaded = nd.load(filename) or {}
+    check(isinstance(loaded, dict), f"the arrays in {os.fspath(filename)} have no names")
+    return dict(loaded)
+
+
+def load_into(
+    params: Mapping[str, Parameter],
+    values: Mapping[str, NDArray],
+    source: object,
+    ctx: Any,
+    allow_missing: bool,
+    ignore_extra: bool,
+    cast_dtype: bool,
+    dtype_source: str,
+) -> None:
+    """Give the parameters their values. If anything is wrong, none of them changes."""
+    check_argument(dtype_source in ("current", "saved"), "dtype_source is 'current' or 'saved'")
+    given = {params[name] for name in values if name in params}  # one may have several names
+    missing = [name for name, param in params.items() if param not in given]
+    extra = [name for name in values if name not in params]
+    try:
+        check(allow_missing or not missing, f"it lacks {_brief(missing)}; see allow_missing")
+        check(ignore_extra or not extra, f"there is no place for {_brief(extra)}; see ignore_extra")
+        for context in as_list(ctx):
+            device_of(context)
+        for name in values.keys() & params.keys():
+            params[name]._check_load(values[name], cast_dtype)
+    except MXNetError as error:
+        raise MXNetError(f"cannot load {source}: {error}") from None
+    for name in values.keys() & params.keys():
+        params[name]._load_init(values[name], ctx, cast_dtype, dtype_source)
+
+
+def _brief(names: list[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
+class ParameterDict:
+    """`get` puts the prefix before a name, and looks in `shared` before it makes a parameter."""
+
+    def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
+        self._prefix, self._shared = prefix, shared
+        self._params: dict[str, Parameter] = {}
+
+    @property
+    def prefix(self) -> str:
+        return self._prefix
+
+    def __repr__(self) -> str:
+        lines = "".join(f"  {param}\n" for param in self.values())
+        return f"{self._prefix}{' ' * bool(self._prefix)}(\n{lines})"
+
+    def __getitem__(self, name: str) -> Parameter:
+        return self._params[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._params)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._params
+
+    def __len__(self) -> int:
+        return len(self._params)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def items(self) -> ItemsView[str, Parameter]:
+        return self._params.items()
+
+    def keys(self) -> KeysView[str]:
+        return self._params.keys()
+
+    def values(self) -> ValuesView[Parameter]:
+        return self._params.values()
+
+    def _find(self, name: str) -> Parameter | None:
+        if name not in self._params and self._shared is not None and name in self._shared:
+            self._params[name] = self._shared[name]
+        return self._params.get(name)
+
+    def get(self, name: str, **kwargs: Any) -> Parameter:
+        """The parameter of this name. It is made with these keywords, or must agree with them."""
+        name = self._prefix + name
+        param = self._find(name)
+        if param is None:
+            return self._params.setdefault(name, Parameter(name, **kwargs))
+        if kwargs.get("shape") is not None:
+            param.shape = parse(Shape, kwargs["shape"])
+        if kwargs.get("dtype") is not None:
+            wanted, known = as_dtype(kwargs["dtype"]), as_dtype(param.dtype)
+            check(wanted == known, f"{name} is shared as {known}, so it cannot be {wanted}")
+        for key in ("grad_req", "lr_mult", "wd_mult"):
+            value, existing = kwargs.get(key), getattr(param, key)
+            check(value in (None, existing), f"{name} is shared with {key} {existing}, not {value}")
+        param.init = kwargs.get("init") if param.init is None else param.init
+        return param
+
+    def get_constant(self, name: str, value: Any = None) -> Parameter:
+        name = self._prefix + name
+        param = self._find(name)
+        if param is None:
+            check(value is not None, f"there is no constant {name}; give its value")
+            return self._params.setdefault(name, Constant(name, value))
+        is_same = value is None or (
+            isinstance(param, Constant)
+            and np.array_equal(param.value, np.asarray(value, param.dtype))
+        )
+        check(is_same, f"{name} exists, and is not a constant with this value")
+        return param
+
+    def update(self, other: ParameterDict | Mapping[str, Parameter]) -> None:
+        for name, param in other.items():
+            check(self._params.get(name, param) is param, f"two parameters are called {name}")
+        self._params.update(other.items())
+
+    def initialize(
+        self,
+        init: Any = DEFAULT_INITIALIZER,
+        ctx: Any = None,
+        verbose: bool = False,
+        force_reinit: bool = False,
+    ) -> None:
+        """Initialize each parameter; by `init`, if it has no initializer of its own."""
+        if verbose:
+            init.set_verbosity(verbose=True)
+        for param in self.values():
+            param.initialize(None, ctx, init or DEFAULT_INITIALIZER, force_reinit)
+
+    def zero_grad(self) -> None:
+        for param in self.values():
+            param.zero_grad()
+
+    def reset_ctx(self, ctx: Any) -> None:
+        for param in self.values():
+            param.reset_ctx(ctx)
+
+    def list_ctx(self) -> list[Context]:
+        return list(dict.fromkeys(ctx for param in self.values() for ctx in param.list_ctx()))
+
+    def setattr(self, name: str, value: Any) -> None:
+        """Set an attribute, such as `grad_req` or `lr_mult`, of every parameter."""
+        for param in self.values():
+            setattr(param, name, value)
+
+    def save(self, filename: Path, strip_prefix: str = "") -> None:
+        for name in self:
+            check_argument(name.startswith(strip_prefix), f"{name} lacks the prefix {strip_prefix}")
+        nd.save(filename, {n.removeprefix(strip_prefix): p._reduce() for n, p in self.items()})
+
+    def load(
+        self,
+        filename: Path,
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        restore_prefix: str = "",
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        """Read a file from `save`, from `export` or from a Module."""
+        options = allow_missing, ignore_extra, restore_prefix, filename, cast_dtype, dtype_source
+        self.load_dict(read_named(filename), ctx, *options)
+
+    def load_dict(
+        self,
+        param_dict: Mapping[str, NDArray],
+        ctx: Any = None,
+        allow_missing: bool = False,
+        ignore_extra: bool = False,
+        restore_prefix: str = "",
+        filename: Path | None = None,
+        cast_dtype: bool = False,
+        dtype_source: str = "current",
+    ) -> None:
+        values = {}
+        for key, value in param_dict.items():
+            name = re.sub("^(arg|aux):", "", key)
+            is_whole = name in self and restore_prefix + name not in self
+            values[name if is_whole else restore_prefix + name] = value
+        options = allow_missing, ignore_extra, cast_dtype, dtype_source
+        load_into(self._params, values, filename or "the given arrays", ctx, *options)

@@ -1,0 +1,339 @@
+"""Recurrent cells, which take one step: (input, states) to (output, new states)."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ... import ndarray as nd, symbol as sym
+from ...base.errors import MXNetError, check_argument
+from ...base.lists import as_list
+from ..block import Block, HybridBlock
+
+States = list[Any]
+
+
+def _face(array: Any) -> Any:
+    return sym if isinstance(array, sym.Symbol) else nd
+
+
+def _steps(length: int, inputs: Any, axis: int) -> list[Any]:
+    """A sequence as a list with an array for each step."""
+    if not isinstance(inputs, list | tuple):
+        parts = _face(inputs).split(inputs, num_outputs=length, axis=axis, squeeze_axis=True)
+        inputs = list(parts) if length > 1 else [parts]
+    check_argument(len(inputs) == length, f"there are {len(inputs)} steps, not {length}")
+    return list(inputs)
+
+
+class RecurrentCell(Block):
+    """Subclasses define `state_info` and one step."""
+
+    def reset(self) -> None:
+        """Forget what belongs to the last sequence."""
+        for cell in self._children.values():
+            if isinstance(cell, RecurrentCell):
+                cell.reset()
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        """By default, the states of the cells inside it."""
+        cells = (cell for cell in self._children.values() if isinstance(cell, RecurrentCell))
+        return [info for cell in cells for info in cell.state_info(batch_size)]
+
+    def begin_state(
+        self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
+    ) -> States:
+        """The states to start from, made by `func(shape=..., **kwargs)`."""
+        return [func(shape=info["shape"], **kwargs) for info in self.state_info(batch_size)]
+
+    def unroll(
+        self,
+        length: int,
+        inputs: Any,
+        begin_state: States | None = None,
+        layout: str = "NTC",
+        merge_outputs: bool | None = None,
+        valid_length: Any = None,
+    ) -> tuple[Any, States]:
+        """Run a sequence, given as one array or as a list of steps.
+
+        The outputs are a list, or with `merge_outputs` one array. With `valid_length`, a sample's
+        outputs after its length are zero, and its states are those at that length.
+        """
+        self.reset()
+        axis = layout.find("T")
+        steps = _steps(length, inputs, axis)
+        first, F = steps[0], _face(steps[0])
+        if begin_state is None and F is nd:
+            begin_state = self.begin_state(len(first), ctx=first.context, dtype=first.dtype)
+        outputs, states = self._run(
+            steps, begin_state or self.begin_state(0, F.zeros), valid_length
+        )
+        if valid_length is not None:
+            masked = F.SequenceMask(F.stack(*outputs), valid_length, use_sequence_length=True)
+            outputs = _steps(length, masked, 0)
+        return (F.stack(*outputs, axis=axis) if merge_outputs else outputs), states
+
+    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
+        outputs, history = [], []
+        for step in steps:
+            output, states = self(step, states)
+            outputs.append(output)
+            history.append(states)
+        if valid_length is not None:
+            F = _face(valid_length)
+            states = [
+                F.SequenceLast(F.stack(*values), valid_length, use_sequence_length=True)
+                for values in zip(*history)
+            ]
+        return outputs, states
+
+
+class HybridRecurrentCell(RecurrentCell, HybridBlock):
+    """A cell that defines `hybrid_forward`."""
+
+
+class _GatedCell(HybridRecurrentCell):
+    """Its gates are dense layers of the input and of the last output."""
+
+    _gates, _states = 1, 1
+
+    def __init__(
+        self,
+        hidden_size: int,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
+    ) -> None:
+        super().__init__(prefix, params)
+        self._hidden_size, rows = hidden_size, self._gates * hidden_size
+        for name, shape, init in (
+            ("i2h_weight", (rows, input_size), i2h_weight_initializer),
+            ("h2h_weight", (rows, hidden_size), h2h_weight_initializer),
+            ("i2h_bias", (rows,), i2h_bias_initializer),
+            ("h2h_bias", (rows,), h2h_bias_initializer),
+        ):
+            setattr(
+                self, name, self.params.get(name, shape=shape, init=init, allow_deferred_init=True)
+            )
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        return [{"shape": (batch_size, self._hidden_size), "__layout__": "NC"}] * self._states
+
+    def _dense(self, F: Any, inputs: Any, state: Any, params: dict[str, Any]) -> tuple[Any, Any]:
+        rows = self._gates * self._hidden_size
+        first, second = (
+            F.FullyConnected(x, params[f"{side}_weight"], params[f"{side}_bias"], num_hidden=rows)
+            for side, x in (("i2h", inputs), ("h2h", state))
+        )
+        return first, second
+
+    def _settings(self) -> str:
+        return f"{self._reg_params['i2h_weight'].shape[1] or None} -> {self._hidden_size}"
+
+
+def _activate(F: Any, x: Any, activation: Any) -> Any:
+    return F.Activation(x, act_type=activation) if isinstance(activation, str) else activation(x)
+
+
+class RNNCell(_GatedCell):
+    """h = activation(W x + b + U h + c)."""
+
+    def __init__(
+        self, hidden_size: int, activation: Any = "tanh", *args: Any, **kwargs: Any
+    ) -> None:
+        super().__init__(hidden_size, *args, **kwargs)
+        self._activation = activation
+
+    def _alias(self) -> str:
+        return "rnn"
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
+        from_input, from_state = self._dense(F, inputs, states[0], params)
+        output = _activate(F, from_input + from_state, self._activation)
+        return output, [output]
+
+
+class LSTMCell(_GatedCell):
+    """Long short-term memory. Its gates are in the order input, forget, cell, output."""
+
+    _gates, _states = 4, 2
+
+    def __init__(
+        self,
+        *args: Any,
+        activation: Any = "tanh",
+        recurrent_activation: Any = "sigmoid",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self._activation, self._recurrent_activation = activation, recurrent_activation
+
+    def _alias(self) -> str:
+        return "lstm"
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
+        from_input, from_state = self._dense(F, inputs, states[0], params)
+        gates = F.split(from_input + from_state, num_outputs=4)
+        admit, keep, show = (
+            _activate(F, gates[at], self._recurrent_activation) for at in (0, 1, 3)
+        )
+        cell = keep * states[1] + admit * _activate(F, gates[2], self._activation)
+        output = show * _activate(F, cell, self._activation)
+        return output, [output, cell]
+
+
+class GRUCell(_GatedCell):
+    """A gated recurrent unit. Its gates are in the order reset, update, new."""
+
+    _gates = 3
+
+    def _alias(self) -> str:
+        return "gru"
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
+        x, h = (F.split(part, num_outputs=3) for part in self._dense(F, inputs, states[0], params))
+        reset, keep = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
+        output = (1 - keep) * F.tanh(x[2] + reset * h[2]) + keep * states[0]
+        return output, [output]
+
+
+class _Stack(RecurrentCell):
+    def add(self, cell: RecurrentCell) -> None:
+        self.register_child(cell)
+
+    def __len__(self) -> int:
+        return len(self._children)
+
+    def __getitem__(self, index: int) -> Any:
+        return list(self._children.values())[index]
+
+    def _shares(self, states: States) -> Iterator[tuple[Any, States]]:
+        """Each cell, with its own states."""
+        rest = iter(states)
+        for cell in map(self.__getitem__, range(len(self))):
+            yield cell, list(itertools.islice(rest, len(cell.state_info())))
+
+    def _step(self, inputs: Any, states: States) -> tuple[Any, States]:
+        new_states = []
+        for cell, own in self._shares(states):
+            inputs, own = cell(inputs, own)
+            new_states += own
+        return inputs, new_states
+
+    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
+        new_states = []
+        for cell, own in self._shares(states):
+            steps, own = cell._run(steps, own, valid_length)
+            new_states += own
+        return steps, new_states
+
+
+class SequentialRNNCell(_Stack):
+    """Cells on top of each other."""
+
+    def forward(self, inputs: Any, states: States) -> Any:
+        return self._step(inputs, states)
+
+
+class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
+    """Hybrid cells on top of each other."""
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
+        return self._step(inputs, states)
+
+
+class BidirectionalCell(_Stack, HybridRecurrentCell):
+    """One cell forward and one backward, with their outputs joined. It can only be unrolled."""
+
+    def __init__(
+        self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_"
+    ) -> None:
+        super().__init__(prefix="")
+        self.register_child(l_cell, "l_cell")
+        self.register_child(r_cell, "r_cell")
+        self._output_prefix = output_prefix
+
+    def __call__(self, *args: Any) -> Any:
+        raise MXNetError("a BidirectionalCell needs the whole sequence: call unroll")
+
+    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
+        F = _face(steps[0])
+
+        def reverse(sequence: Sequence[Any]) -> Sequence[Any]:
+            if valid_length is None:
+                return sequence[::-1]
+            turned = F.SequenceReverse(F.stack(*sequence), valid_length, use_sequence_length=True)
+            return _steps(len(sequence), turned, 0)
+
+        (left, left_states), (right, right_states) = self._shares(states)
+        ahead, left_states = left._run(steps, left_states, valid_length)
+        behind, right_states = right._run(reverse(steps), right_states, valid_length)
+        pairs = enumerate(zip(ahead, reverse(behind)))
+        outputs = [F.concat(*pair, name=f"{self._output_prefix}t{at}") for at, pair in pairs]
+        return outputs, left_states + right_states
+
+
+class DropoutCell(HybridRecurrentCell):
+    """Dropout on the input. It has no state."""
+
+    def __init__(
+        self, rate: float, axes: Any = (), prefix: str | None = None, params: Any = None
+    ) -> None:
+        super().__init__(prefix, params)
+        self._rate, self._axes = rate, axes
+
+    def _alias(self) -> str:
+        return "dropout"
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
+        return F.Dropout(inputs, p=self._rate, axes=self._axes), states
+
+
+class ModifierCell(HybridRecurrentCell):
+    """A cell that changes what `base_cell` does, and has its states and parameters."""
+
+    def __init__(self, base_cell: RecurrentCell) -> None:
+        super().__init__(prefix=base_cell.prefix + self._alias())
+        self.base_cell = base_cell
+
+    @property
+    def params(self) -> Any:
+        return self.base_cell.params
+
+
+class ResidualCell(ModifierCell):
+    """Adds the input to the output."""
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
+        output, states = self.base_cell(inputs, states)
+        return output + inputs, states
+
+
+class ZoneoutCell(ModifierCell):
+    """In training, keeps each element of the last output or state with some probability."""
+
+    def __init__(
+        self, base_cell: RecurrentCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0
+    ) -> None:
+        super().__init__(base_cell)
+        self.zoneout_outputs, self.zoneout_states = zoneout_outputs, zoneout_states
+        self._last_output: Any = None
+
+    def reset(self) -> None:
+        super().reset()
+        self._last_output = None
+
+    def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
+        def mixed(rate: float, new: Any, old: Any) -> Any:
+            return F.where(F.Dropout(F.ones_like(new), p=rate), new, old) if rate else new
+
+        output, new_states = self.base_cell(inputs, states)
+        is_running = type(self._last_output) is type(output)
+        last = self._last_output if is_running else F.zeros_like(output)
+        self._last_output = mixed(self.zoneout_outputs, output, last)
+        pairs = zip(as_list(new_states), states)
+        return self._last_output, [mixed(self.zoneout_states, *pair) for pair in pairs]

@@ -1,0 +1,159 @@
+"""Recurrent layers, which run a whole sequence in one operator."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ... import ndarray as nd, symbol as sym
+from ...base.errors import check, check_argument
+from ...base.lists import as_list
+from ..block import HybridBlock
+
+_GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
+
+
+class _RNNLayer(HybridBlock):
+    """Called on a sequence it gives the outputs; given states too, it gives the new ones as well.
+
+    `layout` is "TNC" or "NTC". `dropout` acts between layers. If `input_size` is 0, the first
+    batch settles it.
+    """
+
+    _mode: str
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        *,
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        state_clip_min: float | None = None,
+        state_clip_max: float | None = None,
+        state_clip_nan: bool = False,
+        dtype: Any = "float32",
+        use_sequence_length: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_argument(layout in ("TNC", "NTC"), f"layout must be TNC or NTC, not {layout!r}")
+        self._hidden_size, self._num_layers, self._layout = hidden_size, num_layers, layout
+        self._dir, self._dtype = 1 + bidirectional, dtype
+        self._output_size = projection_size or hidden_size
+        self._kwargs = {
+            "mode": self._mode, "state_size": hidden_size, "num_layers": num_layers,
+            "bidirectional": bidirectional, "p": dropout, "state_outputs": True,
+            "projection_size": projection_size, "use_sequence_length": use_sequence_length,
+            "lstm_state_clip_min": state_clip_min, "lstm_state_clip_max": state_clip_max,
+            "lstm_state_clip_nan": state_clip_nan,
+        }  # fmt: skip
+        rows = _GATES[self._mode] * hidden_size
+        for layer in range(num_layers):
+            width = self._dir * self._output_size if layer else input_size
+            parts = {
+                "i2h_weight": ((rows, width), i2h_weight_initializer),
+                "h2h_weight": ((rows, self._output_size), h2h_weight_initializer),
+                "i2h_bias": ((rows,), i2h_bias_initializer),
+                "h2h_bias": ((rows,), h2h_bias_initializer),
+            }
+            if projection_size:
+                parts["h2r_weight"] = (projection_size, hidden_size), h2r_weight_initializer
+            for side in "lr"[: self._dir]:
+                for part, (shape, init) in parts.items():
+                    name, options = (
+                        f"{side}{layer}_{part}",
+                        {"dtype": dtype, "allow_deferred_init": True},
+                    )
+                    setattr(self, name, self.params.get(name, shape=shape, init=init, **options))
+
+    def _settings(self) -> str:
+        width = self._reg_params["l0_i2h_weight"].shape[1] or None
+        return f"{width} -> {self._hidden_size}, {self._layout}, num_layers={self._num_layers}"
+
+    def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        sizes = [self._output_size] + [self._hidden_size] * (self._mode == "lstm")
+        count = self._num_layers * self._dir
+        return [
+            {"shape": (count, batch_size, n), "__layout__": "LNC", "dtype": self._dtype}
+            for n in sizes
+        ]
+
+    def begin_state(
+        self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
+    ) -> list[Any]:
+        """The states to start from, made by `func(shape=..., **kwargs)`."""
+        return [
+            func(
+                shape=info["shape"], name=f"{self.prefix}h0_{at}", **{"dtype": self._dtype} | kwargs
+            )
+            for at, info in enumerate(self.state_info(batch_size))
+        ]
+
+    def cast(self, dtype: Any) -> None:
+        super().cast(dtype)
+        self._dtype = dtype
+
+    def infer_shape(self, *args: Any) -> None:
+        for side in "lr"[: self._dir]:
+            self._reg_params[f"{side}0_i2h_weight"].shape = (0, args[0].shape[-1])
+
+    def __call__(self, inputs: Any, states: Any = None, sequence_length: Any = None) -> Any:
+        wanted = self._kwargs["use_sequence_length"]
+        check(
+            wanted == (sequence_length is not None), "sequence_length goes with use_sequence_length"
+        )
+        return super().__call__(
+            inputs, None if states is None else as_list(states), sequence_length
+        )
+
+    def hybrid_forward(
+        self, F: Any, inputs: Any, states: Any = None, sequence_length: Any = None, **params: Any
+    ) -> Any:
+        swap = functools.partial(F.swapaxes, dim1=0, dim2=1) if self._layout == "NTC" else None
+        inputs = swap(inputs) if swap else inputs
+        first = states or self.begin_state(0 if F is sym else inputs.shape[1], F.zeros)
+        # The operator takes all weights and then all biases, as one vector.
+        names = sorted(self._reg_params, key=lambda name: name.endswith("bias"))
+        packed = F._internal._rnn_param_concat(*(params[n].reshape((-1,)) for n in names), dim=0)
+        given = dict(zip(("state", "state_cell"), first)) | {"sequence_length": sequence_length}
+        output, *last = F.RNN(inputs, packed, **given, **self._kwargs)
+        output = swap(output) if swap else output
+        return output if states is None else (output, last)
+
+
+class RNN(_RNNLayer):
+    """h = activation(W x + b + U h + c), with "relu" or "tanh"."""
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        activation: str = "relu",
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        check_argument(activation in ("relu", "tanh"), "activation must be relu or tanh")
+        self._mode = f"rnn_{activation}"
+        super().__init__(hidden_size, num_layers, layout, dropout, bidirectional, **kwargs)
+
+
+class LSTM(_RNNLayer):
+    """Long short-term memory. Its states are the output and the cell."""
+
+    _mode = "lstm"
+
+
+class GRU(_RNNLayer):
+    """Gated recurrent units."""
+
+    _mode = "gru"

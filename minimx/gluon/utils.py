@@ -1,0 +1,102 @@
+"""Helpers for training on several devices, clipping gradients and fetching files."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import kvstore, ndarray as nd
+from ..base.errors import check_argument
+from ..base.modes import mode_scope
+from ..context import Context
+from ..downloads import (
+    check_sha1,
+    download,
+    repository_url as _get_repo_url,  # noqa: F401 (GluonCV imports it)
+)
+from ..ndarray import NDArray
+from .parameter import shape_is_known
+
+__all__ = [
+    "HookHandle", "check_sha1", "clip_global_norm", "download", "replace_file", "shape_is_known",
+    "split_and_load", "split_data",
+]  # fmt: skip
+
+replace_file = os.replace
+_hook_numbers = itertools.count()
+
+
+def split_data(
+    data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """Cut a batch into parts. Unless they must be even, the first ones may have a sample more."""
+    size = data.shape[batch_axis]
+    each, extra = divmod(size, num_slice)
+    check_argument(
+        not (even_split and extra),
+        f"a batch of {size} does not split evenly into {num_slice}; pass even_split=False",
+    )
+    ends = [part * each + min(part, extra) for part in range(num_slice + 1)]
+    before = [slice(None)] * (batch_axis % data.ndim)
+    return [data[(*before, slice(*span))] for span in itertools.pairwise(ends)]
+
+
+def split_and_load(
+    data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
+) -> list[NDArray]:
+    """A part of a batch on each context."""
+    data = data if isinstance(data, NDArray) else nd.array(data, ctx_list[0])
+    parts = (
+        [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
+    )
+    return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list)]
+
+
+def clip_global_norm(
+    arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True
+) -> Any:
+    """Scale arrays in place, so that their joint norm is at most `max_norm`.
+
+    Returns the norm that they had: a number, or without `check_isfinite` an array, which
+    spares waiting for the device.
+    """
+    check_argument(len(arrays), "there are no arrays to clip")
+    with mode_scope(recording=False):
+        squares = [array.astype("float32", copy=False).square().sum() for array in arrays]
+        norm = kvstore.total(squares).sqrt()
+        scale = nd.minimum(max_norm / (norm + 1e-8), 1)
+        for array in arrays:
+            array *= scale.as_in_context(array.context).astype(array.dtype, copy=False)
+    if not check_isfinite:
+        return norm
+    if not math.isfinite(float(norm)):
+        warnings.warn(f"the gradients' norm is {float(norm)}", stacklevel=2)
+    return norm.asscalar()
+
+
+class HookHandle:
+    """Removes a hook: on `detach`, or at the end of a `with` block."""
+
+    def __init__(self) -> None:
+        self._hooks: dict[int, Callable[..., Any]] = {}
+        self._number = next(_hook_numbers)
+
+    def attach(
+        self, hooks_dict: dict[int, Callable[..., Any]], hook: Callable[..., Any]
+    ) -> HookHandle:
+        self._hooks = hooks_dict
+        hooks_dict[self._number] = hook
+        return self
+
+    def detach(self) -> None:
+        self._hooks.pop(self._number, None)
+
+    def __enter__(self) -> HookHandle:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.detach()
