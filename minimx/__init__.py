@@ -24,33 +24,62 @@ from .attribute import AttrScope
 from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 from .graph.explain import explain
+from .unsupported import missing
 from .util import is_np_array, is_np_shape, np_shape, set_np_shape, use_np_shape
+
+if TYPE_CHECKING:
+    from . import (
+        callback,
+        contrib,
+        executor_manager,
+        gluon,
+        image,
+        image as img,
+        initializer,
+        initializer as init,
+        io,
+        kvstore,
+        kvstore as kv,
+        lr_scheduler,
+        metric,
+        model,
+        module,
+        module as mod,
+        monitor,
+        monitor as mon,
+        optimizer,
+        recordio,
+        test_utils,
+    )
 
 __version__ = "0.1.0"
 
-# Submodules that load when they are first used, by each of their names.
-_LAZY = {
-    "callback": "callback",
-    "executor_manager": "executor_manager",
-    "gluon": "gluon",
-    "init": "initializer",
-    "initializer": "initializer",
-    "io": "io",
-    "kv": "kvstore",
-    "kvstore": "kvstore",
-    "lr_scheduler": "lr_scheduler",
-    "metric": "metric",
-    "mod": "module",
-    "model": "model",
-    "module": "module",
-    "mon": "monitor",
-    "monitor": "monitor",
-    "optimizer": "optimizer",
-}
+__all__ = [
+    "AttrScope", "Context", "MXNetError", "alias", "attribute", "autograd", "base", "callback",
+    "context", "contrib", "cpu", "cpu_pinned", "current_context", "executor", "executor_manager",
+    "explain", "gluon", "gpu", "image", "img", "init", "initializer", "io", "is_np_array",
+    "is_np_shape", "kv", "kvstore", "lr_scheduler", "metric", "mod", "model", "module", "mon",
+    "monitor", "name", "nd", "ndarray", "np_shape", "operator", "ops", "optimizer", "random",
+    "recordio", "rnd", "set_np_shape", "sym", "symbol", "test_utils", "use_np_shape", "util",
+]  # fmt: skip
+
+_SHORT = {"img": "image", "init": "initializer", "kv": "kvstore", "mod": "module", "mon": "monitor"}
 
 
-def __getattr__(attribute: str) -> Any:
-    if attribute not in _LAZY:
-        raise AttributeError(f"minimx has no {attribute!r}")
-    globals()[attribute] = importlib.import_module(f".{_LAZY[attribute]}", __name__)
-    return globals()[attribute]
+def alias() -> None:
+    """From now on `import mxnet` gives minimx, here and in `multiprocessing`'s workers."""
+    from .aliasing import install
+
+    install()
+
+
+def __getattr__(member: str) -> Any:
+    """The submodules that are not imported above load when they are first used."""
+    if member not in __all__:
+        raise missing(__name__, member)
+    globals()[member] = importlib.import_module(f".{_SHORT.get(member, member)}", __name__)
+    return globals()[member]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

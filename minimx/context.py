@@ -38,7 +38,7 @@ class Context:
 
     def __init__(self, device_type: str | Context, device_id: int = 0) -> None:
         if isinstance(device_type, Context):
-            device_type, device_id = device_type.device_type, device_type.device_id
+            device_id, device_type = device_type.device_id, device_type.device_type
         if device_type not in self.devstr2type:
             hint = suggestion(device_type, self.devstr2type)
             raise MXNetError(f"there is no device type {device_type!r}{hint}")

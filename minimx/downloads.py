@@ -9,7 +9,7 @@ import warnings
 from http.client import HTTPException
 
 from .base.errors import MXNetError, check_argument
-from .base.files import Path, atomic_writer, open_to_read
+from .base.files import Path, atomic_writer
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _CHUNK_BYTES, _TIMEOUT_SECONDS = 1 << 16, 60
@@ -27,8 +27,8 @@ def repository_url(path: str = "") -> str:
 
 def check_sha1(filename: Path, sha1_hash: str) -> bool:
     """Whether a file's SHA-1 is this one."""
-    with open_to_read(filename) as file:
-        return hashlib.file_digest(file, "sha1").hexdigest() == sha1_hash  # type: ignore[arg-type]
+    with open(filename, "rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest() == sha1_hash
 
 
 def download(

@@ -9,13 +9,9 @@ from .base.errors import MXNetError, check, suggestion
 from .ops.docs import docstring, signature
 from .ops.named import blaming
 from .ops.registry import Operator, declared_inputs, find, registered
+from .unsupported import missing
 
 NUMBERS = (float, int, np.generic)
-UNSUPPORTED = {"sparse": "sparse arrays"}
-
-
-class UnsupportedError(MXNetError, AttributeError):
-    """A part of MXNet that minimx leaves out. `hasattr` sees it as absent."""
 
 
 def split_arguments(
@@ -85,12 +81,10 @@ class Namespace:
     def get(self, name: str) -> Any:
         if name == "__all__":
             return sorted({*self._own, *self.names()})
-        if name in UNSUPPORTED:
-            raise UnsupportedError(f"minimx does not support {UNSUPPORTED[name]}")
         cls = find(self._prefix + name)
         if cls is None:
             hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""
-            raise UnsupportedError(f"{self._members['__name__']} has no {name!r}{hint}")
+            raise missing(self._members["__name__"], name, hint)
         function = self._make(cls, name)
         function.__name__ = function.__qualname__ = name
         function.__module__ = self._members["__name__"]

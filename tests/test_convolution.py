@@ -197,8 +197,9 @@ with mx.Context(sys.argv[1]):
     for array in arrays:
         array.attach_grad()
     with mx.autograd.record():
-        y = mx.nd.Convolution(x, first, kernel=(5, 5), num_filter=16, no_bias=True, cudnn_tune="fastest")
-        y = mx.nd.Convolution(y, depthwise, kernel=(3, 3), num_filter=16, num_group=16, no_bias=True)
+        options = {"num_filter": 16, "no_bias": True}
+        y = mx.nd.Convolution(x, first, kernel=(5, 5), cudnn_tune="fastest", **options)
+        y = mx.nd.Convolution(y, depthwise, kernel=(3, 3), num_group=16, **options)
         y = mx.nd.Deconvolution(mx.nd.Pooling(y, kernel=(3, 3)), up, kernel=(4, 4), num_filter=8)
         taken = mx.nd.take(table, mx.nd.random.randint(0, 50, 100000))
         loss = (y * y).sum() + mx.nd.sin(taken * mx.nd.random.normal(shape=taken.shape)).sum()

@@ -13,6 +13,7 @@ PACKAGE = Path(mx.__file__).parent
 # Lowest first. The modules of one line may import each other.
 LAYERS = [
     "base",
+    "unsupported downloads",
     "ir",
     "backends",
     "context",
@@ -23,11 +24,11 @@ LAYERS = [
     "ndarray",
     "symbol autograd",
     "executor random operator initializer lr_scheduler metric checkpoint recordio executor_manager",
-    "optimizer image callback monitor",
+    "optimizer callback monitor",
     "io kvstore",
-    "module",
-    "model gluon test_utils",
-    "contrib",
+    "module image",
+    "model gluon",
+    "contrib test_utils",
     "aliasing",
     "__init__ __main__",
 ]
@@ -51,7 +52,7 @@ def test_a_module_imports_nothing_above_it(path):
         assert not (node.module or "").startswith("minimx"), "imports are relative"
         if node.level == len(parts):
             targets = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
-            for target in set(targets) - {"__version__"}:
+            for target in set(targets) - {"alias"}:
                 assert HEIGHTS[target] <= HEIGHTS[parts[0]], f"line {node.lineno} imports {target}"
 
 
@@ -65,7 +66,8 @@ def python(code):
 def test_computing_on_the_cpu_loads_no_heavy_library():
     output = python(
         "import sys, minimx as mx; mx.nd.relu(mx.nd.ones(2)); mx.gpu(); mx.mod, mx.io;"
-        "print(sorted({'cupy', 'cuda.pathfinder', 'networkx', 'scipy', 'cv2'} & sys.modules.keys()))"
+        "heavy = {'cupy', 'cuda.pathfinder', 'networkx', 'scipy', 'cv2'};"
+        "print(sorted(heavy & sys.modules.keys()))"
     )
     assert output == "[]\n"
 

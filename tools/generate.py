@@ -69,7 +69,8 @@ def stub(name: str, cls: type[Operator], array: str, is_method: bool = False) ->
 
 def module(body: str, imports: str) -> str:
     sequence = "from collections.abc import Sequence\n" * ("Sequence[" in body)
-    return f"{HEADER}{sequence}from typing import Any{', Literal' * ('Literal[' in body)}\n\n{imports}\n{body}"
+    literal = ", Literal" * ("Literal[" in body)
+    return f"{HEADER}{sequence}from typing import Any{literal}\n\n{imports}\n{body}"
 
 
 def stubs(package: str, array: str) -> dict[Path, str]:

@@ -45,7 +45,7 @@ def _resolve(given: Any) -> DType:
     if isinstance(given, str) and given == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        given = ml_dtypes.bfloat16
     dtype: DType = np.dtype(given)
     if given is None or dtype.name not in CODES:
         raise TypeError

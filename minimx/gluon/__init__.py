@@ -1,6 +1,6 @@
 """Gluon: networks as nested blocks, which run eagerly or as one graph."""
 
-from . import contrib, loss, nn, rnn, utils
+from . import contrib, data, loss, model_zoo, nn, rnn, utils
 from .block import Block, HybridBlock, SymbolBlock
 from .parameter import Constant, DeferredInitializationError, Parameter
 from .parameter_dict import ParameterDict
@@ -16,7 +16,9 @@ __all__ = [
     "SymbolBlock",
     "Trainer",
     "contrib",
+    "data",
     "loss",
+    "model_zoo",
     "nn",
     "rnn",
     "utils",

@@ -278,7 +278,7 @@ class SymbolBlock(HybridBlock):
                 options = {"grad_req": request, "dtype": dtypes[Port(node, 0)]}
                 init = node.attributes.get("__init__")
                 self._params.get(node.name, init=init, allow_deferred_init=True, **options)
-        shared = len(os.path.commonprefix(list(self._params)))
+        shared = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (these are names)
         self._reg_params = {name[shared:]: param for name, param in self._params.items()}
 
     @staticmethod
@@ -304,7 +304,7 @@ class SymbolBlock(HybridBlock):
         check_argument(
             len(given) == len(names), f"it takes {', '.join(names)}, not {len(given)} inputs"
         )
-        replacements = {name: param.var() for name, param in self._params.items()}
+        replacements: dict[str, Any] = {name: param.var() for name, param in self._params.items()}
         used = set(self._symbol.list_inputs())
         replacements |= {name: symbol for name, symbol in zip(names, given) if name in used}
         return _regroup(self._structure, iter(self._symbol(**replacements)))

@@ -85,8 +85,7 @@ class Replay:
 
     def frames(self) -> dict[str, Frame]:
         lease = self.latest or self.lease(self.routine)
-        backward = {"backward": frame for frame in lease.backwards.values()}
-        return {"forward": lease.forward} | backward
+        return dict(zip(("forward", "backward"), (lease.forward, *lease.backwards.values())))
 
 
 class _ReplayEntry(RoutineEntry):

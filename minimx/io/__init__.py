@@ -1,6 +1,22 @@
 """Iterators that feed a Module with batches."""
 
+from ..unsupported import refusing
 from .arrays import NDArrayIter
+from .files import CSVIter, ImageRecordIter, ImageRecordUInt8Iter, MNISTIter
 from .io import DataBatch, DataDesc, DataIter
+from .wrappers import PrefetchingIter, ResizeIter
 
-__all__ = ["DataBatch", "DataDesc", "DataIter", "NDArrayIter"]
+__all__ = [
+    "CSVIter",
+    "DataBatch",
+    "DataDesc",
+    "DataIter",
+    "ImageRecordIter",
+    "ImageRecordUInt8Iter",
+    "MNISTIter",
+    "NDArrayIter",
+    "PrefetchingIter",
+    "ResizeIter",
+]
+
+__getattr__ = refusing(__name__)

@@ -219,7 +219,7 @@ class _Pooled(Tally):
 
     @staticmethod
     def _score(count: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> tuple[Any, Any]:
-        """The numerator and the squared denominator, from the sums of labels x and predictions y."""
+        """The numerator and the squared denominator, from sums of labels x and predictions y."""
         return count * xy - x * y, (count * xx - x * x) * (count * yy - y * y)
 
     @classmethod

@@ -50,7 +50,7 @@ logical_xor, true_divide = binary_function("logical_xor"), divide
 split_v2 = NDArray.split_v2
 
 _OWN = """
-split_v2
+erase split_v2
 NDArray add arange array concatenate contrib divide empty equal eye from_dlpack from_numpy full
 greater greater_equal image lesser lesser_equal linalg linspace load load_frombuffer logical_and
 logical_or logical_xor maximum minimum modulo moveaxis multiply not_equal onehot_encode ones op

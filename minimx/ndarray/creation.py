@@ -10,10 +10,11 @@ from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype, float32
 from ..base.errors import MXNetError, check, check_argument
 from ..context import Context, device_of
-from ..faces import UnsupportedError, on_numbers
+from ..faces import on_numbers
 from ..ir import Spec
 from ..ops.movement import normalize_axis
 from ..ops.named import MOST_AXES
+from ..unsupported import UnsupportedError
 from .ndarray import NDArray, arithmetic_method, operator_function
 
 

@@ -17,7 +17,6 @@ from ..context import Context, context_of, device_of
 from ..faces import (
     ARITHMETIC,
     NUMBERS,
-    UnsupportedError,
     add_methods,
     split_arguments,
     split_v2_attributes,
@@ -29,6 +28,7 @@ from ..imperative.tape import Linear, Variable, check_writable, is_tracked
 from ..ops.named import blaming, build
 from ..ops.registry import Operator, declared_inputs, lookup
 from ..ops.shapes import decode_shape
+from ..unsupported import UnsupportedError
 from . import indexing
 
 if TYPE_CHECKING:

@@ -1299,24 +1299,6 @@ def elemwise_sub(
 ) -> NDArray:
     """lhs - rhs, for arrays of one shape."""
 
-def erase(
-    data: NDArray | None = ...,
-    anchor: NDArray | None = ...,
-    shape: NDArray | None = ...,
-    layout: str = ...,
-    axis_names: str = ...,
-    fill_value: float | Sequence[float] = ...,
-    normalized_anchor: bool = ...,
-    normalized_shape: bool = ...,
-    centered_anchor: bool = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Fill regions of each sample: from trunc(start) to trunc(start + size), within the
-    array."""
-
 def erf(
     data: NDArray | None = ...,
     *,

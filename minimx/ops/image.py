@@ -1,16 +1,16 @@
 """The geometry and the format of images, whose axes are (height, width, channels)."""
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
 
 from ..backends import Buffer
+from ..base import opencv
 from ..base.attributes import Between, NonNegative, Positive, Shape
 from ..base.dtypes import float32, float64, is_float, widened
-from ..base.errors import MXNetError, check
+from ..base.errors import check
 from ..ir import Spec, Value
 from .movement import constant
 from .pointwise import divide, where
@@ -100,21 +100,6 @@ def random_flip_top_bottom(data: Value) -> Value:
     return where(uniform((1,)) < 0.5, flip_top_bottom(data), data)
 
 
-@contextlib.contextmanager
-def _plain_opencv() -> Iterator[Any]:
-    """OpenCV without Intel's IPP, which MXNet's lacks and which rounds bicubic pixels otherwise."""
-    try:
-        import cv2
-    except ImportError:
-        raise MXNetError("image.resize needs OpenCV: pip install 'minimx[image]'") from None
-    before = cv2.ipp.useIPP()  # a setting of this thread alone
-    cv2.ipp.setUseIPP(False)
-    try:
-        yield cv2
-    finally:
-        cv2.ipp.setUseIPP(before)
-
-
 @operator("_image_resize")
 class Resize(Operator):
     """Resize an image, or each in a batch, with OpenCV. Its gradient is zero.
@@ -150,11 +135,9 @@ class Resize(Operator):
         height, width, channels = outputs[0].shape[-3:]
         # Some of OpenCV's methods take no more than four channels at once.
         fours = [slice(first, first + 4) for first in range(0, channels, 4)]
-        with _plain_opencv() as cv2:
-            for at, four in itertools.product(np.ndindex(inputs[0].shape[:-3]), fours):
-                image = inputs[0][*at, ..., four]
-                resized = cv2.resize(image, (width, height), interpolation=self.interp)
-                outputs[0][*at, ..., four] = resized.reshape(height, width, -1)
+        for at, four in itertools.product(np.ndindex(inputs[0].shape[:-3]), fours):
+            image = inputs[0][*at, ..., four]
+            outputs[0][*at, ..., four] = opencv.resize(image, width, height, self.interp)
 
     def gradient(self, dy: Value, y: Value, data: Value) -> None:
         return None

@@ -166,7 +166,7 @@ def _ask(op: Operator, call: Call) -> Choice:
         return Choice("nothing to do", Plan(lambda *buffers: None, capturable=True))
     kernels = sorted(kernels_of(type(op), call.device), key=lambda k: k.__name__ not in _preferred)
     has_empty = not all(spec.size for spec in (*call.inputs, *call.outputs) if spec != NUMBER)
-    declined = []
+    declined: list[tuple[str, str]] = []
     for kernel in kernels:
         try:
             require(not has_empty or kernel in (reference, reference_on_host), "an array is empty")

@@ -177,7 +177,7 @@ minimum = _arithmetic(
     "x <= y || x != x ? x : y",
     lambda dy, y, a, b: (where(a <= b, dy, 0), where(a <= b, 0, dy)),
 )
-where = _arithmetic(
+where: Function = _arithmetic(
     "where",
     np.where,
     "x != 0 ? y : z",
@@ -192,7 +192,7 @@ clip = _arithmetic(
 relu = _arithmetic(
     "relu", lambda x: np.maximum(x, 0), "x < 0 ? T(0) : x", lambda dy, y, x: _relu_gradient(dy, y)
 )
-_relu_gradient = _arithmetic(
+_relu_gradient: Function = _arithmetic(
     "relu_gradient",
     lambda dy, y: dy * np.sign(y),  # NaN in `y` must show
     "x * (y > 0 ? T(1) : y)",
@@ -209,10 +209,10 @@ logical_xor = _predicate("logical_xor", np.logical_xor, "(x != 0) != (y != 0)")
 logical_not = _predicate("logical_not", np.logical_not, "x == 0")
 isnan = _predicate("isnan", np.isnan, "x != x")
 
-floor = Function("floor", np.floor, "floor(x)")
+floor: Function = Function("floor", np.floor, "floor(x)")
 ceil = Function("ceil", np.ceil, "ceil(x)")
 exp = Function("exp", np.exp, "exp(x)", lambda dy, y, x: dy * y)
-log = Function("log", np.log, "log(x)", lambda dy, y, x: dy / x)
+log: Function = Function("log", np.log, "log(x)", lambda dy, y, x: dy / x)
 sqrt = Function("sqrt", np.sqrt, "sqrt(x)", lambda dy, y, x: dy / (2 * y))
 rsqrt = Function("rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt(x)", lambda dy, y, x: -0.5 * dy * y / x)
 sin: Function = Function("sin", np.sin, "sin(x)", lambda dy, y, x: dy * cos(x))

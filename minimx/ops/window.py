@@ -62,7 +62,7 @@ class Window(NamedTuple):
         """An array's batch size, channels and spatial sizes."""
         wanted = self.ndim + 2
         check(len(shape) == wanted, f"kernel {self.kernel} needs {wanted} axes, not shape {shape}")
-        return (shape[0], shape[-1], shape[1:-1]) if self.channel_last else (*shape[:2], shape[2:])
+        return shape[0], shape[self.channel_axis], shape[1:-1] if self.channel_last else shape[2:]
 
     def split_data(self, shape: Shape) -> tuple[int, int, Shape]:
         check(all(shape[1:]), f"only the batch of data may be empty, but its shape is {shape}")

@@ -60,7 +60,7 @@ class Optimizer:
         return registry.register(klass)
 
     @staticmethod
-    def create_optimizer(name: str, **kwargs: Any) -> Optimizer:
+    def create_optimizer(name: str | Optimizer, **kwargs: Any) -> Optimizer:
         return registry.create(name, **kwargs)
 
     @property

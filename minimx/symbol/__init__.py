@@ -35,7 +35,7 @@ pow = power
 split_v2 = Symbol.split_v2
 
 _OWN = """
-split_v2
+erase split_v2
 Group Symbol Variable arange contrib eye full hypot image linalg linspace load load_json maximum
 minimum ones op pow power random var zeros
 """

@@ -1299,24 +1299,6 @@ def elemwise_sub(
 ) -> Symbol:
     """lhs - rhs, for arrays of one shape."""
 
-def erase(
-    data: Symbol | None = ...,
-    anchor: Symbol | None = ...,
-    shape: Symbol | None = ...,
-    layout: str = ...,
-    axis_names: str = ...,
-    fill_value: float | Sequence[float] = ...,
-    normalized_anchor: bool = ...,
-    normalized_shape: bool = ...,
-    centered_anchor: bool = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Fill regions of each sample: from trunc(start) to trunc(start + size), within the
-    array."""
-
 def erf(
     data: Symbol | None = ...,
     *,

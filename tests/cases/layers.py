@@ -14,10 +14,21 @@ CASES = [
     OpCase(
         "FullyConnected",
         [
-            Sample("flattened", (3, 2, 4), num_hidden=5, dtypes=FLOATS,
-                   expect=lambda x, w, b: x.reshape(3, 8) @ w.T + b),
-            Sample("last axis", (3, 2, 4), num_hidden=3, flatten=False, no_bias=True,
-                   expect=lambda x, w: x @ w.T),
+            Sample(
+                "flattened",
+                (3, 2, 4),
+                num_hidden=5,
+                dtypes=FLOATS,
+                expect=lambda x, w, b: x.reshape(3, 8) @ w.T + b,
+            ),
+            Sample(
+                "last axis",
+                (3, 2, 4),
+                num_hidden=3,
+                flatten=False,
+                no_bias=True,
+                expect=lambda x, w: x @ w.T,
+            ),
             Sample("empty batch", (0, 4), num_hidden=3),
         ],
         [Error("num_hidden must be given", (3, 4), (2, 4), (2,))],
@@ -28,9 +39,16 @@ CASES = [
             Sample("training", (4, 3, 5, 2), fix_gamma=False, dtypes=FLOATS),
             Sample("fixed gamma, channel-last", (6, 5, 3), axis=-1),
             Sample("statistics", (7, 3), fix_gamma=False, output_mean_var=True),
-            Sample("inference", (4, 3, 5), fix_gamma=False, eps=0.1, train=False,
-                   expect=lambda x, g, b, m, v: ((x.T.swapaxes(1, 2) - m) / np.sqrt(v + 0.1) * g + b)
-                   .swapaxes(1, 2).T),
+            Sample(
+                "inference",
+                (4, 3, 5),
+                fix_gamma=False,
+                eps=0.1,
+                train=False,
+                expect=lambda x, g, b, m, v: (
+                    ((x.T.swapaxes(1, 2) - m) / np.sqrt(v + 0.1) * g + b).swapaxes(1, 2).T
+                ),
+            ),
             Sample("empty batch", (0, 3, 2)),
         ],
         [Error("gamma has shape", (2, 3), (4,), (3,), (3,), (3,))],
@@ -61,22 +79,57 @@ CASES = [
     OpCase(
         "SoftmaxOutput",
         [
-            Sample("flat", (4, 40), indices((4,), 40), expect=lambda x, _: softmax(x, 1),
-                   dtypes=FLOATS, **IS_LOSS),
-            Sample("pixels", (2, 3, 4, 2), indices((2, 4, 2), 3), multi_output=True, use_ignore=True,
-                   ignore_label=0, normalization="valid", expect=lambda x, _: softmax(x, 1), **IS_LOSS),
+            Sample(
+                "flat",
+                (4, 40),
+                indices((4,), 40),
+                expect=lambda x, _: softmax(x, 1),
+                dtypes=FLOATS,
+                **IS_LOSS,
+            ),
+            Sample(
+                "pixels",
+                (2, 3, 4, 2),
+                indices((2, 4, 2), 3),
+                multi_output=True,
+                use_ignore=True,
+                ignore_label=0,
+                normalization="valid",
+                expect=lambda x, _: softmax(x, 1),
+                **IS_LOSS,
+            ),
         ],
         [Error("label has shape", (4, 3), (5,))],
     ),
     OpCase(
         "sgd_update",
-        [Sample("clipped", (5,), (5,), lr=0.1, wd=0.5, clip_gradient=1,
-                expect=lambda w, g: w - 0.1 * (g.clip(-1, 1) + 0.5 * w), **IS_STEP)],
+        [
+            Sample(
+                "clipped",
+                (5,),
+                (5,),
+                lr=0.1,
+                wd=0.5,
+                clip_gradient=1,
+                expect=lambda w, g: w - 0.1 * (g.clip(-1, 1) + 0.5 * w),
+                **IS_STEP,
+            )
+        ],
     ),
     OpCase(
         "sgd_mom_update",
-        [Sample("plain", (5,), (5,), (5,), lr=0.1, momentum=0.9,
-                expect=lambda w, g, m: w + 0.9 * m - 0.1 * g, **IS_STEP)],
+        [
+            Sample(
+                "plain",
+                (5,),
+                (5,),
+                (5,),
+                lr=0.1,
+                momentum=0.9,
+                expect=lambda w, g, m: w + 0.9 * m - 0.1 * g,
+                **IS_STEP,
+            )
+        ],
     ),
     OpCase("adam_update", [Sample("plain", (5,), (5,), (5,), positive(5), lr=0.1, **IS_STEP)]),
-]  # fmt: skip
+]

@@ -7,17 +7,35 @@ import numpy as np
 PATH = Path(__file__).with_name("pytorch.npz")
 # name: the operator, the shapes of data and weight, and the attributes
 PROBLEMS = {
-    "2-D": ("Convolution", (2, 4, 7, 6), (6, 2, 3, 2), {"stride": (2, 1), "pad": (1, 0), "num_group": 2}),
+    "2-D": (
+        "Convolution",
+        (2, 4, 7, 6),
+        (6, 2, 3, 2),
+        {"stride": (2, 1), "pad": (1, 0), "num_group": 2},
+    ),
     "1-D": ("Convolution", (3, 3, 11), (2, 3, 3), {"dilate": (2,)}),
-    "3-D": ("Convolution", (1, 2, 5, 4, 6), (3, 2, 2, 3, 2), {"dilate": (2, 1, 3), "pad": (1, 1, 0)}),
+    "3-D": (
+        "Convolution",
+        (1, 2, 5, 4, 6),
+        (3, 2, 2, 3, 2),
+        {"dilate": (2, 1, 3), "pad": (1, 1, 0)},
+    ),
     "depthwise": ("Convolution", (2, 8, 9, 7), (8, 1, 3, 3), {"pad": (1, 1), "num_group": 8}),
     "multiplier": ("Convolution", (2, 3, 6, 5), (6, 1, 3, 3), {"stride": (2, 2), "num_group": 3}),
     "transposed": ("Deconvolution", (2, 4, 3, 4), (4, 3, 3, 2), {"stride": (2, 3), "adj": (1, 2)}),
     "transposed, dilated 3-D": (
-        "Deconvolution", (2, 4, 3, 2, 3), (4, 2, 2, 3, 2),
-        {"dilate": (2, 3, 2), "stride": (2, 1, 3), "pad": (1, 2, 0), "adj": (1, 0, 2), "num_group": 2},
+        "Deconvolution",
+        (2, 4, 3, 2, 3),
+        (4, 2, 2, 3, 2),
+        {
+            "dilate": (2, 3, 2),
+            "stride": (2, 1, 3),
+            "pad": (1, 2, 0),
+            "adj": (1, 0, 2),
+            "num_group": 2,
+        },
     ),
-}  # fmt: skip
+}
 
 
 def values(shape, salt):

@@ -46,7 +46,8 @@ class SyncBatchNorm(BatchNorm):
     def __init__(
         self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any
     ) -> None:
-        super().__init__(1, *args, in_channels=in_channels, **kwargs)
+        kwargs["in_channels"] = in_channels
+        super().__init__(1, *args, **kwargs)
         del self._kwargs["axis"]
         self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix}
 

@@ -149,7 +149,8 @@ __global__ void strided_map({"".join(f"{p}, " for p in parameters)}Out* out, con
   for (int axis = AXES - 1; axis >= 0; --axis) {{
     const Index position = axis ? rest % layout.sizes[axis] : rest;
     rest /= layout.sizes[axis];
-    for (int array = 0; array < ARRAYS; ++array) at[array] += position * layout.strides[axis][array];
+    for (int array = 0; array < ARRAYS; ++array)
+      at[array] += position * layout.strides[axis][array];
   }}
   {" ".join(loads)}
   Pack<Out, WIDTH> result;

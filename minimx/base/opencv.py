@@ -1,0 +1,55 @@
+"""Decoding and resizing images with OpenCV, which is an extra and loads when first needed."""
+
+from typing import Any
+
+import numpy as np
+
+from .errors import MXNetError, check
+
+_AUTOMATIC, _RANDOM = 9, 10
+
+
+def opencv() -> Any:
+    try:
+        import cv2
+    except ImportError:
+        raise MXNetError('images need OpenCV: install minimx with the extra "image"') from None
+    return cv2
+
+
+def decode(content: Any, flag: int, source: object) -> Any:
+    """(height, width, channels) in BGR order; in colour if `flag` is 1, and grey if it is 0."""
+    cv2, encoded = opencv(), np.frombuffer(content, np.uint8)
+    try:
+        image = cv2.imdecode(encoded, int(flag)) if encoded.size else None
+    except cv2.error:
+        image = None
+    if image is None:
+        raise MXNetError(f"{source} is not an image that can be decoded")
+    return image.reshape(*image.shape[:2], -1)
+
+
+def interpolation(interp: int, sizes: tuple[int, ...], randint: Any) -> int:
+    """OpenCV's method: 10 is any, and 9 suits (old height, old width, new height, new width)."""
+    check(interp in (*range(6), _AUTOMATIC, _RANDOM), f"there is no interpolation method {interp}")
+    if interp == _RANDOM:
+        return int(randint(0, 4))
+    if interp != _AUTOMATIC:
+        return interp
+    if not sizes or (sizes[2] > sizes[0] and sizes[3] > sizes[1]):
+        return 2
+    return 3 if sizes[2] < sizes[0] and sizes[3] < sizes[1] else 1
+
+
+def resize(image: Any, width: int, height: int, method: int) -> Any:
+    """Without Intel's IPP, which MXNet's OpenCV lacks and which rounds bicubic pixels otherwise."""
+    cv2 = opencv()
+    check(image.size and min(width, height) > 0, f"cannot resize {image.shape} to {height}x{width}")
+    before = cv2.ipp.useIPP()  # a setting of this thread alone
+    cv2.ipp.setUseIPP(False)
+    try:
+        return cv2.resize(image, (width, height), interpolation=method).reshape(height, width, -1)
+    except cv2.error:
+        raise MXNetError(f"method {method} cannot resize {image.dtype}{image.shape}") from None
+    finally:
+        cv2.ipp.setUseIPP(before)

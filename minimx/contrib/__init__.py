@@ -1,0 +1,10 @@
+"""What MXNet kept apart from its stable interface."""
+
+from ..ndarray import contrib as nd, contrib as ndarray
+from ..symbol import contrib as sym, contrib as symbol
+from ..unsupported import refusing
+from . import io
+
+__all__ = ["io", "nd", "ndarray", "sym", "symbol"]
+
+__getattr__ = refusing(__name__)

@@ -1,0 +1,111 @@
+"""Data sets: samples by index."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ... import recordio
+from ...base.errors import check_argument
+from ...base.files import Path
+from ...ndarray import NDArray
+
+
+def _on_first(function: Callable[[Any], Any], first: Any, *others: Any) -> Any:
+    return (function(first), *others) if others else function(first)
+
+
+class Dataset:
+    """Subclasses define `__getitem__` and `__len__`."""
+
+    def __getitem__(self, idx: int) -> Any:
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
+        """The samples after a function of their parts: applied when they are read, or now."""
+        result = _Transformed(self, fn)
+        return result if lazy else SimpleDataset([result[at] for at in range(len(result))])
+
+    def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> Dataset:
+        """`transform` for each sample's first part, such as its image."""
+        return self.transform(functools.partial(_on_first, fn), lazy)
+
+    def sample(self, sampler: Iterable[int]) -> Dataset:
+        return _Chosen(self, list(sampler))
+
+    def filter(self, fn: Callable[[Any], Any]) -> Dataset:
+        return self.sample(at for at in range(len(self)) if fn(self[at]))
+
+    def take(self, count: int | None) -> Dataset:
+        return self.sample(range(len(self))[:count])
+
+    def shard(self, num_shards: int, index: int) -> Dataset:
+        """One of several parts. The first ones may have a sample more."""
+        check_argument(0 <= index < num_shards, f"there is no shard {index} of {num_shards}")
+        each, extra = divmod(len(self), num_shards)
+        return self.sample(range(*(part * each + min(part, extra) for part in (index, index + 1))))
+
+
+class SimpleDataset(Dataset):
+    """The items of a list or an array."""
+
+    def __init__(self, data: Any) -> None:
+        self._data = data
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __getitem__(self, idx: int) -> Any:
+        return self._data[idx]
+
+
+class _Transformed(SimpleDataset):
+    def __init__(self, data: Dataset, fn: Callable[..., Any]) -> None:
+        self._data, self._fn = data, fn
+
+    def __getitem__(self, idx: int) -> Any:
+        item = self._data[idx]
+        return self._fn(*item) if isinstance(item, tuple) else self._fn(item)
+
+
+class _Chosen(SimpleDataset):
+    def __init__(self, dataset: Dataset, indices: Sequence[int]) -> None:
+        self._dataset, self._data = dataset, indices
+
+    def __getitem__(self, idx: int) -> Any:
+        return self._dataset[self._data[idx]]
+
+
+class ArrayDataset(Dataset):
+    """A sample has one item from each of several equally long sequences."""
+
+    def __init__(self, *args: Any) -> None:
+        lengths = [len(items) for items in args]
+        check_argument(len(set(lengths)) == 1, f"the arrays must be equally long, not {lengths}")
+        self._data = [a.asnumpy() if isinstance(a, NDArray) and a.ndim == 1 else a for a in args]
+
+    def __len__(self) -> int:
+        return len(self._data[0])
+
+    def __getitem__(self, idx: int) -> Any:
+        sample = tuple(items[idx] for items in self._data)
+        return sample if len(sample) > 1 else sample[0]
+
+
+class RecordFileDataset(Dataset):
+    """The records of a `.rec` file that has an `.idx` file beside it."""
+
+    def __init__(self, filename: Path) -> None:
+        self.filename, self.idx_file = filename, os.path.splitext(filename)[0] + ".idx"
+        self._record = recordio.MXIndexedRecordIO(self.idx_file, filename, "r")
+
+    def __len__(self) -> int:
+        return len(self._record.keys)
+
+    def __getitem__(self, idx: int) -> Any:
+        return self._record.read_idx(self._record.keys[idx])

@@ -1,0 +1,69 @@
+"""Samplers: the order in which a data set is read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...base.errors import check_argument
+
+
+class Sampler:
+    """Subclasses define `__iter__` and `__len__`."""
+
+    def __iter__(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+
+class SequentialSampler(Sampler):
+    def __init__(self, length: int, start: int = 0) -> None:
+        self._indices: Sequence[int] = range(start, start + length)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._indices)
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+
+class RandomSampler(SequentialSampler):
+    """A new order each time, from NumPy's generator."""
+
+    def __iter__(self) -> Iterator[int]:
+        return map(int, np.random.permutation(self._indices))
+
+
+class FilterSampler(SequentialSampler):
+    """The samples for which a function is true."""
+
+    def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
+        self._indices = [at for at in range(len(dataset)) if fn(dataset[at])]
+
+
+class BatchSampler(Sampler):
+    """Lists of indices. `last_batch` is "keep", "discard" or "rollover" to the next epoch."""
+
+    def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
+        known = ("keep", "discard", "rollover")
+        check_argument(
+            last_batch in known, f"last_batch must be one of {known}, not {last_batch!r}"
+        )
+        check_argument(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}")
+        self._sampler, self._batch_size, self._last_batch = sampler, batch_size, last_batch
+        self._prev: list[int] = []
+
+    def __iter__(self) -> Iterator[list[int]]:
+        batch, self._prev = self._prev, []
+        for index in self._sampler:
+            batch.append(index)
+            if len(batch) == self._batch_size:
+                yield batch
+                batch = []
+        if batch and self._last_batch == "keep":
+            yield batch
+        elif self._last_batch == "rollover":
+            self._prev = batch
+
+    def __len__(self) -> int:
+        extra = self._batch_size - 1 if self._last_batch == "keep" else len(self._prev)
+        return (len(self._sampler) + extra) // self._batch_size

@@ -1,0 +1,172 @@
+"""Image data sets. A sample is a uint8 (height, width, channels) array and a label.
+
+Any valid files under `root` are used as they are. Missing ones are downloaded.
+"""
+
+import os
+import tarfile
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .... import ndarray as nd, recordio
+from ....base.errors import check
+from ....base.files import Path, atomic_writer, read_bytes
+from ....base.idx import read_idx
+from ....context import cpu
+from ....downloads import data_dir, download, repository_url
+from ....image.image import decode_image, imread
+from ..dataset import Dataset, RecordFileDataset
+
+Transform = Callable[[Any, Any], Any] | None
+
+
+def _sample(transform: Transform, image: Any, label: Any) -> Any:
+    return (image, label) if transform is None else transform(image, label)
+
+
+class _DownloadedDataset(Dataset):
+    _name: str
+
+    def __init__(
+        self, root: Path | None = None, train: bool = True, transform: Transform = None
+    ) -> None:
+        self._root = os.path.expanduser(root or os.path.join(data_dir(), "datasets", self._name))
+        self._train, self._transform = train, transform
+        images, labels = self._read()
+        check(
+            len(images) == len(labels),
+            f"{self._root} has {len(images)} images and {len(labels)} labels",
+        )
+        self._data, self._label = nd.array(images, cpu(), "uint8"), labels.astype("int32")
+
+    def _read(self) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _download(self, file: str, sha1: str) -> str:
+        url = repository_url(f"gluon/dataset/{self._name}/{file}")
+        return download(url, os.path.join(self._root, file), sha1_hash=sha1)
+
+    def __len__(self) -> int:
+        return len(self._label)
+
+    def __getitem__(self, idx: Any) -> Any:
+        return _sample(self._transform, self._data[idx], self._label[idx])
+
+
+class MNIST(_DownloadedDataset):
+    """Handwritten digits (LeCun, Cortes and Burges), from idx files, gzipped or not."""
+
+    _name = "mnist"
+    _hashes = {
+        "train-images-idx3": "6c95f4b05d2bf285e1bfb0e7960c31bd3b3f8a7d",
+        "train-labels-idx1": "2a80914081dc54586dbdf242f9805a6b8d2a15fc",
+        "t10k-images-idx3": "c3a25af1f52dad7f726cce8cacb138654b760d48",
+        "t10k-labels-idx1": "763e7fa3757d93b0cdec073cef058b2004252c17",
+    }
+
+    def _file(self, kind: str) -> Any:
+        stem = f"{'train' if self._train else 't10k'}-{kind}"
+        paths = (os.path.join(self._root, stem + end) for end in ("-ubyte.gz", "-ubyte"))
+        path = next(filter(os.path.isfile, paths), None)
+        return read_idx(path or self._download(f"{stem}-ubyte.gz", self._hashes[stem]))
+
+    def _read(self) -> tuple[Any, Any]:
+        return self._file("images-idx3")[..., None], self._file("labels-idx1")
+
+
+class FashionMNIST(MNIST):
+    """Zalando's pictures of clothes (Xiao, Rasul and Vollgraf), in MNIST's format."""
+
+    _name = "fashion-mnist"
+    _hashes = {
+        "train-images-idx3": "0cf37b0d40ed5169c6b3aba31069a9770ac9043d",
+        "train-labels-idx1": "236021d52f1e40852b06a4c3008d8de8aef1e40b",
+        "t10k-images-idx3": "626ed6a7c06dd17c0eec72fa3be1740f146a2863",
+        "t10k-labels-idx1": "17f9ab60e7257a1620f4ad76bbbaf857c3920701",
+    }
+
+
+class CIFAR10(_DownloadedDataset):
+    """Small photographs in 10 classes (Krizhevsky), from the binary files."""
+
+    _name, _labels, _label_column = "cifar10", 1, 0
+    _archive = "cifar-10-binary.tar.gz", "fab780a1e191a7eda0f345501ccd62d20f7ed891"
+    _files = ["test_batch.bin"], [f"data_batch_{number}.bin" for number in range(1, 6)]
+
+    def _read(self) -> tuple[Any, Any]:
+        paths = {name: os.path.join(self._root, name) for name in self._files[bool(self._train)]}
+        if not all(map(os.path.isfile, paths.values())):
+            with tarfile.open(self._download(*self._archive)) as archive:
+                for member in archive:
+                    path = paths.get(os.path.basename(member.name))
+                    if path and (source := archive.extractfile(member)):
+                        with atomic_writer(path) as file:
+                            file.write(source.read())
+        width, parts = self._labels + 3 * 32 * 32, []
+        for path in paths.values():
+            content = np.frombuffer(read_bytes(path), np.uint8)
+            check(content.size % width == 0, f"{path} does not hold whole images")
+            parts.append(content.reshape(-1, width))
+        rows = np.concatenate(parts)
+        images = rows[:, self._labels :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        return images, rows[:, self._label_column]
+
+
+class CIFAR100(CIFAR10):
+    """Small photographs in 20 classes, or with `fine_label` in 100."""
+
+    _name, _labels = "cifar100", 2
+    _archive = "cifar-100-binary.tar.gz", "a0bb982c76b83111308126cc779a992fa506b90b"
+    _files = ["test.bin"], ["train.bin"]
+
+    def __init__(
+        self,
+        root: Path | None = None,
+        fine_label: bool = False,
+        train: bool = True,
+        transform: Transform = None,
+    ) -> None:
+        self._label_column = int(fine_label)
+        super().__init__(root, train, transform)
+
+
+class ImageRecordDataset(RecordFileDataset):
+    """The images of a record file: in colour, or grey if `flag` is 0."""
+
+    def __init__(self, filename: Path, flag: int = 1, transform: Transform = None) -> None:
+        super().__init__(filename)
+        self._flag, self._transform = flag, transform
+
+    def __getitem__(self, idx: int) -> Any:
+        header, content = recordio.unpack(super().__getitem__(idx))
+        image = decode_image(content, f"record {header.id} of {self.filename}", self._flag)
+        return _sample(self._transform, image, header.label)
+
+
+class ImageFolderDataset(Dataset):
+    """JPEG and PNG files in a folder for each class. `synsets` has the folders' sorted names."""
+
+    def __init__(self, root: Path, flag: int = 1, transform: Transform = None) -> None:
+        self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
+        self._exts = [".jpg", ".jpeg", ".png"]
+        self._list_images(self._root)
+
+    def _list_images(self, root: str) -> None:
+        self.synsets = sorted(entry.name for entry in os.scandir(root) if entry.is_dir())
+        self.items = []
+        for label, folder in enumerate(os.path.join(root, name) for name in self.synsets):
+            for path in (os.path.join(folder, name) for name in sorted(os.listdir(folder))):
+                if os.path.splitext(path)[1].lower() in self._exts:
+                    self.items.append((path, label))
+                else:
+                    warnings.warn(f"{path} is left out: it is no JPEG or PNG file", stacklevel=3)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, idx: int) -> Any:
+        path, label = self.items[idx]
+        return _sample(self._transform, imread(path, self._flag), label)

@@ -1,0 +1,5 @@
+"""Well-known networks."""
+
+from . import model_store, vision
+
+__all__ = ["model_store", "vision"]

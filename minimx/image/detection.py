@@ -1,0 +1,271 @@
+"""Images with boxes. A label has a row for each object: class, left, top, right, bottom, ...
+
+The corners are fractions of the image's size.
+"""
+
+import logging
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..base.errors import check
+from ..base.lists import as_list
+from ..io.io import DataDesc
+from ..ndarray import NDArray
+from .augmenters import Augmenter, ForceResizeAug, ResizeAug, colour_augmenters
+from .image import copyMakeBorder, fixed_crop
+from .iterator import ImageIter
+
+Sample = tuple[NDArray, Any]
+Range = tuple[float, float]
+
+
+class DetAugmenter(Augmenter):
+    """Subclasses define `__call__(image, label)`, which gives both."""
+
+
+class DetBorrowAug(DetAugmenter):
+    """An Augmenter that leaves the boxes where they are."""
+
+    def __init__(self, augmenter: Augmenter) -> None:
+        super().__init__(augmenter=augmenter.dumps())
+        self.augmenter = augmenter
+
+    def __call__(self, src: NDArray, label: Any) -> Sample:
+        return self.augmenter(src), label
+
+
+class DetRandomSelectAug(DetAugmenter):
+    """One of several augmenters, or with probability `skip_prob` none."""
+
+    def __init__(self, aug_list: Any, skip_prob: float = 0) -> None:
+        super().__init__()
+        self.aug_list, self.skip_prob = as_list(aug_list), skip_prob
+
+    def __call__(self, src: NDArray, label: Any) -> Any:
+        if not self.aug_list or random.random() < self.skip_prob:
+            return src, label
+        return random.choice(self.aug_list)(src, label)
+
+
+class DetHorizontalFlipAug(DetAugmenter):
+    """Mirrors with probability p."""
+
+    p: float
+
+    def __init__(self, p: float) -> None:
+        super().__init__(p=p)
+
+    def __call__(self, src: NDArray, label: Any) -> Sample:
+        if random.random() >= self.p:
+            return src, label
+        label = label.copy()
+        label[:, [1, 3]] = 1 - label[:, [3, 1]]
+        return src[:, ::-1], label
+
+
+def _areas(label: Any) -> Any:
+    return (label[:, 3:5] - label[:, 1:3]).clip(0).prod(axis=1)
+
+
+class _Reframing(DetAugmenter):
+    """Tries windows of a random aspect ratio and area, relative to the image's."""
+
+    aspect_ratio_range: Range
+    area_range: Range
+    max_attempts: int
+
+    def _size(self, src: NDArray) -> tuple[int, int]:
+        ratio, share = (
+            random.uniform(*np.broadcast_to(r, 2))
+            for r in (self.aspect_ratio_range, self.area_range)
+        )
+        height = math.sqrt(share * src.shape[0] * src.shape[1] / ratio)
+        return max(round(height * ratio), 1), max(round(height), 1)
+
+    def _seen_from(self, src: NDArray, label: Any, box: Sequence[int]) -> Any:
+        pixels = label[:, 1:5] * np.tile(src.shape[1::-1], 2)
+        moved = label.copy()
+        moved[:, 1:5] = (pixels - np.tile(box[:2], 2)) / np.tile(box[2:], 2)
+        return moved
+
+
+class DetRandomCropAug(_Reframing):
+    """A crop that covers more than `min_object_covered` of each object that it touches.
+
+    Objects of which no more than `min_eject_coverage` is left are dropped.
+    """
+
+    min_object_covered: float
+    min_eject_coverage: float
+
+    def __init__(
+        self,
+        min_object_covered: float = 0.1,
+        aspect_ratio_range: Range = (0.75, 1.33),
+        area_range: Range = (0.05, 1.0),
+        min_eject_coverage: float = 0.3,
+        max_attempts: int = 50,
+    ) -> None:
+        super().__init__(
+            min_object_covered=min_object_covered, aspect_ratio_range=aspect_ratio_range,
+            area_range=area_range, min_eject_coverage=min_eject_coverage, max_attempts=max_attempts,
+        )  # fmt: skip
+
+    def __call__(self, src: NDArray, label: Any) -> Sample:
+        for w, h in (self._size(src) for _ in range(self.max_attempts)):
+            if w <= src.shape[1] and h <= src.shape[0]:
+                box = random.randint(0, src.shape[1] - w), random.randint(0, src.shape[0] - h), w, h
+                moved = self._seen_from(src, label, box)
+                whole = np.maximum(_areas(moved), 1e-12)
+                moved[:, 1:5] = moved[:, 1:5].clip(0, 1)
+                covered = _areas(moved) / whole
+                kept = covered > self.min_eject_coverage
+                if kept.any() and covered[covered > 0].min() > self.min_object_covered:
+                    return fixed_crop(src, *box), moved[kept]
+        return src, label
+
+
+class DetRandomPadAug(_Reframing):
+    """Puts the image at a random place on a larger one of the colour `pad_val`."""
+
+    def __init__(
+        self,
+        aspect_ratio_range: Range = (0.75, 1.33),
+        area_range: Range = (1.0, 3.0),
+        max_attempts: int = 50,
+        pad_val: Any = (128, 128, 128),
+    ) -> None:
+        super().__init__(
+            aspect_ratio_range=aspect_ratio_range, area_range=area_range, max_attempts=max_attempts
+        )
+        self.pad_val = np.broadcast_to(pad_val, 3)
+
+    def __call__(self, src: NDArray, label: Any) -> Sample:
+        for w, h in (self._size(src) for _ in range(self.max_attempts)):
+            across, down = w - src.shape[1], h - src.shape[0]
+            if min(across, down) >= 2:
+                x, y = random.randint(0, across), random.randint(0, down)
+                padded = copyMakeBorder(src, y, down - y, x, across - x, values=self.pad_val)
+                return padded, self._seen_from(src, label, (-x, -y, w, h))
+        return src, label
+
+
+def CreateMultiRandCropAugmenter(
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = (0.75, 1.33),
+    area_range: Any = (0.05, 1.0),
+    min_eject_coverage: Any = 0.3,
+    max_attempts: Any = 50,
+    skip_prob: float = 0,
+) -> DetRandomSelectAug:
+    """One of several random crops: a setting that is a list has a value for each."""
+    settings = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts
+    count = max(len(item) if isinstance(item, list) else 1 for item in settings)
+    columns = (item if isinstance(item, list) else [item] * count for item in settings)
+    return DetRandomSelectAug(
+        [DetRandomCropAug(*row) for row in zip(*columns, strict=True)], skip_prob
+    )
+
+
+def CreateDetAugmenter(
+    data_shape: Sequence[int],
+    resize: int = 0,
+    rand_crop: float = 0,
+    rand_pad: float = 0,
+    rand_gray: float = 0,
+    rand_mirror: bool = False,
+    mean: Any = None,
+    std: Any = None,
+    brightness: float = 0,
+    contrast: float = 0,
+    saturation: float = 0,
+    pca_noise: float = 0,
+    hue: float = 0,
+    inter_method: int = 2,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = (0.75, 1.33),
+    area_range: Any = (0.05, 3.0),
+    min_eject_coverage: Any = 0.3,
+    max_attempts: int = 50,
+    pad_val: Any = (127, 127, 127),
+) -> list[DetAugmenter]:
+    """The usual steps. `rand_crop` and `rand_pad` are probabilities."""
+    steps: list[DetAugmenter] = [DetBorrowAug(ResizeAug(resize, inter_method))] * (resize > 0)
+    if rand_crop > 0:
+        limits = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage
+        steps.append(CreateMultiRandCropAugmenter(*limits, max_attempts, 1 - rand_crop))
+    if rand_mirror:
+        steps.append(DetHorizontalFlipAug(0.5))
+    if rand_pad > 0:
+        pad = DetRandomPadAug(aspect_ratio_range, (1.0, area_range[1]), max_attempts, pad_val)
+        steps.append(DetRandomSelectAug(pad, 1 - rand_pad))
+    colours = colour_augmenters(
+        (brightness, contrast, saturation), hue, pca_noise, rand_gray, mean, std
+    )
+    fit = ForceResizeAug((data_shape[2], data_shape[1]), inter_method)
+    return steps + [DetBorrowAug(step) for step in (fit, *colours)]
+
+
+class ImageDetIter(ImageIter):
+    """ImageIter for detection. A batch's labels are (batch, objects, width), padded with -1.
+
+    A stored label is its header's length, an object's length, the rest of the header, and then
+    the objects. Without `aug_list`, further keywords go to CreateDetAugmenter.
+    """
+
+    def __init__(
+        self, batch_size: int, data_shape: Sequence[int], *args: Any, **kwargs: Any
+    ) -> None:
+        wanted = CreateDetAugmenter.__annotations__.keys() & kwargs.keys()
+        if kwargs.get("aug_list") is None:
+            kwargs["aug_list"] = CreateDetAugmenter(
+                data_shape, **{n: kwargs.pop(n) for n in wanted}
+            )
+        kwargs.setdefault("label_name", "label")
+        super().__init__(batch_size, data_shape, 1, *args, **kwargs)
+        shapes = [self._objects(label, name).shape for label, _, name in self._source]  # type: ignore[attr-defined]
+        self.reshape(label_shape=tuple(map(max, zip(*shapes))))
+
+    def _objects(self, label: Any, name: str) -> Any:
+        flat = np.ravel(label)
+        header, width = map(int, flat[:2]) if flat.size >= 7 else (0, 0)
+        is_sound = header >= 2 and width >= 5 and (flat.size - header) % width == 0
+        check(is_sound, f"the labels of {name} are not a header and whole objects")
+        rows = flat[header:].reshape(-1, width)
+        return rows[_areas(rows) > 0]
+
+    def reshape(self, data_shape: Any = None, label_shape: Any = None) -> None:
+        if data_shape is not None:
+            self.data_shape = tuple(data_shape)
+            self.provide_data = [
+                DataDesc(self.provide_data[0].name, (self.batch_size, *data_shape))
+            ]
+            for step in self.auglist:
+                if isinstance(step, DetBorrowAug) and isinstance(step.augmenter, ForceResizeAug):
+                    step.augmenter.size = data_shape[2], data_shape[1]
+        if label_shape is not None:
+            self.label_shape = tuple(label_shape)
+            self.provide_label = [
+                DataDesc(self.provide_label[0].name, (self.batch_size, *label_shape))
+            ]
+
+    def sync_label_shape(self, it: "ImageDetIter", verbose: bool = False) -> "ImageDetIter":
+        """Pad both iterators' labels to the same number of objects. Returns the other."""
+        for each in (it, self):
+            each.reshape(label_shape=tuple(map(max, self.label_shape, it.label_shape)))
+        if verbose:
+            logging.info("Resized label_shape to %s", self.label_shape)
+        return it
+
+    def _sample(self, image: NDArray, label: Any, name: str) -> Sample:
+        objects = self._objects(label, name)
+        for augmenter in self.auglist:
+            image, objects = augmenter(image, objects)
+        padded = np.full(self.label_shape, -1, "float32")
+        check(len(objects) <= len(padded), f"{name} has more than {len(padded)} objects")
+        padded[: len(objects), : objects.shape[1]] = objects
+        return image, padded

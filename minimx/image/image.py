@@ -1,0 +1,186 @@
+"""Reading, cropping and resizing images: (height, width, channels) arrays, in RGB order.
+
+Sizes are (width, height). `interp` is OpenCV's method, 9 for one that suits the sizes, or 10 for
+any. What is random comes from Python's `random`.
+"""
+
+import math
+import os
+import random
+from typing import Any
+
+import numpy as np
+
+from .. import ndarray as nd
+from ..base import opencv
+from ..base.errors import check
+from ..base.files import Path, read_bytes
+from ..context import cpu, device_of
+from ..ndarray import NDArray
+
+Size = tuple[int, int]
+Box = tuple[int, int, int, int]  # x, y, width, height
+
+
+def _result(pixels: Any, like: NDArray | None = None, out: NDArray | None = None) -> NDArray:
+    device = device_of(cpu()) if like is None else like.device
+    result = NDArray.own(device.copy(pixels), device)
+    return result if out is None else result.copyto(out)
+
+
+def decode_image(content: Any, source: object, flag: int = 1, to_rgb: bool = True) -> NDArray:
+    """`imdecode`, with a name for the error."""
+    image, cv2 = opencv.decode(content, flag, source), opencv.opencv()
+    is_turned = to_rgb and image.shape[2] == 3
+    return NDArray.own(
+        cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if is_turned else image, device_of(cpu())
+    )
+
+
+def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
+    """An image from a file's bytes: in colour, or grey if `flag` is 0."""
+    content = buf.asnumpy() if isinstance(buf, NDArray) else buf
+    image = decode_image(content, "the buffer", flag, to_rgb)
+    return image if out is None else image.copyto(out)
+
+
+def imread(
+    filename: Path, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None
+) -> NDArray:
+    """An image from a file: in colour, or grey if `flag` is 0."""
+    image = decode_image(read_bytes(filename), os.fspath(filename), flag, to_rgb)
+    return image if out is None else image.copyto(out)
+
+
+def _get_interp_method(interp: int, sizes: tuple[int, ...] = ()) -> int:
+    return opencv.interpolation(interp, sizes, random.randint)
+
+
+def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None = None) -> NDArray:
+    check(src.ndim == 3, f"an image is (height, width, channels), not {src.shape}")
+    method = _get_interp_method(interp, (*src.shape[:2], h, w))
+    return _result(opencv.resize(src.asnumpy(), int(w), int(h), method), src, out)
+
+
+def copyMakeBorder(
+    src: NDArray,
+    top: int,
+    bot: int,
+    left: int,
+    right: int,
+    type: int = 0,
+    value: float = 0,
+    values: Any = (),
+    out: NDArray | None = None,
+) -> NDArray:
+    """Pad with one of OpenCV's border types; for 0, with `value` or each channel's `values`."""
+    fill = [float(v) for v in values] if np.ndim(values) and len(values) else [float(value)] * 4
+    padded = opencv.opencv().copyMakeBorder(src.asnumpy(), top, bot, left, right, type, value=fill)
+    return _result(padded.reshape(*padded.shape[:2], -1), src, out)
+
+
+def scale_down(src_size: Size, size: Size) -> Size:
+    """The size, made smaller in proportion until it fits in `src_size`."""
+    width, height = map(float, size)
+    if src_size[1] < height:
+        width, height = width * src_size[1] / height, src_size[1]
+    if src_size[0] < width:
+        width, height = src_size[0], height * src_size[0] / width
+    return int(width), int(height)
+
+
+def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
+    """Resize in proportion, so that the shorter side has this size."""
+    height, width = (side * size // min(src.shape[:2]) for side in src.shape[:2])
+    return imresize(src, width, height, interp)
+
+
+def fixed_crop(
+    src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2
+) -> NDArray:
+    """A box of the image, resized if a size is given."""
+    x0, y0, w, h = map(int, (x0, y0, w, h))
+    part = src[y0 : y0 + h, x0 : x0 + w]
+    check(part.size and min(x0, y0) >= 0, f"the box {(x0, y0, w, h)} is outside {src.shape}")
+    if size is not None and (w, h) != tuple(size):
+        return imresize(part, *size, interp)
+    return part.copy() if part.storage is src.storage else part
+
+
+def _cropped(src: NDArray, box: Box, size: Size, interp: int) -> tuple[NDArray, Box]:
+    return fixed_crop(src, *box, size, interp), box
+
+
+def random_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box]:
+    """A crop at a random place, and its box. From too small an image it is enlarged."""
+    height, width = src.shape[:2]
+    w, h = scale_down((width, height), size)
+    return _cropped(
+        src, (random.randint(0, width - w), random.randint(0, height - h), w, h), size, interp
+    )
+
+
+def center_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box]:
+    """A crop from the middle, and its box. From too small an image it is enlarged."""
+    height, width = src.shape[:2]
+    w, h = scale_down((width, height), size)
+    return _cropped(src, ((width - w) // 2, (height - h) // 2, w, h), size, interp)
+
+
+def random_size_crop(
+    src: NDArray,
+    size: Size,
+    area: Any = None,
+    ratio: tuple[float, float] = (3 / 4, 4 / 3),
+    interp: int = 2,
+    min_area: float | None = None,
+) -> tuple[NDArray, Box]:
+    """A crop with a random share of the area and a random aspect ratio, resized, and its box."""
+    height, width = src.shape[:2]
+    area = area if min_area is None else min_area
+    shares = area if isinstance(area, list | tuple) else (area, 1.0)
+    for _ in range(10):
+        pixels = random.uniform(*shares) * height * width
+        aspect = math.exp(random.uniform(*map(math.log, ratio)))
+        w, h = round(math.sqrt(pixels * aspect)), round(math.sqrt(pixels / aspect))
+        if 0 < w <= width and 0 < h <= height:
+            box = random.randint(0, width - w), random.randint(0, height - h), w, h
+            return _cropped(src, box, size, interp)
+    return center_crop(src, size, interp)
+
+
+def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:
+    """(src - mean) / std, as a new array."""
+
+    def operand(given: Any) -> Any:
+        return nd.array(given, src.context, src.dtype) if isinstance(given, np.ndarray) else given
+
+    src = src if mean is None else src - operand(mean)
+    return src if std is None else src / operand(std)
+
+
+def imrotate(
+    src: NDArray, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False
+) -> NDArray:
+    """Turn float (channels, height, width) images; in a batch, perhaps each by its own angle.
+
+    `zoom_in` enlarges until no corner is empty, and `zoom_out` shrinks until nothing is cut.
+    """
+    check(not (zoom_in and zoom_out), "give zoom_in or zoom_out, but not both")
+    batch = src.reshape((1, *src.shape)) if src.ndim == 3 else src
+    height, width = batch.shape[2:]
+    angle = np.radians(np.broadcast_to(np.asarray(rotation_degrees), len(batch)))[:, None, None]
+    cos, sin = np.cos(angle), np.sin(angle)
+    y, x = np.indices((height, width)) - np.reshape([height - 1, width - 1], (2, 1, 1)) / 2
+    grid = np.stack([(x * cos - y * sin) / (width - 1), (x * sin + y * cos) / (height - 1)], 1) * 2
+    growth = np.maximum(abs(cos) + abs(sin) * height / width, abs(cos) + abs(sin) * width / height)
+    grid *= growth[:, None] ** (int(zoom_out) - int(zoom_in))
+    return nd.BilinearSampler(batch, nd.array(grid, src.context, src.dtype)).reshape(src.shape)
+
+
+def random_rotate(
+    src: NDArray, angle_limits: tuple[float, float], zoom_in: bool = False, zoom_out: bool = False
+) -> NDArray:
+    """`imrotate`, with each image's angle from NumPy's generator."""
+    angles = np.random.uniform(*angle_limits, size=len(src) if src.ndim == 4 else 1)
+    return imrotate(src, angles, zoom_in, zoom_out)

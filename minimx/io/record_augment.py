@@ -1,0 +1,188 @@
+"""ImageRecordIter's augmentation: from a decoded BGR image to one sample of a batch."""
+
+import math
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from ..base import opencv
+from ..base.attributes import Shape
+from ..base.errors import check
+
+# What a unit of each principal component of ImageNet's colours adds to blue, green and red.
+_LIGHTING = np.array(
+    [[-0.5836, -0.6948, 0.4203], [-0.5808, -0.0045, -0.8140], [-0.5675, 0.7192, 0.4009]]
+) * [55.46, 4.794, 1.148]
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """The options, in the order in which they act. Aspect ratios are width over height."""
+
+    data_shape: Shape
+    inter_method: int = 1
+    resize: int = -1  # the shorter side
+    # One affine warp:
+    max_rotate_angle: int = 0
+    rotate: int = -1
+    max_shear_ratio: float = 0
+    max_random_scale: float = 1
+    min_random_scale: float = 1
+    max_aspect_ratio: float = 0  # without a least one, the ratio is within this of 1
+    min_aspect_ratio: float | None = None
+    max_img_size: float = 1e10
+    min_img_size: float = 0
+    fill_value: int = 255
+    pad: int = 0
+    # The crop:
+    random_resized_crop: bool = False
+    max_random_area: float = 1
+    min_random_area: float = 1
+    max_crop_size: int = -1
+    min_crop_size: int = -1
+    rand_crop: bool = False
+    # The colours:
+    brightness: float = 0
+    contrast: float = 0
+    saturation: float = 0
+    random_h: int = 0
+    random_s: int = 0
+    random_l: int = 0
+    pca_noise: float = 0
+    mirror: bool = False
+    rand_mirror: bool = False
+    # ((pixel - mean) * contrast + illumination) * scale / std:
+    mean_r: float = 0
+    mean_g: float = 0
+    mean_b: float = 0
+    mean_a: float = 0
+    max_random_contrast: float = 0
+    max_random_illumination: float = 0
+    scale: float = 1
+    std_r: float = 1
+    std_g: float = 1
+    std_b: float = 1
+    std_a: float = 1
+
+    def __call__(self, image: Any, out: Any, rng: Random, mean_image: Any) -> None:
+        image = self._recolour(self._crop(self._warp(image, rng), rng), rng)
+        if self.mirror or (self.rand_mirror and rng.random() < 0.5):
+            image = opencv.opencv().flip(image, 1)
+            mean_image = None if mean_image is None else mean_image[..., ::-1]
+        planes = list(opencv.opencv().split(image))
+        planes[:3] = planes[:3][::-1]
+        gain = (1 + rng.uniform(-1, 1) * self.max_random_contrast) * self.scale
+        light = rng.uniform(-1, 1) * self.max_random_illumination * self.scale
+        means = (
+            (self.mean_r, self.mean_g, self.mean_b, self.mean_a)
+            if mean_image is None
+            else mean_image
+        )
+        deviations = self.std_r, self.std_g, self.std_b, self.std_a
+        for target, plane, mean, deviation in zip(out, planes, means, deviations):
+            if out.dtype == np.uint8:
+                target[...] = plane
+                continue
+            np.subtract(plane, mean, out=target, dtype=out.dtype)
+            if gain != deviation:
+                target *= gain / deviation
+            if light:
+                target += light / deviation
+
+    def _resized(self, image: Any, width: int, height: int, rng: Random) -> Any:
+        method = opencv.interpolation(
+            self.inter_method, (*image.shape[:2], height, width), rng.randint
+        )
+        return opencv.resize(image, width, height, method)
+
+    @property
+    def _ratios(self) -> tuple[float, float]:
+        most = self.max_aspect_ratio
+        return (
+            (1 - most, 1 + most) if self.min_aspect_ratio is None else (self.min_aspect_ratio, most)
+        )
+
+    def _warp(self, image: Any, rng: Random) -> Any:
+        cv2, fill = opencv.opencv(), (self.fill_value,) * 4
+        if self.resize > 0 and self.resize != min(image.shape[:2]):
+            height, width = (n * self.resize // min(image.shape[:2]) for n in image.shape[:2])
+            image = self._resized(image, width, height, rng)
+        most = self.max_rotate_angle
+        angle = math.radians(self.rotate if self.rotate > 0 else most and rng.randint(-most, most))
+        shear, scale, ratio = rng.uniform(-1, 1) * self.max_shear_ratio, 1.0, 1.0
+        if not self.random_resized_crop:
+            scale, ratio = (
+                rng.uniform(self.min_random_scale, self.max_random_scale),
+                rng.uniform(*self._ratios),
+            )
+        old = image.shape[1], image.shape[0]
+        new = tuple(max(self.min_img_size, min(self.max_img_size, scale * n)) for n in old)
+        if angle or shear or ratio != 1 or new != old:
+            cos, sin, across = math.cos(angle), math.sin(angle), 2 * scale / (1 + ratio)
+            stretch = np.array([[across, shear * ratio * across], [0, ratio * across]])
+            linear = stretch @ [[cos, sin], [-sin, cos]]
+            matrix = np.column_stack([linear, (np.array(new) - linear @ old) / 2])
+            method = opencv.interpolation(self.inter_method, (*old, *map(int, new)), rng.randint)
+            size = tuple(max(int(n), 1) for n in new)
+            image = cv2.warpAffine(image, matrix, size, flags=method, borderValue=fill)
+        if self.pad > 0:
+            image = cv2.copyMakeBorder(image, *[self.pad] * 4, cv2.BORDER_CONSTANT, value=fill)
+        return image
+
+    def _crop(self, image: Any, rng: Random) -> Any:
+        height, width = self.data_shape[1:]
+        rows, columns = image.shape[:2]
+
+        def window(source: Any, h: int, w: int, anywhere: bool) -> Any:
+            room = source.shape[0] - h, source.shape[1] - w
+            y, x = (rng.randint(0, n) if anywhere else n // 2 for n in room)
+            return source[y : y + h, x : x + w]
+
+        shares = self.min_random_area, self.max_random_area
+        for _ in range(10 * (self.random_resized_crop and (*shares, *self._ratios) != (1,) * 4)):
+            area, ratio = rows * columns * rng.uniform(*shares), rng.uniform(*self._ratios)
+            h, w = rng.sample([round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))], 2)
+            if 0 < h <= rows and 0 < w <= columns:
+                return self._resized(window(image, h, w, True), width, height, rng)
+        if not self.random_resized_crop and self.max_crop_size > 0:
+            fits = 0 < self.min_crop_size <= self.max_crop_size <= min(rows, columns)
+            check(fits, f"the crop sizes must be in order, and fit an image of {rows}x{columns}")
+            side = rng.randint(self.min_crop_size, self.max_crop_size)
+            return self._resized(window(image, side, side, self.rand_crop), width, height, rng)
+        if rows < height:
+            image = self._resized(image, int(height / rows * columns), height, rng)
+        if image.shape[1] < width:
+            image = self._resized(image, width, int(width / image.shape[1] * image.shape[0]), rng)
+        return window(image, height, width, self.rand_crop)
+
+    def _recolour(self, image: Any, rng: Random) -> Any:
+        cv2 = opencv.opencv()
+        jitters = [name for name in ("brightness", "contrast", "saturation") if getattr(self, name)]
+        shifts = self.random_h, self.random_l, self.random_s
+        if jitters or any(shifts) or self.pca_noise:
+            check(self.data_shape[0] == 3, "changing colours needs three channels")
+        for name in rng.sample(jitters, len(jitters)):
+            factor, grey, level = 1 + rng.uniform(-1, 1) * getattr(self, name), image, 0.0
+            if name != "brightness":
+                grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+                level = cv2.mean(grey)[0] * (1 - factor) * (name == "contrast")
+            image = cv2.addWeighted(
+                image, factor, grey, (1 - factor) * (name == "saturation"), level
+            )
+        if any(shifts):
+            # Each shift is nearly uniform, with rounded ends.
+            shift = [int(((rng.random() + 4 * rng.random()) * 0.4 - 1) * most) for most in shifts]
+            table = (
+                (np.arange(256)[:, None, None] + shift).clip(0, [180, 255, 255]).astype(np.uint8)
+            )
+            image = cv2.cvtColor(
+                cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HLS), table), cv2.COLOR_HLS2BGR
+            )
+        if self.pca_noise:
+            light = _LIGHTING @ [rng.gauss(0, self.pca_noise) for _ in range(3)]
+            image = cv2.LUT(
+                image, (np.arange(256)[:, None, None] + light).clip(0, 255).astype(np.uint8)
+            )
+        return image

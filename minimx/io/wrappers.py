@@ -1,0 +1,106 @@
+"""Iterators that are made of other iterators."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from ..base.errors import check
+from ..base.lists import as_list
+from ..context import current_context
+from .io import BatchIter, DataBatch, DataDesc
+
+Renames = Sequence[Mapping[str, str]] | None
+
+
+class ResizeIter(BatchIter):
+    """Makes an epoch `size` batches long. The inner iterator starts again whenever it ends."""
+
+    def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
+        super().__init__(data_iter.batch_size)
+        self.data_iter, self.size, self.reset_internal, self.cur = (
+            data_iter,
+            size,
+            reset_internal,
+            0,
+        )
+        self.provide_data, self.provide_label = data_iter.provide_data, data_iter.provide_label
+        self.default_bucket_key = getattr(data_iter, "default_bucket_key", None)
+
+    def reset(self) -> None:
+        self.cur = 0
+        if self.reset_internal:
+            self.data_iter.reset()
+
+    def _fetch(self) -> Any:
+        if self.cur == self.size:
+            return None
+        self.cur += 1
+        try:
+            return self.data_iter.next()
+        except StopIteration:
+            self.data_iter.reset()
+            return self.data_iter.next()
+
+    def next(self) -> DataBatch:
+        if not self.iter_next():
+            raise StopIteration
+        return self.current_batch
+
+
+class PrefetchingIter(BatchIter):
+    """Reads each iterator's next batch in a thread, and joins them. Dicts may rename inputs."""
+
+    def __init__(
+        self, iters: Any, rename_data: Renames = None, rename_label: Renames = None
+    ) -> None:
+        self.iters, self.rename_data, self.rename_label = as_list(iters), rename_data, rename_label
+        super().__init__(self.provide_data[0].shape[0])
+        self._pool, self._context = ThreadPoolExecutor(len(self.iters)), current_context()
+        self._request()
+
+    def _provided(self, kind: str, renames: Renames) -> list[DataDesc]:
+        return [
+            DataDesc(
+                names.get(desc[0], desc[0]),
+                desc[1],
+                *vars(desc).values() if isinstance(desc, DataDesc) else (),
+            )
+            for inner, names in zip(self.iters, renames or [{}] * len(self.iters))
+            for desc in getattr(inner, kind) or ()
+        ]
+
+    @property
+    def provide_data(self) -> list[DataDesc]:
+        return self._provided("provide_data", self.rename_data)
+
+    @property
+    def provide_label(self) -> list[DataDesc]:
+        return self._provided("provide_label", self.rename_label)
+
+    def _request(self) -> None:
+        def read(inner: Any) -> Any:
+            with self._context:
+                try:
+                    return inner.next()
+                except StopIteration:
+                    return None
+
+        self._pending = [self._pool.submit(read, inner) for inner in self.iters]
+
+    def reset(self) -> None:
+        for inner, pending in zip(self.iters, self._pending):
+            pending.exception()  # waits for it
+            inner.reset()
+        self._request()
+
+    def _fetch(self) -> DataBatch | None:
+        batches = [pending.result() for pending in self._pending]
+        pads = {"end" if batch is None else batch.pad for batch in batches}
+        check(len(pads) == 1, "the iterators have different numbers of samples")
+        if batches[0] is None:
+            return None
+        # Copies, since an iterator may fill the same arrays again.
+        data = [array.copy() for batch in batches for array in batch.data]
+        labels = [array.copy() for batch in batches for array in batch.label or ()]
+        self._request()
+        return DataBatch(data, labels, batches[0].pad, batches[0].index)

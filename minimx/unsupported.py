@@ -1,0 +1,46 @@
+"""The parts of MXNet that minimx leaves out. Using one raises an error that names it."""
+
+from typing import Any
+
+from .base.errors import MXNetError
+
+# By the path of the attribute, from the package.
+FEATURES = {
+    "np": "mx.np, the NumPy-like interface",
+    "npx": "mx.npx, the NumPy-like interface",
+    "numpy": "mx.np, the NumPy-like interface",
+    "numpy_extension": "mx.npx, the NumPy-like interface",
+    "rnn": "the old mx.rnn cells; mx.gluon.rnn has their successors",
+    "viz": "mx.viz",
+    "visualization": "mx.viz",
+    "profiler": "the profiler",
+    "onnx": "ONNX export",
+    "contrib.onnx": "ONNX export",
+    "contrib.amp": "automatic mixed precision",
+    "contrib.tensorboard": "TensorBoard",
+    "contrib.quantization": "int8 quantization",
+    "ndarray.sparse": "sparse arrays",
+    "symbol.sparse": "sparse arrays",
+    "io.ImageDetRecordIter": "ImageDetRecordIter; mx.image.ImageDetIter reads the same files",
+    "io.LibSVMIter": "sparse arrays, which LibSVMIter gives",
+}
+
+
+class UnsupportedError(MXNetError, AttributeError):
+    """`hasattr` sees what raises it as absent."""
+
+
+def missing(module: str, name: str, hint: str = "") -> UnsupportedError:
+    """The error for an attribute that one of the package's modules does not have."""
+    feature = FEATURES.get(f"{module}.{name}".partition(".")[2])
+    text = f"minimx does not support {feature}" if feature else f"{module} has no {name!r}{hint}"
+    return UnsupportedError(text)
+
+
+def refusing(module: str) -> Any:
+    """A `__getattr__` for a module."""
+
+    def refuse(name: str) -> Any:
+        raise missing(module, name)
+
+    return refuse
