@@ -61,3 +61,22 @@ def test_custom_operator(ctx):
     assert "imperative [0.    0.854 1.413] gradient [1.    1.909 0.243]" in output
     assert "from JSON [0.    0.854 1.413]" in output
     assert output.split()[-1] == {"cpu": "reference", "gpu": "cuda_snake"}[ctx.device_type]
+
+
+def test_cutout_trains_and_saves_a_picture(ctx, tmp_path):
+    options = "--ctx", ctx.device_type, "--epochs", 1, "--picture", tmp_path / "batch.png"
+    assert accuracy(run("cutout.py", *options)) >= 0.85
+    assert (tmp_path / "batch.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_gluon_resnet(ctx):
+    options = "--ctx", ctx.device_type, "--epochs", 2, "--width", 6
+    assert accuracy(run("gluon_resnet.py", *options)) >= 0.6
+
+
+def test_fine_tune(ctx):
+    assert accuracy(run("fine_tune.py", "--ctx", ctx.device_type)) >= 0.9
+
+
+def test_unet(ctx):
+    assert float(run("unet.py", "--ctx", ctx.device_type, "--steps", 100).stdout.split()[-1]) >= 0.7

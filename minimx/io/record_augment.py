@@ -166,7 +166,8 @@ class Augmentation:
         for name in rng.sample(jitters, len(jitters)):
             factor, grey, level = 1 + rng.uniform(-1, 1) * getattr(self, name), image, 0.0
             if name != "brightness":
-                grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+                # MXNet weighs blue as red here, and networks were tuned with that.
+                grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2BGR)
                 level = cv2.mean(grey)[0] * (1 - factor) * (name == "contrast")
             image = cv2.addWeighted(
                 image, factor, grey, (1 - factor) * (name == "saturation"), level

@@ -18,7 +18,7 @@ from ..unsupported import UnsupportedError
 from .ndarray import NDArray, arithmetic_method, operator_function
 
 
-def _call(name: str, *inputs: NDArray, **attributes: Any) -> NDArray:
+def _call(name: str, /, *inputs: NDArray, **attributes: Any) -> NDArray:
     result: NDArray = operator_function(name)(*inputs, **attributes)
     return result
 

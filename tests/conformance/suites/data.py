@@ -37,9 +37,7 @@ def records(t: Trial, count: int, labels: int = 1, same: bool = False) -> dict[s
 
 
 def expect_epochs(t: Trial, iterator: Any, epochs: int = 3) -> None:
-    t.expect(
-        "provides", [[d.name, d.shape] for d in iterator.provide_data + iterator.provide_label]
-    )
+    t.expect("provides", [list(d) for d in iterator.provide_data + iterator.provide_label])
     for epoch in range(epochs):
         for at, batch in enumerate(iterator):
             t.expect_each(f"{epoch}.{at}", [batch.data[0], batch.label[0], batch.pad])
@@ -53,7 +51,7 @@ FIXED = {
     "grey": {"data_shape": (1, 12, 10)},
     "normalize": {"mean_r": 9, "mean_g": 20, "mean_b": 31, "std_r": 2, "std_b": 4, "scale": 0.5},
     "mirror_pad": {"mirror": True, "pad": 8, "fill_value": 7, "data_shape": (3, 28, 28)},
-    "rotate": {"rotate": 90, "inter_method": 0},
+    "rotate": {"rotate": 90},
     "crop_size": {"max_crop_size": 14, "min_crop_size": 14},
     "labels": {"label_width": 3},
     "uint8": {"dtype": "uint8"},
