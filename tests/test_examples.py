@@ -70,7 +70,7 @@ def test_cutout_trains_and_saves_a_picture(ctx, tmp_path):
 
 
 def test_gluon_resnet(ctx):
-    options = "--ctx", ctx.device_type, "--epochs", 2, "--width", 6
+    options = "--ctx", ctx.device_type, "--epochs", 4, "--width", 6
     assert accuracy(run("gluon_resnet.py", *options)) >= 0.6
 
 

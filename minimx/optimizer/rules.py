@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ..ir import Value
 from ..ndarray import NDArray
 from ..ops.pointwise import clip, equal, maximum, sign, sqrt, where
@@ -118,7 +120,9 @@ class Adam(_WithMoments):
 
     def _numbers(self, count: int) -> dict[str, float]:
         numbers = super()._numbers(count)
-        return numbers | {"correction": math.sqrt(numbers["weight2"]) / numbers["weight1"]}
+        # MXNet's averages round the betas to float32, which moves 1 - 0.999 by a part in 10^5.
+        betas = {name: float(np.float32(numbers[name])) for name in ("beta1", "beta2")}
+        return numbers | betas | {"correction": math.sqrt(numbers["weight2"]) / numbers["weight1"]}
 
 
 @registry.register

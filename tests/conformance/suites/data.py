@@ -61,7 +61,8 @@ FIXED = {
 @suite.case(kind=FIXED)
 def image_records(t: Trial, kind: str) -> None:
     options = {"data_shape": (3, 12, 10), "batch_size": 3, "verbose": False} | FIXED[kind]
-    path = records(t, 7, options.get("label_width", 1))["path_imgrec"]
+    # Even sides turn onto whole pixels; OpenCV 4 and 5 round the halves differently.
+    path = records(t, 7, options.get("label_width", 1), same=kind == "rotate")["path_imgrec"]
     make = t.mx.io.ImageRecordUInt8Iter if options.pop("dtype", None) else t.mx.io.ImageRecordIter
     expect_epochs(t, make(path_imgrec=path, **options))
 
