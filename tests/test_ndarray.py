@@ -93,7 +93,7 @@ def test_a_symbol_as_a_networkx_graph():
 
 def test_one_error_lists_every_missing_operator():
     nodes = [{"op": op, "name": op, "inputs": []} for op in ("_sg_mkldnn_conv", "cast_storage")]
-    with pytest.raises(mx.MXNetError, match="does not have: _sg_mkldnn_conv.*cast_storage"):
+    with pytest.raises(mx.MXNetError, match=r"does not have: _sg_mkldnn_conv.*cast_storage"):
         mx.sym.load_json(json.dumps({"nodes": nodes, "heads": [[0, 0]]}))
 
 
