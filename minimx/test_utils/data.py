@@ -1,22 +1,14 @@
-"""Small helpers that tutorials and tests written for MXNet import."""
+"""The devices and data sets that tutorials ask for."""
 
 import os
 import zipfile
 from typing import Any
 
-import numpy as np
+from .. import downloads, io
+from ..base.files import Path
+from ..context import num_gpus
+from ..gluon.data.vision import MNIST
 
-from . import downloads, io
-from .base.files import Path
-from .context import current_context, num_gpus
-from .gluon.data.vision import MNIST
-
-__all__ = [
-    "almost_equal", "assert_almost_equal", "default_context", "download", "get_cifar10",
-    "get_mnist", "get_mnist_iterator", "list_gpus", "same",
-]  # fmt: skip
-
-default_context = current_context
 _CIFAR_RECORDS = "http://data.mxnet.io/mxnet/data/cifar10.zip"
 
 
@@ -70,35 +62,3 @@ def get_cifar10(path: Path = "data") -> None:
     if not all(os.path.exists(os.path.join(path, "cifar", f"{n}.rec")) for n in ("train", "test")):
         with zipfile.ZipFile(download(_CIFAR_RECORDS, dirname=path)) as archive:
             archive.extractall(path)
-
-
-def same(a: Any, b: Any) -> bool:
-    return np.array_equal(a, b)
-
-
-def _tolerances(a: Any, rtol: float | None, atol: float | None) -> dict[str, Any]:
-    usual = {"float16": (1e-2, 1e-1), "float32": (1e-4, 1e-3)}.get(
-        np.asarray(a).dtype.name, (1e-5, 1e-20)
-    )
-    return {"rtol": usual[0] if rtol is None else rtol, "atol": usual[1] if atol is None else atol}
-
-
-def almost_equal(
-    a: Any, b: Any, rtol: float | None = None, atol: float | None = None, equal_nan: bool = False
-) -> bool:
-    return bool(
-        np.allclose(np.asarray(a), np.asarray(b), equal_nan=equal_nan, **_tolerances(a, rtol, atol))
-    )
-
-
-def assert_almost_equal(
-    a: Any,
-    b: Any,
-    rtol: float | None = None,
-    atol: float | None = None,
-    names: tuple[str, str] = ("a", "b"),
-    equal_nan: bool = False,
-) -> None:
-    got, want = np.broadcast_arrays(np.asarray(a), np.asarray(b))
-    options = {"equal_nan": equal_nan, "err_msg": " and ".join(names)}
-    np.testing.assert_allclose(got, want, **{**_tolerances(a, rtol, atol), **options})

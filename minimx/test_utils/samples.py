@@ -1,0 +1,46 @@
+"""Random shapes and arrays, drawn from NumPy's global generator."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import ndarray as nd
+from ..base.attributes import Shape
+from ..base.errors import check
+from ..context import Context
+from ..ndarray import NDArray
+
+
+def default_dtype() -> type:
+    return np.float32
+
+
+def _rand_shape(limits: Shape, allow_zero_size: bool) -> Shape:
+    return tuple(int(np.random.randint(0 if allow_zero_size else 1, n + 1)) for n in limits)
+
+
+def rand_shape_2d(dim0: int = 10, dim1: int = 10, allow_zero_size: bool = False) -> Shape:
+    return _rand_shape((dim0, dim1), allow_zero_size)
+
+
+def rand_shape_3d(
+    dim0: int = 10, dim1: int = 10, dim2: int = 10, allow_zero_size: bool = False
+) -> Shape:
+    return _rand_shape((dim0, dim1, dim2), allow_zero_size)
+
+
+def rand_shape_nd(num_dim: int, dim: int = 10, allow_zero_size: bool = False) -> Shape:
+    return _rand_shape((dim,) * num_dim, allow_zero_size)
+
+
+def random_arrays(*shapes: Shape) -> Any:
+    """A standard normal NumPy array for each shape; for one shape, that array alone."""
+    arrays = [np.asarray(np.random.randn(*shape), np.float32) for shape in shapes]
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+def rand_ndarray(
+    shape: Shape, stype: str = "default", *, dtype: Any = None, ctx: Context | None = None
+) -> NDArray:
+    check(stype == "default", "minimx does not support sparse arrays")
+    return nd.array(random_arrays(shape), ctx, dtype)
