@@ -197,3 +197,12 @@ def test_a_bad_download_leaves_no_file(repository, tmp_path):
     with pytest.raises(mx.MXNetError, match="404"):
         gluon.utils.download(url + ".absent", target)
     assert list(target.parent.iterdir()) == []
+
+
+@pytest.mark.parametrize("layer", [mx.gluon.nn.Conv2D, mx.gluon.nn.Conv2DTranspose])
+def test_a_convolution_prints_the_channels_that_its_first_batch_settled(layer):
+    block = layer(4, 3, groups=2)
+    assert "None -> 4" in repr(block)
+    block.initialize()
+    block(mx.nd.ones((1, 6, 5, 5)))
+    assert "6 -> 4" in repr(block)
