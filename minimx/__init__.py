@@ -24,6 +24,7 @@ from .attribute import AttrScope
 from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 from .graph.explain import explain
+from .graph.passes import without_passes
 from .unsupported import missing
 from .util import is_np_array, is_np_shape, np_shape, set_np_shape, use_np_shape
 
@@ -61,6 +62,7 @@ __all__ = [
     "is_np_shape", "kv", "kvstore", "lr_scheduler", "metric", "mod", "model", "module", "mon",
     "monitor", "name", "nd", "ndarray", "np_shape", "operator", "ops", "optimizer", "random",
     "recordio", "rnd", "set_np_shape", "sym", "symbol", "test_utils", "use_np_shape", "util",
+    "without_passes",
 ]  # fmt: skip
 
 _SHORT = {"img": "image", "init": "initializer", "kv": "kvstore", "mod": "module", "mon": "monitor"}

@@ -6,10 +6,11 @@ the Graph. State is explicit: it is an input, and a graph lists the values to wr
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import itertools
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -72,6 +73,7 @@ class Value:
     """
 
     __slots__ = ("index", "node", "spec")
+    __match_args__ = ("op", "inputs")
     __array_ufunc__ = None
 
     def __init__(self, spec: Spec, node: Node | None = None, index: int = 0) -> None:
@@ -142,18 +144,37 @@ class Value:
     def mean(self, axes: Axes = None, keepdims: bool = False) -> Value:
         return METHODS["mean"](self, axes, keepdims)
 
+    @property
+    def op(self) -> Operator | None:
+        """The operator that computes it. A pass matches on `Value(op, inputs)`."""
+        return self.node and self.node.op
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return self.node.inputs if self.node else ()
+
     def __repr__(self) -> str:
         return f"<Value {self.spec}>"
+
+
+_clock = itertools.count()
 
 
 class Node:
     """One use of an operator. `label` names the symbol node that it came from."""
 
-    __slots__ = ("inputs", "label", "op", "outputs")
+    __slots__ = ("inputs", "label", "op", "outputs", "time")
 
     def __init__(self, op: Operator, inputs: Iterable[Value], specs: Iterable[Spec]) -> None:
         self.op, self.inputs, self.label = op, tuple(inputs), _tracing.label
-        self.outputs = tuple(Value(spec, self, index) for index, spec in enumerate(specs))
+        self.time = next(_clock)
+        self.outputs = tuple([Value(spec, self, index) for index, spec in enumerate(specs)])
+
+    def reading(self, inputs: Iterable[Value]) -> Node:
+        """A copy that reads other values of the same specs."""
+        copy = Node(self.op, inputs, [value.spec for value in self.outputs])
+        copy.label = self.label
+        return copy
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,26 +200,33 @@ class Graph:
     def results(self) -> tuple[Value, ...]:
         return (*self.outputs, *(value for _, value in self.updates))
 
+    @functools.cached_property
+    def nodes(self) -> Sequence[Node]:
+        return walk(self.results, set(self.inputs))
+
+    def like(self, inputs: Iterable[Value], results: Sequence[Value]) -> Graph:
+        """A graph with this one's signature, from other inputs to other results."""
+        count = len(self.outputs)
+        updates = tuple((at, value) for (at, _), value in zip(self.updates, results[count:]))
+        return Graph(tuple(inputs), tuple(results[:count]), updates, self.draws)
+
 
 def walk(
     results: Sequence[Value],
     inputs: Collection[Value],
     operands: Callable[[Node], Sequence[Value]] = lambda node: node.inputs,
 ) -> list[Node]:
-    """The nodes between `inputs` and `results`, each after those that it reads."""
-    order: list[Node] = []
-    entered: set[Node] = set()
-    stack: list[Value | Node] = list(reversed(results))
+    """The nodes between `inputs` and `results`, in the order in which they were made."""
+    found: set[Node] = set()
+    stack = list(results)
     while stack:
-        item = stack.pop()
-        if isinstance(item, Node):
-            order.append(item)
-        elif item not in inputs and item.node not in entered:
-            check(item.node, "a graph uses a Value that was traced for another graph")
-            assert item.node is not None
-            entered.add(item.node)
-            stack += [item.node, *reversed(operands(item.node))]
-    return order
+        value = stack.pop()
+        if value not in inputs and value.node not in found:
+            check(value.node, "a graph uses a Value that was traced for another graph")
+            assert value.node is not None
+            found.add(value.node)
+            stack += operands(value.node)
+    return sorted(found, key=lambda node: node.time)
 
 
 @dataclass
@@ -268,10 +296,14 @@ def next_draw() -> tuple[Value, int]:
     return state.generator, state.draws - 1
 
 
-@contextlib.contextmanager
-def labelled(label: str) -> Iterator[None]:
-    outer, _tracing.label = _tracing.label, label
-    try:
-        yield
-    finally:
-        _tracing.label = outer
+class labelled:
+    """The scope in which new nodes get this label."""
+
+    def __init__(self, label: str) -> None:
+        self._label = label
+
+    def __enter__(self) -> None:
+        self._outer, _tracing.label = _tracing.label, self._label
+
+    def __exit__(self, *error: object) -> None:
+        _tracing.label = self._outer

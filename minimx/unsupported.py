@@ -4,6 +4,8 @@ from typing import Any
 
 from .base.errors import MXNetError
 
+_CONVERTING = "converting one model to mixed precision; after amp.init, all run that way"
+
 # By the path of the attribute, from the package.
 FEATURES = {
     "np": "mx.np, the NumPy-like interface",
@@ -16,7 +18,9 @@ FEATURES = {
     "profiler": "the profiler",
     "onnx": "ONNX export",
     "contrib.onnx": "ONNX export",
-    "contrib.amp": "automatic mixed precision",
+    "contrib.amp.convert_symbol": _CONVERTING,
+    "contrib.amp.convert_model": _CONVERTING,
+    "contrib.amp.convert_hybrid_block": _CONVERTING,
     "contrib.tensorboard": "TensorBoard",
     "contrib.quantization": "int8 quantization",
     "ndarray.sparse": "sparse arrays",

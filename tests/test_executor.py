@@ -205,7 +205,7 @@ def test_the_memory_plan_never_overlaps_two_live_values(seed):
     executor = mx.sym.Group(values[-3:]).simple_bind(mx.cpu(), x=(3, 40))
     for frame in executor._frames().values():
         program = frame.program
-        offsets = plan_memory(program).offsets
+        offsets = {value: start for value, (start, _) in plan_memory(program).blocks.items()}
         # Liveness again, from nothing but the edges: a value lives while it or a view is read.
         views = networkx.DiGraph()
         made, read = {}, {}
@@ -231,7 +231,8 @@ def test_the_memory_plan_never_overlaps_two_live_values(seed):
 
 def test_explain_names_nodes_and_kernels(ctx):
     net = mx.sym.Convolution(mx.sym.var("x"), kernel=(3, 3), num_filter=4, cudnn_off=True, name="c")
-    explanation = mx.explain(net.simple_bind(ctx, x=(1, 2, 5, 5)))
+    with mx.without_passes("all"):
+        explanation = mx.explain(net.simple_bind(ctx, x=(1, 2, 5, 5)))
     rows = {row.operator: row for row in explanation.rows}
     assert {"Conv", "BiasAdd", "ConvDataGrad", "ConvWeightGrad", "BiasGrad"} <= rows.keys()
     assert rows["Conv"].node == rows["BiasGrad"].node == "c"

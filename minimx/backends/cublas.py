@@ -4,7 +4,7 @@ import ctypes
 import functools
 import threading
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..base.dtypes import DType, float32, float64
 from ..base.errors import check
@@ -15,7 +15,7 @@ _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32F_FAST_TF32 = 68, 70, 77
 _DEFAULT_ALGORITHM = -1
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16
-_WORKSPACE_BYTES = 32 << 20
+_WORKSPACE_BYTES = 16 << 20
 
 
 class Matrix(NamedTuple):
@@ -33,7 +33,7 @@ class _Handle:
         self.library = load_library("cublas")
         self.pointer, self.lock = c_void_p(), threading.Lock()
         self._stream: int | None = None
-        self._workspace = import_cupy().cuda.Memory(_WORKSPACE_BYTES)
+        self._workspaces: dict[int, Any] = {}  # by stream, since streams run side by side
         _succeed(self.library.cublasCreate_v2(byref(self.pointer)))
         _succeed(
             self.library.cublasSetMathMode(self.pointer, _DISALLOW_REDUCED_PRECISION_REDUCTION)
@@ -44,7 +44,9 @@ class _Handle:
         if stream != self._stream:
             _succeed(self.library.cublasSetStream_v2(self.pointer, c_void_p(stream)))
             # Setting the stream drops the workspace, without which a capture would allocate.
-            workspace = c_void_p(self._workspace.ptr), c_size_t(_WORKSPACE_BYTES)
+            if stream not in self._workspaces:
+                self._workspaces[stream] = import_cupy().cuda.Memory(_WORKSPACE_BYTES)
+            workspace = c_void_p(self._workspaces[stream].ptr), c_size_t(_WORKSPACE_BYTES)
             _succeed(self.library.cublasSetWorkspace_v2(self.pointer, *workspace))
             self._stream = stream
 

@@ -172,8 +172,26 @@ class CudaDevice(Device):
                     graph = stream.end_capture()
             finally:
                 outer.use()
-        launch: Callable[[], None] = graph.launch
-        return launch
+
+        def replay() -> None:
+            self.activate()
+            graph.launch()
+
+        return replay
+
+    @functools.cached_property
+    def _side_stream(self) -> Any:
+        return self.xp.cuda.Stream(non_blocking=True)
+
+    def fork(self, work: Callable[[], object]) -> Callable[[], None]:
+        main, side = self.xp.cuda.get_current_stream(), self._side_stream
+        side.wait_event(main.record())
+        side.use()
+        try:
+            work()
+        finally:
+            main.use()
+        return functools.partial(main.wait_event, side.record())
 
     def synchronize(self) -> None:
         self.activate()

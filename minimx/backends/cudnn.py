@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +26,7 @@ _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
 _CROSS_CORRELATION, _HEURISTIC_A, _HEURISTIC_FALLBACK = 1, 3, 2
 _TENSOR_CORE, _DOWN_CONVERT_INPUTS, _REDUCED_PRECISION_REDUCTION, _NONDETERMINISTIC = 0, 1, 2, 4
 _FFT = 3
+_ADD, _RELU, _PROPAGATE_NAN = 0, 100, 1
 _MOST_ENGINES = 64
 
 
@@ -37,11 +39,20 @@ _HANDLE, _DATA_TYPE = _Type(0, c_void_p), _Type(1, c_int)
 _INT64, _FLOAT, _DOUBLE = _Type(3, c_int64), _Type(4, c_float), _Type(5, c_double)
 _POINTER, _CONVOLUTION_MODE, _HEURISTIC_MODE = _Type(6, c_void_p), _Type(7, c_int), _Type(8, c_int)
 _NUMERICAL_NOTE, _DESCRIPTOR = _Type(11, c_int), _Type(15, c_void_p)
+_BOOLEAN, _NAN_MODE = _Type(2, ctypes.c_bool), _Type(10, c_int)
+_POINTWISE_MODE, _SUMS_MODE = _Type(14, c_int), _Type(16, c_int)
 
 # Each kind of descriptor: its code, and the code and type of each attribute.
 _KINDS: dict[str, tuple[int, dict[str, tuple[int, _Type]]]] = {
     "tensor": (17, {"alignment": (900, _INT64), "dtype": (901, _DATA_TYPE),
-                    "sizes": (902, _INT64), "strides": (903, _INT64), "uid": (906, _INT64)}),
+                    "sizes": (902, _INT64), "strides": (903, _INT64), "uid": (906, _INT64),
+                    "virtual": (907, _BOOLEAN)}),
+    "function": (0, {"mode": (0, _POINTWISE_MODE), "dtype": (1, _DATA_TYPE), "nan": (2, _NAN_MODE),
+                     "ceiling": (4, _DOUBLE)}),
+    "pointwise": (13, {"function": (750, _DESCRIPTOR), "x": (751, _DESCRIPTOR),
+                       "b": (752, _DESCRIPTOR), "y": (753, _DESCRIPTOR)}),
+    "sums": (14, {"mode": (770, _SUMS_MODE), "dtype": (771, _DATA_TYPE), "x": (772, _DESCRIPTOR),
+                  "sum": (773, _DESCRIPTOR), "squares": (774, _DESCRIPTOR)}),
     "convolution": (1, {"dtype": (100, _DATA_TYPE), "mode": (101, _CONVOLUTION_MODE),
                         "dilate": (102, _INT64), "stride": (103, _INT64),
                         "pad_after": (104, _INT64), "pad_before": (105, _INT64),
@@ -62,7 +73,6 @@ _KINDS: dict[str, tuple[int, dict[str, tuple[int, _Type]]]] = {
     "operands": (16, {"uids": (1000, _INT64), "addresses": (1001, _POINTER),
                       "workspace": (1003, _POINTER)}),
 }  # fmt: skip
-_UIDS = (1, 2, 3)  # of x, w and y
 
 
 class CudnnError(MXNetError):
@@ -173,25 +183,51 @@ def _data_type(dtype: DType) -> int:
     return _DATA_TYPES[dtype.name]
 
 
-def operation_graph(direction: Direction, problem: Problem, handle: Any = None) -> Descriptor:
-    """Describe one direction of a convolution. It needs the library, but no GPU."""
+class Epilogue(NamedTuple):
+    """What follows a forward convolution in its kernel. Each flag adds operands, in this order."""
+
+    bias: bool = False
+    residual: bool = False
+    sums: bool = False  # of each channel and of its squares, in float32
+    ceiling: float | None = None  # of a ReLU
+
+
+def operation_graph(
+    direction: Direction, problem: Problem, handle: Any = None, epilogue: Epilogue | None = None
+) -> Descriptor:
+    """Describe one direction of a convolution. It needs the library, but no GPU.
+
+    The operands have the uids from 1 on: x, w, y, and then those of the epilogue.
+    """
+    bias, residual, sums, ceiling = epilogue or Epilogue()
+    uids, inner_uids = itertools.count(1), itertools.count(100)
 
     def planar(sizes: Shape, at: int, filler: int) -> Shape:
         """cuDNN has no 1-D convolution."""
         return (*sizes[:at], filler, *sizes[at:]) if len(problem.stride) == 1 else sizes
 
-    tensors: dict[str, Any] = {}
-    for name, uid, shape in zip("xwy", _UIDS, problem[:3]):
-        sizes = planar(shape, 2, 1)
-        strides = _strides(sizes, problem.channel_last)
-        dtype = _data_type(problem.dtype)
-        tensors[name] = Descriptor(
-            "tensor", dtype=dtype, sizes=sizes, strides=strides, uid=uid, alignment=16
-        )
+    def tensor(shape: Shape, dtype: DType = problem.dtype, virtual: bool = False) -> Descriptor:
+        sizes, uid = planar(shape, 2, 1), next(inner_uids if virtual else uids)
+        memory = {"sizes": sizes, "strides": _strides(sizes, problem.channel_last), "alignment": 16}
+        return Descriptor("tensor", dtype=_data_type(dtype), uid=uid, virtual=virtual, **memory)
+
+    x, w, y = map(tensor, problem[:3])
+    per_channel = (1, problem.y[1], *[1] * len(problem.stride))
+    steps: list[tuple[dict[str, Any], dict[str, Any]]] = []
+    if bias:
+        steps.append(({"mode": _ADD}, {"b": tensor(per_channel)}))
+    if residual:  # cuDNN's ready-made kernels add it before the bias
+        steps.insert(0, ({"mode": _ADD}, {"b": tensor(problem.y)}))
+    if ceiling is not None:
+        cap = {"ceiling": ceiling} if ceiling < math.inf else {}
+        steps.append(({"mode": _RELU, "nan": _PROPAGATE_NAN, **cap}, {}))
+    results = [*(tensor(problem.y, float32, virtual=True) for _ in steps), y]
+
     is_double, pad = problem.dtype == float64, planar(problem.pad, 0, 0)
+    precision = _data_type(float64 if is_double else float32)
     conv = Descriptor(
         "convolution",
-        dtype=_data_type(float64 if is_double else float32),
+        dtype=precision,
         mode=_CROSS_CORRELATION,
         ndim=len(pad),
         stride=planar(problem.stride, 0, 1),
@@ -200,9 +236,16 @@ def operation_graph(direction: Direction, problem: Problem, handle: Any = None) 
         pad_after=pad,
     )
     real = _DOUBLE if is_double else _FLOAT
-    operation = Descriptor(direction, real, alpha=1.0, beta=0.0, conv=conv, **tensors)
+    factors = {"alpha": 1.0, "beta": 0.0}
+    operations = [Descriptor(direction, real, **factors, conv=conv, x=x, w=w, y=results[0])]
+    for (settings, operand), source, target in zip(steps, results, results[1:]):
+        function = Descriptor("function", dtype=precision, **settings)
+        operations.append(Descriptor("pointwise", function=function, x=source, y=target, **operand))
+    if sums:
+        totals = {name: tensor(per_channel, float32) for name in ("sum", "squares")}
+        operations.append(Descriptor("sums", mode=0, dtype=precision, x=y, **totals))
     owner = {} if handle is None else {"handle": handle}
-    return Descriptor("graph", operations=operation, **owner)
+    return Descriptor("graph", operations=operations, **owner)
 
 
 class Engine:
@@ -215,12 +258,15 @@ class Engine:
         self.workspace_bytes: int = self._plan.get("workspace", [0])[0]
 
     def __call__(self, addresses: Sequence[int], workspace: int) -> None:
-        """`addresses` are those of x, w and y, whichever of them is written."""
-        operands = Descriptor("operands", uids=_UIDS, addresses=addresses, workspace=workspace)
+        """`addresses` are those of the operands, whichever of them are written."""
+        uids = list(range(1, len(addresses) + 1))
+        operands = Descriptor("operands", uids=uids, addresses=addresses, workspace=workspace)
         self._handle.call("cudnnBackendExecute", self._plan.pointer, operands.pointer)
 
 
-def engines(direction: Direction, problem: Problem, workspace_limit: float) -> Iterator[Engine]:
+def engines(
+    direction: Direction, problem: Problem, workspace_limit: float, epilogue: Epilogue | None = None
+) -> Iterator[Engine]:
     """The engines that keep to the limit and to the precision asked for, likely fastest first."""
     # An FFT spreads one NaN over a whole map.
     unwanted = {_DOWN_CONVERT_INPUTS, _REDUCED_PRECISION_REDUCTION, _FFT}
@@ -228,8 +274,9 @@ def engines(direction: Direction, problem: Problem, workspace_limit: float) -> I
         unwanted.add(_TENSOR_CORE)
     if determinism_enforced():
         unwanted.add(_NONDETERMINISTIC)
-    graph = operation_graph(direction, problem, _handle().pointer)
-    for mode in (_HEURISTIC_A, _HEURISTIC_FALLBACK):
+    graph = operation_graph(direction, problem, _handle().pointer, epilogue)
+    # With an epilogue, the separate kernels beat a fallback engine.
+    for mode in (_HEURISTIC_A,) if epilogue else (_HEURISTIC_A, _HEURISTIC_FALLBACK):
         heuristic = Descriptor("heuristic", graph=graph, mode=mode)
         blanks = [Descriptor("config") for _ in range(_MOST_ENGINES)]
         for config in heuristic.get("results", blanks):

@@ -85,6 +85,11 @@ class Device:
         """A cheaper way to do the same work again, where `captures` is set."""
         return work
 
+    def fork(self, work: Callable[[], object]) -> Callable[[], None]:
+        """Within a capture, let work run beside what follows. Returns the call that awaits it."""
+        work()
+        return lambda: None
+
     def synchronize(self) -> None:
         """Wait for the work given so far."""
 

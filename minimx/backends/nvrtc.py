@@ -6,19 +6,18 @@ from typing import Any
 
 from .cuda import import_cupy
 
-_OPTIONS = ("--std=c++17",)
-
 
 class CudaKernel:
     """One `__global__` function. Making it needs no GPU, so neither does planning."""
 
-    def __init__(self, source: str, name: str) -> None:
+    def __init__(self, source: str, name: str, exact: bool = False) -> None:
         self.source, self.name = source, name
+        self.options = ("--std=c++17", *["--fmad=false"] * exact)
 
     @functools.cached_property
     def _compiled(self) -> Any:
         module = import_cupy().RawModule(
-            code=self.source, options=_OPTIONS, name_expressions=[self.name]
+            code=self.source, options=self.options, name_expressions=[self.name]
         )
         return module.get_function(self.name)
 
@@ -43,7 +42,7 @@ class CudaKernel:
         program = nvrtc.createProgram(self.source, "kernel.cu", [], [])
         try:
             nvrtc.addNameExpression(program, self.name)
-            nvrtc.compileProgram(program, [*_OPTIONS, f"-arch={architecture}"])
+            nvrtc.compileProgram(program, [*self.options, f"-arch={architecture}"])
             return bytes(nvrtc.getCUBIN(program)) + b"\0"  # CuPy drops the last byte
         except nvrtc.NVRTCError:
             raise RuntimeError(f"{self.name}: {nvrtc.getProgramLog(program)}") from None
@@ -51,14 +50,17 @@ class CudaKernel:
             nvrtc.destroyProgram(program)
 
 
-_kernels: dict[tuple[str, str], CudaKernel] = {}
+_kernels: dict[tuple[str, str, bool], CudaKernel] = {}
 
 
-def cuda_kernel(source: str, name: str) -> CudaKernel:
-    """The function `name` in `source`, which may be an instance such as "scale<float>"."""
-    return _kernels.get((source, name)) or _kernels.setdefault(
-        (source, name), CudaKernel(source, name)
-    )
+def cuda_kernel(source: str, name: str, exact: bool = False) -> CudaKernel:
+    """The function `name` in `source`, which may be an instance such as "scale<float>".
+
+    With `exact`, a product is rounded before it is added, so that a formula gives the same bits
+    in whichever kernel it stands.
+    """
+    key = source, name, exact
+    return _kernels.get(key) or _kernels.setdefault(key, CudaKernel(*key))
 
 
 def known_kernels() -> list[CudaKernel]:

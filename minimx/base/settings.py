@@ -16,5 +16,9 @@ def determinism_enforced() -> bool:
     return _flag("MXNET_ENFORCE_DETERMINISM", False)
 
 
+def passes_off() -> list[str]:
+    return os.environ.get("MINIMX_PASSES_OFF", "").replace(",", " ").split()
+
+
 def cudnn_enabled() -> bool:
     return _flag("MINIMX_CUDNN", True)

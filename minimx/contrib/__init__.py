@@ -3,8 +3,8 @@
 from ..ndarray import contrib as nd, contrib as ndarray
 from ..symbol import contrib as sym, contrib as symbol
 from ..unsupported import refusing
-from . import io
+from . import amp, io
 
-__all__ = ["io", "nd", "ndarray", "sym", "symbol"]
+__all__ = ["amp", "io", "nd", "ndarray", "sym", "symbol"]
 
 __getattr__ = refusing(__name__)

@@ -17,7 +17,7 @@ from ..base.modes import mode_scope, modes
 from ..checkpoint import epoch_path, save_checkpoint, symbol_path
 from ..graph.frame import Frame
 from ..imperative.replay import Replay
-from ..imperative.routine import Routine
+from ..imperative.routine import Compiled
 from ..ndarray import NDArray
 from ..symbol import Symbol
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, lower, spelt
@@ -28,7 +28,8 @@ from .parameter_dict import ParameterDict
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock"]
 
-_KEPT_SIGNATURES = 8
+_KEPT_SIGNATURES = 64
+_KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 # These chose among ways to get the same results, which minimx now does by itself.
 _HINTS = {"static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"}
 
@@ -70,7 +71,18 @@ class _Traced:
         check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
         self._params = {node: params[node.name] for node in others}
         self._replays: Cache[Replay] = Cache("a block's graphs", _KEPT_SIGNATURES)
-        self.latest: Replay | None = None
+        self._framed: list[Replay] = []  # the most recent last
+
+    @property
+    def latest(self) -> Replay | None:
+        return self._framed[-1] if self._framed else None
+
+    def _turn_to(self, replay: Replay) -> None:
+        kept = set(self._replays.values())
+        framed = [other for other in self._framed if other is not replay and other in kept]
+        while len(framed) >= _KEPT_FRAMES or sum(old.nbytes for old in framed[:-2]) > _KEPT_BYTES:
+            framed.pop(0).drop_frames()
+        self._framed = [*framed, replay]
 
     @property
     def params(self) -> list[Parameter]:
@@ -100,9 +112,11 @@ class _Traced:
                 check(array.device is device, f"the inputs are on {device} and {array.device}")
             specs = (array.spec for array in (*arrays, *resident))
             variables = dict(zip([*self._fed, *self._params], specs))
-            routine = Routine(lower(self.symbol._heads, variables, modes.training), device, title)
+            graph = lower(self.symbol._heads, variables, modes.training)
+            routine = Compiled(graph, device, title, range(len(arrays), len(variables)))
             replay = self._replays.put(key, Replay(routine, resident))
-        self.latest = replay
+        if replay is not self.latest:
+            self._turn_to(replay)
         return _regroup(self.structure, iter(replay(arrays, NDArray)))
 
 

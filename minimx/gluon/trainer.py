@@ -29,6 +29,8 @@ class Trainer:
     weights go to the others. So `update_on_kvstore` changes nothing.
     """
 
+    _amp_loss_scaler: object  # `amp.init_trainer` sets it
+
     def __init__(
         self,
         params: ParameterDict | Mapping[str, Parameter] | Sequence[Parameter],

@@ -1,68 +1,142 @@
 """A program bound to fixed memory, which a GPU replays as CUDA graphs."""
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Callable, Sequence
 
 from ..backends import Buffer
 from ..base.dtypes import uint8
-from ..ir import Spec
-from .memory import plan_memory
+from ..ir import Node, Spec, Value
+from .memory import Block, plan_memory
 from .program import Launch, Program
 
 
 class Frame:
-    """Runs a program on the same buffers every time. For each that is None it makes its own."""
+    """Runs a program on the same buffers every time. For each that is None it makes its own.
+
+    A frame that `consumes` another takes over its arena: it overwrites those of the other's
+    outputs that are its own inputs, and all the rest.
+    """
 
     def __init__(
-        self, program: Program, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer | None]
+        self,
+        program: Program,
+        inputs: Sequence[Buffer | None],
+        outputs: Sequence[Buffer | None],
+        consumes: Frame | None = None,
     ) -> None:
         graph, device = program.graph, program.device
-
-        def filled(given: Sequence[Buffer | None], specs: Sequence[Spec]) -> list[Buffer]:
-            pairs = itertools.zip_longest(given, specs)
-            return [device.empty(spec) if buffer is None else buffer for buffer, spec in pairs]
-
         self.program = program
         inputs = [*inputs, device.generator] if graph.draws else inputs
-        self.inputs = filled(inputs, [value.spec for value in graph.inputs])
-        self.outputs = filled(outputs, [value.spec for value in graph.outputs])
-        offsets, self.arena_bytes = plan_memory(program)
-        arena = device.empty(Spec((self.arena_bytes,), uint8))
-        self._launches = list(
-            program.launches(
-                self.inputs + self.outputs, lambda key, spec: device.view(arena, offsets[key], spec)
-            )
-        )
-        self._parts = [_work(self._launches)]
-        self._runs = 0
-        self.captured_graphs = 0
+        self.inputs = [
+            device.empty(value.spec) if buffer is None else buffer
+            for buffer, value in itertools.zip_longest(inputs, graph.inputs)
+        ]
+        owners = {at - len(graph.inputs): owner for owner, at in program.external.items()}
+        given = list(itertools.zip_longest(outputs, graph.outputs))
+        kept = {owners[at] for at, (buffer, _) in enumerate(given) if buffer is None}
+        lent, start = (consumes._placed, consumes.arena_bytes) if consumes else ({}, 0)
+        inherited = {v: lent[id(b)] for v, b in zip(graph.inputs, self.inputs) if id(b) in lent}
+        blocks, size = plan_memory(program, kept, inherited, start)
+        self.arena_bytes = size - start
+        self._arena = device.empty(Spec((self.arena_bytes,), uint8))
+
+        def place(key: Value | Node, spec: Spec) -> Buffer:
+            offset = blocks[key][0]
+            if consumes and offset < start:
+                return device.view(consumes._arena, offset, spec)
+            return device.view(self._arena, offset - start, spec)
+
+        self.outputs = [
+            place(owners[at], value.spec) if buffer is None else buffer
+            for at, (buffer, value) in enumerate(given)
+        ]
+        self._placed: dict[int, Block] = {
+            id(buffer): blocks[owners[at]]
+            for at, buffer in enumerate(self.outputs)
+            if owners[at] in kept
+        }
+        planned = {program.external[owner] for owner in kept}
+        launches = list(program.launches(self.inputs + self.outputs, place, apart=planned))
+        prelude = [launch for launch in launches if launch.step < program.prelude]
+        self._prelude = _Stretch(program, prelude if program.prelude else [])
+        self._main = _Stretch(program, [x for x in launches if not 0 <= x.step < program.prelude])
+        self._stamp: object = None
+
+    @property
+    def captured_graphs(self) -> int:
+        return self._main.graphs
+
+    def run(self, stamp: object = None) -> None:
+        """An equal `stamp` as last time promises that the program's constants have not changed."""
+        if stamp is None or stamp != self._stamp:
+            self._stamp = None
+            self._prelude.run()
+            self._stamp = stamp
+        self._main.run()
+
+
+class _Stretch:
+    """Launches that are made in order, or replayed."""
+
+    def __init__(self, program: Program, launches: Sequence[Launch]) -> None:
+        self._program, self._launches = program, launches
+        self._parts = [self._work(launches)] if launches else []
+        self._runs = self.graphs = 0
 
     def run(self) -> None:
-        self.program.device.run(self._run)
-
-    def _run(self) -> None:
         # The first run compiles and loads the kernels, and may well be the only one.
-        if self._runs == 1 and self.program.device.captures:
+        if self._runs == 1 and self._program.device.captures:
             self._capture()
         self._runs += 1
         for part in self._parts:
             part()
 
+    def _work(self, launches: Sequence[Launch]) -> Callable[[], None]:
+        return functools.partial(self._program.device.run, _launch_all, launches)
+
     def _capture(self) -> None:
         """One graph for each stretch between launches that cannot be captured."""
-        parts, graphs = [], 0
-        for capturable, stretch in itertools.groupby(self._launches, lambda it: it[0].capturable):
-            work = _work(list(stretch))
-            parts.append(self.program.device.capture(work) if capturable else work)
+        parts, graphs, program = [], 0, self._program
+        for capturable, group in itertools.groupby(self._launches, lambda it: it.plan.capturable):
+            launches = list(group)
+            work = functools.partial(program.device.run, _overlap, program, launches)
+            parts.append(program.device.capture(work) if capturable else self._work(launches))
             graphs += capturable
-        self._parts, self.captured_graphs = parts, graphs
-
-
-def _work(launches: Sequence[Launch]) -> Callable[[], None]:
-    return functools.partial(_launch_all, launches)
+        self._parts, self.graphs = parts, graphs
 
 
 def _launch_all(launches: Sequence[Launch]) -> None:
-    for plan, buffers in launches:
+    for plan, buffers, _ in launches:
         plan.run(*buffers)
+
+
+def _overlap(program: Program, launches: Sequence[Launch]) -> None:
+    """Fork the steps that run aside. A later one awaits those whose memory it would disturb."""
+    device = program.device
+    pending: list[tuple[Callable[[], None], list[Block], list[Block]]] = []
+
+    def spans(buffers: Sequence[Buffer]) -> list[Block]:
+        arrays = [buffer for buffer in buffers if getattr(buffer, "nbytes", 0)]
+        return [(start := device.address(array), start + array.nbytes) for array in arrays]
+
+    for plan, buffers, number in launches:
+        count = len(program.steps[number].operands) if 0 <= number < len(program.steps) else 0
+        reads, writes = spans(buffers[:count]), spans(buffers[count:])
+        if number in program.aside:
+            pending.append((device.fork(functools.partial(plan.run, *buffers)), reads, writes))
+            continue
+        for at, (join, their_reads, their_writes) in reversed(list(enumerate(pending))):
+            if _meet(writes, their_reads + their_writes) or _meet(reads, their_writes):
+                join()
+                del pending[: at + 1]  # forks run in order
+                break
+        plan.run(*buffers)
+    if pending:
+        pending[-1][0]()
+
+
+def _meet(ours: Sequence[Block], theirs: Sequence[Block]) -> bool:
+    return any(a[0] < b[1] and b[0] < a[1] for a in ours for b in theirs)

@@ -1,20 +1,31 @@
 """Reverse-mode differentiation: the one implementation behind executors and the tape."""
 
 import enum
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ..base.dtypes import is_float
 from ..base.errors import MXNetError, check
-from ..ir import NUMBER, Graph, Node, Value, labelled, walk
-from ..ops.alias import Reshape, Substitute
+from ..ir import NUMBER, Graph, Node, Value, as_values, labelled, walk
+from ..ops.alias import Reshape, Substitute, WithGradient, with_gradient
 from ..ops.movement import full, zeros
+from ..ops.packing import Repack, SpaceToDepth
+from ..ops.pointwise import Pointwise
+from ..ops.registry import Compound
+
+_LONGEST_CHAIN = 12  # of pointwise nodes that backward computes again
 
 
 def gradients(
-    seeds: Sequence[tuple[Value, Value]], wanted: Sequence[Value], inputs: Collection[Value]
+    seeds: Sequence[tuple[Value, Value]],
+    wanted: Sequence[Value],
+    inputs: Collection[Value],
+    stand_in: Callable[[Value], Value] = lambda value: value,
 ) -> list[Value | None]:
-    """The gradient of each wanted input, given (output, its gradient) pairs; None if it is zero."""
+    """The gradient of each wanted input, given (output, its gradient) pairs; None if it is zero.
+
+    `stand_in` gives what the rule of a pointwise function reads in the place of a value.
+    """
     nodes = walk([output for output, _ in seeds], inputs)
     varying = {value for value in wanted if is_float(value.dtype)}
     for node in nodes:
@@ -32,19 +43,27 @@ def gradients(
         incoming = [None if value in inputs else totals.get(value) for value in node.outputs]
         if any(part is not None for part in incoming):
             with labelled(node.label):
-                for value, part in zip(node.inputs, _apply_rule(node, incoming)):
+                for value, part in zip(node.inputs, _apply_rule(node, incoming, stand_in)):
                     add(value, part)
     return [totals.get(value) for value in wanted]
 
 
-def _apply_rule(node: Node, incoming: Sequence[Value | None]) -> Sequence[Value | None]:
-    op = node.op
+def _apply_rule(
+    node: Node, dy: Sequence[Value | None], stand_in: Callable[[Value], Value]
+) -> Sequence[Value | None]:
+    op, inputs, outputs = node.op, node.inputs, node.outputs
     if isinstance(op, Substitute):
-        return incoming
+        return dy
+    if isinstance(op, Compound) and not hasattr(op, "gradient"):
+        apart = [with_gradient(x, [x], lambda dy, y, x: dy) for x in inputs]  # even if one repeats
+        pairs = zip(as_values(op.definition(*apart)), dy)
+        return gradients([(y, seed) for y, seed in pairs if seed is not None], apart, set(apart))
     check(hasattr(op, "gradient"), f"{op.title} has no gradient")
-    dy = tuple(zeros(y.spec) if part is None else part for part, y in zip(incoming, node.outputs))
-    arguments = (dy[0], node.outputs[0]) if len(dy) == 1 else (dy, node.outputs)
-    result = op.gradient(*arguments, *node.inputs)
+    if isinstance(op, Pointwise):
+        inputs, outputs = tuple(map(stand_in, inputs)), tuple(map(stand_in, outputs))
+    if not isinstance(op, Compound):
+        dy = tuple(zeros(y.spec) if part is None else part for part, y in zip(dy, outputs))
+    result = op.gradient(*((dy[0], outputs[0]) if len(dy) == 1 else (dy, outputs)), *inputs)
     parts: Sequence[Value | None] = [result] if isinstance(result, Value) else result or []
     for value, part in zip(node.inputs, parts):
         if part is not None and is_float(value.dtype) and part.spec != value.spec:
@@ -70,14 +89,20 @@ class Derivative:
 
     `forward` has the graph's outputs and then the intermediate values to save. `saved` gives
     the position of each saved value among the forward inputs followed by the forward outputs.
-    Backward never overwrites what was saved, so it can run any number of times.
+
+    With `recomputes`, where a pointwise rule reads a function of one array that is saved anyway,
+    it computes that again. Fused, this is cheaper than reading a second array.
     """
 
-    def __init__(self, graph: Graph, wanted: Sequence[bool]) -> None:
+    def __init__(self, graph: Graph, wanted: Sequence[bool], recomputes: bool = False) -> None:
         self._wanted = [at for at, is_wanted in enumerate(wanted) if is_wanted]
         self._backwards: dict[tuple[Seed, ...], Backward] = {}
         self.forward = graph
+        self._chains: dict[Value, list[Node]] = {}
         read = self._values_read_backward()
+        if recomputes and (chains := _chains_from(set(read), graph)):
+            self._chains = chains
+            read = self._values_read_backward()
         # A state is overwritten before backward runs, so it is saved as an output: a copy.
         overwritten = {at for at, _ in graph.updates}
         external = enumerate((*graph.inputs, *graph.outputs))
@@ -87,6 +112,9 @@ class Derivative:
         self.forward = Graph(graph.inputs, (*graph.outputs, *extra), graph.updates, graph.draws)
         self.saved = tuple(places[value] for value in read)
         self._saved_values = tuple(read)
+        # With packed copies saved in their place, changing these is still the user's mistake.
+        originals = {_original(value) for value in read}
+        self.watched = sorted({*self.saved, *(places[v] for v in originals if v in places)})
 
     def _values_read_backward(self) -> list[Value]:
         graph = self.forward
@@ -101,7 +129,17 @@ class Derivative:
     def _gradients(self, seeds: Sequence[Value | None]) -> list[Value | None]:
         graph = self.forward
         pairs = [(output, seed) for output, seed in zip(graph.outputs, seeds) if seed is not None]
-        return gradients(pairs, [graph.inputs[at] for at in self._wanted], set(graph.inputs))
+        copies: dict[Value, Value] = {}
+
+        def stand_in(value: Value) -> Value:
+            for node in self._chains.get(value, ()):
+                if node.outputs[0] not in copies:
+                    copy = node.reading(copies.get(v, v) for v in node.inputs)
+                    copies[node.outputs[0]] = copy.outputs[0]
+            return copies.get(value, value)
+
+        wanted = [graph.inputs[at] for at in self._wanted]
+        return gradients(pairs, wanted, set(graph.inputs), stand_in)
 
     def backward(self, seeds: tuple[Seed, ...]) -> Backward:
         """The backward part, for a Seed for each forward output. Missing ones are NONE."""
@@ -119,6 +157,29 @@ class Derivative:
             graph = Graph((*self._saved_values, *given), tuple(found.values()))
             self._backwards[seeds] = Backward(graph, tuple(found))
         return self._backwards[seeds]
+
+
+def _chains_from(saved: Collection[Value], graph: Graph) -> dict[Value, list[Node]]:
+    """The nodes behind each value that follows elementwise from just one large, saved array."""
+    sources: dict[Value, Value] = {}
+    chains: dict[Value, list[Node]] = {}
+    overwritten = {graph.inputs[at] for at, _ in graph.updates}
+    for node in graph.nodes:
+        y = node.outputs[0]
+        large = [x for x in node.inputs if x.size >= y.size and x.spec != NUMBER]
+        roots = {sources.get(x, x) for x in large}
+        if isinstance(node.op, Pointwise | WithGradient) and len(roots) == 1:
+            (root,) = roots
+            chain = dict.fromkeys([*(step for x in large for step in chains.get(x, ())), node])
+            if root in saved and root not in overwritten and len(chain) <= _LONGEST_CHAIN:
+                sources[y], chains[y] = root, list(chain)
+    return chains
+
+
+def _original(value: Value) -> Value:
+    while isinstance(value.op, Reshape | Repack | SpaceToDepth) and len(value.inputs) == 1:
+        (value,) = value.inputs
+    return value
 
 
 def _is_free(node: Node) -> bool:

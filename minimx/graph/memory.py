@@ -1,27 +1,35 @@
 """The memory plan: where in one arena each temporary of a program lies."""
 
 import bisect
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..ir import Node, Value
 from .program import Program
 
 _GRAIN = 256  # bytes; every block starts at a multiple
+_LAG = 8  # for how many steps a block stays in use after one that runs aside
+
+Block = tuple[int, int]  # its start and its end
 
 
 class MemoryPlan(NamedTuple):
-    offsets: dict[Value | Node, int]  # a node stands for its workspace
+    blocks: dict[Value | Node, Block]  # a node stands for its workspace
     arena_bytes: int
 
 
 class _Arena:
     """Best fit among the gaps; the arena grows only when none is large enough."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._gaps: list[tuple[int, int]] = []  # (start, end), sorted and never adjacent
+    def __init__(self, inherited_bytes: int, in_use: Collection[Block]) -> None:
+        # What is added lies in another allocation, so a grain that is never free parts the two.
+        self.size = inherited_bytes and inherited_bytes + _GRAIN
+        edges = [0, *(edge for block in sorted(in_use) for edge in block), inherited_bytes]
+        # Sorted, and never adjacent.
+        self._gaps = [(start, end) for start, end in zip(edges[::2], edges[1::2]) if start < end]
 
-    def take(self, size: int) -> tuple[int, int]:
+    def take(self, size: int) -> Block:
         size = -(-max(size, 1) // _GRAIN) * _GRAIN
         fitting = [gap for gap in self._gaps if gap[1] - gap[0] >= size]
         if not fitting:
@@ -34,7 +42,7 @@ class _Arena:
         self._gaps[at : at + 1] = [(start + size, end)] if start + size < end else []
         return start, start + size
 
-    def give_back(self, block: tuple[int, int]) -> None:
+    def give_back(self, block: Block) -> None:
         (start, end), at = block, bisect.bisect_left(self._gaps, block)
         if at < len(self._gaps) and self._gaps[at][0] == end:
             end = self._gaps.pop(at)[1]
@@ -44,30 +52,53 @@ class _Arena:
         self._gaps.insert(at, (start, end))
 
 
-def plan_memory(program: Program) -> MemoryPlan:
-    """A block is reused after its last reader, or by that reader if its kernel allows."""
-    arena = _Arena()
-    offsets: dict[Value | Node, int] = {}
-    live: dict[Value, tuple[int, int]] = {}
+def plan_memory(
+    program: Program,
+    kept: Collection[Value] = (),
+    inherited: Mapping[Value, Block] | None = None,
+    inherited_bytes: int = 0,
+) -> MemoryPlan:
+    """A block is reused after its last reader, or by that reader if its kernel allows.
+
+    `kept` are outputs that lie in the arena too. The arena may begin with that of an earlier
+    program, in which the `inherited` inputs lie: then they are overwritten once they are read.
+    """
+    live = dict(inherited or {})
+    arena = _Arena(inherited_bytes, live.values())
+    blocks: dict[Value | Node, Block] = {}
+    busy_until: dict[Block, int] = {}
+    retiring: defaultdict[int, list[Block]] = defaultdict(list)
+
+    def is_dying(owner: Value, number: int) -> bool:
+        last = program.last_reads.get(owner, -1)
+        is_needed = owner in kept or (owner in program.lasting and last >= program.prelude)
+        return owner in live and last <= number and not is_needed
+
     for number, step in enumerate(program.steps):
+        for block in retiring.pop(number, ()):
+            arena.give_back(block)
         if step.plan is None:
             continue
         read = dict.fromkeys(program.owners[operand] for operand in step.operands)
-        dying = [owner for owner in read if owner in live and program.last_reads[owner] == number]
+        dying = [owner for owner in read if is_dying(owner, number)]
         for output in step.node.outputs:
-            if output not in program.external:
-                donor = next((d for d in dying if program.reuses(number, output, d)), None)
+            if output in kept or output not in program.external:
+                idle = (owner for owner in dying if busy_until.get(live[owner], 0) <= number)
+                donor = next((d for d in idle if program.reuses(number, output, d)), None)
                 if donor is None:
                     live[output] = arena.take(output.spec.nbytes)
                 else:
                     dying.remove(donor)
                     live[output] = live.pop(donor)
-                offsets[output] = live[output][0]
+                blocks[output] = live[output]
+        used = [live[value] for value in (*read, *step.node.outputs) if value in live]
+        freed = [live.pop(v) for v in (*dying, *step.node.outputs) if is_dying(v, number)]
         if step.plan.workspace_bytes:
-            workspace = arena.take(step.plan.workspace_bytes)
-            offsets[step.node] = workspace[0]
-            arena.give_back(workspace)
-        unread = [v for v in step.node.outputs if program.last_reads.get(v, -1) < number]
-        for owner in dying + [value for value in unread if value in live]:
-            arena.give_back(live.pop(owner))
-    return MemoryPlan(offsets, arena.size)
+            blocks[step.node] = arena.take(step.plan.workspace_bytes)
+            used.append(blocks[step.node])
+            freed.append(blocks[step.node])
+        if number in program.aside:
+            busy_until.update(dict.fromkeys(used, number + _LAG))
+        for block in freed:
+            retiring[max(busy_until.pop(block, 0), number + 1)].append(block)
+    return MemoryPlan(blocks, arena.size)

@@ -1,15 +1,21 @@
 """A graph made ready for a device: its nodes in order, each with a kernel."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from ..backends import Buffer, Device
 from ..base.dtypes import uint8
 from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
 from ..ops.alias import Alias, Substitute
-from ..ops.movement import Broadcast
+from ..ops.fused import Fused
+from ..ops.movement import Broadcast, Slice, Transpose
+from ..ops.packing import Repack
 from ..ops.plan import Call, Choice, Plan, choose
+from ..ops.pointwise import Pointwise
+from .rewrite import expand
+
+_LIGHT = Repack, Pointwise, Fused, Slice, Transpose
 
 
 class Step(NamedTuple):
@@ -23,7 +29,12 @@ class Step(NamedTuple):
         return self.choice.plan if self.choice else None
 
 
-Launch = tuple[Plan, Sequence[Buffer]]
+class Launch(NamedTuple):
+    plan: Plan
+    buffers: Sequence[Buffer]
+    step: int  # its number; a copy that stages a buffer has one before the first or after the last
+
+
 Allocate = Callable[[Value | Node, Spec], Buffer]  # for a temporary, or for a node's workspace
 
 
@@ -31,11 +42,15 @@ class Program:
     """Its external buffers are the graph's inputs followed by its outputs.
 
     Every output and write-back is produced straight in its external buffer where that is safe,
-    and copied there otherwise.
+    and copied there otherwise. The first `prelude` steps read only the inputs at `constants`, so
+    their results, the `lasting` ones, hold until one of those changes.
     """
 
-    def __init__(self, graph: Graph, device: Device) -> None:
-        self.graph, self.device = graph, device
+    def __init__(
+        self, graph: Graph, device: Device, constants: Collection[int] = (), overlaps: bool = False
+    ) -> None:
+        self.graph = graph = expand(graph, device)
+        self.device, self._overlaps = device, overlaps
         self.steps: list[Step] = []
         self.owners = {value: value for value in graph.inputs}  # whose memory each value uses
         self.last_reads: dict[Value, int] = {}  # the last step to read each owner
@@ -43,8 +58,18 @@ class Program:
         self._producers: dict[Value, int] = {}
         self._places: dict[int, dict[Value, list[int]]] = {}
         self._inputs = set(graph.inputs)
-        for node in walk(graph.results, self._inputs, lambda node: self._step(node).operands):
-            self._append(node)
+        step_of = functools.cache(self._step)
+        nodes = walk(graph.results, self._inputs, lambda node: step_of(node).operands)
+        self.constants = sorted(set(constants).difference(at for at, _ in graph.updates))
+        self.lasting = {graph.inputs[at] for at in self.constants}
+        for step in map(step_of, nodes) if self.constants else ():
+            if step.node.op.is_pure and self.lasting.issuperset(step.operands):
+                self.lasting.update(step.node.outputs)
+                self._append(step)
+        self.prelude = len(self.steps)
+        for node in nodes:
+            if node.outputs[0] not in self.lasting:
+                self._append(step_of(node))
         for position, value in enumerate(graph.outputs, len(graph.inputs)):
             self.external[self._claim(value)] = position
         updates = []
@@ -63,12 +88,13 @@ class Program:
             return Step(node, op.reads(operands), None)
         if isinstance(op, Substitute):
             operands, training, op = operands[op.count :], op.training, op.op
-        reads, writes = (tuple(v.spec for v in values) for values in (operands, node.outputs))
-        choice = choose(op, Call(reads, writes, self.device.kind, self.device.index, training))
+        choice = choose(
+            op, Call.of(operands, node.outputs, self.device)._replace(training=training)
+        )
         return Step(node, operands if choice.plan else node.inputs[: len(node.outputs)], choice)
 
-    def _append(self, node: Node) -> None:
-        step, number = self._step(node), len(self.steps)
+    def _append(self, step: Step) -> None:
+        node, number = step.node, len(self.steps)
         self.steps.append(step)
         for at, output in enumerate(node.outputs):
             if output not in self._inputs:
@@ -82,13 +108,14 @@ class Program:
         with labelled(value.node.label if value.node else ""):
             copy = Broadcast(value.shape)(value)
         assert copy.node is not None
-        self._append(copy.node)
+        self._append(self._step(copy.node))
         return copy
 
     def _claim(self, value: Value) -> Value:
         """An owner of the value's contents that a kernel writes, and nothing else has claimed."""
         owner = self.owners[value]
-        return self._copy(value) if owner in self._inputs or owner in self.external else owner
+        is_taken = owner in self._inputs or owner in self.external or owner in self.lasting
+        return self._copy(value) if is_taken else owner
 
     def _may_overwrite(self, owner: Value, victim: Value) -> bool:
         """Whether `owner` can be written to the memory of the input `victim`."""
@@ -113,6 +140,20 @@ class Program:
         return self._places[number]
 
     @functools.cached_property
+    def aside(self) -> set[int]:
+        """The steps that may run beside later ones, since only light work waits for them."""
+        urgent: set[Value] = set()
+        aside = set()
+        for number, step in reversed(list(enumerate(self.steps))) if self._overlaps else ():
+            if step.plan:
+                if urgent.isdisjoint(step.node.outputs):
+                    aside.add(number)
+                if number not in aside or not isinstance(step.node.op, _LIGHT):
+                    urgent.update(self.owners[operand] for operand in step.operands)
+        last = max((n for n, s in enumerate(self.steps) if s.plan and n not in aside), default=-1)
+        return {number for number in aside if self.prelude <= number < last}
+
+    @functools.cached_property
     def _retirements(self) -> list[list[Value]]:
         """For each step, the values that no later one reads."""
         last = {v: n for n, step in enumerate(self.steps) for v in step.node.outputs}
@@ -123,17 +164,20 @@ class Program:
         return retired
 
     def launches(
-        self, external: Sequence[Buffer], allocate: Allocate, may_overlap: bool = True
+        self, external: Sequence[Buffer], allocate: Allocate, apart: Collection[int] = ()
     ) -> Iterator[Launch]:
-        """The work, in order. A buffer that a kernel may not be given is staged through a copy."""
+        """The work, in order. A buffer that a kernel may not be given is staged through a copy.
+
+        The outputs at the positions `apart` are known to disturb no other buffer.
+        """
         write, given, external = Plan(self.device.write, capturable=True), external, list(external)
-        staged = self._unfit(given, may_overlap)
+        staged = self._unfit(given, apart)
         for at in staged:
             external[at] = self.device.empty(Spec(given[at].shape, given[at].dtype))
             if at < len(self.graph.inputs):
-                yield write, (external[at], given[at])
+                yield Launch(write, (external[at], given[at]), -1)
         buffers = dict(zip(self.graph.inputs, external))
-        for step, retired in zip(self.steps, self._retirements):
+        for number, (step, retired) in enumerate(zip(self.steps, self._retirements)):
             node, plan = step.node, step.plan
             operands = [buffers[value] for value in step.operands]
             if plan is None:
@@ -147,23 +191,24 @@ class Program:
                 ]
                 size = plan.workspace_bytes
                 workspace = [allocate(node, Spec((size,), uint8))] if size else []
-                yield plan, (*operands, *results, *workspace)
+                yield Launch(plan, (*operands, *results, *workspace), number)
             for value, result in zip(node.outputs, results):
                 buffers.setdefault(value, result)
             for value in retired:
                 del buffers[value]
         for at in sorted(staged.intersection(self._written)):
-            yield write, (given[at], external[at])
+            yield Launch(write, (given[at], external[at]), len(self.steps))
 
-    def _unfit(self, external: Sequence[Buffer], may_overlap: bool) -> set[int]:
+    def _unfit(self, external: Sequence[Buffer], apart: Collection[int]) -> set[int]:
         """The buffers that are misaligned, or would be written while another's use goes on."""
         device, count = self.device, len(self.graph.inputs)
+        may_overlap = len(apart) < len(external) - count
         if device.alignment == 1 and not may_overlap:
             return set()
         spans = sorted(
             (device.address(buffer), buffer.nbytes, at)
             for at, buffer in enumerate(external)
-            if getattr(buffer, "nbytes", 0)
+            if getattr(buffer, "nbytes", 0) and at not in apart
         )
         unfit = {at for start, _, at in spans if start % device.alignment}
         writers = {at: owner for owner, at in self.external.items()}
@@ -186,5 +231,6 @@ class Program:
 
     def _run(self, external: Sequence[Buffer], may_overlap: bool) -> None:
         empty = self.device.empty
-        for plan, buffers in self.launches(external, lambda _, spec: empty(spec), may_overlap):
+        apart = () if may_overlap else range(len(self.graph.inputs), len(external))
+        for plan, buffers, _ in self.launches(external, lambda _, spec: empty(spec), apart):
             plan.run(*buffers)

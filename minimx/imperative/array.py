@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Self
 
 from ..backends import Buffer, Device
@@ -16,6 +17,12 @@ class Storage:
 
     version = 0  # counts the writes
     is_shared = False  # with another library, whose writes cannot be counted
+
+
+def stamp(storages: Iterable[Storage]) -> list[int] | None:
+    """What stays equal for as long as the contents do; None if that cannot be known."""
+    versions = [-1 if storage.is_shared else storage.version for storage in storages]
+    return None if -1 in versions else versions
 
 
 class Array:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 from ..base.modes import modes
 from ..graph.frame import Frame
-from .array import Array, Storage
+from .array import Array, Storage, stamp
 from .routine import Routine, RoutineEntry, Training, drawing
 from .tape import Gradients
 
@@ -20,9 +19,16 @@ _KEPT_BACKWARDS = 4
 class _Lease:
     """A forward frame, with the backward frames that read what it saves."""
 
-    def __init__(self, forward: Frame) -> None:
+    def __init__(self, forward: Frame, visible: int, wrap: type[Array]) -> None:
         self.forward, self.storage = forward, Storage()
         self.backwards: dict[Hashable, Frame] = {}
+        program = forward.program
+        saved = zip(forward.outputs[visible:], program.graph.outputs[visible:])
+        self.saved = [wrap(buffer, v.spec, program.device, self.storage) for buffer, v in saved]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(frame.arena_bytes for frame in (self.forward, *self.backwards.values()))
 
 
 class Replay:
@@ -34,61 +40,72 @@ class Replay:
 
     def __init__(self, routine: Routine, resident: Sequence[Array]) -> None:
         self.routine, self.resident = routine, list(resident)
+        self._storages = [array.storage for array in resident]
+        self._given = len(routine.graph.inputs) - routine.graph.draws - len(resident)
+        self._updated = [at for at, _ in routine.graph.updates if at < self._given + len(resident)]
+        self.drop_frames()
+
+    def drop_frames(self) -> None:
         self._idle: dict[Routine, list[_Lease]] = {}
-        self.latest: _Lease | None = None
-        self.is_new = True
+        self._latest: _Lease | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(lease.nbytes for idle in list(self._idle.values()) for lease in idle)
 
     def __call__(self, given: Sequence[Array], wrap: type[A]) -> list[A]:
         inputs = [*given, *self.resident]
-        is_new, self.is_new = self.is_new, False
-        # A shape that is seen just once is not worth a frame.
-        if is_new or any(at < len(given) for at, _ in self.routine.graph.updates):
+        if self._updated and min(self._updated) < self._given:
             return self.routine(inputs, wrap)
-        wanted = tuple(array.origin is not None for array in inputs) if modes.recording else ()
+        wanted = tuple([array.origin is not None for array in inputs]) if modes.recording else ()
         training = self.routine.training(wanted) if any(wanted) else None
         routine, device = training.forward if training else self.routine, self.routine.device
         versions = [array.storage.version for array in inputs] if training else []
-        lease = self.lease(routine)
-        self._run(lease, given, inputs)
-        visible, specs = len(self.routine.graph.outputs), [v.spec for v in routine.graph.outputs]
+        lease, idle = self._lease(routine, wrap)
+        frame = lease.forward
+        for buffer, array in zip(frame.inputs, given):
+            device.write(buffer, array.buffer)
+        with drawing(routine.graph):
+            frame.run(None if training else stamp(self._storages))
+        lease.storage.version += 1
+        for at in self._updated:
+            inputs[at].storage.version += 1
         outputs = [
-            wrap.own(device.copy(buffer), device) for buffer in lease.forward.outputs[:visible]
+            wrap(device.copy(buffer), value.spec, device, Storage())
+            for buffer, value in zip(frame.outputs, self.routine.graph.outputs)
         ]
-        idle = self._idle[routine]
         if training is None:
             idle.append(lease)
         else:
-            rest = zip(lease.forward.outputs[visible:], specs[visible:])
-            saved = [wrap(buffer, spec, device, lease.storage) for buffer, spec in rest]
-            _ReplayEntry(training, inputs, outputs + saved, versions, lease, idle, len(given))
+            _ReplayEntry(training, inputs, outputs, versions, lease, idle, self._given)
         return outputs
 
-    def lease(self, routine: Routine) -> _Lease:
+    def _lease(self, routine: Routine, wrap: type[Array]) -> tuple[_Lease, list[_Lease]]:
+        """A frame, and where to put it afterwards. A shape that is seen just once keeps none."""
+        is_new = routine not in self._idle
+        idle = self._idle.setdefault(routine, [])
         try:
-            self.latest = lease = self._idle.setdefault(routine, []).pop()
+            lease = idle.pop()
         except IndexError:
-            count = len(routine.graph.inputs) - routine.graph.draws - len(self.resident)
-            buffers = [None] * count + [array.buffer for array in self.resident]
-            self.latest = lease = _Lease(Frame(routine.program, buffers, []))
-        return lease
-
-    def _run(self, lease: _Lease, given: Sequence[Array], inputs: Sequence[Array]) -> None:
-        frame, graph = lease.forward, self.routine.graph
-        for buffer, array in zip(frame.inputs, given):
-            self.routine.device.write(buffer, array.buffer)
-        with drawing(graph):
-            frame.run()
-        lease.storage.version += 1
-        for at, _ in graph.updates:
-            if at < len(inputs):
-                inputs[at].storage.version += 1
+            buffers = [None] * self._given + [array.buffer for array in self.resident]
+            lease = _Lease(
+                Frame(routine.program, buffers, []), len(self.routine.graph.outputs), wrap
+            )
+        if is_new:
+            return lease, []
+        self._latest = lease
+        return lease, idle
 
     def frames(self) -> dict[str, Frame]:
-        lease = self.latest or self.lease(self.routine)
-        return dict(zip(("forward", "backward"), (lease.forward, *lease.backwards.values())))
+        routine = next(reversed(self._idle), self.routine)
+        lease = self._latest or self._lease(routine, Array)[0]
+        backward = list(lease.backwards.values())[-1:]
+        return dict(zip(("forward", "backward"), (lease.forward, *backward)))
 
 
 class _ReplayEntry(RoutineEntry):
+    """Its frame is lent until backward or, if that never comes, until nothing refers to it."""
+
     def __init__(
         self,
         training: Training,
@@ -99,12 +116,17 @@ class _ReplayEntry(RoutineEntry):
         idle: list[_Lease],
         first_resident: int,
     ) -> None:
-        super().__init__(training, inputs, outputs, versions)
         self._lease: _Lease | None = lease
-        self._first_resident = first_resident
-        self._give_back = weakref.finalize(self, idle.append, lease)  # also if backward never comes
+        self._idle, self._first_resident = idle, first_resident
+        super().__init__(training, inputs, outputs, versions, lease.saved)
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
+        return self._replay(seeds, targets, is_last=False)
+
+    def last_backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
+        return self._replay(seeds, targets, is_last=True)
+
+    def _replay(self, seeds: Gradients, targets: Gradients, is_last: bool) -> Gradients:
         routine, positions = self.training.backward(seeds)
         if modes.recording or not positions:  # a gradient that is itself differentiated
             return super().backward(seeds, targets)
@@ -112,22 +134,21 @@ class _ReplayEntry(RoutineEntry):
         # A parameter's gradient is written straight to its array, which stays the same.
         homes = [targets[at] if at >= self._first_resident else None for at in positions]
         buffers = [None if home is None else home.buffer for home in homes]
-        key, frames, forward = (
-            (routine, *map(id, buffers)),
-            self._lease.backwards,
-            self._lease.forward,
-        )
-        if key not in frames:
+        frames, forward = self._lease.backwards, self._lease.forward
+        frame = frames.get(key := (routine, is_last, *map(id, buffers)))
+        if frame is None:
             if len(frames) >= _KEPT_BACKWARDS:
                 frames.clear()
             external = forward.inputs + forward.outputs
             saved = [external[at] for at in self.training.derivative.saved]
-            frames[key] = Frame(routine.program, saved, buffers)
-        frame, device = frames[key], routine.device
-        given = [seed for seed in seeds if seed is not None]
+            frame = frames[key] = Frame(
+                routine.program, saved, buffers, forward if is_last else None
+            )
+        device, given = routine.device, [seed for seed in seeds if seed is not None]
         for buffer, seed in zip(frame.inputs[-len(given) :], given):
             device.write(buffer, seed.buffer)
         frame.run()
+        self._lease.storage.version += is_last
         grads: list[Array | None] = [None] * len(self.sources)
         for at, home, buffer in zip(positions, homes, frame.outputs):
             if home is not None:
@@ -137,5 +158,9 @@ class _ReplayEntry(RoutineEntry):
 
     def release(self) -> None:
         super().release()
-        self._lease = None
-        self._give_back()
+        self.__del__()
+
+    def __del__(self) -> None:
+        lease, self._lease = self._lease, None
+        if lease is not None:
+            self._idle.append(lease)

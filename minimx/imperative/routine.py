@@ -12,8 +12,10 @@ from typing import TypeVar
 from ..backends import Buffer, Device
 from ..base.errors import MXNetError
 from ..base.modes import modes
+from ..graph import passes
 from ..graph.gradient import Derivative, Seed
 from ..graph.program import Program
+from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Spec
 from .array import Array, Number, Storage
 from .tape import Entry, Gradients, check_writable
@@ -32,6 +34,8 @@ def drawing(graph: Graph) -> contextlib.AbstractContextManager[object]:
 
 
 class Routine:
+    """It runs its graph as it is."""
+
     def __init__(self, graph: Graph, device: Device, title: str) -> None:
         self.graph, self.device, self.title = graph, device, title
         self._training: dict[tuple[bool, ...], Training] = {}
@@ -40,10 +44,17 @@ class Routine:
     def program(self) -> Program:
         return Program(self.graph, self.device)
 
+    def differentiate(self, wanted: Sequence[bool]) -> Derivative:
+        return Derivative(expand(self.graph, self.device), wanted)
+
+    def part(self, graph: Graph, title: str) -> Routine:
+        """The routine for the forward or the backward part of its derivative."""
+        return Routine(graph, self.device, title)
+
     @functools.cached_property
     def shortcut(self) -> tuple[Callable[..., object], Spec] | None:
         """Where one CPU kernel does all there is: that kernel, and the spec of its result."""
-        graph, program = self.graph, self.program
+        graph, program = self.program.graph, self.program
         if self.device.kind != "cpu" or len(graph.outputs) != 1 or graph.updates:
             return None
         step, spec = program.steps[0], graph.outputs[0].spec
@@ -99,13 +110,43 @@ class Routine:
             raise MXNetError(f"{self.title}: out is {texts[0]}, but the result is {texts[1]}")
 
 
+class _Part(Routine):
+    """A part of a derivative, which has been through the passes that come before the gradient."""
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return passes.finish(self.graph, self.device)
+
+    def part(self, graph: Graph, title: str) -> Routine:
+        return _Part(graph, self.device, title)
+
+
+class Compiled(_Part):
+    """A routine that goes through all the passes. The inputs at `constants` seldom change."""
+
+    def __init__(self, graph: Graph, device: Device, title: str, constants: Sequence[int]) -> None:
+        super().__init__(graph, device, title)
+        self._constants = constants
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return passes.for_inference(self.graph, self.device, self._constants)
+
+    def differentiate(self, wanted: Sequence[bool]) -> Derivative:
+        return passes.for_training(self.graph, self.device, wanted)
+
+
 class Training:
     """A routine's forward and backward parts, for one choice of inputs to differentiate."""
 
     def __init__(self, routine: Routine, wanted: tuple[bool, ...]) -> None:
-        self.derivative = Derivative(routine.graph, wanted)
-        self.forward = Routine(self.derivative.forward, routine.device, routine.title)
+        self.derivative = routine.differentiate(wanted)
+        self.forward = routine.part(self.derivative.forward, routine.title)
         self.visible = len(routine.graph.outputs)
+        hidden = len(routine.graph.inputs) + self.visible
+        self.exposed = [
+            at for at in self.derivative.watched if at < hidden
+        ]  # users can change these
         self._backwards: dict[tuple[Seed, ...], tuple[Routine, tuple[int, ...]]] = {}
 
     def backward(self, seeds: Gradients) -> tuple[Routine, tuple[int, ...]]:
@@ -114,18 +155,18 @@ class Training:
         if kinds not in self._backwards:
             graph, positions = self.derivative.backward(kinds)
             title = f"the gradient of {self.forward.title}"
-            self._backwards[kinds] = Routine(graph, self.forward.device, title), positions
+            self._backwards[kinds] = self.forward.part(graph, title), positions
         return self._backwards[kinds]
 
     def record(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None) -> list[A]:
         versions = [array.storage.version for array in inputs]
-        outputs = self.forward.run(inputs, wrap, out or ())
-        RoutineEntry(self, inputs, outputs, versions)
-        return outputs[: self.visible]
+        results = self.forward.run(inputs, wrap, out or ())
+        RoutineEntry(self, inputs, results[: self.visible], versions, results[self.visible :])
+        return results[: self.visible]
 
 
 class RoutineEntry(Entry):
-    """Its outputs include the saved intermediates, so that gradients can be differentiated."""
+    """The saved intermediates count as outputs too, so that gradients can be differentiated."""
 
     def __init__(
         self,
@@ -133,21 +174,24 @@ class RoutineEntry(Entry):
         inputs: Sequence[Array],
         outputs: Sequence[Array],
         versions: Sequence[int],
+        intermediates: Sequence[Array],
     ) -> None:
         super().__init__(inputs, outputs)
         self.training, self.wrap = training, type(outputs[0])
-        self._first_output = len(training.forward.graph.inputs)
-        self._saved: list[tuple[Buffer, Storage, int]] = []
-        for at in training.derivative.saved:
-            array = inputs[at] if at < self._first_output else outputs[at - self._first_output]
-            if array.storage.is_shared:
-                self._saved.append((array.device.copy(array.buffer), Storage(), 0))
+        self._first_output = first = len(training.forward.graph.inputs)
+        self._intermediates = intermediates  # which nothing else can change
+        self._saved: dict[int, tuple[Buffer, Storage, int]] = {}
+        for at in training.exposed:
+            array = inputs[at] if at < first else outputs[at - first]
+            storage = array.storage
+            if storage.is_shared:
+                self._saved[at] = array.device.copy(array.buffer), Storage(), 0
             else:
-                version = versions[at] if at < self._first_output else array.storage.version
-                self._saved.append((array.buffer, array.storage, version))
+                version = versions[at] if at < first else storage.version
+                self._saved[at] = array.buffer, storage, version
 
     def verify(self) -> None:
-        if any(storage.version != version for _, storage, version in self._saved):
+        if [at for at, (_, storage, version) in self._saved.items() if storage.version != version]:
             raise MXNetError(
                 f"an array that the gradient of {self.training.forward.title} needs was changed "
                 "in place after it was recorded"
@@ -159,7 +203,13 @@ class RoutineEntry(Entry):
             return []
         saved: list[Array] = []
         places = self.training.derivative.saved
-        for at, value, (buffer, storage, _) in zip(places, routine.graph.inputs, self._saved):
+        self.count = self.training.visible + len(self._intermediates)
+        for at, value in zip(places, routine.graph.inputs):
+            if at in self._saved:
+                buffer, storage, _ = self._saved[at]
+            else:
+                kept = self._intermediates[at - self._first_output - self.training.visible]
+                buffer, storage = kept.buffer, kept.storage
             if value.spec == NUMBER:
                 saved.append(Number(buffer))
                 continue
@@ -172,4 +222,4 @@ class RoutineEntry(Entry):
 
     def release(self) -> None:
         super().release()
-        self._saved = []
+        self._saved, self._intermediates = {}, ()

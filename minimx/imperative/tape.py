@@ -35,6 +35,10 @@ class Entry:
         """The inputs' gradients; None is zero. One may be written to its target, if it has one."""
         raise MXNetError(f"{type(self).__name__} has no gradient")
 
+    def last_backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
+        """`backward`, when `release` follows: it may overwrite what was saved."""
+        return self.backward(seeds, targets)
+
     def release(self) -> None:
         """Let go of what was saved."""
         self.is_released, self.sources = True, []
@@ -128,7 +132,8 @@ def propagate(
                 results[entry, index] = part
         if entry.sources and any(part is not None for part in incoming):
             entry.verify()  # again, since a later entry may have written to its target
-            parts = entry.backward(incoming, [target(source) for source in entry.sources])
+            backward = entry.backward if retain else entry.last_backward
+            parts = backward(incoming, [target(source) for source in entry.sources])
             for source, part in zip(entry.sources, parts):
                 accumulate(source, part)
         if not retain:

@@ -12,6 +12,8 @@ from ..executor_manager import _split_input_slice
 from ..io import DataDesc
 from ..metric import EvalMetric
 from ..ndarray import NDArray
+from ..ops import precision
+from ..optimizer.scaler import LossScaler
 from ..symbol import Symbol
 from ..symbol.executor import Executor
 
@@ -47,6 +49,9 @@ class DataParallelExecutorGroup:
         self._lenders: Sequence[Executor] = shared.execs if shared else []
         self._by_shapes: dict[Any, list[Executor]] = {}
         self._monitor: Any = None
+        self.scaler: LossScaler | None = shared and shared.scaler
+        if self.scaler is None and precision.needs_scaling():
+            self.scaler = LossScaler()
 
     def reshape(
         self, data_shapes: Sequence[DataDesc], label_shapes: Sequence[DataDesc] | None
@@ -94,6 +99,8 @@ class DataParallelExecutorGroup:
         sharing = {"shared_arg_names": shared, "shared_exec": lender}
         options: dict[str, Any] = {"type_dict": dtypes} | sharing | shapes
         executor = self.symbol.simple_bind(self.contexts[at], self.grad_req, **options)
+        if self.scaler:
+            executor._loss_scale = self.scaler.scale_on(self.contexts[at])
         if self._monitor:
             self._monitor.install(executor)
         return executor
@@ -123,6 +130,10 @@ class DataParallelExecutorGroup:
         self._load(self.data_names, data)
         self._load(self.label_names, label or ())
         for executor in self.execs:
+            if self.scaler and (scale := executor._loss_scale) is not None:
+                latest = self.scaler.state(scale.context)[0]
+                if scale is not latest:
+                    latest.copyto(scale)
             executor.forward(is_train)
 
     def backward(self, out_grads: Sequence[NDArray] = ()) -> None:

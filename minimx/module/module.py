@@ -182,6 +182,8 @@ class Module(BaseModule):
             {name: request for name, request in asked if name in trained},
             shared_module._group if shared_module else None,
         )
+        if self.optimizer_initialized:
+            group.scaler = self._updater.scaler = self._updater.scaler or group.scaler
         group.reshape(*_parse_data_desc(self._data_names, None, data_shapes, label_shapes))
         if shared_module is None and self.params_initialized:
             self._send(group, self._arg_params | self._aux_params, allow_missing=False)
@@ -294,6 +296,7 @@ class Module(BaseModule):
                     stacklevel=2,
                 )
         updater = opt.Updater(optimizer)
+        updater.use_scaler(self._group.scaler)
         if self._preload_opt_states is not None:
             _resume(updater, self._preload_opt_states)
         self._updater, self._indices = updater, {name: index for index, name in names.items()}
@@ -407,7 +410,7 @@ def _fetch(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:
 
 def _resume(updater: opt.Updater, path: Path) -> None:
     states, saved = load_states(path)
-    updater._adopt(states, None)
-    for count in ("num_update", "_index_update_count", "m_schedule"):
+    for count in ("num_update", "_index_update_count", "m_schedule", "_loss_scale"):
         if hasattr(saved, count):
             setattr(updater.optimizer, count, getattr(saved, count))
+    updater._adopt(states, None)

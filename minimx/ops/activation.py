@@ -59,19 +59,19 @@ _normal_cdf = p.Function(
     lambda dy, y, x: dy * p.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
 )
 # A value, times the slope unless the gate is positive: both the leaky unit and its gradient.
-_leak: p.Function = p.Function(
+leak: p.Function = p.Function(
     "leak",
     lambda value, gate, slope: np.where(gate > 0, value, value * slope),
     "y > 0 ? x : x * z",
     lambda dy, y, value, gate, slope: (
-        (_leak(dy, gate, slope), None, p.where(gate > 0, 0, dy * value))
+        (leak(dy, gate, slope), None, p.where(gate > 0, 0, dy * value))
     ),
 )
 _elu = p.Function(
     "elu",
     lambda x, depth: np.where(x > 0, x, depth * np.expm1(x)),
     "x > 0 ? x : y * expm1(x)",
-    lambda dy, y, x, depth: _leak(dy, x, y + depth),
+    lambda dy, y, x, depth: leak(dy, x, y + depth),
 )
 
 
@@ -108,7 +108,7 @@ class LeakyReLU(Operator):
     def lower(self, data: Value, gamma: Value | None = None) -> Value | Sequence[Value]:
         check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
         if gamma is not None:
-            return _leak(data, data, _by_channel(gamma, data))
+            return leak(data, data, _by_channel(gamma, data))
         match self.act_type:
             case "elu":
                 return _elu(data, self.slope)
@@ -120,8 +120,8 @@ class LeakyReLU(Operator):
                 share = uniform(data.shape, data.dtype) if is_training() else full(data.spec, 0.5)
                 spread = share * (self.upper_bound - self.lower_bound)
                 slopes = p.add(spread, self.lower_bound, dtype=data.dtype)
-                return _leak(data, data, slopes), slopes
-        return _leak(data, data, self.slope)
+                return leak(data, data, slopes), slopes
+        return leak(data, data, self.slope)
 
 
 def _by_channel(gamma: Value, data: Value) -> Value:

@@ -75,6 +75,13 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
     return x if target == x.shape else Reshape(target)(x)
 
 
+def unreshaped(value: Value) -> Value:
+    """The value of which this one is a reshaped view, or itself."""
+    while isinstance(value.op, Reshape):
+        (value,) = value.inputs
+    return value
+
+
 class WithGradient(Alias):
     rule: Callable[..., Any]
 

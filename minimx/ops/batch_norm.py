@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..base.attributes import Positive, Shape
-from ..base.dtypes import DType, is_float, widened
+from ..base.dtypes import DType, float32, float64, is_float, widened
 from ..base.errors import check
-from ..ir import Spec, Value, is_training, latest, write_back
+from ..ir import Value, is_training, latest, write_back
 from .alias import stop_gradient, with_gradient
-from .movement import full, normalize_axis, replaced
-from .pointwise import Function, relu, rsqrt
+from .movement import full, normalize_axis, replaced, zeros
+from .pointwise import Function, add, relu, rsqrt, square
 from .reduction import mean, reduce
-from .registry import REQUIRED, Operator, operator
+from .registry import REQUIRED, Compound, Operator, operator
 
 # Each of these is one pass over the data. All subtract the mean first: E[x^2] - E[x]^2 cancels.
 squared_deviation = Function(
@@ -54,6 +54,66 @@ def standardize(x: Value, gamma: Value, beta: Value, centre: Value, inverse: Val
     """Normalize `x` by its own mean and inverse deviation. All but `x` have one shape."""
     y = normalize(x, centre, inverse * gamma, beta, dtype=x.dtype)
     return with_gradient(y, (x, gamma, beta, centre, inverse), _training_gradient)
+
+
+def column_sums(x: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """The sums of x and of its squares, in twice its precision: one pass gives both moments."""
+    wide = x.astype(float32 if x.dtype.itemsize == 2 else float64)
+    return wide.sum(axes, keepdims=True), square(wide).sum(axes, keepdims=True)
+
+
+class _AlongChannels(Compound):
+    axis: int
+    eps: float
+
+    def spread(self, x: Value, *vectors: Value) -> list[Value]:
+        """Values for each channel, in the shape in which they broadcast against x."""
+        shape = replaced((1,) * x.ndim, self.axis, x.shape[self.axis])
+        return [vector.reshape(shape) for vector in vectors]
+
+    def other_axes(self, x: Value) -> Shape:
+        return replaced(range(x.ndim), self.axis)
+
+
+class BatchNormalize(_AlongChannels):
+    """Normalize by the batch's own statistics. It gives y, the mean and the biased variance."""
+
+    def definition(self, x: Value, gamma: Value, beta: Value) -> Sequence[Value]:
+        return self._by(x, gamma, beta, *moments(x, self.other_axes(x)))
+
+    def by_sums(self, x: Value, gamma: Value, beta: Value, *sums: Value) -> Sequence[Value]:
+        """The same, given the `column_sums` of x."""
+        centre, squares = (total / (x.size // gamma.size) for total in self.spread(x, *sums))
+        variance = relu(squares - square(centre))
+        return self._by(x, gamma, beta, centre.astype(gamma.dtype), variance.astype(gamma.dtype))
+
+    def _by(
+        self, x: Value, gamma: Value, beta: Value, centre: Value, variance: Value
+    ) -> Sequence[Value]:
+        gamma, beta = self.spread(x, gamma, beta)
+        y = standardize(x, gamma, beta, centre, rsqrt(variance + self.eps))
+        return y, centre.reshape((-1,)), variance.reshape((-1,))
+
+    def gradient(
+        self, d: Sequence[Value | None], outputs: Sequence[Value], x: Value, gamma: Value, _: Value
+    ) -> Sequence[Value]:
+        dy = zeros(x.spec) if d[0] is None else d[0]
+        dx, *rest = BatchNormalizeGrad(self.axis, self.eps).outputs(dy, x, gamma, *outputs[1:])
+        count, (centre,) = x.size // gamma.size, self.spread(x, outputs[1])
+        if d[1] is not None:
+            dx = add(dx, *self.spread(x, d[1] / count), dtype=x.dtype)
+        if d[2] is not None:
+            dx = add(dx, _centred(x, centre, *self.spread(x, d[2] * (2 / count))), dtype=x.dtype)
+        return dx, *rest
+
+
+class BatchNormalizeGrad(_AlongChannels):
+    """The gradients of x, gamma and beta."""
+
+    def definition(self, dy: Value, x: Value, *vectors: Value) -> Sequence[Value]:
+        gamma, centre, variance = self.spread(x, *vectors)
+        dx, *rest = _training_gradient(dy, x, x, gamma, gamma, centre, rsqrt(variance + self.eps))
+        return dx, *(part.reshape((-1,)) for part in rest)
 
 
 class _BatchNormalizing(Operator):
@@ -101,25 +161,19 @@ class _BatchNormalizing(Operator):
         self, data: Value, gamma: Value, beta: Value, moving_mean: Value, moving_var: Value
     ) -> Sequence[Value]:
         check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
-        axis = self.channel_axis(data.ndim)
-        spread = replaced((1,) * data.ndim, axis, data.shape[axis])
-        gamma = full(Spec(spread, gamma.dtype), 1) if self.fix_gamma else gamma.reshape(spread)
+        op = BatchNormalize(self.channel_axis(data.ndim), self.eps)
+        gamma = full(gamma.spec, 1) if self.fix_gamma else gamma
         states = moving_mean, moving_var
-        from_batch = self.learns() and data.size > 0
-        if from_batch:
-            centre, variance = moments(data, replaced(range(data.ndim), axis))
+        if self.learns() and data.size > 0:
+            y, centre, variance = op.outputs(data, gamma, beta)
             for state, seen in zip(states, (centre, variance)):
-                fresh = seen.reshape(state.shape) * (1 - self.momentum)
-                write_back(state, latest(state) * self.momentum + fresh)
+                write_back(state, latest(state) * self.momentum + seen * (1 - self.momentum))
         else:
-            centre, variance = (stop_gradient(latest(state)).reshape(spread) for state in states)
-        inverse, beta = rsqrt(variance + self.eps), beta.reshape(spread)
-        if from_batch:
-            y = standardize(data, gamma, beta, centre, inverse)
-        else:
-            y = normalize(data, centre, inverse * gamma, beta, dtype=data.dtype)
-        y, third = self.finish(y, variance, inverse)
-        return (y, centre.reshape((-1,)), third.reshape((-1,)))[: len(self.output_names())]
+            centre, variance = (stop_gradient(latest(state)) for state in states)
+            scale = rsqrt(variance + self.eps) * gamma
+            y = normalize(data, *op.spread(data, centre, scale, beta), dtype=data.dtype)
+        y, third = self.finish(y, variance, rsqrt(variance + self.eps))
+        return (y, centre, third)[: len(self.output_names())]
 
 
 @operator("BatchNorm", "BatchNorm_v1", "CuDNNBatchNorm")

@@ -9,6 +9,7 @@ from ..base.attributes import admits_none, parse
 from ..base.errors import MXNetError, check, suggestion
 from ..base.modes import modes
 from ..ir import Value, as_values, is_training, labelled
+from . import precision
 from .alias import Substitute
 from .plan import has_kernels
 from .registry import REQUIRED, Operator, Scalar, parameter_types
@@ -73,8 +74,11 @@ def names_for(op: Operator, count: int) -> tuple[str, ...]:
 def apply(op: Operator, inputs: Sequence[Value], node: str = "") -> tuple[Value, ...]:
     """The outputs of a named operator, inside a trace."""
     named = dict(zip(names_for(op, len(inputs)), inputs))
-    _check_inputs(op, named)
     with labelled(node):
+        if mixed := precision.current():
+            named = mixed.convert(op, named)
+            inputs = list(named.values())
+        _check_inputs(op, named)
         if hasattr(op, "function_") and op.input_names() is not None:
             outputs = as_values(op.lower(**named))  # by name: an optional input may be left out
         else:

@@ -7,18 +7,18 @@ never declines. So falling back happens while planning, never after something wa
 
 import contextlib
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..backends import Buffer, get_device
+from ..backends import Buffer, Device, get_device
 from ..backends.host import to_host
 from ..base.cache import Cache, clear_caches
 from ..base.errors import check, suggestion, warn_once
-from ..ir import NUMBER, Spec
-from .registry import Operator, lookup
+from ..ir import NUMBER, Spec, Value
+from .registry import Compound, Operator, lookup
 
 
 class Call(NamedTuple):
@@ -29,6 +29,11 @@ class Call(NamedTuple):
     device: str = "cpu"
     device_id: int = 0
     training: bool = False  # set only for a composite, since no primitive depends on it
+
+    @staticmethod
+    def of(inputs: Iterable[Value], outputs: Iterable[Value], device: Device) -> "Call":
+        reads, writes = (tuple(value.spec for value in part) for part in (inputs, outputs))
+        return Call(reads, writes, device.kind, device.index)
 
     def elementwise(self) -> frozenset[tuple[int, int]]:
         """`Plan.in_place` for a kernel that computes each element from those at its place."""
@@ -118,7 +123,9 @@ def implement(op: str | type[Operator], device: str, *kernels: FCompute) -> None
     """
     _load_built_in(device)
     _lists.setdefault((lookup(op) if isinstance(op, str) else op, device), [])[:0] = kernels
-    clear_caches()
+    # The built-in ones are listed before anything is planned for their device.
+    if not all(kernel.__module__.startswith(f"{__package__}.") for kernel in kernels):
+        clear_caches()
 
 
 def has_kernels(cls: type[Operator]) -> bool:
@@ -130,7 +137,7 @@ def kernels_of(op: str | type[Operator], device: str) -> list[FCompute]:
     _load_built_in(device)
     cls = lookup(op) if isinstance(op, str) else op
     listed = list(_lists.get((cls, device), ()))
-    if not hasattr(cls, "lower"):
+    if not hasattr(cls, "lower") and not issubclass(cls, Compound):
         listed.append(reference_on_host if cls.host_only and device != "cpu" else reference)
     return listed
 
@@ -155,7 +162,7 @@ def prefer_kernels(*names: str) -> Iterator[None]:
 
 
 def choose(op: Operator, call: Call) -> Choice:
-    """The first kernel that takes the call. The plan is None if a composite's all decline."""
+    """The first kernel that takes the call. The plan is None if a definition must serve."""
     if not op.is_pure:
         return _ask(op, call)
     return _choices.get((op, call)) or _choices.put((op, call), _ask(op, call))

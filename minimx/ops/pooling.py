@@ -8,8 +8,8 @@ import numpy as np
 
 from ..backends import Buffer
 from ..base.attributes import Positive, Shape
-from ..base.dtypes import DType, is_float
-from ..base.errors import check
+from ..base.dtypes import DType, is_float, uint8, widened
+from ..base.errors import MXNetError, check
 from ..ir import Spec, Value
 from .alias import with_gradient
 from .pointwise import equal, where
@@ -31,12 +31,12 @@ class _Pooled(Operator):
     def title(self) -> str:
         return f"{self.name} ({self.kind})"
 
-    def taps(self) -> Iterator[tuple[Slices, Slices]]:
-        """For each tap of the window, an index into y and the index into x that it meets."""
+    def taps(self) -> Iterator[tuple[int, Slices, Slices]]:
+        """Each tap's number, an index into y, and the index into x that it meets."""
         lead = (slice(None),) * (1 if self.window.channel_last else 2)
         sizes, places = self.window.split(self.x)[2], self.window.split(self.y)[2]
-        for _, at, inside in self.window.taps(sizes, [range(n) for n in places]):
-            yield (*lead, *at), (*lead, *inside)
+        for number, at, inside in self.window.taps(sizes, [range(n) for n in places]):
+            yield number, (*lead, *at), (*lead, *inside)
 
     def divisors(self, xp: Any, dtype: DType) -> Buffer:
         """What an average divides by at each place."""
@@ -58,7 +58,7 @@ class Pool(_Pooled):
         lowest = -np.inf if is_float(x.dtype) else np.iinfo(x.dtype).min
         combine, start = (xp.maximum, lowest) if self.kind == "max" else (xp.add, 0)
         y = xp.full(self.y, start, x.dtype)
-        for at, inside in self.taps():
+        for _, at, inside in self.taps():
             combine(y[at], x[inside], out=y[at])
         return y / self.divisors(xp, y.dtype) if self.kind.startswith("avg") else y
 
@@ -78,12 +78,12 @@ class PoolGrad(_Pooled):
         dx = xp.zeros(self.x, dy.dtype)
         if self.kind != "max":
             share = dy if self.kind == "sum" else dy / self.divisors(xp, dy.dtype)
-            for at, inside in self.taps():
+            for _, at, inside in self.taps():
                 dx[inside] += share[at]
             return dx
         x, y = (array.astype(dy.dtype, copy=False) for array in forward)
         unclaimed, is_nan = xp.ones(self.y, bool), x != x
-        for at, inside in self.taps():
+        for _, at, inside in self.taps():
             wins = ((x[inside] == y[at]) | is_nan[inside]) & unclaimed[at]
             unclaimed[at] ^= wins
             dx[inside] += xp.where(wins, dy[at], dy.dtype.type(0))
@@ -92,6 +92,44 @@ class PoolGrad(_Pooled):
     def gradient(self, d: Value, dx: Value, dy: Value, *forward: Value) -> Value:
         check(self.kind != "max", "max pooling has no second derivative")
         return Pool(**self.parameters())(d)
+
+
+class MaxPool(_Pooled):
+    """Max pooling that also gives the tap of each first maximum, so that backward needs no x."""
+
+    MOST_TAPS = 255  # which also stands for a window that covers only padding
+
+    def infer(self, x: Spec) -> tuple[Spec, Spec]:
+        return x.with_shape(self.y), Spec(self.y, uint8)
+
+    def reference(self, xp: Any, x: Buffer) -> tuple[Buffer, Buffer]:
+        x = x.astype(widened(x.dtype), copy=False)
+        y, taps = Pool(**self.parameters()).reference(xp, x), xp.full(self.y, self.MOST_TAPS, uint8)
+        is_nan = x != x
+        for number, at, inside in self.taps():
+            loses = (x[inside] != y[at]) & ~is_nan[inside]
+            xp.minimum(taps[at], (loses.view(uint8) * uint8.type(255)) | number, out=taps[at])
+        return y, taps
+
+    def gradient(self, dy: tuple[Value, Value], y: tuple[Value, Value], x: Value) -> Value:
+        return Unpool(**self.parameters())(dy[0], y[1])
+
+
+class Unpool(_Pooled):
+    """The gradient of MaxPool: each element goes to the tap that was recorded for it."""
+
+    def infer(self, dy: Spec, taps: Spec) -> Spec:
+        return dy.with_shape(self.x)
+
+    def reference(self, xp: Any, dy: Buffer, taps: Buffer) -> Buffer:
+        dy = dy.astype(widened(dy.dtype), copy=False)
+        dx = xp.zeros(self.x, dy.dtype)
+        for number, at, inside in self.taps():
+            dx[inside] += xp.where(taps[at] == number, dy[at], dy.dtype.type(0))
+        return dx
+
+    def gradient(self, *_: Value) -> Value:
+        raise MXNetError("max pooling has no second derivative")
 
 
 @composite("Pooling", "Pooling_v1")

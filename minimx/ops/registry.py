@@ -6,7 +6,7 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 
 from ..backends import Buffer
 from ..base.attributes import Shape
@@ -63,6 +63,9 @@ class Operator:
 
     def parameters(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.defaults}
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**self.parameters() | changes)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.parameters() == self.parameters()
@@ -140,6 +143,20 @@ class Operator:
         """By default a parameter called `dtype` decides."""
         chosen = vars(self).get("dtype")
         return [shared if chosen is None else chosen] * len(self.output_names())
+
+
+class Compound(Operator):
+    """Several operators as one node, for passes to match and for a kernel to run as a whole.
+
+    Where no kernel takes it, its `definition` runs. That also gives its gradient, unless it has a
+    rule of its own, which gets None for each output that no gradient reaches.
+    """
+
+    # (*inputs: Value) -> the output, or a sequence of them
+    definition: ClassVar[Callable[..., Any]]
+
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        return [value.spec for value in as_values(self.definition(*map(Value, inputs)))]
 
 
 @functools.cache

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..backends import Buffer
-from ..base.dtypes import float64
-from ..ir import NUMBER, Graph, Node, Spec, Value, walk, write_back
+from ..base.dtypes import bool_, float64, widened
+from ..ir import NUMBER, Graph, Spec, Value, write_back
 from .alias import Alias
 from .pointwise import Function, sqrt
 from .registry import Operator, Scalar, composite
@@ -44,16 +44,13 @@ class ForEach(Operator):
         groups = self.groups(range(1, len(inputs)))
         return frozenset(enumerate(group[at] for group in groups for at in self.updated))
 
-    def nodes(self) -> list[Node]:
-        return walk(self.body.results, self.body.inputs)
-
     def infer(self, table: Spec, *arrays: Spec) -> list[Spec]:
         groups = self.groups(arrays)
         assert table == Spec((len(groups), self.numbers), float64)
         return [group[at] for group in groups for at in self.updated]
 
     def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
-        nodes, targets = self.nodes(), iter(outputs)
+        nodes, targets = self.body.nodes, iter(outputs)
         for row, group in zip(inputs[0].tolist(), self.groups(inputs[1:])):
             known = dict(zip(self.body.inputs, (*row, *group)))
             for node in nodes:
@@ -65,6 +62,18 @@ class ForEach(Operator):
                     node.op.compute(xp, operands, [known[value]])
             for _, value in self.body.updates:
                 next(targets)[...] = known[value]
+
+
+class AllFinite(Operator):
+    """Whether no element of any input is infinite or NaN."""
+
+    def infer(self, *arrays: Spec) -> Spec:
+        return Spec((), bool_)
+
+    def reference(self, xp: Any, *arrays: Buffer) -> Buffer:
+        return xp.stack(
+            [xp.isfinite(x.astype(widened(x.dtype), copy=False)).all() for x in arrays]
+        ).all()
 
 
 # Clips to [-limit, limit], unless the limit is negative.

@@ -6,8 +6,10 @@ from ..base.attributes import NonNegative, Positive, Shape
 from ..base.errors import check
 from ..ir import Value
 from .conv import Deconvolution
-from .movement import broadcast_to, concatenate
+from .movement import concatenate
+from .pooling import PoolGrad
 from .registry import REQUIRED, Operator, operator
+from .window import Window
 
 
 @operator("UpSampling")
@@ -72,10 +74,10 @@ def _check_images(shape: Shape) -> None:
 
 def _repeated(images: Value, sizes: Shape) -> Value:
     _check_images(images.shape)
-    batch, channels, height, width = images.shape
+    height, width = images.shape[2:]
     fits = sizes[0] % height == 0 and sizes[1] % width == 0
     check(fits, f"no whole factor enlarges {images.shape[2:]} to {sizes}")
-    rows = batch * channels * height
-    blocks = rows, sizes[0] // height, width, sizes[1] // width
-    repeated = broadcast_to(images.reshape((rows, 1, width, 1)), blocks)
-    return repeated.reshape((batch, channels, *sizes))
+    factors = sizes[0] // height, sizes[1] // width
+    window = Window.of(factors, factors, (), (), None)
+    # Repeating each pixel is the transpose of summing each block.
+    return PoolGrad(window, "sum", (*images.shape[:2], *sizes), images.shape)(images)

@@ -9,16 +9,19 @@ import numpy as np
 
 from ..base.cache import Cache
 from ..base.dtypes import float64, widened
-from ..base.errors import MXNetError
+from ..base.errors import MXNetError, check
 from ..base.lists import as_list
 from ..base.modes import mode_scope
+from ..graph import passes
 from ..graph.frame import Frame
-from ..graph.program import Program
 from ..imperative.dispatch import evaluate
 from ..ir import NUMBER, Spec, Value, trace, write_back
 from ..ndarray import NDArray, zeros
+from ..ops.movement import iota
+from ..ops.pointwise import equal, where
 from ..ops.update import ForEach
-from .optimizer import Optimizer
+from .optimizer import Optimizer, Parameter
+from .scaler import LossScaler, adapt
 
 Step = Callable[..., Sequence[Value]]
 
@@ -40,38 +43,77 @@ def _apply_step(*arguments: Any) -> tuple[()]:
     wide = [value.astype(widened(value.dtype)) for value in (master, grad, *states)]
     new_weight, *new_states = form.step(numbers, *wide)
     for state, value in zip((master, weight, *states), (new_weight, new_weight, *new_states)):
-        write_back(state, value.astype(state.dtype))
+        value = value.astype(state.dtype)
+        write_back(state, where(numbers.goes, value, state) if "goes" in form.names else value)
     return ()
 
 
-class _Batch:
-    """A step bound to the arrays of many parameters that have the same dtypes."""
+def _scaled(table: Value, names: Sequence[str], unscale: Value | None, goes: Value) -> Value:
+    """The table of numbers, with what only the device knows."""
+    column = iota(len(names))
+    if unscale is not None:
+        table = where(equal(column, names.index("rescale")), table / unscale, table)
+    return where(equal(column, names.index("goes")), goes, table)
 
-    def __init__(self, form: _Form, groups: Sequence[Sequence[NDArray]]) -> None:
-        specs = [NUMBER] * len(form.names) + [array.spec.with_shape([1]) for array in groups[0]]
-        op = ForEach(trace(lambda *values: _apply_step(*values, form), specs))
+
+class _Batch:
+    """A step bound to the arrays of many parameters on one device."""
+
+    def __init__(
+        self,
+        parameters: Sequence[tuple[_Form, Sequence[NDArray]]],
+        scaler: LossScaler | None,
+        held: object,
+    ) -> None:
+        self._held = held  # whose ids are this batch's key
+        alike: dict[Hashable, list[int]] = {}
+        for at, (form, group) in enumerate(parameters):
+            if group[0].size:
+                alike.setdefault((form, *(array.spec.dtype for array in group)), []).append(at)
+        self._order = [at for members in alike.values() for at in members]
+        first, names = parameters[0][1][0], parameters[0][0].names
+        state = scaler.state(first.context) if scaler else []
+        check(
+            all(array.device is first.device for array in state),
+            f"the loss scale is not on {first.device}, as the first copy of the parameters is",
+        )
+        arrays = [*state, *(array for at in self._order for array in parameters[at][1])]
 
         def function(table: Value, *values: Value) -> tuple[()]:
-            updated = (group[at] for group in op.groups(values) for at in op.updated)
-            for state, value in zip(updated, op.outputs(table, *values)):
-                write_back(state, value)
+            rest = iter(values[len(state) :])
+            groups = {at: [next(rest) for _ in parameters[at][1]] for at in self._order}
+            if scaler:
+                goes = adapt(*values[:2], *(group[1] for group in groups.values()))
+                table = _scaled(table, names, values[0] if scaler.is_applied else None, goes)
+            for members in alike.values():
+                start = self._order.index(members[0])
+                rows = table[start : start + len(members)]
+                _step_all(parameters[members[0]][0], rows, [groups[at] for at in members])
             return ()
 
-        self.arrays = [array for group in groups for array in group]
-        self._written = [group[at].storage for group in groups for at in op.updated]
-        table = Spec((len(groups), len(form.names)), float64)
-        graph = trace(function, [table, *(array.spec for array in self.arrays)])
-        program = Program(graph, self.arrays[0].device)
-        self.frame = Frame(program, [None, *(array.buffer for array in self.arrays)], [])
+        specs = [Spec((len(self._order), len(names)), float64), *(array.spec for array in arrays)]
+        graph = trace(function, specs)
+        self._written = [arrays[at - 1].storage for at, _ in graph.updates]
+        program = passes.finish(graph, first.device)
+        self.frame = Frame(program, [None, *(array.buffer for array in arrays)], [])
         self._rows: object = None
 
     def run(self, rows: list[tuple[float, ...]]) -> None:
         if rows != self._rows:
-            self.frame.program.device.write(self.frame.inputs[0], np.array(rows, float64))
+            table = np.array(rows, float64)[self._order]
+            self.frame.program.device.write(self.frame.inputs[0], table)
             self._rows = rows
         self.frame.run()
         for storage in self._written:
             storage.version += 1
+
+
+def _step_all(form: _Form, table: Value, groups: Sequence[Sequence[Value]]) -> None:
+    specs = [NUMBER] * len(form.names) + [value.spec.with_shape([1]) for value in groups[0]]
+    op = ForEach(trace(lambda *values: _apply_step(*values, form), specs))
+    results = op.outputs(table, *(value for group in groups for value in group))
+    for state, value in zip((group[at] for group in groups for at in op.updated), results):
+        write_back(state, value)
 
 
 class Formula(Optimizer):
@@ -95,10 +137,9 @@ class Formula(Optimizer):
         )
         return arrays[0] if len(arrays) == 1 else arrays or None
 
-    def _prepare(
-        self, index: Any, weight: NDArray, grad: NDArray, state: Any, has_master: bool
-    ) -> tuple[_Form, tuple[float, ...], list[NDArray]]:
-        """Count a step, and gather its numbers and arrays."""
+    def _arrays(self, parameter: Parameter, has_master: bool) -> list[NDArray]:
+        """The weight, the gradient, the states and any master."""
+        index, weight, grad, state = parameter
         if has_master:
             master, state = self._master_and_state(state)
         arrays = [weight, grad, *as_list(state), *([master] if has_master else ())]
@@ -108,44 +149,46 @@ class Formula(Optimizer):
                     f"parameter {self.idx2name.get(index, index)} is {weight.spec} on "
                     f"{weight.device}, but its gradient or state is {array.spec} on {array.device}"
                 )
+        return arrays
+
+    def _count_step(self, index: Any) -> dict[str, float]:
+        """Count a parameter's step, and give its numbers."""
         self._update_count(index)
-        numbers = {
+        return {
             "lr": self._get_lr(index),
             "wd": self._get_wd(index),
             "rescale": self.rescale_grad,
             "clip": self.clip_gradient or -1,
             **self._numbers(self._index_update_count[index]),
         }
-        return _Form(type(self).step, tuple(numbers), has_master), tuple(numbers.values()), arrays
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        form, numbers, arrays = self._prepare(index, weight, grad, state, has_master=False)
+        arrays = self._arrays((index, weight, grad, state), has_master=False)
+        numbers = self._count_step(index)
+        operands: list[NDArray | float] = [*numbers.values(), *arrays]
         with mode_scope(recording=False):
-            operands: list[NDArray | float] = [*numbers]
-            evaluate(_apply_step, operands + list(arrays), form)
+            evaluate(_apply_step, operands, _Form(type(self).step, tuple(numbers), False))
 
     @functools.cached_property
     def _batches(self) -> Cache[_Batch]:
         return Cache("optimizer steps", 8)
 
-    def _update_all(self, *parameters: tuple[Any, NDArray, NDArray, Any]) -> None:
+    def _update_all(self, parameters: Sequence[Parameter], scaler: LossScaler | None) -> None:
         cls = type(self)
         inherited = Formula.update, Optimizer.update_multi_precision
-        if not self._is_pointwise or (cls.update, cls.update_multi_precision) != inherited:
-            super()._update_all(*parameters)
-            return
-        alike: dict[Hashable, tuple[_Form, list[Any], list[Any]]] = {}
-        for index, weight, grad, state in parameters:
-            form, numbers, arrays = self._prepare(
-                index, weight, grad, state, self._has_master(weight)
-            )
-            key = form, weight.device, weight.spec.dtype, grad.spec.dtype, len(arrays)
-            if weight.buffer.size:
-                _, rows, groups = alike.setdefault(key, (form, [], []))
-                rows.append(numbers)
-                groups.append(arrays)
-        for form, rows, groups in alike.values():
-            # The batch holds these arrays, so their ids stay theirs.
-            identity = form, *(id(array) for group in groups for array in group)
-            batch = self._batches.get(identity) or self._batches.put(identity, _Batch(form, groups))
-            batch.run(rows)
+        is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited
+        identity = scaler, scaler and scaler.is_applied, *[id(x) for p in parameters for x in p[1:]]
+        batch = self._batches.get(identity)
+        if batch is None:
+            devices = {weight.device for _, weight, _, _ in parameters if weight.size}
+            if not is_own or len(devices) != 1:
+                super()._update_all(parameters, scaler)
+                return
+            masters = [self._has_master(weight) for _, weight, _, _ in parameters]
+            groups = list(map(self._arrays, parameters, masters))
+        rows = [self._count_step(parameter[0]) for parameter in parameters]
+        if batch is None:
+            names = (*rows[0], "goes") if scaler else tuple(rows[0])
+            forms = (_Form(cls.step, names, has_master) for has_master in masters)
+            batch = self._batches.put(identity, _Batch([*zip(forms, groups)], scaler, parameters))
+        batch.run([(*row.values(), 1) if scaler else tuple(row.values()) for row in rows])

@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 
 from ..base.dtypes import widened
 from ..base.errors import MXNetError
-from ..base.lists import as_list
 from ..base.registry import ClassRegistry
 from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
+from .scaler import LossScaler
+
+Parameter = tuple[Any, NDArray, NDArray, Any]  # its index, weight, gradient and state
 
 
 class Optimizer:
@@ -117,16 +119,19 @@ class Optimizer:
         self.update(index, master, grad.astype("float32"), state)
         master.copyto(weight)
 
-    def _update_all(self, *parameters: tuple[Any, NDArray, NDArray, Any]) -> None:
-        """Take one step for each (index, weight, grad, state)."""
+    def _update_all(self, parameters: Sequence[Parameter], scaler: LossScaler | None) -> None:
+        """Take one step for each parameter, or none if the scaler finds an overflow."""
+        if scaler and parameters and not scaler.admits([grad for _, _, grad, _ in parameters]):
+            return
         for parameter in parameters:
             self.update_multi_precision(*parameter)
 
     def _update_count(self, index: Any) -> None:
-        for each in as_list(index):
-            count = self._index_update_count.get(each, self.begin_num_update) + 1
-            self._index_update_count[each] = count
-            self.num_update = max(count, self.num_update)
+        counts = self._index_update_count
+        for each in index if isinstance(index, list | tuple) else (index,):
+            counts[each] = count = counts.get(each, self.begin_num_update) + 1
+            if count > self.num_update:
+                self.num_update = count
 
     def _factor(self, index: Any, name: str) -> float:
         if index in self.param_dict:

@@ -1,5 +1,6 @@
 """An optimizer together with its states, and how they are saved."""
 
+import copy
 import io
 import os
 import pickle
@@ -17,6 +18,7 @@ from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
 from ..ndarray.serial import restore_array
 from .optimizer import Optimizer
+from .scaler import LossScaler
 
 
 class Updater:
@@ -26,6 +28,13 @@ class Updater:
         self.optimizer = optimizer
         self.states: dict[Any, Any] = {}
         self._unplaced: set[Any] = set()  # loaded states that may be on another device
+        self.scaler: LossScaler | None = None
+
+    def use_scaler(self, scaler: LossScaler | None) -> None:
+        """It goes on from a loss scale that was saved with the optimizer."""
+        self.scaler = scaler
+        if scaler and (saved := vars(self.optimizer).pop("_loss_scale", None)):
+            scaler.values = saved
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
         parameters = [
@@ -33,7 +42,9 @@ class Updater:
             for key, gradient, array in zip(*map(as_list, (index, grad, weight)), strict=True)
         ]
         if isinstance(index, list | tuple):
-            self.optimizer._update_all(*parameters)
+            self.optimizer._update_all(parameters, self.scaler)
+            if self.scaler:
+                self.scaler.is_applied = False
         else:
             self.optimizer.update_multi_precision(*parameters[0])
 
@@ -53,7 +64,12 @@ class Updater:
 
     def get_states(self, dump_optimizer: bool = False) -> bytes:
         """A pickle of the states, and with `dump_optimizer` of the optimizer and its counts."""
-        return pickle.dumps((self.states, self.optimizer) if dump_optimizer else self.states, 4)
+        if not dump_optimizer:
+            return pickle.dumps(self.states, 4)
+        optimizer = copy.copy(self.optimizer)
+        if self.scaler:
+            vars(optimizer)["_loss_scale"] = self.scaler.values
+        return pickle.dumps((self.states, optimizer), 4)
 
     def set_states(self, states: bytes) -> None:
         """Take what `get_states` gave, here or in MXNet. It runs no code that the pickle names."""
@@ -62,6 +78,7 @@ class Updater:
     def _adopt(self, states: dict[Any, Any], optimizer: Optimizer | None) -> None:
         self.states, self._unplaced = states, set(states)
         self.optimizer = optimizer or self.optimizer
+        self.use_scaler(self.scaler)
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

@@ -9,13 +9,15 @@ from ..backends import Buffer
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import mode_scope, modes
 from ..context import Context, context_of, device_of
+from ..graph import passes
 from ..graph.explain import explain
 from ..graph.frame import Frame
-from ..graph.gradient import Derivative, Seed
-from ..graph.program import Program
+from ..graph.gradient import Seed
+from ..graph.scaling import scale_gradients
+from ..imperative.array import stamp
 from ..ir import Graph, Value
 from ..ndarray import NDArray, zeros
-from ..ops import movement
+from ..ops import Operator, movement, precision
 from .infer import infer_specs, lower
 
 if TYPE_CHECKING:
@@ -41,24 +43,29 @@ class _Pass:
         graph = executor._lower(training)
         self._visible = len(executor.outputs)
         if saves:
-            self._derivative = Derivative(
-                graph, [at in self._grads for at in range(len(self._arrays))]
-            )
-            graph = self._derivative.forward
+            wanted = [at in self._grads for at in range(len(self._arrays))]
+            if executor._loss_scale is not None:
+                graph = scale_gradients(graph, wanted)
+                self._arrays.append(executor._loss_scale)
+            self._derivative = passes.for_training(graph, executor._device, wanted)
+            program = passes.finish(self._derivative.forward, executor._device)
+        else:
+            program = passes.for_inference(graph, executor._device, executor._weight_positions())
         inputs, outputs = (
             [a.buffer for a in arrays] for arrays in (self._arrays, executor.outputs)
         )
-        self.forward = Frame(Program(graph, executor._device), inputs, outputs)
+        self.forward = Frame(program, inputs, outputs)
+        self._constants = [self._arrays[at].storage for at in program.constants]
         self.backwards: dict[tuple[Seed, ...], Frame] = {}
         states = [self._arrays[at] for at, _ in graph.updates if at < len(self._arrays)]
         self._written = [array.storage for array in (*executor.outputs, *states)]
-        saved = self._derivative.saved if saves else ()
+        saved = self._derivative.watched if saves else ()
         owned = dict(enumerate(self._arrays)) | dict(enumerate(executor.outputs, len(graph.inputs)))
         self._needed = [owned[at].storage for at in saved if at in owned]
         self._versions: list[int] = []
 
     def run_forward(self) -> None:
-        self.forward.run()
+        self.forward.run(stamp(self._constants))
         for storage in self._written:
             storage.version += 1
         self._versions = [storage.version for storage in self._needed]
@@ -88,7 +95,7 @@ class _Pass:
             external = self.forward.inputs + self.forward.outputs
             inputs: list[Buffer] = [external[at] for at in self._derivative.saved]
             self.backwards[seeds] = Frame(
-                Program(graph, self.forward.program.device),
+                passes.finish(graph, self.forward.program.device),
                 inputs + [grad.buffer for grad in added.values()],
                 [grad.buffer for grad in written.values()],
             )
@@ -126,7 +133,8 @@ class Executor:
         self._symbol, self._device, self._np_shape = symbol, device_of(ctx), modes.np_shape
         self.arg_arrays, self.aux_arrays = list(arguments), list(states)
         self.grad_arrays = [None if r == "null" else grad for grad, r in zip(grads, requests)]
-        self._requests = list(requests)
+        self._requests, self._precision = list(requests), precision.current()
+        self._loss_scale: NDArray | None = None  # a Module sets it for float16
         self._check_arrays()
         self._graphs: dict[bool, Graph] = {}
         self._passes: dict[tuple[bool, bool], _Pass] = {}
@@ -161,11 +169,18 @@ class Executor:
             _, arguments, states = self._symbol._interface
             specs = (array.spec for array in self.arg_arrays + self.aux_arrays)
             heads = [*self._symbol._heads, *self._monitored]
-            with mode_scope(np_shape=self._np_shape):
+            with mode_scope(np_shape=self._np_shape), precision.using(self._precision):
                 self._graphs[training] = lower(
                     heads, dict(zip(arguments + states, specs)), training
                 )
         return self._graphs[training]
+
+    def _weight_positions(self) -> list[int]:
+        """Of the arrays whose shapes follow from the data's, which seldom change in inference."""
+        nodes, arguments, states = self._symbol._interface
+        layers = (n for n in nodes if n.op and type(n.op).input_shapes is not Operator.input_shapes)
+        weights = {port.node for node in layers for port in node.inputs[1:]}
+        return [at for at, node in enumerate(arguments + states) if node in weights]
 
     def _pass(self, training: bool, saves: bool) -> _Pass:
         if (training, saves) not in self._passes:

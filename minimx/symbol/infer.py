@@ -10,10 +10,11 @@ from typing import Any, TypeAlias
 
 from ..base.attributes import Shape, parse
 from ..base.cache import Cache
-from ..base.dtypes import DType, as_dtype, float16, float32, float64
+from ..base.dtypes import DType, as_dtype, float16, float32, float64, is_float
 from ..base.errors import ArgumentError, MXNetError, check, suggestion
 from ..base.modes import modes
 from ..ir import Graph, Spec, Value, trace
+from ..ops import precision
 from ..ops.named import apply, blaming
 from ..ops.registry import Operator
 from .node import Interface, Port, SymbolNode
@@ -82,7 +83,10 @@ def infer_dtypes(
             known.update(news)
             return bool(news)
         for port, dtype in implied(float32 if shared is None else shared):
-            if known.setdefault(port, dtype) != dtype:
+            is_converted = precision.current() and is_float(dtype)
+            if known.setdefault(port, dtype) != dtype and not (
+                is_converted and is_float(known[port])
+            ):
                 with blaming(type(op), node.name):
                     raise MXNetError(f"{port.name} is {known[port]}, but must be {dtype}")
         settled.add(node)
@@ -280,4 +284,4 @@ def lower(heads: Sequence[Port], variables: Mapping[SymbolNode, Spec], training:
 def _with_shape(op: Operator, shape: Shape | None) -> Operator:
     if shape is None:
         raise MXNetError(f"nothing decides the unknown sizes in its shape {vars(op)['shape']}")
-    return type(op)(**op.parameters() | {"shape": shape})
+    return op.replace(shape=shape)

@@ -1,5 +1,6 @@
 """The CPU's kernels, which go ahead of the reference ones."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ...backends import Buffer
 from ...base.dtypes import bool_, is_float, widened
 from ...ir import NUMBER
-from ..conv import BiasAdd
+from ..conv import BiasAdd, BiasGrad
 from ..plan import Call, Plan, implement, require
 from ..pointwise import Pointwise, divide, relu
 from ..reduction import Reduce, accumulator
@@ -33,12 +34,36 @@ def numpy_pointwise(op: Pointwise, call: Call) -> Plan:
     return Plan(function, in_place=call.elementwise())
 
 
+def sum_rows(x: Buffer, out: Buffer) -> None:
+    """In two levels: NumPy adds rows one by one, which is slow for short ones and loses digits."""
+    rows, columns = x.shape
+    if columns == 1:
+        np.add.reduce(x, 0, None, out)
+        return
+    abreast = math.isqrt(rows)
+    whole = rows // abreast * abreast
+    partial = np.add.reduce(x[:whole].reshape(-1, abreast, columns), 0)
+    partial[: rows - whole] += x[whole:]
+    np.add.reduce(partial, 0, None, out)
+
+
+def numpy_bias_gradient(op: BiasGrad, call: Call) -> Plan:
+    (dy,) = call.inputs
+    require(op.axis == dy.ndim - 1, "the channels are not last")
+    require(dy.dtype == accumulator(dy.dtype), "it would have to convert")
+    return Plan(lambda dy, out: sum_rows(dy.reshape(-1, len(out)), out))
+
+
 def numpy_reduce(op: Reduce, call: Call) -> Plan:
     require(call.inputs[0].dtype == op.dtype == accumulator(op.dtype), "it would have to convert")
     combine: Any = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}[
         op.kind
     ]
     reduce, axes = combine.reduce, op.axes
+    shape = call.inputs[0].shape
+    rows = math.prod(shape[: axes[-1] + 1])
+    if op.kind == "sum" and rows > 256 and rows * call.outputs[0].size == call.inputs[0].size:
+        return Plan(lambda x, out: sum_rows(x.reshape(rows, -1), out.reshape(-1)))
     return Plan(lambda x, out: reduce(x, axes, None, out, True))
 
 
@@ -62,4 +87,5 @@ def numpy_for_each(op: ForEach, call: Call) -> Plan:
 implement(Pointwise, "cpu", numpy_pointwise)
 implement(Reduce, "cpu", numpy_reduce)
 implement(BiasAdd, "cpu", numpy_add_bias)
+implement(BiasGrad, "cpu", numpy_bias_gradient)
 implement(ForEach, "cpu", numpy_for_each)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ...backends import Buffer, Device, cudnn, get_device
 from ...base.attributes import Shape
-from ...base.dtypes import uint8, widened
+from ...base.dtypes import float16, float64, uint8, widened
 from ...base.errors import MXNetError
 from ...base.settings import cudnn_enabled, determinism_enforced
 from ...ir import Spec
 from ..conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
+from ..fused import ConvWithSums, FusedConv
 from ..movement import replaced
 from ..plan import Call, Decline, Plan, implement, require
 from .depthwise import (
@@ -30,7 +31,7 @@ _TIMED_ENGINES, _TIMED_RUNS = 8, 5
 
 
 @contextlib.contextmanager
-def _asking_cudnn(is_off: bool, call: Call) -> Iterator[None]:
+def _asking_cudnn(is_off: bool, call: Call, warns: bool = True) -> Iterator[None]:
     """Switched off, cuDNN declines silently. Its own refusal comes with a warning."""
     require(not is_off, "cudnn_off is set")
     require(cudnn_enabled(), "MINIMX_CUDNN is 0")
@@ -42,7 +43,7 @@ def _asking_cudnn(is_off: bool, call: Call) -> Iterator[None]:
         device.activate()
         yield
     except cudnn.CudnnError as error:
-        raise Decline(str(error), warn=True) from None
+        raise Decline(str(error), warn=warns) from None
 
 
 def cudnn_problem(geometry: Geometry, call: Call) -> cudnn.Problem:
@@ -58,13 +59,17 @@ def cudnn_problem(geometry: Geometry, call: Call) -> cudnn.Problem:
 
 
 def _cudnn_plan(
-    direction: cudnn.Direction, order: Sequence[int], geometry: Geometry, call: Call
+    direction: cudnn.Direction,
+    order: Sequence[int],
+    geometry: Geometry,
+    call: Call,
+    epilogue: cudnn.Epilogue | None = None,
 ) -> Plan:
-    """`order` says which of the call's buffers are x, w and y."""
+    """`order` says which of the call's buffers are x, w, y and the epilogue's operands."""
 
     def plan(engine: cudnn.Engine) -> Plan:
         def run(*buffers: Buffer) -> None:
-            workspace = buffers[3].data.ptr if engine.workspace_bytes else 0
+            workspace = buffers[-1].data.ptr if engine.workspace_bytes else 0
             engine([buffers[at].data.ptr for at in order], workspace)
 
         return Plan(run, engine.workspace_bytes, capturable=True)
@@ -72,8 +77,8 @@ def _cudnn_plan(
     # Timing would let two runs choose differently.
     tunes = geometry.cudnn_tune not in (None, "off") and not determinism_enforced()
     limit = math.inf if tunes and geometry.cudnn_tune == "fastest" else geometry.workspace_bytes
-    with _asking_cudnn(geometry.cudnn_off, call):
-        engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit)
+    with _asking_cudnn(geometry.cudnn_off, call, warns=epilogue is None):
+        engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, epilogue)
         plans = list(map(plan, itertools.islice(engines, _TIMED_ENGINES if tunes else 1)))
         if not plans:
             raise cudnn.CudnnError(
@@ -112,6 +117,25 @@ def cudnn_data_gradient(op: ConvDataGrad, call: Call) -> Plan:
 
 def cudnn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     return _cudnn_plan("weight", (0, 2, 1), op.geometry, call)
+
+
+def _require_fusible(geometry: Geometry) -> None:
+    require(geometry.window.channel_last, "the channels are not last")
+    require(geometry.groups == 1, "there are several groups")
+
+
+def cudnn_fused_conv(op: FusedConv, call: Call) -> Plan:
+    _require_fusible(op.geometry)
+    require(call.inputs[0].dtype != float64, "cuDNN's epilogues compute in float32")
+    count = len(call.inputs)
+    epilogue = cudnn.Epilogue(bias=True, residual=count > 3, ceiling=op.ceiling)
+    return _cudnn_plan("forward", (0, 1, count, *range(2, count)), op.geometry, call, epilogue)
+
+
+def cudnn_conv_with_sums(op: ConvWithSums, call: Call) -> Plan:
+    _require_fusible(op.geometry)
+    require(call.inputs[0].dtype == float16, "it is only faster in float16")
+    return _cudnn_plan("forward", range(5), op.geometry, call, cudnn.Epilogue(sums=True))
 
 
 def _legacy_specs(array: Spec, axis: int) -> tuple[Spec, Spec]:
@@ -186,5 +210,7 @@ implement(
     depthwise_weight_gradient,
     im2col_weight_gradient,
 )
+implement(FusedConv, "gpu", cudnn_fused_conv)
+implement(ConvWithSums, "gpu", cudnn_conv_with_sums)
 implement(BiasAdd, "gpu", broadcast_add_bias, cudnn_add_bias)
 implement(BiasGrad, "gpu", reduce_bias_gradient, cudnn_bias_gradient)

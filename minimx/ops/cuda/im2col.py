@@ -12,8 +12,7 @@ from ...ir import Spec
 from ..conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from ..plan import Call, Plan
 from .launch import THREADS, aligned, blocks, kernel, struct, window_members
-from .pointwise import copier
-from .strided import dense
+from .strided import copier, dense
 
 _ENOUGH_BYTES = 256 << 20  # larger chunks are no faster
 

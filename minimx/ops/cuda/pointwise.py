@@ -7,8 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...backends import Buffer, get_device
-from ...base.attributes import Shape
-from ...base.dtypes import float32, float64, widened
+from ...base.dtypes import float32, float64
 from ...base.settings import determinism_enforced
 from ...ir import Spec
 from ..gather import ScatterAdd, Take
@@ -17,7 +16,7 @@ from ..plan import Call, Plan, implement, reference_on_host, require
 from ..pointwise import Pointwise
 from ..randomness import Uniform
 from .launch import THREADS, blocks, kernel, one_launch
-from .strided import Access, StridedMap, broadcast, dense, sliced
+from .strided import Access, StridedMap, broadcast, copier, dense, filler, sliced
 
 
 def cuda_pointwise(op: Pointwise, call: Call) -> Plan:
@@ -26,15 +25,6 @@ def cuda_pointwise(op: Pointwise, call: Call) -> Plan:
     working = op.working_dtype(call.inputs)
     run = StridedMap(op.function.cuda, working, out.shape, operands, dense(out))
     return Plan(run, capturable=True, in_place=call.elementwise())
-
-
-def copier(shape: Shape, source: Access, target: Access) -> StridedMap:
-    return StridedMap("x", widened(source.dtype), shape, [source], target)
-
-
-def filler(spec: Spec) -> StridedMap:
-    """It takes a number and the output."""
-    return StridedMap("x", widened(spec.dtype), spec.shape, [None], dense(spec))
 
 
 def cuda_fill(op: Fill, call: Call) -> Plan:

@@ -1,27 +1,47 @@
 // Pooling. An array is (outer, spatial, inner): the channels are in whichever the layout says.
+// A thread takes a pack of WIDTH along `inner`. Only the last AXES of a window's three are real.
 #include "window.cuh"
 
-enum Kind { MAX, SUM, AVG, AVG_INSIDE };
+// RECORDED is a maximum whose tap is kept for the gradient.
+enum Kind { MAX, SUM, AVG, AVG_INSIDE, RECORDED };
 
-// A box of positions along the three axes.
-struct Box {
-  int first[3], stop[3];
+// A thread's place in an array of these sizes.
+template <int AXES> struct Position {
+  unsigned outer, inner;
+  int at[3] = {};
 
-  // Calls `visit(flat position)` in order, until it returns false.
-  template <class Visit> __device__ void each(const int (&sizes)[3], Visit visit) const {
-    for (int d = first[0]; d < stop[0]; ++d)
-      for (int h = first[1]; h < stop[1]; ++h)
-        for (int w = first[2]; w < stop[2]; ++w)
-          if (!visit((d * sizes[1] + h) * sizes[2] + w)) return;
+  __device__ Position(unsigned i, unsigned inners, const int (&sizes)[3])
+      : outer(i / inners), inner(i % inners) {
+    #pragma unroll
+    for (int a = 2; a >= 3 - AXES; --a) at[a] = outer % sizes[a], outer /= sizes[a];
   }
 };
 
+// A box of positions along the three axes.
+struct Box {
+  int first[3] = {}, stop[3] = {1, 1, 1};
+
+  // Calls `visit(position)` in order.
+  template <class Visit> __device__ void each(Visit visit) const {
+    for (int d = first[0]; d < stop[0]; ++d)
+      for (int h = first[1]; h < stop[1]; ++h)
+        for (int w = first[2]; w < stop[2]; ++w) {
+          const int at[3] = {d, h, w};
+          visit(at);
+        }
+  }
+};
+
+__device__ unsigned flat(const int (&at)[3], const int (&sizes)[3]) {
+  return (at[0] * sizes[1] + at[1]) * sizes[2] + at[2];
+}
+
 // What the window covers from a place, of the input and, with `padded`, of its padding.
-__device__ Box covered(const Window& window, int place, bool padded) {
-  const Point point(place, window.output);
+template <int AXES> __device__ Box covered(const Window& window, const int (&place)[3], bool padded) {
   Box box;
-  for (int a = 0; a < 3; ++a) {
-    const int start = point.at[a] * window.stride[a] - window.pad[a];
+  #pragma unroll
+  for (int a = 3 - AXES; a < 3; ++a) {
+    const int start = place[a] * window.stride[a] - window.pad[a];
     const int margin = padded ? window.pad[a] : 0;
     box.first[a] = max(start, -margin);
     box.stop[a] = min(start + window.kernel[a], window.input[a] + margin);
@@ -29,62 +49,124 @@ __device__ Box covered(const Window& window, int place, bool padded) {
   return box;
 }
 
-template <Kind KIND> __device__ int divisor(const Window& window, int place) {
-  if (KIND == SUM) return 1;
-  const Box box = covered(window, place, KIND == AVG);
+// The places from which the window covers a position of the input.
+template <int AXES> __device__ Box covering(const Window& window, const int (&input)[3]) {
+  Box box;
+  #pragma unroll
+  for (int a = 3 - AXES; a < 3; ++a) {
+    const unsigned padded = input[a] + window.pad[a], stride = window.stride[a];
+    box.first[a] = padded < window.kernel[a] ? 0 : (padded - window.kernel[a]) / stride + 1;
+    box.stop[a] = min(int(padded / stride) + 1, window.output[a]);
+  }
+  return box;
+}
+
+template <int AXES>
+__device__ int tap_between(const Window& window, const int (&place)[3], const int (&input)[3]) {
+  int tap = 0;
+  #pragma unroll
+  for (int a = 3 - AXES; a < 3; ++a)
+    tap = tap * window.kernel[a] + input[a] + window.pad[a] - place[a] * window.stride[a];
+  return tap;
+}
+
+template <Kind KIND, int AXES> __device__ int divisor(const Window& window, const int (&place)[3]) {
+  if (KIND != AVG && KIND != AVG_INSIDE) return 1;
+  const Box box = covered<AXES>(window, place, KIND == AVG);
   int count = 1;
   for (int a = 0; a < 3; ++a) count *= max(box.stop[a] - box.first[a], 1);
   return count;
 }
 
-template <class T, Kind KIND>
-__global__ void pool(const T* __restrict__ x, T* __restrict__ y, const Window window, int total,
-                     int inner) {
+template <class T, Kind KIND, int WIDTH, int AXES>
+__global__ void pool(const Pack<T, WIDTH>* __restrict__ x, Pack<T, WIDTH>* y,
+                     Pack<unsigned char, WIDTH>* taps, const Window window, unsigned total,
+                     unsigned inner) {
   using W = Wide<T>;
   if (thread_index() >= total) return;
-  const int i = thread_index(), place = i / inner % window.outputs();
-  x += i / inner / window.outputs() * window.inputs() * inner + i % inner;
-  W result = KIND == MAX ? -__int_as_float(0x7f800000) : 0.0f;
-  covered(window, place, false).each(window.input, [&](int at) {
-    result = KIND == MAX ? larger(result, W(x[at * inner])) : result + W(x[at * inner]);
-    return true;
+  const unsigned i = thread_index();
+  const Position<AXES> place(i, inner, window.output);
+  x += place.outer * window.inputs() * inner + place.inner;
+  const Box box = covered<AXES>(window, place.at, false);
+  constexpr bool IS_MAX = KIND == MAX || KIND == RECORDED;
+  W results[WIDTH];
+  int winners[WIDTH];
+  for (int k = 0; k < WIDTH; ++k) {
+    results[k] = IS_MAX ? -__int_as_float(0x7f800000) : 0.0f;
+    winners[k] = tap_between<AXES>(window, place.at, box.first);
+  }
+  box.each([&](const int (&at)[3]) {
+    const Pack<T, WIDTH> pack = x[flat(at, window.input) * inner];
+    const int tap = tap_between<AXES>(window, place.at, at);
+    #pragma unroll
+    for (int k = 0; k < WIDTH; ++k) {
+      const W value = pack.at[k];
+      if (!IS_MAX) results[k] += value;
+      else if (!(value <= results[k]) && results[k] == results[k]) results[k] = value, winners[k] = tap;
+    }
   });
-  y[i] = T(KIND == MAX ? result : result / divisor<KIND>(window, place));
+  Pack<T, WIDTH> result;
+  Pack<unsigned char, WIDTH> recorded;
+  const int count = divisor<KIND, AXES>(window, place.at);
+  for (int k = 0; k < WIDTH; ++k) result.at[k] = T(results[k] / count), recorded.at[k] = winners[k];
+  y[i] = result;
+  if (KIND == RECORDED) taps[i] = recorded;
 }
 
 // A thread gathers one input's gradient from the places that cover it, so nothing is atomic.
-template <class T, Kind KIND>
-__global__ void pool_gradient(const T* __restrict__ dy, const T* __restrict__ x,
-                              const T* __restrict__ y, T* __restrict__ dx, const Window window,
-                              int total, int inner) {
+template <class T, Kind KIND, int WIDTH, int AXES>
+__global__ void pool_gradient(const Pack<T, WIDTH>* __restrict__ dy,
+                              const Pack<unsigned char, WIDTH>* taps, Pack<T, WIDTH>* dx,
+                              const Window window, unsigned total, unsigned inner) {
   using W = Wide<T>;
   if (thread_index() >= total) return;
-  const int i = thread_index(), own = i / inner % window.inputs();
-  const int y_start = i / inner / window.inputs() * window.outputs() * inner + i % inner;
-  const Point point(own, window.input);
-  Box places;
-  for (int a = 0; a < 3; ++a) {
-    const int padded = point.at[a] + window.pad[a], past = padded - window.kernel[a];
-    places.first[a] = past < 0 ? 0 : past / window.stride[a] + 1;
-    places.stop[a] = min(padded / window.stride[a] + 1, window.output[a]);
-  }
-  W sum = 0;
-  places.each(window.output, [&](int place) {
-    const int j = y_start + place * inner;
-    if constexpr (KIND == MAX) {
-      const W top = y[j];
-      const auto is_top = [&](int at) {
-        const W value = x[i + (at - own) * inner];
-        return value == top || value != value;
-      };
-      int first = -1;
-      if (is_top(own))
-        covered(window, place, false).each(window.input, [&](int at) { return !is_top(first = at); });
-      if (first == own) sum += W(dy[j]);
+  const unsigned i = thread_index();
+  const Position<AXES> own(i, inner, window.input);
+  W sums[WIDTH] = {};
+  covering<AXES>(window, own.at).each([&](const int (&place)[3]) {
+    const unsigned j = (own.outer * window.outputs() + flat(place, window.output)) * inner + own.inner;
+    const Pack<T, WIDTH> pack = dy[j];
+    if constexpr (KIND == RECORDED) {
+      const auto recorded = taps[j];
+      const int tap = tap_between<AXES>(window, place, own.at);
+      for (int k = 0; k < WIDTH; ++k)
+        if (recorded.at[k] == tap) sums[k] += W(pack.at[k]);
     } else {
-      sum += W(dy[j]) / divisor<KIND>(window, place);
+      const int count = divisor<KIND, AXES>(window, place);
+      for (int k = 0; k < WIDTH; ++k) sums[k] += W(pack.at[k]) / count;
     }
-    return true;
+  });
+  Pack<T, WIDTH> result;
+  for (int k = 0; k < WIDTH; ++k) result.at[k] = T(sums[k]);
+  dx[i] = result;
+}
+
+// Without recorded taps, each window is searched again for its first maximum.
+template <class T, Kind KIND, int WIDTH, int AXES>
+__global__ void max_pool_gradient(const T* __restrict__ dy, const T* __restrict__ x,
+                                  const T* __restrict__ y, T* __restrict__ dx, const Window window,
+                                  unsigned total, unsigned inner) {
+  using W = Wide<T>;
+  if (thread_index() >= total) return;
+  const unsigned i = thread_index();
+  const Position<AXES> own(i, inner, window.input);
+  const unsigned position = flat(own.at, window.input);
+  x += own.outer * window.inputs() * inner + own.inner;
+  W sum = 0;
+  covering<AXES>(window, own.at).each([&](const int (&place)[3]) {
+    const unsigned j = (own.outer * window.outputs() + flat(place, window.output)) * inner + own.inner;
+    const W top = y[j];
+    const auto is_top = [&](unsigned at) {
+      const W value = x[at * inner];
+      return value == top || value != value;
+    };
+    bool is_first = is_top(position);
+    if (is_first)
+      covered<AXES>(window, place, false).each([&](const int (&at)[3]) {
+        const unsigned other = flat(at, window.input);
+        is_first = is_first && !(other < position && is_top(other));
+      });
+    if (is_first) sum += W(dy[j]);
   });
   dx[i] = T(sum);
 }

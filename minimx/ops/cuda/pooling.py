@@ -1,36 +1,41 @@
 """Pooling on the GPU."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...base.dtypes import is_float
 from ..plan import Call, Plan, implement, require
-from ..pooling import Pool, PoolGrad
-from .launch import kernel, one_launch, require_int32, struct, window_members
+from ..pooling import MaxPool, Pool, PoolGrad, Unpool
+from .launch import kernel, one_launch, require_int32, struct, vector_width, window_members
 
 
-def _plan(name: str, op: Pool | PoolGrad, call: Call) -> Plan:
-    (out,) = call.outputs
+def _plan(
+    name: str, op: Pool | PoolGrad | MaxPool | Unpool, call: Call, order: Sequence[int]
+) -> Plan:
+    """`order` gives the buffer for each of the kernel's pointers; any will do for an unused one."""
+    out = call.outputs[0]
     require(is_float(out.dtype), "it takes floats")
     require_int32(call)
     inner = op.x[-1] if op.window.channel_last else 1
-    arguments: tuple[Any, ...] = struct(window_members(op.window, op.x, op.y)), np.int32(out.size)
-    function = kernel("pooling.cu", name, out.dtype, op.kind.upper())
-    return one_launch(function, out.size, *arguments, np.int32(inner))
+    width = 1 if name == "max_pool_gradient" else vector_width(out.dtype.itemsize, [inner])
+    kind = "RECORDED" if isinstance(op, MaxPool | Unpool) else op.kind.upper()
+    function = kernel("pooling.cu", name, out.dtype, kind, width, op.window.ndim)
+    window, total = struct(window_members(op.window, op.x, op.y)), out.size // width
+    plan = one_launch(function, total, window, np.uint32(total), np.uint32(inner // width))
+    return Plan(lambda *buffers: plan.run(*(buffers[at] for at in order)), capturable=True)
 
 
-def cuda_pool(op: Pool, call: Call) -> Plan:
-    return _plan("pool", op, call)
+def cuda_pool(op: Pool | MaxPool, call: Call) -> Plan:
+    return _plan("pool", op, call, (0, 1, -1))
 
 
-def cuda_pool_gradient(op: PoolGrad, call: Call) -> Plan:
-    plan = _plan("pool_gradient", op, call)
-    if op.kind == "max":
-        return plan
-    # The other kinds read neither x nor y, so any pointers will do for them.
-    return Plan(lambda dy, dx: plan.run(dy, dy, dy, dx), capturable=True)
+def cuda_pool_gradient(op: PoolGrad | Unpool, call: Call) -> Plan:
+    if isinstance(op, PoolGrad) and op.kind == "max":
+        return _plan("max_pool_gradient", op, call, range(4))
+    return _plan("pool_gradient", op, call, (0, 1, -1))
 
 
-implement(Pool, "gpu", cuda_pool)
-implement(PoolGrad, "gpu", cuda_pool_gradient)
+for _forward, _backward in ((Pool, PoolGrad), (MaxPool, Unpool)):
+    implement(_forward, "gpu", cuda_pool)
+    implement(_backward, "gpu", cuda_pool_gradient)

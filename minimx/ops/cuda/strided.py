@@ -14,12 +14,11 @@ import numpy as np
 from ...backends import Buffer
 from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.attributes import Shape
-from ...base.dtypes import DType, int32, int64, is_float
+from ...base.dtypes import DType, int32, int64, is_float, widened
 from ...ir import NUMBER, Spec
 from ..pointwise import number_as
 from .launch import THREADS, blocks, c_type, source, struct, vector_width
-
-OPERAND_NAMES = "xyzuvw"
+from .scalar import OPERAND_NAMES
 
 
 class Access(NamedTuple):
@@ -48,7 +47,7 @@ def sliced(spec: Spec, ranges: Sequence[range]) -> Access:
     return Access(spec.dtype, steps, sum(n * span.start for n, span in zip(strides, ranges)))
 
 
-def _merge_axes(shape: Shape, accesses: Sequence[Access]) -> tuple[list[int], list[list[int]]]:
+def merge_axes(shape: Shape, accesses: Sequence[Access]) -> tuple[list[int], list[list[int]]]:
     """Fewer axes that visit the same elements: the sizes, and each axis's strides."""
     sizes: list[int] = []
     strides: list[list[int]] = []
@@ -74,7 +73,7 @@ class StridedMap:
         out: Access,
     ) -> None:
         arrays = [out, *filter(None, operands)]
-        sizes, strides = _merge_axes(shape, arrays)
+        sizes, strides = merge_axes(shape, arrays)
         along = [at for at, step in enumerate(strides[-1]) if step]
         width = 1
         if all(strides[-1][at] == 1 for at in along):
@@ -108,6 +107,15 @@ class StridedMap:
                 np.float64(buffers[at]) if is_real else number_as(buffers[at], self._working)
             )
         self._kernel.launch(self._grid, THREADS, arguments)
+
+
+def copier(shape: Shape, source: Access, target: Access) -> StridedMap:
+    return StridedMap("x", widened(source.dtype), shape, [source], target)
+
+
+def filler(spec: Spec) -> StridedMap:
+    """It takes a number and the output."""
+    return StridedMap("x", widened(spec.dtype), spec.shape, [None], dense(spec))
 
 
 @functools.cache
@@ -162,4 +170,4 @@ __global__ void strided_map({"".join(f"{p}, " for p in parameters)}Out* out, con
   *(Pack<Out, WIDTH>*)(out + at[0]) = result;
 }}
 """
-    return cuda_kernel(source("common.cuh") + text, "strided_map")
+    return cuda_kernel(source("common.cuh") + text, "strided_map", exact=True)

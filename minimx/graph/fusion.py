@@ -1,0 +1,212 @@
+"""Pointwise fusion: functions on one shape, their sums, and functions of the sums, as one node.
+
+Nodes are taken in order, and each joins the groups of its operands where it can. A group runs at
+one moment: that of its last node, until something outside reads it, and then it stays put. A merge
+is allowed if all that the group reads is ready by then, which keeps the graph free of cycles.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from ..base.dtypes import is_float
+from ..ir import NUMBER, Graph, Node, Value, labelled, walk
+from ..ops.alias import Alias, unreshaped
+from ..ops.fused import Fused
+from ..ops.movement import Broadcast, Fill, Slice
+from ..ops.pointwise import Pointwise
+from ..ops.reduction import Reduce
+from .rewrite import rewrite
+
+_MOST_NODES, _MOST_ARRAYS, _MOST_SUMS = 64, 24, 4  # what a thread's registers hold
+_MOST_REPEATED = 16  # nodes that are computed twice, so that their result is never stored
+
+
+def fuse_pointwise(graph: Graph) -> Graph:
+    grouping = _Grouping()
+    placed = {value: value for value in graph.inputs}
+    for node in graph.nodes:
+        copy = grouping.add(node.reading(placed[value] for value in node.inputs))
+        placed.update(zip(node.outputs, copy.outputs))
+    return grouping.emit(graph.like(graph.inputs, [placed[value] for value in graph.results]))
+
+
+def _sums_columns(node: Node) -> bool:
+    """Whether a node sums over neighbouring axes, and keeps a later one."""
+    op = node.op
+    if not (isinstance(op, Reduce) and op.kind == "sum" and is_float(op.dtype)):
+        return False
+    x = node.inputs[0]
+    between = x.shape[op.axes[0] : op.axes[-1] + 1]
+    is_run = math.prod(between) == math.prod(x.shape[axis] for axis in op.axes)
+    return is_run and is_float(x.dtype) and math.prod(x.shape[op.axes[-1] + 1 :]) > 1
+
+
+def _is_flat(node: Node) -> bool:
+    """Whether a node pairs elements by their places in memory, whatever the shapes."""
+    size = node.outputs[0].size
+    return not isinstance(node.op, Slice) and all(v.size in (1, size) for v in node.inputs)
+
+
+class _Group:
+    def __init__(self, node: Node, moment: int) -> None:
+        self.moment = moment
+        self.ready = -1  # the last moment of what it reads
+        self.is_read = False
+        self.late: set[Value] = set()  # its sums, and what is computed from them
+        self.axes: tuple[int, ...] | None = None
+        self.shape = node.outputs[0].shape
+        arrays = (*node.inputs, *node.outputs)
+        self.is_fusible = isinstance(node.op, Pointwise | Broadcast | Fill | Slice)
+        if _sums_columns(node):
+            self.axes, self.shape = vars(node.op)["axes"], node.inputs[0].shape
+            self.is_fusible, self.late = True, set(node.outputs)
+        self.is_fusible &= all(value.size for value in arrays)
+        self.take([node])
+
+    def take(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        self.values = {value for node in nodes for value in node.outputs}
+        read = dict.fromkeys([value for node in nodes for value in node.inputs])
+        self.operands = [value for value in read if unreshaped(value) not in self.values]
+
+
+class _Grouping:
+    def __init__(self) -> None:
+        self._groups: dict[Value, _Group] = {}  # of each value that a kernel computes
+        self._stored: set[Value] = set()  # those that another group reads
+        self._summing: dict[Value, Value] = {}  # for an array, a sum in a group that reads it
+        self._moment = 0
+
+    def _group_of(self, value: Value) -> _Group | None:
+        return self._groups.get(unreshaped(value))
+
+    def add(self, node: Node, may_repeat: bool = True) -> Node:
+        """Place a node, or a copy of it that reads operands computed again."""
+        if isinstance(node.op, Alias):
+            return node
+        self._moment += 1
+        own = _Group(node, self._moment)
+        partners: list[_Group] = []
+        # A group that is refused may be taken once another that the node reads has joined.
+        for other in self._candidates(own) * 2 if own.is_fusible else ():
+            if other not in partners and self._may_merge(own, [*partners, other]):
+                partners.append(other)
+        if may_repeat and own.is_fusible and not isinstance(node.op, Slice):
+            apart = [v for v in node.inputs if self._group_of(v) not in (None, *partners)]
+            again = {v: self._repeat(v, own) for v in dict.fromkeys(apart)}
+            if any(value is not copy for value, copy in again.items()):
+                return self.add(node.reading(again.get(v, v) for v in node.inputs), False)
+        self._merge(own, partners)
+        return node
+
+    def _candidates(self, own: _Group) -> list[_Group]:
+        """The groups of a node's operands, those with sums first; for a sum, its siblings too."""
+        groups = [group for value in own.operands if (group := self._group_of(value))]
+        groups.sort(key=lambda group: group.axes is None)
+        if own.axes:
+            read = [value for group in (own, *groups) for value in group.operands]
+            groups += [self._groups[self._summing[v]] for v in read if v in self._summing]
+        return [group for group in groups if group.is_fusible]
+
+    def _follows_sums(self, own: _Group, partners: Sequence[_Group]) -> bool:
+        return any(unreshaped(v) in group.late for v in own.operands for group in partners)
+
+    def _may_merge(self, own: _Group, partners: Sequence[_Group]) -> bool:
+        (node,), everyone = own.nodes, (own, *partners)
+        inside = [(v, g) for v in node.inputs if (g := self._group_of(v)) and g in partners]
+        if self._follows_sums(own, partners):
+            size = node.outputs[0].size
+            flat = [n for group in everyone if not group.axes for n in group.nodes]
+            fits = not own.axes and all(_is_flat(n) and n.outputs[0].size == size for n in flat)
+            fits &= all(
+                v.size == size and (unreshaped(v) in g.late or not g.axes) for v, g in inside
+            )
+            shapes = {group.shape for group in partners if group.axes}
+        else:
+            fits = not isinstance(node.op, Slice) and all(v is unreshaped(v) for v, _ in inside)
+            shapes = {group.shape for group in everyone}
+        nodes = [node for group in everyone for node in group.nodes]
+        outside = [g for v in node.inputs if (g := self._group_of(v)) and g not in partners]
+        ready = max([g.ready for g in partners] + [g.moment for g in outside])
+        return (
+            fits
+            and len(shapes) == 1
+            and len({group.axes for group in everyone} - {None}) <= 1
+            and ready < min(group.moment for group in everyone if group.is_read or group is own)
+            and len(nodes) <= _MOST_NODES
+            and sum(isinstance(node.op, Reduce) for node in nodes) <= _MOST_SUMS
+            and sum(v.spec != NUMBER for g in everyone for v in g.operands) <= _MOST_ARRAYS
+        )
+
+    def _merge(self, own: _Group, partners: Sequence[_Group]) -> None:
+        for value in own.operands:
+            source = self._group_of(value)
+            if source and source not in partners:
+                source.is_read, own.ready = True, max(own.ready, source.moment)
+                self._stored.add(unreshaped(value))
+        if self._follows_sums(own, partners):
+            own.late = {v for group in (own, *partners) if not group.axes for v in group.values}
+        for other in partners:
+            own.take(own.nodes + other.nodes)
+            own.late |= other.late
+            own.ready = max(own.ready, other.ready)
+            if other.axes:
+                own.axes, own.shape = other.axes, other.shape
+            if other.is_read:
+                own.is_read, own.moment = True, min(own.moment, other.moment)
+        self._groups.update(dict.fromkeys(own.values, own))
+        if own.axes:
+            whole = (value for value in own.operands if value.shape == own.shape)
+            self._summing.update(dict.fromkeys(whole, next(iter(own.late))))
+
+    def _repeat(self, value: Value, reader: _Group) -> Value:
+        """The value computed again, if that takes no more reading than loading it would."""
+        group = self._groups.get(value)
+        if not (group and group.is_fusible and value.shape == reader.shape):
+            return value
+        if value in group.late or value in self._stored:
+            return value
+        sources = set(group.operands)
+        chain = walk([value], sources)
+        needed = {v for node in chain for v in node.inputs if v in sources} - set(reader.operands)
+        cost = sum(v.dtype.itemsize for v in needed if v.spec != NUMBER and v.size >= value.size)
+        if len(chain) > _MOST_REPEATED or cost > value.dtype.itemsize:
+            return value
+        copies: dict[Value, Value] = {}
+        for node in chain:
+            copy = self.add(node.reading(copies.get(v, v) for v in node.inputs), False)
+            copies[node.outputs[0]] = copy.outputs[0]
+        return copies[value]
+
+    def emit(self, graph: Graph) -> Graph:
+        """The graph with one node for each group."""
+        nodes = graph.nodes
+        members: dict[_Group, list[Node]] = {}
+        stored = set(map(unreshaped, graph.results))
+        for node in nodes:
+            if not isinstance(node.op, Alias):
+                group = self._groups[node.outputs[0]]
+                members.setdefault(group, []).append(node)
+                stored.update(unreshaped(v) for v in node.inputs if self._group_of(v) is not group)
+        new = {value: value for value in graph.inputs}
+
+        def renewed(values: Iterable[Value]) -> list[Value]:
+            values = list(values)
+            for alias in walk(values, new):
+                new[alias.outputs[0]] = alias.reading(new[v] for v in alias.inputs).outputs[0]
+            return [new[value] for value in values]
+
+        for group in sorted(members, key=lambda group: group.moment):
+            group.take(members[group])
+            first, *rest = group.nodes
+            if rest or (isinstance(first.op, Pointwise) and len(first.inputs) > 3):
+                outputs = tuple(v for node in group.nodes for v in node.outputs if v in stored)
+                operands = group.operands
+                body = rewrite(Graph(tuple(operands), outputs))
+                with labelled(next((node.label for node in group.nodes if node.label), "")):
+                    new.update(zip(outputs, Fused(body).outputs(*renewed(operands))))
+            else:
+                new.update(zip(first.outputs, first.reading(renewed(first.inputs)).outputs))
+        return graph.like(graph.inputs, renewed(graph.results))

@@ -1,0 +1,112 @@
+"""The passes in their order, and the switch for each."""
+
+import contextlib
+import functools
+import gc
+from collections.abc import Collection, Iterator, Sequence
+
+from ..backends import Device
+from ..base.cache import clear_caches
+from ..base.errors import check, suggestion
+from ..base.settings import passes_off
+from ..ir import Graph
+from ..ops.conv import BiasAdd
+from . import patterns
+from .batching import batch_repacking
+from .fusion import fuse_pointwise
+from .gradient import Derivative
+from .layout import channel_last
+from .program import Program
+from .rewrite import Rule, expand, rewrite
+
+PASSES = {
+    "folding": "BatchNorm goes into the weights before it in inference; in training, the bias goes",
+    "layout": "convolutions and what follows them run channel-last",
+    "padding": "channels are padded for tensor cores, and a stem is rewritten by space-to-depth",
+    "operators": "a convolution takes in its bias, residual and ReLU; max pooling records its taps",
+    "pointwise": "chains of pointwise functions and their sums become one kernel",
+    "packing": "weights are packed in one launch; in inference, only when they have changed",
+    "overlap": "weight gradients run beside the rest of backward",
+}
+
+_switched_off: list[str] = []
+
+
+def _checked(names: Collection[str]) -> Collection[str]:
+    for name in set(names) - {"all"}:
+        known = suggestion(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
+        check(name in PASSES, f"there is no pass {name!r}{known}")
+    return PASSES if "all" in names else names
+
+
+def is_on(name: str) -> bool:
+    return name not in _switched_off and name not in _checked(passes_off())
+
+
+@contextlib.contextmanager
+def without_passes(*names: str) -> Iterator[None]:
+    """Leave out the passes with these names, or "all", in what any thread compiles meanwhile."""
+    outer = list(_switched_off)
+    _switched_off.extend(_checked(names))
+    clear_caches()
+    try:
+        yield
+    finally:
+        _switched_off[:] = outer
+        clear_caches()
+
+
+def _generates_kernels(device: Device) -> bool:
+    return device.kind == "gpu" and is_on("pointwise")
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Passes make so many objects that looking for garbage among them would double their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def prepare(graph: Graph, device: Device, trains: bool) -> Graph:
+    """The passes that come before the gradient; `trains` says whether one is taken."""
+    if is_on("folding") and not trains:
+        graph = rewrite(graph, patterns.fold_batch_norm)
+    if is_on("layout"):
+        graph = channel_last(graph, 16 * (device.kind == "gpu" and is_on("padding")))
+    if is_on("folding") and any(isinstance(node.op, BiasAdd) for node in graph.nodes):
+        graph = rewrite(graph, patterns.drop_bias_before_norm)
+    rules: list[Rule] = [patterns.statistics_in_one_pass] * _generates_kernels(device)
+    if is_on("operators"):
+        rules.append(functools.partial(patterns.fuse_into_convolution, trains=trains))
+        rules += [patterns.record_maxima] * trains
+    return expand(rewrite(graph, *rules), device)
+
+
+@_without_collections()
+def for_inference(graph: Graph, device: Device, constants: Collection[int]) -> Program:
+    return finish(prepare(graph, device, trains=False), device, constants)
+
+
+@_without_collections()
+def for_training(graph: Graph, device: Device, wanted: Sequence[bool]) -> Derivative:
+    """Each of its parts is still to be finished."""
+    return Derivative(prepare(graph, device, trains=True), wanted, _generates_kernels(device))
+
+
+@_without_collections()
+def finish(graph: Graph, device: Device, constants: Collection[int] = ()) -> Program:
+    """The passes that come after the gradient. `constants` are inputs that seldom change."""
+    rules = [patterns.drop_gradient_rules, *[patterns.plain_forms] * _generates_kernels(device)]
+    graph = rewrite(expand(graph, device), *rules)
+    if not is_on("packing"):
+        constants = ()
+    elif device.kind == "gpu" and not constants:
+        graph = batch_repacking(graph)
+    if _generates_kernels(device):
+        graph = fuse_pointwise(graph)
+    return Program(graph, device, constants, overlaps=device.captures and is_on("overlap"))

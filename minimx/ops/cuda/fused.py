@@ -1,0 +1,215 @@
+"""The kernel of a Fused node: its part of the source is generated, and fused.cuh has the rest."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...backends import Buffer
+from ...backends.nvrtc import cuda_kernel
+from ...base.dtypes import float64, int64, is_float, widened
+from ...ir import NUMBER, Node, Value, walk
+from ..fused import Fused
+from ..movement import Slice
+from ..plan import Call, Plan, implement, require
+from ..pointwise import Pointwise
+from ..reduction import Reduce
+from .launch import THREADS, blocks, c_type, source, struct, vector_width
+from .scalar import statement, type_of
+from .strided import Access, broadcast, dense, merge_axes, sliced
+
+_IN_FLIGHT, _DEEPEST = 8, 4  # the loads that a thread's registers hold, and the most rows of them
+_WIDEST_TILE = 32
+_SUMMING_BLOCKS = 528  # enough to fill a large GPU, and few enough to add up quickly
+
+
+class _Body:
+    """A Fused node's graph, in two stages: the early one up to the sums, the late one after."""
+
+    def __init__(self, op: Fused) -> None:
+        graph = op.body
+        nodes, inputs = graph.nodes, set(graph.inputs)
+        self.sums = [node for node in nodes if isinstance(node.op, Reduce)]
+        late = {node.outputs[0] for node in self.sums}
+        for node in nodes:
+            late.update(() if late.isdisjoint(node.inputs) else node.outputs)
+        summed = [node.inputs[0] for node in self.sums]
+        self.shape = (summed or graph.outputs)[0].shape
+        self.stored = [v for v in graph.outputs if v not in late and v.shape == self.shape]
+        self.results = [value for value in graph.outputs if value not in self.stored]
+        self.early = walk([*self.stored, *summed], inputs)
+        self.late = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
+        self.slots = {value: at for at, value in enumerate(graph.inputs)}
+        self.out_slots = {v: at for at, v in enumerate(graph.outputs, len(graph.inputs))}
+        self.operands = *graph.inputs, *graph.outputs
+        # What the early stage loads: an input as it is, or a slice of one.
+        self.loads: dict[Value, tuple[Value, Access]] = {}
+        for node in self.early:
+            if isinstance(node.op, Slice):
+                self.loads[node.outputs[0]] = (
+                    node.inputs[0],
+                    sliced(node.inputs[0].spec, node.op.ranges),
+                )
+        for value in (
+            *summed,
+            *(v for n in self.early if n.outputs[0] not in self.loads for v in n.inputs),
+        ):
+            if value in inputs and (access := broadcast(value.spec, len(self.shape))):
+                self.loads[value] = value, access
+
+    def in_place(self) -> frozenset[tuple[int, int]]:
+        """An output may overwrite an input of which each thread reads just what it writes."""
+        count, loaded = len(self.slots), [array for array, _ in self.loads.values()]
+        read_late = {value for node in self.late for value in node.inputs}
+        whole = [x for x in self.loads if x in self.slots and loaded.count(x) == 1]
+        pairs = [(y, x) for y in self.stored for x in whole if x not in read_late]
+        pairs += [(y, x) for y in self.results for x in self.slots if x not in loaded]
+        return frozenset(
+            (self.out_slots[y] - count, self.slots[x])
+            for y, x in pairs
+            if x.spec != NUMBER and (x.size, x.dtype) == (y.size, y.dtype)
+        )
+
+
+def _statements(nodes: Sequence[Node], names: dict[Value, str]) -> str:
+    lines = []
+    for node in (node for node in nodes if node.outputs[0] not in names):
+        name = names[node.outputs[0]] = f"v{len(names)}"
+        lines.append(statement(node, name, [names[value] for value in node.inputs]))
+    return "\n    ".join(lines)
+
+
+def _text(
+    body: _Body, forms: Sequence[tuple[bool, bool]], leads: int, width: int, depth: int
+) -> str:
+    """`forms` says of each load whether it varies down the rows, and along the columns."""
+    members = (
+        f"double a{at};" if value.spec == NUMBER else f"{type_of(value)}* a{at};"
+        for at, value in enumerate(body.operands)
+    )
+    numbers = {v: f"o.a{at}" for v, at in body.slots.items() if v.spec == NUMBER}
+    names, packs, loads = dict(numbers), ["", ""], ["", ""]
+    for at, ((value, (array, _)), (by_row, by_column)) in enumerate(zip(body.loads.items(), forms)):
+        pack = f"Pack<{type_of(value)}, {width if by_column else 1}>"
+        place = f"o.a{body.slots[array]} + start[{at}]" + f" + row * steps[{at}]" * by_row
+        packs[by_row] += f"{pack} p{at}; "
+        loads[by_row] += f"p{at} = *(const {pack}*)({place}); "
+        names[value] = f"{'loaded' if by_row else 'steady'}.p{at}.at[{'k' if by_column else 0}]"
+    early = _statements(body.early, names)
+    outputs = list(enumerate(body.stored, len(body.loads)))
+    stores = (
+        f"*(decltype(out{at})*)(o.a{body.out_slots[v]} + start[{at}] + row * steps[{at}]) = out{at};"
+        for at, v in outputs
+    )
+    adds = (
+        f"totals[{s}][k] += convert<Total>({names[n.inputs[0]]});" for s, n in enumerate(body.sums)
+    )
+    late_names = {
+        v: f"o.a{at}[{'i' if v.size > 1 else 0}]" for v, at in body.slots.items()
+    } | numbers
+    for s, node in enumerate(body.sums):
+        late_names[node.outputs[0]] = f"convert<{type_of(node.outputs[0])}>(sums[{s}])"
+    late = _statements(body.late, late_names)
+    return f"""
+constexpr int LEADS = {leads}, ARRAYS = {len(body.loads) + len(outputs)}, SUMS = {len(body.sums)};
+constexpr int WIDTH = {width}, DEPTH = {depth};
+using Total = {c_type(_total_dtype(body))};
+struct Operands {{ {" ".join(members)} }};
+struct Steady {{
+  {packs[0]}
+  __device__ void load(const Operands& o, const i64* start) {{ {loads[0]} }}
+}};
+struct Row {{
+  {packs[1]}
+  __device__ void load(const Operands& o, const i64* start, const i64* steps, int row) {{ {loads[1]} }}
+}};
+__device__ __forceinline__ void compute(const Operands& o, const Steady& steady, const Row& loaded,
+    const i64* start, const i64* steps, int row, Total (*totals)[WIDTH]) {{
+  {" ".join(f"Pack<{type_of(value)}, WIDTH> out{at};" for at, value in outputs)}
+  #pragma unroll
+  for (int k = 0; k < WIDTH; ++k) {{
+    {early}
+    {" ".join(f"out{at}.at[k] = {names[value]};" for at, value in outputs)}
+    {" ".join(adds)}
+  }}
+  {" ".join(stores)}
+}}
+__device__ __forceinline__ void finish(const Operands& o, i64 i, const Total* sums) {{
+    {late}
+    {" ".join(f"o.a{body.out_slots[v]}[i] = {late_names[v]};" for v in body.results)}
+}}
+"""
+
+
+def _total_dtype(body: _Body) -> np.dtype[np.generic]:
+    dtypes = [widened(node.inputs[0].dtype) for node in body.sums]
+    return max(dtypes, key=lambda dtype: dtype.itemsize, default=float64)
+
+
+def cuda_fused(op: Fused, call: Call) -> Plan:
+    body = _Body(op)
+    for node in (*body.early, *body.late):
+        if any(value.spec == NUMBER for value in node.inputs) and node.outputs[0].spec != NUMBER:
+            specs = [value.spec for value in node.inputs]
+            is_pointwise = isinstance(node.op, Pointwise)
+            dtype = node.op.working_dtype(specs) if is_pointwise else node.outputs[0].dtype  # type: ignore[attr-defined]
+            require(is_float(dtype), "a number that meets integers has rules of its own")
+    arrays = [access for _, access in body.loads.values()] + [dense(v.spec) for v in body.stored]
+    results = [broadcast(node.outputs[0].spec, len(body.shape)) for node in body.sums[:1]]
+    sizes, strides = merge_axes(body.shape, [*arrays, *filter(None, results)])
+    while len(sizes) < 3:
+        sizes, strides = [1, *sizes], [[0] * len(strides[0]), *strides]
+    *leads, rows, columns = sizes
+    folds = 1  # the sums may run along the last of the lead axes too
+    if body.sums:
+        require(not strides[-2][-1], "an operand is repeated along only some of the kept axes")
+        folds = math.prod(size for size, steps in zip(leads, strides) if not steps[-1])
+        strides = [steps[:-1] for steps in strides]
+    require(set(strides[-1]) <= {0, 1}, "an operand's elements are not adjacent")
+    require(rows < 2**30, "it takes fewer than 2**30 rows")
+    require(rows * columns >= THREADS or math.prod(leads) <= 4096, "most threads would idle")
+
+    along = [at for at, step in enumerate(strides[-1]) if step]
+    streamed = [at for at in along if strides[-2][at] or rows == 1]
+    counts = [columns, 8, *(arrays[at].offset for at in along)]
+    counts += [steps[at] for steps in strides[:-1] for at in along]
+    width = vector_width(max((arrays[at].dtype.itemsize for at in streamed), default=4), counts)
+    columns //= width
+    depth = min(
+        max(_IN_FLIGHT // max(sum(at < len(body.loads) for at in streamed), 1), 1), _DEEPEST
+    )
+    widest = _WIDEST_TILE if body.sums else max(THREADS // blocks(rows, depth), _WIDEST_TILE)
+    tile = blocks(columns, blocks(columns, widest))
+    tiles, lanes = blocks(columns, tile), THREADS // tile
+    splits, across = blocks(rows, lanes * depth), math.prod(leads) * tiles
+    if body.sums:
+        splits = 1 if splits <= 4 else max(min(splits, _SUMMING_BLOCKS // across), 1)
+    count, parts = math.prod(leads) // folds * columns * width, folds * splits
+    members = [rows, columns, tile, lanes, tiles, splits, folds, count, *leads]
+    members += [array.offset for array in arrays] + [n for steps in strides[:-1] for n in steps]
+    layout = struct(members + [step * width for step in strides[-1]], int64)
+
+    forms = [(bool(down), bool(across)) for down, across in zip(*strides[-2:])]
+    text = source("common.cuh") + _text(body, forms, len(leads), width, depth) + source("fused.cuh")
+    main, finish = (
+        cuda_kernel(text, f"{name}<Total>", exact=True) for name in ("fused", "fused_finish")
+    )
+    is_split = bool(body.sums) and parts > 1
+    is_number = [value.spec == NUMBER for value in body.operands]
+
+    def run(*buffers: Buffer) -> None:
+        words = [
+            np.float64(buffer).view(int64) if number else buffer.data.ptr
+            for buffer, number in zip(buffers, is_number)
+        ]
+        operands, partials = struct(words, int64), buffers[-1]
+        main.launch(across * splits, THREADS, (operands, partials, layout))
+        if is_split:
+            arguments = operands, partials, np.int64(count), np.int32(parts)
+            finish.launch(blocks(count, 8), THREADS, arguments)
+
+    workspace = is_split * len(body.sums) * parts * count * _total_dtype(body).itemsize
+    return Plan(run, workspace, capturable=True, in_place=body.in_place())
+
+
+implement(Fused, "gpu", cuda_fused)

@@ -1,0 +1,89 @@
+"""The loss scale of float16 training. It changes on the device, so no step waits for the host."""
+
+from collections.abc import Sequence
+
+from ..base.dtypes import float32
+from ..base.modes import mode_scope
+from ..context import Context
+from ..imperative.dispatch import evaluate
+from ..ir import Value, write_back
+from ..ndarray import NDArray, full
+from ..ops.pointwise import clip, divide, where
+from ..ops.update import AllFinite
+
+_FIRST, _LEAST, _MOST = 2.0**16, 2.0**-14, 2.0**24
+_STEPS_TO_DOUBLE = 2000
+
+
+def adapt(scale: Value, good_steps: Value, *grads: Value) -> Value:
+    """Whether all gradients are finite. The scale halves if not, and doubles after a long run."""
+    is_finite = AllFinite()(*grads)
+    count = where(is_finite, good_steps + 1, 0)
+    grows = count >= _STEPS_TO_DOUBLE
+    write_back(good_steps, where(grows, 0, count))
+    factor = where(is_finite, where(grows, 2, 1), 0.5)
+    write_back(scale, clip(scale * factor, _LEAST, _MOST))
+    return is_finite
+
+
+def _unscale(scale: Value, *grads: Value) -> tuple[()]:
+    for grad in grads:
+        write_back(grad, divide(grad, scale, dtype=grad.dtype))
+    return ()
+
+
+def _scale(loss: Value, scale: Value) -> Value:
+    return loss * scale
+
+
+class LossScaler:
+    """`is_applied` says whether the gradients are now too large by the scale."""
+
+    def __init__(self) -> None:
+        self._values = _FIRST, 0.0
+        self._state: list[NDArray] = []
+        self.is_applied = False
+
+    def state(self, context: Context) -> list[NDArray]:
+        """The scale and the count of steps since an overflow, on the device that asked first."""
+        if not self._state:
+            self._state = [full(1, x, context, float32)._viewed_as(()) for x in self._values]
+        return self._state
+
+    def scale_on(self, context: Context) -> NDArray:
+        return self.state(context)[0].as_in_context(context)
+
+    @property
+    def values(self) -> tuple[float, ...]:
+        """The state as numbers. Reading it waits for the device."""
+        return tuple(float(array.asnumpy()) for array in self._state) or self._values
+
+    @values.setter
+    def values(self, values: Sequence[float]) -> None:
+        self._values = float(values[0]), float(values[1])
+        for array, value in zip(self._state, values):
+            array[...] = value
+
+    @property
+    def loss_scale(self) -> float:
+        return self.values[0]
+
+    def scale(self, loss: NDArray) -> NDArray:
+        self.is_applied = True
+        return evaluate(_scale, [loss, self.scale_on(loss.context)])[0]
+
+    def unscale(self, grads: Sequence[NDArray]) -> None:
+        """Make the gradients the true ones, in place."""
+        for context in {grad.context for grad in grads} if self.is_applied else ():
+            with mode_scope(recording=False):
+                here = (grad for grad in grads if grad.context == context)
+                evaluate(_unscale, [self.scale_on(context), *here])
+        self.is_applied = False
+
+    def admits(self, grads: Sequence[NDArray]) -> bool:
+        """For optimizers that decide on the host: unscale, adapt, and say whether to step."""
+        self.unscale(grads)
+        state = self.state(grads[0].context)
+        with mode_scope(recording=False):
+            moved = (grad.as_in_context(state[0].context) for grad in grads)
+            return bool(evaluate(adapt, [*state, *moved])[0].asnumpy())
