@@ -41,18 +41,22 @@ class Runner:
         self._module = __import__(framework)
 
     def load(self):
-        pass
+        if self._module.__name__ == "torch":
+            __import__("torch._dynamo")  # its optimizers would, while the others wait
+
+    def release(self):
+        self._timed = None
+        gc.collect()
+        self._module.cuda.empty_cache()
 
     def warm_up(self, kind):
         """Returns the seconds of the first step."""
-        case, self._timed = self._case, None
-        gc.collect()
+        case = self._case
         if kind == "minimx":
             made = steps.gluon(self._module, case, self._module.gpu())
         elif kind == "jax":
             made = steps.jax_jit(case)
         else:
-            self._module.cuda.empty_cache()
             made = steps.pytorch(case, "cuda", kind == "compile", kind == "default")
         self._timed = Timed(*made, case.trains)
         if self._module.__name__ == "torch":  # tuning's scratch memory does not count
@@ -105,13 +109,16 @@ def measure(rows):
         kind = ROWS[row][1][0]
         torch[row].call("warm_up", kind)
         record(row, kind, torch[row])
-        if "compile" in ROWS[row][1]:
-            torch[row].send("warm_up", "compile")  # for its first half minute, only on the host
-        else:
+        if "compile" not in ROWS[row][1]:  # done at once, to leave the others its memory
             torch.pop(row).close()
+            ours[row].call("warm_up", "minimx")
+            record(row, "minimx", ours[row])
+            ours.pop(row).close()
+        else:
+            torch[row].call("release")
     groups = {"minimx": ours, "jax": jax, "compile": torch}
-    for kind in ("minimx", "jax"):
-        for worker in groups[kind].values():
+    for kind, workers in groups.items():
+        for worker in workers.values():
             worker.send("warm_up", kind)
     for worker in (*ours.values(), *torch.values(), *jax.values()):
         worker.wait()

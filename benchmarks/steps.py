@@ -11,7 +11,7 @@ import numpy as np
 
 import networks
 
-RATE, MOMENTUM = 0.01, 0.9
+RATE, MOMENTUM = 0.002, 0.9
 
 
 class Case(NamedTuple):
@@ -26,8 +26,9 @@ class Case(NamedTuple):
 
     def batch(self):
         rng = np.random.default_rng(0)
-        per_pixel = self.shape[2:] if isinstance(self.layers[-1], networks.Conv) else ()
-        labels = rng.integers(0, 10, (self.shape[0], *per_pixel))
+        last = self.layers[-1]
+        per_pixel = self.shape[2:] if isinstance(last, networks.Conv) else ()
+        labels = rng.integers(0, last[0], (self.shape[0], *per_pixel))
         return rng.standard_normal(self.shape, "float32"), labels
 
 

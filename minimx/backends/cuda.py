@@ -23,7 +23,15 @@ from .host import Buffer, Device
 INSTALL_HINT = 'install minimx with the extra for your CUDA version, "cu12" or "cu13"'
 _MOST_STAGED_BYTES = 1 << 28
 
-_owner: int | None = None  # the process that started CUDA
+_is_started = _is_orphaned = False  # the second is set in a child that was forked after the start
+
+
+def _after_fork() -> None:
+    global _is_orphaned
+    _is_orphaned = _is_started
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 @functools.cache
@@ -37,7 +45,7 @@ def import_cupy() -> Any:
 
 def device_count() -> int:
     """Raises, with the cause, where there is no GPU to count."""
-    global _owner
+    global _is_started
     _check_not_forked()
     runtime = import_cupy().cuda.runtime
     try:
@@ -46,12 +54,12 @@ def device_count() -> int:
         raise MXNetError(
             f"there is no usable GPU ({error}): install NVIDIA's driver, and {INSTALL_HINT}"
         ) from None
-    _owner = os.getpid()
+    _is_started = True
     return count
 
 
 def _check_not_forked() -> None:
-    if _owner is not None and _owner != os.getpid():
+    if _is_orphaned:
         raise MXNetError(
             "a forked process cannot use the GPU once its parent has: compute on mx.cpu() here, "
             "or start the process with 'spawn'"
@@ -89,7 +97,7 @@ class CudaDevice(Device):
         self._staged_bytes = 0
 
     def is_usable(self) -> bool:
-        return _owner == os.getpid()
+        return not _is_orphaned
 
     def activate(self) -> None:
         _check_not_forked()
@@ -129,12 +137,12 @@ class CudaDevice(Device):
         self.activate()
         if isinstance(source, np.ndarray):
             self._upload(target, source)
-        elif source.data.device_id != self.index:
+        elif (memory := source.data).device_id != self.index:
             self._upload(target, source.get())
-        elif source.data.ptr != target.data.ptr:
-            if abs(source.data.ptr - target.data.ptr) < size:  # memcpy must not overlap
-                source = self.copy(source)
-            target.data.copy_from_device_async(source.data, size)
+        elif distance := abs(memory.ptr - target.data.ptr):
+            if distance < size:  # memcpy must not overlap
+                memory = self.copy(source).data
+            target.data.copy_from_device_async(memory, size)
 
     def _upload(self, target: Buffer, source: Buffer) -> None:
         """Copy through pinned memory that is kept until the GPU has read it: no waiting."""

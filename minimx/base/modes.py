@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
 
 
 class Modes(threading.local):
@@ -15,11 +14,20 @@ class Modes(threading.local):
 modes = Modes()
 
 
-@contextlib.contextmanager
-def mode_scope(**flags: bool) -> Iterator[None]:
-    before = {name: getattr(modes, name) for name in flags}
-    vars(modes).update(flags)
-    try:
-        yield
-    finally:
-        vars(modes).update(before)
+class mode_scope(contextlib.ContextDecorator):
+    """Sets these flags, and restores them afterwards."""
+
+    def __init__(self, **flags: bool) -> None:
+        self._flags = flags
+
+    def _recreate_cm(self) -> "mode_scope":
+        """As a decorator, it serves calls that overlap."""
+        return mode_scope(**self._flags)
+
+    def __enter__(self) -> None:
+        current = modes.__dict__
+        self._before = [(name, current[name]) for name in self._flags]
+        current.update(self._flags)
+
+    def __exit__(self, *error: object) -> None:
+        modes.__dict__.update(self._before)

@@ -36,15 +36,18 @@ _HINTS = {"static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "
 
 def _flatten(nested: Any, leaves: list[Any]) -> Any:
     """The structure of nested lists of arrays or symbols, which are added to `leaves`."""
-    if isinstance(nested, list | tuple):
-        return tuple(_flatten(item, leaves) for item in nested)
+    if isinstance(nested, NDArray):
+        leaves.append(nested)
+        return True
+    if isinstance(nested, (list, tuple)):
+        return tuple([_flatten(item, leaves) for item in nested])
     if nested is None:
         return None
     check_argument(
-        isinstance(nested, NDArray | Symbol),
+        isinstance(nested, Symbol),
         f"a graph takes and gives arrays, or lists of them, not {type(nested).__name__}",
     )
-    if isinstance(nested, Symbol) and len(nested) > 1:
+    if len(nested) > 1:
         return _flatten(list(nested), leaves)
     leaves.append(nested)
     return True
@@ -80,6 +83,8 @@ class _Traced:
     def _turn_to(self, replay: Replay) -> None:
         kept = set(self._replays.values())
         framed = [other for other in self._framed if other is not replay and other in kept]
+        if framed and framed[-1].calls <= 1:  # a shape that is seen just once keeps no frame
+            framed.pop().drop_frames()
         while len(framed) >= _KEPT_FRAMES or sum(old.nbytes for old in framed[:-2]) > _KEPT_BYTES:
             framed.pop(0).drop_frames()
         self._framed = [*framed, replay]
@@ -220,7 +225,7 @@ class HybridBlock(Block):
         if not self._active:
             return self._forward_arrays(first, args)
         traced, arrays = self._traced(args)
-        if any(param._deferred_init for param in traced._params.values()):
+        if [param for param in traced._params.values() if param._deferred_init]:
             self._settle(args, traced.params)
         return traced(arrays, self.name)
 
@@ -255,8 +260,8 @@ class HybridBlock(Block):
 def _first(nested: Any) -> Any:
     """The first array or symbol in nested lists."""
     for item in nested:
-        found = _first(item) if isinstance(item, list | tuple) else item
-        if isinstance(found, NDArray | Symbol):
+        found = _first(item) if isinstance(item, (list, tuple)) else item
+        if isinstance(found, (NDArray, Symbol)):
             return found
     return None
 

@@ -18,8 +18,7 @@ class _StaleGradientError(MXNetError, UserWarning):
 
 
 def _variable(array: NDArray) -> Variable:
-    assert array.origin is not None and isinstance(array.origin[0], Variable)
-    return array.origin[0]
+    return array.origin[0]  # type: ignore[index, return-value]
 
 
 class Trainer:
@@ -94,6 +93,9 @@ class Trainer:
             if param.grad_req == "null" or (ignore_stale_grad and param._deferred_init):
                 continue
             arrays = param.list_data()
+            if len(arrays) == 1 and _variable(arrays[0]).is_fresh:
+                trained[index] = arrays
+                continue
             stale = [array for array in arrays if not _variable(array).is_fresh]
             if stale and not ignore_stale_grad:
                 raise _StaleGradientError(
@@ -109,7 +111,7 @@ class Trainer:
     def _update(self, trained: dict[int, list[NDArray]], batch_size: float) -> None:
         self.optimizer.rescale_grad = self._scale / batch_size
         firsts = [arrays[0] for arrays in trained.values()]
-        self._updater(list(trained), [array.grad for array in firsts], firsts)
+        self._updater(list(trained), [_variable(array).grad for array in firsts], firsts)
         for arrays in trained.values():
             if len(arrays) > 1:
                 kv.spread(arrays[0], arrays)

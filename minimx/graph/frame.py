@@ -71,7 +71,7 @@ class Frame:
 
     def run(self, stamp: object = None) -> None:
         """An equal `stamp` as last time promises that the program's constants have not changed."""
-        if stamp is None or stamp != self._stamp:
+        if self.program.prelude and (stamp is None or stamp != self._stamp):
             self._stamp = None
             self._prelude.run()
             self._stamp = stamp

@@ -10,10 +10,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
+from ..base.attributes import Shape
 from ..base.dtypes import is_float
 from ..ir import NUMBER, Graph, Node, Value, labelled, walk
 from ..ops.alias import Alias, unreshaped
-from ..ops.fused import Fused
+from ..ops.fused import Fused, pairs_by_place
 from ..ops.movement import Broadcast, Fill, Slice
 from ..ops.pointwise import Pointwise
 from ..ops.reduction import Reduce
@@ -43,12 +44,6 @@ def _sums_columns(node: Node) -> bool:
     return is_run and is_float(x.dtype) and math.prod(x.shape[op.axes[-1] + 1 :]) > 1
 
 
-def _is_flat(node: Node) -> bool:
-    """Whether a node pairs elements by their places in memory, whatever the shapes."""
-    size = node.outputs[0].size
-    return not isinstance(node.op, Slice) and all(v.size in (1, size) for v in node.inputs)
-
-
 class _Group:
     def __init__(self, node: Node, moment: int) -> None:
         self.moment = moment
@@ -56,7 +51,7 @@ class _Group:
         self.is_read = False
         self.late: set[Value] = set()  # its sums, and what is computed from them
         self.axes: tuple[int, ...] | None = None
-        self.shape = node.outputs[0].shape
+        self.shape: Shape | None = node.outputs[0].shape  # None where it has several of one size
         arrays = (*node.inputs, *node.outputs)
         self.is_fusible = isinstance(node.op, Pointwise | Broadcast | Fill | Slice)
         if _sums_columns(node):
@@ -116,24 +111,27 @@ class _Grouping:
     def _may_merge(self, own: _Group, partners: Sequence[_Group]) -> bool:
         (node,), everyone = own.nodes, (own, *partners)
         inside = [(v, g) for v in node.inputs if (g := self._group_of(v)) and g in partners]
+        size, summing = node.outputs[0].size, [group for group in everyone if group.axes]
+        others = [other for group in everyone if not group.axes for other in group.nodes]
+        is_flat = all(pairs_by_place(other) and other.outputs[0].size == size for other in others)
         if self._follows_sums(own, partners):
-            size = node.outputs[0].size
-            flat = [n for group in everyone if not group.axes for n in group.nodes]
-            fits = not own.axes and all(_is_flat(n) and n.outputs[0].size == size for n in flat)
-            fits &= all(
+            are_late = (
                 v.size == size and (unreshaped(v) in g.late or not g.axes) for v, g in inside
             )
-            shapes = {group.shape for group in partners if group.axes}
+            fits = (
+                is_flat and not own.axes and all(are_late) and len({g.shape for g in summing}) == 1
+            )
+        elif is_flat and not summing:
+            fits = True
         else:
             fits = not isinstance(node.op, Slice) and all(v is unreshaped(v) for v, _ in inside)
-            shapes = {group.shape for group in everyone}
+            fits &= all(group.shape == own.shape for group in partners)
         nodes = [node for group in everyone for node in group.nodes]
         outside = [g for v in node.inputs if (g := self._group_of(v)) and g not in partners]
         ready = max([g.ready for g in partners] + [g.moment for g in outside])
         return (
             fits
-            and len(shapes) == 1
-            and len({group.axes for group in everyone} - {None}) <= 1
+            and len({group.axes for group in summing}) <= 1
             and ready < min(group.moment for group in everyone if group.is_read or group is own)
             and len(nodes) <= _MOST_NODES
             and sum(isinstance(node.op, Reduce) for node in nodes) <= _MOST_SUMS
@@ -148,12 +146,17 @@ class _Grouping:
                 self._stored.add(unreshaped(value))
         if self._follows_sums(own, partners):
             own.late = {v for group in (own, *partners) if not group.axes for v in group.values}
+        is_reshaped = any(
+            v is not unreshaped(v) and self._group_of(v) in partners for v in own.operands
+        )
         for other in partners:
             own.take(own.nodes + other.nodes)
             own.late |= other.late
             own.ready = max(own.ready, other.ready)
             if other.axes:
                 own.axes, own.shape = other.axes, other.shape
+            elif not own.axes and (is_reshaped or other.shape != own.shape):
+                own.shape = None
             if other.is_read:
                 own.is_read, own.moment = True, min(own.moment, other.moment)
         self._groups.update(dict.fromkeys(own.values, own))
@@ -164,7 +167,7 @@ class _Grouping:
     def _repeat(self, value: Value, reader: _Group) -> Value:
         """The value computed again, if that takes no more reading than loading it would."""
         group = self._groups.get(value)
-        if not (group and group.is_fusible and value.shape == reader.shape):
+        if not (group and group.is_fusible and group.shape == value.shape == reader.shape):
             return value
         if value in group.late or value in self._stored:
             return value

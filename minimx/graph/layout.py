@@ -92,9 +92,10 @@ class _Layout:
         return type(op)(new)(self._twin(source, ins if isinstance(op, Conv) else outs), w)
 
     def _stem(self, old: Geometry, x: Value, w: Value, filters: int) -> Value:
-        """A block of pixels becomes one pixel: the whole window if it is small, else a stride's."""
+        """A block of pixels becomes one pixel: a small window whole, else one stride of its rows."""
         window = old.window
-        block = window.kernel if math.prod(w.shape[1:]) <= _SMALL_PATCH else window.stride
+        is_small = math.prod(w.shape[1:]) <= _SMALL_PATCH
+        block = window.kernel if is_small else (window.stride[0], window.kernel[1])
         kernel = tuple(-(-k // b) for k, b in zip(window.kernel, block))
         channels = self._padded(x.shape[1] * math.prod(block), x.dtype)
         places = (n + k - 1 for n, k in zip(old.y[2:], kernel))

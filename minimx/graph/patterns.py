@@ -72,7 +72,7 @@ def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Re
     match node.outputs[0]:
         case Value(BiasAdd(), [Value(Conv(geometry=geometry)) as y, bias]) if reads[y] == 1:
             return FusedConv(geometry)(*y.inputs, bias)
-        case Value(Pointwise(function=function, dtype=None), operands):
+        case Value(Pointwise(function=function), operands) as z if z.spec == operands[0].spec:
             pass
         case _:
             return None

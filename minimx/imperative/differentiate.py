@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from ..base.errors import check, check_argument
+from ..base.cache import Cache
+from ..base.errors import MXNetError, check, check_argument
 from ..base.modes import mode_scope
 from ..ir import Value
 from ..ops.movement import full
@@ -14,6 +15,9 @@ from .tape import Variable, propagate
 A = TypeVar("A", bound=Array)
 
 REQUESTS = ("write", "add", "null")
+_MOST_KEPT_BYTES = 1 << 16
+
+_ones: Cache[Array] = Cache("head gradients", 256)
 
 
 def check_request(request: str) -> None:
@@ -41,19 +45,34 @@ def _add(a: Array, b: Array) -> Array:
     return evaluate(_plus, [a, b])[0]
 
 
+def _fresh_ones(head: A) -> A:
+    return evaluate(_filled, [head.view(head.buffer)], 1)[0]
+
+
+def _kept_ones(head: A) -> A:
+    """Small ones are kept for as long as nothing writes to them, since each step asks again."""
+    key = head.spec, head.device
+    kept = _ones.get(key)
+    if kept is None or kept.storage.version or kept.storage.is_shared:
+        kept = _fresh_ones(head)
+        _ones.pop(key, None)
+        if head.spec.nbytes <= _MOST_KEPT_BYTES:
+            _ones.put(key, kept)
+    return type(head)(kept.buffer, kept.spec, kept.device, kept.storage)
+
+
 def _seeds(heads: Sequence[A], given: Sequence[A | None] | None) -> list[A]:
     given = [None] * len(heads) if given is None else given
-    check(len(given) == len(heads), f"there are {len(heads)} heads but {len(given)} gradients")
-    seeds = []
+    if len(given) != len(heads):
+        raise MXNetError(f"there are {len(heads)} heads but {len(given)} gradients")
     for head, seed in zip(heads, given):
-        if seed is None:
-            seed = evaluate(_filled, [head.view(head.buffer)], 1)[0]
-        check(
-            seed.spec == head.spec and seed.device is head.device,
-            f"the gradient of {head.spec} on {head.device} cannot be {seed.spec} on {seed.device}",
-        )
-        seeds.append(seed)
-    return seeds
+        if seed is not None and (seed.spec, seed.device) != (head.spec, head.device):
+            raise MXNetError(
+                f"the gradient of {head.spec} on {head.device} "
+                f"cannot be {seed.spec} on {seed.device}"
+            )
+    ones = _kept_ones if len(heads) == 1 else _fresh_ones  # a Function may write to its seed
+    return [ones(head) if seed is None else seed for head, seed in zip(heads, given)]
 
 
 def backward(

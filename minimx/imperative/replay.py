@@ -22,6 +22,7 @@ class _Lease:
     def __init__(self, forward: Frame, visible: int, wrap: type[Array]) -> None:
         self.forward, self.storage = forward, Storage()
         self.backwards: dict[Hashable, Frame] = {}
+        self.seeded: object = None  # the backward frame that ran last, and what its seeds were
         program = forward.program
         saved = zip(forward.outputs[visible:], program.graph.outputs[visible:])
         self.saved = [wrap(buffer, v.spec, program.device, self.storage) for buffer, v in saved]
@@ -43,6 +44,7 @@ class Replay:
         self._storages = [array.storage for array in resident]
         self._given = len(routine.graph.inputs) - routine.graph.draws - len(resident)
         self._updated = [at for at, _ in routine.graph.updates if at < self._given + len(resident)]
+        self.calls = 0
         self.drop_frames()
 
     def drop_frames(self) -> None:
@@ -55,6 +57,7 @@ class Replay:
 
     def __call__(self, given: Sequence[Array], wrap: type[A]) -> list[A]:
         inputs = [*given, *self.resident]
+        self.calls += 1
         if self._updated and min(self._updated) < self._given:
             return self.routine(inputs, wrap)
         wanted = tuple([array.origin is not None for array in inputs]) if modes.recording else ()
@@ -81,8 +84,7 @@ class Replay:
         return outputs
 
     def _lease(self, routine: Routine, wrap: type[Array]) -> tuple[_Lease, list[_Lease]]:
-        """A frame, and where to put it afterwards. A shape that is seen just once keeps none."""
-        is_new = routine not in self._idle
+        """A frame, and where to put it afterwards."""
         idle = self._idle.setdefault(routine, [])
         try:
             lease = idle.pop()
@@ -91,14 +93,11 @@ class Replay:
             lease = _Lease(
                 Frame(routine.program, buffers, []), len(self.routine.graph.outputs), wrap
             )
-        if is_new:
-            return lease, []
         self._latest = lease
         return lease, idle
 
     def frames(self) -> dict[str, Frame]:
-        routine = next(reversed(self._idle), self.routine)
-        lease = self._latest or self._lease(routine, Array)[0]
+        lease = self._latest or self._lease(self.routine, Array)[0]
         backward = list(lease.backwards.values())[-1:]
         return dict(zip(("forward", "backward"), (lease.forward, *backward)))
 
@@ -145,8 +144,14 @@ class _ReplayEntry(RoutineEntry):
                 routine.program, saved, buffers, forward if is_last else None
             )
         device, given = routine.device, [seed for seed in seeds if seed is not None]
-        for buffer, seed in zip(frame.inputs[-len(given) :], given):
-            device.write(buffer, seed.buffer)
+        # A loss gets the same ones in every step, and then they are in the frame already.
+        sources = [
+            (seed.storage, seed.storage.version, device.address(seed.buffer)) for seed in given
+        ]
+        if self._lease.seeded != (frame, sources) or any(s.storage.is_shared for s in given):
+            for buffer, seed in zip(frame.inputs[-len(given) :], given):
+                device.write(buffer, seed.buffer)
+            self._lease.seeded = frame, sources
         frame.run()
         self._lease.storage.version += is_last
         grads: list[Array | None] = [None] * len(self.sources)

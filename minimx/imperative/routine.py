@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ..backends import Buffer, Device
+from ..backends.host import quiet_context
 from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..graph import passes
@@ -53,18 +54,28 @@ class Routine:
 
     @functools.cached_property
     def shortcut(self) -> tuple[Callable[..., object], Spec] | None:
-        """Where one CPU kernel does all there is: that kernel, and the spec of its result."""
-        graph, program = self.program.graph, self.program
-        if self.device.kind != "cpu" or len(graph.outputs) != 1 or graph.updates:
+        """Where one kernel does all there is: that kernel, and the spec of its result."""
+        graph, program, device = self.program.graph, self.program, self.device
+        if len(graph.outputs) != 1 or graph.updates:
             return None
         step, spec = program.steps[0], graph.outputs[0].spec
         is_all = list(program.external) == list(step.node.outputs) and step.operands == graph.inputs
         if not (is_all and step.plan and not step.plan.workspace_bytes):
             return None
         run, shape = step.plan.run, step.node.outputs[0].shape
-        if shape == spec.shape:
-            return run, spec
-        return lambda *buffers: run(*buffers[:-1], buffers[-1].reshape(shape)), spec
+        arrays = [at for at, value in enumerate(graph.inputs) if value.spec != NUMBER]
+
+        def reshaping(*buffers: Buffer) -> None:
+            run(*buffers[:-1], buffers[-1].reshape(shape))
+
+        def checking(*buffers: Buffer) -> None:
+            if all([device.is_aligned(buffers[at]) for at in arrays]):  # noqa: C419 (it is faster)
+                direct(*buffers)
+            else:
+                program.run(buffers, may_overlap=False)
+
+        direct = run if shape == spec.shape else reshaping
+        return direct if device.alignment == 1 else checking, spec
 
     def __call__(
         self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None = None
@@ -86,8 +97,12 @@ class Routine:
     def run(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] = ()) -> list[A]:
         """Without recording. `out` may cover just the first outputs."""
         graph, device = self.graph, self.device
-        fresh = [wrap.allocate(value.spec, device) for value in graph.outputs[len(out) :]]
         reads = [array.buffer for array in inputs]
+        if not out and (shortcut := self.shortcut):
+            result = wrap.allocate(shortcut[1], device)
+            quiet_context().run(shortcut[0], *reads, result.buffer)
+            return [result]
+        fresh = [wrap.allocate(value.spec, device) for value in graph.outputs[len(out) :]]
         writes = [array.buffer for array in (*out, *fresh)]
         generator = [device.generator] if graph.draws else []
         with drawing(graph):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from ..base.errors import MXNetError, check
@@ -52,9 +51,6 @@ class Variable(Entry):
         self.grad, self.request = grad, request
         self.is_fresh = False  # whether backward has written `grad` since it was last used
 
-    def release(self) -> None:
-        """A variable serves any number of passes."""
-
 
 class Linear(Entry):
     """A call with one input and one output, whose gradient needs nothing saved."""
@@ -101,7 +97,7 @@ def propagate(
         "there is nothing to differentiate: compute it under autograd.record(), "
         "from arrays that have had attach_grad()",
     )
-    entries, uses = _reachable(origins)
+    entries, variables, uses = _reachable(origins)
     for entry in entries:
         check(
             not entry.is_released,
@@ -109,47 +105,51 @@ def propagate(
             "the first call to do so again",
         )
         entry.verify()
-    totals: dict[Origin, Array | None] = {}
+    totals: dict[Origin, Array] = {}
 
-    def accumulate(origin: Origin | None, part: Array | None) -> None:
-        if origin is not None and part is not None:
-            known = totals.get(origin)
-            totals[origin] = part if known is None else add(known, part)
+    def accumulate(sources: Iterable[Origin | None], parts: Gradients) -> None:
+        for origin, part in zip(sources, parts):
+            if origin is not None and part is not None:
+                totals[origin] = add(totals[origin], part) if origin in totals else part
 
-    def target(origin: Origin | None) -> Array | None:
-        if wanted is None and origin and isinstance(origin[0], Variable) and uses[origin] == 1:
-            return origin[0].grad if origin[0].request == "write" else None
-        return None
-
-    for head, seed in zip(heads, seeds):
-        accumulate(head.origin, seed)
+    # A gradient with one source is written straight to its array.
+    targets: dict[Origin | None, Array] = {
+        origin: variable.grad
+        for origin, variable in variables.items()
+        if wanted is None and variable.request == "write" and uses[origin] == 1
+    }
+    accumulate([head.origin for head in heads], seeds)
     results: dict[Origin, Array | None] = {}
     kept = set(wanted or ())
     for entry in entries:
-        incoming = [totals.pop((entry, index), None) for index in range(entry.count)]
-        for index, part in enumerate(incoming):
-            if (entry, index) in kept or (wanted is None and isinstance(entry, Variable)):
-                results[entry, index] = part
-        if entry.sources and any(part is not None for part in incoming):
-            entry.verify()  # again, since a later entry may have written to its target
+        outputs = [(entry, index) for index in range(entry.count)]
+        incoming = [totals.pop(output, None) for output in outputs]
+        if kept:
+            results.update(pair for pair in zip(outputs, incoming) if pair[0] in kept)
+        if entry.sources and [part for part in incoming if part is not None]:
+            if entry is not entries[0]:
+                entry.verify()  # again, since a later entry may have written to its target
             backward = entry.backward if retain else entry.last_backward
-            parts = backward(incoming, [target(source) for source in entry.sources])
-            for source, part in zip(entry.sources, parts):
-                accumulate(source, part)
+            accumulate(entry.sources, backward(incoming, list(map(targets.get, entry.sources))))
         if not retain:
             entry.release()
-    return results
+    return results | {at: totals.get(at) for at in variables if wanted is None or at in kept}
 
 
-def _reachable(origins: Sequence[Origin]) -> tuple[list[Entry], collections.Counter[Origin]]:
-    """The entries behind the origins, latest first, and how often each output is used."""
-    uses = collections.Counter(origins)
-    found = {entry for entry, _ in origins}
-    stack = list(found)
-    while stack:
-        for source in filter(None, stack.pop().sources):
-            uses[source] += 1
-            if source[0] not in found:
-                found.add(source[0])
-                stack.append(source[0])
-    return sorted(found, key=lambda entry: -entry.time), uses
+def _reachable(
+    origins: Sequence[Origin],
+) -> tuple[list[Entry], dict[Origin, Variable], dict[Origin, int]]:
+    """The calls behind the origins, latest first; the variables; how often each output is used."""
+    uses: dict[Origin, int] = {}
+    variables: dict[Origin, Variable] = {}
+    found: set[Entry] = set()
+    pending = list(origins)
+    for origin in pending:
+        uses[origin] = uses.get(origin, 0) + 1
+        entry = origin[0]
+        if isinstance(entry, Variable):
+            variables[origin] = entry
+        elif entry not in found:
+            found.add(entry)
+            pending += filter(None, entry.sources)
+    return sorted(found, key=lambda entry: -entry.time), variables, uses

@@ -3,13 +3,19 @@
 import math
 from collections.abc import Sequence
 
-from ..ir import Graph, Spec, Value
+from ..ir import Graph, Node, Spec, Value
 from .alias import Alias
 from .batch_norm import column_sums
 from .conv import BiasAdd, BiasGrad, Conv, Geometry
-from .movement import broadcast_to, zeros
+from .movement import Slice, broadcast_to, zeros
 from .pointwise import add, clip, relu
 from .registry import Compound
+
+
+def pairs_by_place(node: Node) -> bool:
+    """Whether an elementwise node pairs elements by their places in memory, whatever the shapes."""
+    size = node.outputs[0].size
+    return not isinstance(node.op, Slice) and all(v.size in (1, size) for v in node.inputs)
 
 
 class Fused(Compound):

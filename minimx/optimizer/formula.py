@@ -24,6 +24,9 @@ from .optimizer import Optimizer, Parameter
 from .scaler import LossScaler, adapt
 
 Step = Callable[..., Sequence[Value]]
+Row = tuple[float, ...]
+
+_HOOKS = "_update_count", "_get_lr", "_get_wd"  # which subclasses from MXNet's days override
 
 
 class _Form(NamedTuple):
@@ -98,9 +101,10 @@ class _Batch:
         self.frame = Frame(program, [None, *(array.buffer for array in arrays)], [])
         self._rows: object = None
 
-    def run(self, rows: list[tuple[float, ...]]) -> None:
+    def run(self, rows: list[Row]) -> None:
         if rows != self._rows:
-            table = np.array(rows, float64)[self._order]
+            table = np.zeros(self.frame.inputs[0].shape)
+            table[:, : len(rows[0])] = np.array(rows, float64)[self._order]
             self.frame.program.device.write(self.frame.inputs[0], table)
             self._rows = rows
         self.frame.run()
@@ -126,6 +130,7 @@ class Formula(Optimizer):
     step: ClassVar[Step]
     _states = 0  # how many arrays of zeros each parameter starts with
     _is_pointwise = True
+    _shares_numbers = True  # whether `_numbers` depends on nothing but the count
 
     def _numbers(self, count: int) -> dict[str, float]:
         """The formula's own numbers, for a parameter's `count`-th step."""
@@ -162,6 +167,22 @@ class Formula(Optimizer):
             **self._numbers(self._index_update_count[index]),
         }
 
+    def _count_steps(self, indices: Sequence[Any]) -> tuple[tuple[str, ...], list[Row]]:
+        """`_count_step` for each: the numbers' names, and a row of them for each parameter."""
+        counts, cls = self._index_update_count, type(self)
+        is_even = len({counts.get(index) for index in indices}) == 1 and self._shares_numbers
+        if not is_even or any(
+            getattr(cls, name) is not getattr(Optimizer, name) for name in _HOOKS
+        ):
+            steps = [self._count_step(index) for index in indices]
+            return tuple(steps[0]), [tuple(step.values()) for step in steps]
+        # All are at the same step, so their numbers differ only by their factors.
+        first = self._count_step(indices[0])
+        counts.update(dict.fromkeys(indices, counts[indices[0]]))
+        lr, wd, factor, (_, _, *rest) = self.learning_rate, self.wd, self._factor, first.values()
+        rows = [(lr * factor(at, "lr_mult"), wd * factor(at, "wd_mult"), *rest) for at in indices]
+        return tuple(first), rows
+
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         arrays = self._arrays((index, weight, grad, state), has_master=False)
         numbers = self._count_step(index)
@@ -186,9 +207,9 @@ class Formula(Optimizer):
                 return
             masters = [self._has_master(weight) for _, weight, _, _ in parameters]
             groups = list(map(self._arrays, parameters, masters))
-        rows = [self._count_step(parameter[0]) for parameter in parameters]
+        names, rows = self._count_steps([parameter[0] for parameter in parameters])
         if batch is None:
-            names = (*rows[0], "goes") if scaler else tuple(rows[0])
+            names += ("goes",) if scaler else ()
             forms = (_Form(cls.step, names, has_master) for has_master in masters)
             batch = self._batches.put(identity, _Batch([*zip(forms, groups)], scaler, parameters))
-        batch.run([(*row.values(), 1) if scaler else tuple(row.values()) for row in rows])
+        batch.run(rows)

@@ -128,7 +128,7 @@ class Optimizer:
 
     def _update_count(self, index: Any) -> None:
         counts = self._index_update_count
-        for each in index if isinstance(index, list | tuple) else (index,):
+        for each in index if isinstance(index, (list, tuple)) else (index,):
             counts[each] = count = counts.get(each, self.begin_num_update) + 1
             if count > self.num_update:
                 self.num_update = count

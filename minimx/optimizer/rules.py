@@ -147,6 +147,8 @@ class Adamax(_WithMoments):
 class Nadam(_WithMoments):
     """Adam with Nesterov's momentum, which warms up by `schedule_decay` (Dozat, 2016)."""
 
+    _shares_numbers = False
+
     def __init__(
         self,
         learning_rate: float = 0.001,

@@ -37,11 +37,12 @@ class Updater:
             scaler.values = saved
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
+        states, unplaced = self.states, self._unplaced
         parameters = [
-            (key, array, gradient, self._state(key, array))
-            for key, gradient, array in zip(*map(as_list, (index, grad, weight)), strict=True)
+            (key, w, g, states[key] if key in states and not unplaced else self._state(key, w))
+            for key, g, w in zip(*map(as_list, (index, grad, weight)), strict=True)
         ]
-        if isinstance(index, list | tuple):
+        if isinstance(index, (list, tuple)):
             self.optimizer._update_all(parameters, self.scaler)
             if self.scaler:
                 self.scaler.is_applied = False

@@ -28,6 +28,7 @@ from .reduction import reduction_plan
 from .strided import StridedMap, broadcast, dense
 
 _TIMED_ENGINES, _TIMED_RUNS = 8, 5
+_WORTH_SUMMING = 40 << 20  # bytes; the epilogue comes with three more launches
 
 
 @contextlib.contextmanager
@@ -79,7 +80,10 @@ def _cudnn_plan(
     limit = math.inf if tunes and geometry.cudnn_tune == "fastest" else geometry.workspace_bytes
     with _asking_cudnn(geometry.cudnn_off, call, warns=epilogue is None):
         engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, epilogue)
-        plans = list(map(plan, itertools.islice(engines, _TIMED_ENGINES if tunes else 1)))
+        candidates: Iterator[Plan] = map(plan, engines)
+        if epilogue and epilogue.ceiling is not None:
+            candidates = (candidate for candidate in candidates if _shows_nan(candidate, call))
+        plans = list(itertools.islice(candidates, _TIMED_ENGINES if tunes else 1))
         if not plans:
             raise cudnn.CudnnError(
                 f"cuDNN has no engine for a {call.outputs[0].dtype} convolution ({direction}) "
@@ -90,6 +94,17 @@ def _cudnn_plan(
         device = get_device(call.device, call.device_id)
         buffers = [device.xp.ones(*spec) for spec in (*call.inputs, *call.outputs)]
         return min(plans, key=lambda candidate: _milliseconds(candidate, buffers, device))
+
+
+def _shows_nan(plan: Plan, call: Call) -> bool:
+    """The ReLU of some engines turns NaN into zero, whatever is asked for, and none says so."""
+    device = get_device(call.device, call.device_id)
+    specs = *call.inputs, *call.outputs, Spec((plan.workspace_bytes,), uint8)
+    *inputs, y, workspace = map(device.empty, specs)
+    for buffer in inputs:
+        buffer.data.memset_async(0xFF, buffer.nbytes)  # NaN in each float type
+    plan.run(*inputs, y, workspace)
+    return math.isnan(y.reshape(-1)[:1].get()[0])
 
 
 def _milliseconds(plan: Plan, buffers: Sequence[Buffer], device: Device) -> float:
@@ -135,6 +150,8 @@ def cudnn_fused_conv(op: FusedConv, call: Call) -> Plan:
 def cudnn_conv_with_sums(op: ConvWithSums, call: Call) -> Plan:
     _require_fusible(op.geometry)
     require(call.inputs[0].dtype == float16, "it is only faster in float16")
+    require(not op.geometry.x[-1] % 64 + op.geometry.y[-1] % 64, "its tiles are 64 channels wide")
+    require(call.outputs[0].nbytes >= _WORTH_SUMMING, "reading a small result again costs less")
     return _cudnn_plan("forward", range(5), op.geometry, call, cudnn.Epilogue(sums=True))
 
 

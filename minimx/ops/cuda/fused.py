@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ...backends import Buffer
 from ...backends.nvrtc import cuda_kernel
 from ...base.dtypes import float64, int64, is_float, widened
-from ...ir import NUMBER, Node, Value, walk
-from ..fused import Fused
+from ...ir import NUMBER, Node, Spec, Value, walk
+from ..fused import Fused, pairs_by_place
 from ..movement import Slice
 from ..plan import Call, Plan, implement, require
-from ..pointwise import Pointwise
+from ..pointwise import Pointwise, number_as
 from ..reduction import Reduce
 from .launch import THREADS, blocks, c_type, source, struct, vector_width
 from .scalar import statement, type_of
@@ -29,33 +30,46 @@ class _Body:
     def __init__(self, op: Fused) -> None:
         graph = op.body
         nodes, inputs = graph.nodes, set(graph.inputs)
-        self.sums = [node for node in nodes if isinstance(node.op, Reduce)]
-        late = {node.outputs[0] for node in self.sums}
-        for node in nodes:
-            late.update(() if late.isdisjoint(node.inputs) else node.outputs)
-        summed = [node.inputs[0] for node in self.sums]
-        self.shape = (summed or graph.outputs)[0].shape
-        self.stored = [v for v in graph.outputs if v not in late and v.shape == self.shape]
-        self.results = [value for value in graph.outputs if value not in self.stored]
-        self.early = walk([*self.stored, *summed], inputs)
-        self.late = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
+        self.operands = *graph.inputs, *graph.outputs
         self.slots = {value: at for at, value in enumerate(graph.inputs)}
         self.out_slots = {v: at for at, v in enumerate(graph.outputs, len(graph.inputs))}
-        self.operands = *graph.inputs, *graph.outputs
+        self.sums = [node for node in nodes if isinstance(node.op, Reduce)]
+        summed = [node.inputs[0] for node in self.sums]
+        first = (summed or graph.outputs)[0]
+        self.stored = [value for value in graph.outputs if value.size == first.size]
+        self.results = [value for value in graph.outputs if value.size != first.size]
+        self.early = walk([*self.stored, *summed], inputs)
+        self.late = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
+        is_flat = not self.sums and all(map(pairs_by_place, nodes))
+        self.shape = (first.size,) if is_flat else first.shape
         # What the early stage loads: an input as it is, or a slice of one.
         self.loads: dict[Value, tuple[Value, Access]] = {}
+        read = list(summed)
         for node in self.early:
             if isinstance(node.op, Slice):
-                self.loads[node.outputs[0]] = (
-                    node.inputs[0],
-                    sliced(node.inputs[0].spec, node.op.ranges),
-                )
-        for value in (
-            *summed,
-            *(v for n in self.early if n.outputs[0] not in self.loads for v in n.inputs),
-        ):
-            if value in inputs and (access := broadcast(value.spec, len(self.shape))):
-                self.loads[value] = value, access
+                (x,) = node.inputs
+                self.loads[node.outputs[0]] = x, sliced(x.spec, node.op.ranges)
+            else:
+                read += node.inputs
+        for x in read:
+            if x in inputs and x.spec != NUMBER:
+                self.loads[x] = x, self.access(x.spec.with_shape([x.size]) if is_flat else x.spec)
+        self.integers = self._numbers_among_integers(nodes)
+
+    def access(self, spec: Spec) -> Access:
+        access = broadcast(spec, len(self.shape))
+        assert access is not None
+        return access
+
+    def _numbers_among_integers(self, nodes: Sequence[Node]) -> set[Value]:
+        """These are passed as integers, since a double cannot hold them all."""
+        met: dict[bool, set[Value]] = {False: set(), True: set()}
+        for node in nodes:
+            op, specs = node.op, [value.spec for value in node.inputs]
+            dtype = op.working_dtype(specs) if isinstance(op, Pointwise) else node.outputs[0].dtype
+            met[is_float(dtype)].update(value for value in node.inputs if value.spec == NUMBER)
+        require(met[False].isdisjoint(met[True]), "a number meets both floats and integers")
+        return met[False]
 
     def in_place(self) -> frozenset[tuple[int, int]]:
         """An output may overwrite an input of which each thread reads just what it writes."""
@@ -84,7 +98,7 @@ def _text(
 ) -> str:
     """`forms` says of each load whether it varies down the rows, and along the columns."""
     members = (
-        f"double a{at};" if value.spec == NUMBER else f"{type_of(value)}* a{at};"
+        f"{'i64' if value in body.integers else type_of(value)}{'*' * (value.spec != NUMBER)} a{at};"
         for at, value in enumerate(body.operands)
     )
     numbers = {v: f"o.a{at}" for v, at in body.slots.items() if v.spec == NUMBER}
@@ -148,15 +162,10 @@ def _total_dtype(body: _Body) -> np.dtype[np.generic]:
 
 def cuda_fused(op: Fused, call: Call) -> Plan:
     body = _Body(op)
-    for node in (*body.early, *body.late):
-        if any(value.spec == NUMBER for value in node.inputs) and node.outputs[0].spec != NUMBER:
-            specs = [value.spec for value in node.inputs]
-            is_pointwise = isinstance(node.op, Pointwise)
-            dtype = node.op.working_dtype(specs) if is_pointwise else node.outputs[0].dtype  # type: ignore[attr-defined]
-            require(is_float(dtype), "a number that meets integers has rules of its own")
-    arrays = [access for _, access in body.loads.values()] + [dense(v.spec) for v in body.stored]
-    results = [broadcast(node.outputs[0].spec, len(body.shape)) for node in body.sums[:1]]
-    sizes, strides = merge_axes(body.shape, [*arrays, *filter(None, results)])
+    arrays = [access for _, access in body.loads.values()]
+    arrays += [dense(value.spec.with_shape(body.shape)) for value in body.stored]
+    results = [body.access(node.outputs[0].spec) for node in body.sums[:1]]
+    sizes, strides = merge_axes(body.shape, arrays + results)
     while len(sizes) < 3:
         sizes, strides = [1, *sizes], [[0] * len(strides[0]), *strides]
     *leads, rows, columns = sizes
@@ -195,14 +204,16 @@ def cuda_fused(op: Fused, call: Call) -> Plan:
         cuda_kernel(text, f"{name}<Total>", exact=True) for name in ("fused", "fused_finish")
     )
     is_split = bool(body.sums) and parts > 1
-    is_number = [value.spec == NUMBER for value in body.operands]
+
+    def word(value: Value, buffer: Buffer) -> Any:
+        if value.spec != NUMBER:
+            return buffer.data.ptr
+        return (
+            number_as(buffer, int64) if value in body.integers else np.float64(buffer).view(int64)
+        )
 
     def run(*buffers: Buffer) -> None:
-        words = [
-            np.float64(buffer).view(int64) if number else buffer.data.ptr
-            for buffer, number in zip(buffers, is_number)
-        ]
-        operands, partials = struct(words, int64), buffers[-1]
+        operands, partials = struct(list(map(word, body.operands, buffers)), int64), buffers[-1]
         main.launch(across * splits, THREADS, (operands, partials, layout))
         if is_split:
             arguments = operands, partials, np.int64(count), np.int32(parts)

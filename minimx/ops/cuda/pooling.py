@@ -20,7 +20,10 @@ def _plan(
     inner = op.x[-1] if op.window.channel_last else 1
     width = 1 if name == "max_pool_gradient" else vector_width(out.dtype.itemsize, [inner])
     kind = "RECORDED" if isinstance(op, MaxPool | Unpool) else op.kind.upper()
-    function = kernel("pooling.cu", name, out.dtype, kind, width, op.window.ndim)
+    sizes = {*zip(op.window.kernel, op.window.stride)}
+    side, step = sizes.pop() if len(sizes) == 1 and op.window.kernel[0] <= 3 else (0, 0)
+    form = f"{op.window.ndim}, {side}, {step}"
+    function = kernel("pooling.cu", name, out.dtype, kind, width, f"Form<{form}>")
     window, total = struct(window_members(op.window, op.x, op.y)), out.size // width
     plan = one_launch(function, total, window, np.uint32(total), np.uint32(inner // width))
     return Plan(lambda *buffers: plan.run(*(buffers[at] for at in order)), capturable=True)
