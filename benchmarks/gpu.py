@@ -50,7 +50,7 @@ class Runner:
         self._module.cuda.empty_cache()
 
     def warm_up(self, kind):
-        """Returns the seconds of the first step."""
+        """Returns the seconds of the first step, and of the first four."""
         case = self._case
         if kind == "minimx":
             made = steps.gluon(self._module, case, self._module.gpu())
@@ -62,7 +62,7 @@ class Runner:
         if self._module.__name__ == "torch":  # tuning's scratch memory does not count
             self._module.cuda.empty_cache()
             self._module.cuda.reset_peak_memory_stats()
-        return self._timed.first_seconds
+        return self._timed.first_seconds, self._timed.warm_up_seconds
 
     def measure(self):
         result = {"ms": self._timed.milliseconds(SECONDS, ROUNDS)}
@@ -156,8 +156,8 @@ def main():
             f"{'':17} memory: minimx holds {found['minimx']['held'] / 1e9:.2f} GB; "
             f"eager PyTorch holds {eager['held'] / 1e9:.2f} and uses {eager['used'] / 1e9:.2f}"
         )
-    for state, seconds in starts.items():
-        print(f"ResNet-50's first step with {state} caches: {seconds:.1f} s")
+    for state, (first, four) in starts.items():
+        print(f"ResNet-50 with {state} caches: first step {first:.1f} s, first four {four:.1f} s")
 
 
 if __name__ == "__main__":

@@ -56,6 +56,7 @@ class Timed:
         self._first = self._last = read(step())
         self.first_seconds = time.perf_counter() - start
         self._run(3)
+        self.warm_up_seconds = time.perf_counter() - start
         self._seconds = self._run(2)
 
     def _run(self, count):

@@ -148,6 +148,7 @@ def test_a_refusal_by_cudnn_warns_once_and_falls_back_for_that_gradient_alone(fr
     with (
         warnings.catch_warnings(record=True) as caught,
         mx.ops.prefer_kernels("cudnn_bias_gradient"),
+        mx.without_passes("pointwise"),  # which would fuse the sum
     ):
         warnings.simplefilter("always")
         executor, rows = planned(mx.gpu(), "bfloat16")

@@ -178,6 +178,21 @@ def test_fused_statistics_survive_a_large_mean(form, dtype, mean, ctx, full_prec
     np.testing.assert_allclose(executor.aux_dict["norm_moving_var"].asnumpy() * 10, true, rtol=0.01)
 
 
+@pytest.mark.gpu
+def test_the_statistics_epilogue_survives_a_large_mean_and_shows_nan():
+    x = mx.sym.var("x", dtype="float16")
+    y = mx.sym.Convolution(x, kernel=(1, 1), num_filter=256, no_bias=True, name="conv")
+    data = np.random.default_rng(0).normal(30, 1, (32, 64, 56, 56)).astype("float16")
+    executor = mx.sym.BatchNorm(y, name="norm").simple_bind(mx.gpu(), x=data.shape)
+    copying = np.tile(np.eye(64), (4, 1)).reshape(256, 64, 1, 1)
+    executor.forward(is_train=True, x=data, conv_weight=copying)
+    assert "cudnn_conv_with_sums" in str(mx.explain(executor))
+    variance = np.tile(data.astype(float).var((0, 2, 3)), 4)
+    np.testing.assert_allclose(executor.aux_dict["norm_moving_var"].asnumpy() * 10, variance, 0.01)
+    data[0, 0, 0, 0] = np.nan
+    assert np.isnan(executor.forward(is_train=True, x=data)[0].asnumpy()).all()
+
+
 def test_backward_reuses_what_forward_saved_unless_the_graph_is_retained(ctx, full_precision):
     net = block(
         *(layer for _ in range(6) for layer in (nn.Conv2D(8, 3, padding=1), nn.BatchNorm()))

@@ -22,6 +22,7 @@ from .host import Buffer, Device
 
 INSTALL_HINT = 'install minimx with the extra for your CUDA version, "cu12" or "cu13"'
 _MOST_STAGED_BYTES = 1 << 28
+_TIMED_RUNS = 3
 
 _is_started = _is_orphaned = False  # the second is set in a child that was forked after the start
 
@@ -92,6 +93,8 @@ class CudaDevice(Device):
         check(0 <= index < count, f"there is no gpu({index}): this machine has {count}")
         self.xp = import_cupy()
         self._runtime = self.xp.cuda.runtime
+        self._has_siblings = count > 1
+        self._runtime.setDevice(index)
         self._lock = threading.RLock()
         self._staged: collections.deque[tuple[Any, Any, int]] = collections.deque()
         self._staged_bytes = 0
@@ -100,8 +103,9 @@ class CudaDevice(Device):
         return not _is_orphaned
 
     def activate(self) -> None:
-        _check_not_forked()
-        self._runtime.setDevice(self.index)
+        if self._has_siblings or _is_orphaned:
+            _check_not_forked()
+            self._runtime.setDevice(self.index)
 
     def empty(self, spec: Spec) -> Buffer:
         self.activate()
@@ -200,6 +204,23 @@ class CudaDevice(Device):
         finally:
             main.use()
         return functools.partial(main.wait_event, side.record())
+
+    def time(self, work: Callable[[], None]) -> float:
+        """As a replay, since a launch from Python takes longer than many a kernel."""
+
+        def repeated() -> None:
+            for _ in range(_TIMED_RUNS):
+                work()
+
+        work()
+        replay, events = self.capture(repeated), [self.xp.cuda.Event() for _ in range(3)]
+        for event in events:
+            replay()
+            event.record()
+        events[-1].synchronize()
+        return (
+            float(min(map(self.xp.cuda.get_elapsed_time, events, events[1:]))) / _TIMED_RUNS / 1e3
+        )
 
     def synchronize(self) -> None:
         self.activate()

@@ -183,8 +183,8 @@ def _data_type(dtype: DType) -> int:
     return _DATA_TYPES[dtype.name]
 
 
-class Epilogue(NamedTuple):
-    """What follows a forward convolution in its kernel. Each flag adds operands, in this order."""
+class Fusion(NamedTuple):
+    """What a forward convolution's kernel does besides. Each flag adds operands, in this order."""
 
     bias: bool = False
     residual: bool = False
@@ -192,14 +192,23 @@ class Epilogue(NamedTuple):
     ceiling: float | None = None  # of a ReLU
 
 
+_Function = tuple[dict[str, Any], dict[str, Any]]  # a pointwise one's settings, and its operand
+
+
+def _chain(functions: Sequence[_Function], tensors: Sequence[Descriptor]) -> Iterator[Descriptor]:
+    for (settings, operand), (x, y) in zip(functions, itertools.pairwise(tensors)):
+        function = Descriptor("function", dtype=_data_type(float32), **settings)
+        yield Descriptor("pointwise", function=function, x=x, y=y, **operand)
+
+
 def operation_graph(
-    direction: Direction, problem: Problem, handle: Any = None, epilogue: Epilogue | None = None
+    direction: Direction, problem: Problem, handle: Any = None, fusion: Fusion | None = None
 ) -> Descriptor:
     """Describe one direction of a convolution. It needs the library, but no GPU.
 
-    The operands have the uids from 1 on: x, w, y, and then those of the epilogue.
+    The operands have the uids from 1 on: x, w, y, and then those of the fusion.
     """
-    bias, residual, sums, ceiling = epilogue or Epilogue()
+    bias, residual, sums, ceiling = fusion or Fusion()
     uids, inner_uids = itertools.count(1), itertools.count(100)
 
     def planar(sizes: Shape, at: int, filler: int) -> Shape:
@@ -213,15 +222,14 @@ def operation_graph(
 
     x, w, y = map(tensor, problem[:3])
     per_channel = (1, problem.y[1], *[1] * len(problem.stride))
-    steps: list[tuple[dict[str, Any], dict[str, Any]]] = []
-    if bias:
-        steps.append(({"mode": _ADD}, {"b": tensor(per_channel)}))
+    rectifier = {"mode": _RELU, "nan": _PROPAGATE_NAN}
+    after: list[_Function] = [({"mode": _ADD}, {"b": tensor(per_channel)})] if bias else []
     if residual:  # cuDNN's ready-made kernels add it before the bias
-        steps.insert(0, ({"mode": _ADD}, {"b": tensor(problem.y)}))
+        after.insert(0, ({"mode": _ADD}, {"b": tensor(problem.y)}))
     if ceiling is not None:
-        cap = {"ceiling": ceiling} if ceiling < math.inf else {}
-        steps.append(({"mode": _RELU, "nan": _PROPAGATE_NAN, **cap}, {}))
-    results = [*(tensor(problem.y, float32, virtual=True) for _ in steps), y]
+        after.append((rectifier | ({"ceiling": ceiling} if ceiling < math.inf else {}), {}))
+    totals = {name: tensor(per_channel, float32) for name in ("sum", "squares") if sums}
+    results = [*(tensor(problem.y, float32, virtual=True) for _ in after), y]
 
     is_double, pad = problem.dtype == float64, planar(problem.pad, 0, 0)
     precision = _data_type(float64 if is_double else float32)
@@ -236,13 +244,10 @@ def operation_graph(
         pad_after=pad,
     )
     real = _DOUBLE if is_double else _FLOAT
-    factors = {"alpha": 1.0, "beta": 0.0}
-    operations = [Descriptor(direction, real, **factors, conv=conv, x=x, w=w, y=results[0])]
-    for (settings, operand), source, target in zip(steps, results, results[1:]):
-        function = Descriptor("function", dtype=precision, **settings)
-        operations.append(Descriptor("pointwise", function=function, x=source, y=target, **operand))
+    operands = {"conv": conv, "x": x, "w": w, "y": results[0]}
+    convolution = Descriptor(direction, real, alpha=1.0, beta=0.0, **operands)
+    operations = [convolution, *_chain(after, results)]
     if sums:
-        totals = {name: tensor(per_channel, float32) for name in ("sum", "squares")}
         operations.append(Descriptor("sums", mode=0, dtype=precision, x=y, **totals))
     owner = {} if handle is None else {"handle": handle}
     return Descriptor("graph", operations=operations, **owner)
@@ -265,7 +270,7 @@ class Engine:
 
 
 def engines(
-    direction: Direction, problem: Problem, workspace_limit: float, epilogue: Epilogue | None = None
+    direction: Direction, problem: Problem, workspace_limit: float, fusion: Fusion | None = None
 ) -> Iterator[Engine]:
     """The engines that keep to the limit and to the precision asked for, likely fastest first."""
     # An FFT spreads one NaN over a whole map.
@@ -274,9 +279,9 @@ def engines(
         unwanted.add(_TENSOR_CORE)
     if determinism_enforced():
         unwanted.add(_NONDETERMINISTIC)
-    graph = operation_graph(direction, problem, _handle().pointer, epilogue)
-    # With an epilogue, the separate kernels beat a fallback engine.
-    for mode in (_HEURISTIC_A,) if epilogue else (_HEURISTIC_A, _HEURISTIC_FALLBACK):
+    graph = operation_graph(direction, problem, _handle().pointer, fusion)
+    # For a fusion, the separate kernels beat a fallback engine.
+    for mode in (_HEURISTIC_A,) if fusion else (_HEURISTIC_A, _HEURISTIC_FALLBACK):
         heuristic = Descriptor("heuristic", graph=graph, mode=mode)
         blanks = [Descriptor("config") for _ in range(_MOST_ENGINES)]
         for config in heuristic.get("results", blanks):

@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import secrets
+import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -89,6 +90,12 @@ class Device:
         """Within a capture, let work run beside what follows. Returns the call that awaits it."""
         work()
         return lambda: None
+
+    def time(self, work: Callable[[], None]) -> float:
+        """The seconds that the device takes for work, which it may do several times."""
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
 
     def synchronize(self) -> None:
         """Wait for the work given so far."""

@@ -16,6 +16,10 @@ def determinism_enforced() -> bool:
     return _flag("MXNET_ENFORCE_DETERMINISM", False)
 
 
+def autotune() -> bool:
+    return _flag("MXNET_CUDNN_AUTOTUNE_DEFAULT", True)
+
+
 def passes_off() -> list[str]:
     return os.environ.get("MINIMX_PASSES_OFF", "").replace(",", " ").split()
 

@@ -108,7 +108,10 @@ class _Traced:
 
     def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
         device = arrays[0].device
-        resident = [param._on(device) for param in self._params.values()]
+        resident = [
+            param._replicas[device] if device in param._replicas else param._on(device)
+            for param in self._params.values()
+        ]
         signature = [(array.spec, array.device) for array in arrays]
         key = modes.training, modes.np_shape, *signature, *map(id, resident)
         replay = self._replays.get(key)
@@ -120,9 +123,10 @@ class _Traced:
             graph = lower(self.symbol._heads, variables, modes.training)
             routine = Compiled(graph, device, title, range(len(arrays), len(variables)))
             replay = self._replays.put(key, Replay(routine, resident))
-        if replay is not self.latest:
+        if self._framed[-1:] != [replay]:
             self._turn_to(replay)
-        return _regroup(self.structure, iter(replay(arrays, NDArray)))
+        outputs = replay(arrays, NDArray)
+        return outputs[0] if self.structure is True else _regroup(self.structure, iter(outputs))
 
 
 class HybridBlock(Block):

@@ -90,9 +90,9 @@ class Trainer:
         """The copies of each parameter that takes a step, by its index."""
         trained = {}
         for index, param in enumerate(self._params):
-            if param.grad_req == "null" or (ignore_stale_grad and param._deferred_init):
+            if param._grad_req == "null" or (ignore_stale_grad and param._deferred_init):
                 continue
-            arrays = param.list_data()
+            arrays = [*param._replicas.values()] or param.list_data()
             if len(arrays) == 1 and _variable(arrays[0]).is_fresh:
                 trained[index] = arrays
                 continue
@@ -111,12 +111,14 @@ class Trainer:
     def _update(self, trained: dict[int, list[NDArray]], batch_size: float) -> None:
         self.optimizer.rescale_grad = self._scale / batch_size
         firsts = [arrays[0] for arrays in trained.values()]
-        self._updater(list(trained), [_variable(array).grad for array in firsts], firsts)
+        variables = list(map(_variable, firsts))
+        self._updater(list(trained), [variable.grad for variable in variables], firsts)
         for arrays in trained.values():
             if len(arrays) > 1:
                 kv.spread(arrays[0], arrays)
-            for array in arrays:
-                _variable(array).is_fresh = False
+                variables += map(_variable, arrays)
+        for variable in variables:
+            variable.is_fresh = False
 
     def save_states(self, fname: Path) -> None:
         """Save the optimizer, with its schedule, its counts and its arrays."""

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from ..base.errors import check
 from .frame import Frame
 
+_WIDEST = 28  # a longer cell pushes the rest of its own row only
+
 
 class Row(NamedTuple):
     """One kernel launch."""
@@ -28,6 +30,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         widths = [max((len(str(row[at])) for row in self.rows), default=0) for at in (1, 2, 3)]
+        widths = [min(width, _WIDEST) for width in widths]
         lines = []
         for part, heading in self._headings.items():
             lines.append(heading)

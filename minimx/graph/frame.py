@@ -7,10 +7,14 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from ..backends import Buffer
+from ..base.cache import Cache
 from ..base.dtypes import uint8
 from ..ir import Node, Spec, Value
+from ..ops.plan import Plan
 from .memory import Block, plan_memory
 from .program import Launch, Program
+
+_winners: Cache[Plan] = Cache("timed kernels", 8192)
 
 
 class Frame:
@@ -88,11 +92,15 @@ class _Stretch:
 
     def run(self) -> None:
         # The first run compiles and loads the kernels, and may well be the only one.
-        if self._runs == 1 and self._program.device.captures:
-            self._capture()
         self._runs += 1
-        for part in self._parts:
-            part()
+        if self._runs == 2 and self._program.device.captures:
+            self._launches = self._program.device.run(
+                _launch_fastest, self._program, self._launches
+            )
+            self._capture()
+        else:
+            for part in self._parts:
+                part()
 
     def _work(self, launches: Sequence[Launch]) -> Callable[[], None]:
         return functools.partial(self._program.device.run, _launch_all, launches)
@@ -111,6 +119,18 @@ class _Stretch:
 def _launch_all(launches: Sequence[Launch]) -> None:
     for plan, buffers, _ in launches:
         plan.run(*buffers)
+
+
+def _launch_fastest(program: Program, launches: Sequence[Launch]) -> list[Launch]:
+    """Make the launches. Where a plan has rivals, all get the same operands, and one is kept."""
+    kept = []
+    for plan, buffers, number in launches:
+        if plan.rivals and (winner := _winners.get(plan)) is None:
+            works = {rival: functools.partial(rival.run, *buffers) for rival in plan.rivals()}
+            winner = _winners.put(plan, min(works, key=lambda it: program.device.time(works[it])))
+        kept.append(Launch(winner if plan.rivals else plan, buffers, number))
+        kept[-1].plan.run(*buffers)
+    return kept
 
 
 def _overlap(program: Program, launches: Sequence[Launch]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 
 from ..base.dtypes import float64, is_float
-from ..ir import Node, Value
+from ..ir import Node, Value, labelled
 from ..ops.alias import Number, Reshape, WithGradient, unreshaped
 from ..ops.batch_norm import BatchNormalize, column_sums, normalize
 from ..ops.conv import BiasAdd, BiasGrad, Conv
@@ -13,6 +13,7 @@ from ..ops.packing import uncast
 from ..ops.pointwise import Pointwise, add, clip, multiply, relu
 from ..ops.pooling import MaxPool, Pool
 from ..ops.reduction import reduce
+from ..ops.registry import Operator
 from .rewrite import Replacement
 
 
@@ -49,7 +50,8 @@ def fold_batch_norm(node: Node, reads: Counter[Value]) -> Replacement:
     centre, scale, shift = (vector.reshape((-1,)) for vector in vectors)
     w = multiply(uncast(w), scale.reshape((-1, *[1] * (w.ndim - 1))), dtype=w.dtype)
     bias = normalize(0 if bias is None else uncast(bias), centre, scale, shift, dtype=w.dtype)
-    return adding(y.op(x, w), bias)
+    with labelled(y.node.label if y.node else ""):
+        return adding(y.op(x, w), bias)
 
 
 def drop_bias_before_norm(node: Node, reads: Counter[Value]) -> Replacement:
@@ -64,14 +66,18 @@ def drop_bias_before_norm(node: Node, reads: Counter[Value]) -> Replacement:
 
 
 def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Replacement:
-    """A bias, then a residual, then a ReLU."""
+    """A bias, then a residual, then a ReLU. The result keeps the convolution's name."""
+
+    def extended(y: Value, op: Operator, *more: Value) -> Value:
+        with labelled(y.node.label if y.node else ""):
+            return op(*y.inputs, *more)
 
     def is_open(y: Value) -> bool:
         return isinstance(y.op, FusedConv) and y.op.ceiling is None and reads[y] == 1
 
     match node.outputs[0]:
         case Value(BiasAdd(), [Value(Conv(geometry=geometry)) as y, bias]) if reads[y] == 1:
-            return FusedConv(geometry)(*y.inputs, bias)
+            return extended(y, FusedConv(geometry), bias)
         case Value(Pointwise(function=function), operands) as z if z.spec == operands[0].spec:
             pass
         case _:
@@ -79,12 +85,12 @@ def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Re
     if function is add and operands[0].spec == operands[1].spec:
         for y, residual in (operands, operands[::-1]):
             if y.op and is_open(y) and len(y.inputs) == 3:
-                return y.op(*y.inputs, residual)
+                return extended(y, y.op, residual)
     y, *limits = operands
     numbers = [limit.op.value for limit in limits if isinstance(limit.op, Number)]
     is_relu6 = function is clip and len(numbers) == 2 and numbers[0] == 0 < numbers[1]
     if y.op and is_open(y) and (function is relu or (is_relu6 and not trains)):
-        return y.op.replace(ceiling=numbers[1] if is_relu6 else math.inf)(*y.inputs)
+        return extended(y, y.op.replace(ceiling=numbers[1] if is_relu6 else math.inf))
     return None
 
 
@@ -106,6 +112,7 @@ def statistics_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:
     if op.axis != x.ndim - 1 or x.dtype == float64:  # there is nothing wider to sum it in
         return None
     if isinstance(x.op, Conv) and x.op.geometry.window.channel_last and reads[x] == 1:
-        x, *sums = ConvWithSums(x.op.geometry).outputs(*x.inputs)
+        with labelled(x.node.label if x.node else ""):
+            x, *sums = ConvWithSums(x.op.geometry).outputs(*x.inputs)
         return op.by_sums(x, gamma, beta, *sums)
     return op.by_sums(x, gamma, beta, *column_sums(x, op.other_axes(x)))

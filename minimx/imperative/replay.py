@@ -69,14 +69,13 @@ class Replay:
         for buffer, array in zip(frame.inputs, given):
             device.write(buffer, array.buffer)
         with drawing(routine.graph):
-            frame.run(None if training else stamp(self._storages))
+            frame.run(stamp(self._storages) if frame.program.prelude else None)
         lease.storage.version += 1
         for at in self._updated:
             inputs[at].storage.version += 1
-        outputs = [
-            wrap(device.copy(buffer), value.spec, device, Storage())
-            for buffer, value in zip(frame.outputs, self.routine.graph.outputs)
-        ]
+        outputs = [wrap.allocate(value.spec, device) for value in self.routine.graph.outputs]
+        for output, buffer in zip(outputs, frame.outputs):
+            device.write(output.buffer, buffer)
         if training is None:
             idle.append(lease)
         else:

@@ -162,16 +162,17 @@ class Training:
         self.exposed = [
             at for at in self.derivative.watched if at < hidden
         ]  # users can change these
-        self._backwards: dict[tuple[Seed, ...], tuple[Routine, tuple[int, ...]]] = {}
+        self._backwards: dict[tuple[bool, ...], tuple[Routine, tuple[int, ...]]] = {}
 
     def backward(self, seeds: Gradients) -> tuple[Routine, tuple[int, ...]]:
         """The backward part for the seeds that there are, and the inputs that it serves."""
-        kinds = tuple(Seed.NONE if seed is None else Seed.GIVEN for seed in seeds)
-        if kinds not in self._backwards:
+        absent = tuple([seed is None for seed in seeds])
+        if absent not in self._backwards:
+            kinds = tuple(Seed.NONE if is_absent else Seed.GIVEN for is_absent in absent)
             graph, positions = self.derivative.backward(kinds)
             title = f"the gradient of {self.forward.title}"
-            self._backwards[kinds] = self.forward.part(graph, title), positions
-        return self._backwards[kinds]
+            self._backwards[absent] = self.forward.part(graph, title), positions
+        return self._backwards[absent]
 
     def record(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None) -> list[A]:
         versions = [array.storage.version for array in inputs]

@@ -7,7 +7,7 @@ never declines. So falling back happens while planning, never after something wa
 
 import contextlib
 import importlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -50,12 +50,14 @@ class Plan:
 
     `capturable` promises that `run` only launches work on CuPy's current stream: it neither
     allocates nor waits. `in_place` lists the (output, input) positions that may be one buffer.
+    `rivals` gives other plans that fit in its workspace. A graph that is run again times them.
     """
 
     run: Callable[..., object]
     workspace_bytes: int = 0
     capturable: bool = False
     in_place: frozenset[tuple[int, int]] = frozenset()
+    rivals: Callable[[], Sequence["Plan"]] | None = None
 
 
 FCompute: TypeAlias = Callable[[Any, Call], Plan]

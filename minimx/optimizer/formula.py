@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
 
@@ -26,7 +27,7 @@ from .scaler import LossScaler, adapt
 Step = Callable[..., Sequence[Value]]
 Row = tuple[float, ...]
 
-_HOOKS = "_update_count", "_get_lr", "_get_wd"  # which subclasses from MXNet's days override
+_hooks = attrgetter("_update_count", "_get_lr", "_get_wd")  # which some subclasses override
 
 
 class _Form(NamedTuple):
@@ -170,18 +171,16 @@ class Formula(Optimizer):
     def _count_steps(self, indices: Sequence[Any]) -> tuple[tuple[str, ...], list[Row]]:
         """`_count_step` for each: the numbers' names, and a row of them for each parameter."""
         counts, cls = self._index_update_count, type(self)
-        is_even = len({counts.get(index) for index in indices}) == 1 and self._shares_numbers
-        if not is_even or any(
-            getattr(cls, name) is not getattr(Optimizer, name) for name in _HOOKS
-        ):
+        is_even = len(set(map(counts.get, indices))) == 1 and self._shares_numbers
+        if not is_even or _hooks(cls) != _hooks(Optimizer):
             steps = [self._count_step(index) for index in indices]
             return tuple(steps[0]), [tuple(step.values()) for step in steps]
         # All are at the same step, so their numbers differ only by their factors.
         first = self._count_step(indices[0])
         counts.update(dict.fromkeys(indices, counts[indices[0]]))
-        lr, wd, factor, (_, _, *rest) = self.learning_rate, self.wd, self._factor, first.values()
-        rows = [(lr * factor(at, "lr_mult"), wd * factor(at, "wd_mult"), *rest) for at in indices]
-        return tuple(first), rows
+        lr, wd, (_, _, *rest) = self.learning_rate, self.wd, first.values()
+        factors = map(self._factors, indices)
+        return tuple(first), [(lr * for_lr, wd * for_wd, *rest) for for_lr, for_wd in factors]
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         arrays = self._arrays((index, weight, grad, state), has_master=False)

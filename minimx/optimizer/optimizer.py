@@ -133,17 +133,19 @@ class Optimizer:
             if count > self.num_update:
                 self.num_update = count
 
-    def _factor(self, index: Any, name: str) -> float:
+    def _factors(self, index: Any) -> tuple[float, float]:
+        """A parameter's `lr_mult` and `wd_mult`."""
         if index in self.param_dict:
-            return float(getattr(self.param_dict[index], name))
-        factors: dict[Any, float] = getattr(self, name)
-        return factors[index] if index in factors else factors.get(self.idx2name.get(index), 1.0)
+            param = self.param_dict[index]
+            return param.lr_mult, param.wd_mult
+        name, for_lr, for_wd = self.idx2name.get(index), self.lr_mult, self.wd_mult
+        return for_lr.get(index, for_lr.get(name, 1.0)), for_wd.get(index, for_wd.get(name, 1.0))
 
     def _get_lr(self, index: Any) -> float:
-        return self.learning_rate * self._factor(index, "lr_mult")
+        return self.learning_rate * self._factors(index)[0]
 
     def _get_wd(self, index: Any) -> float:
-        return self.wd * self._factor(index, "wd_mult")
+        return self.wd * self._factors(index)[1]
 
     def _get_lrs(self, indices: Sequence[Any]) -> list[float]:
         return [self._get_lr(index) for index in indices]

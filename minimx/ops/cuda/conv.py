@@ -1,6 +1,8 @@
 """Convolution and its bias on the GPU: cuDNN's kernels, and the order in which all are asked."""
 
 import contextlib
+import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +11,7 @@ from ...backends import Buffer, Device, cudnn, get_device
 from ...base.attributes import Shape
 from ...base.dtypes import float16, float64, uint8, widened
 from ...base.errors import MXNetError
-from ...base.settings import cudnn_enabled, determinism_enforced
+from ...base.settings import autotune, cudnn_enabled, determinism_enforced
 from ...ir import Spec
 from ..conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from ..fused import ConvWithSums, FusedConv
@@ -27,7 +29,8 @@ from .im2col import im2col_conv, im2col_data_gradient, im2col_weight_gradient
 from .reduction import reduction_plan
 from .strided import StridedMap, broadcast, dense
 
-_TIMED_ENGINES, _TIMED_RUNS = 8, 5
+_TIMED_ENGINES = 16
+_WORTH_TIMING, _RIVALS_WORKSPACE = 10**7, 24 << 20  # in products, and in bytes
 _WORTH_SUMMING = 40 << 20  # bytes; the epilogue comes with three more launches
 
 
@@ -64,9 +67,9 @@ def _cudnn_plan(
     order: Sequence[int],
     geometry: Geometry,
     call: Call,
-    epilogue: cudnn.Epilogue | None = None,
+    fusion: cudnn.Fusion | None = None,
 ) -> Plan:
-    """`order` says which of the call's buffers are x, w, y and the epilogue's operands."""
+    """`order` says which of the call's buffers are x, w, y and the fusion's operands."""
 
     def plan(engine: cudnn.Engine) -> Plan:
         def run(*buffers: Buffer) -> None:
@@ -75,25 +78,33 @@ def _cudnn_plan(
 
         return Plan(run, engine.workspace_bytes, capturable=True)
 
-    # Timing would let two runs choose differently.
-    tunes = geometry.cudnn_tune not in (None, "off") and not determinism_enforced()
-    limit = math.inf if tunes and geometry.cudnn_tune == "fastest" else geometry.workspace_bytes
-    with _asking_cudnn(geometry.cudnn_off, call, warns=epilogue is None):
-        engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, epilogue)
-        candidates: Iterator[Plan] = map(plan, engines)
-        if epilogue and epilogue.ceiling is not None:
-            candidates = (candidate for candidate in candidates if _shows_nan(candidate, call))
-        plans = list(itertools.islice(candidates, _TIMED_ENGINES if tunes else 1))
+    def candidates(limit: float, count: int) -> list[Plan]:
+        engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, fusion)
+        plans: Iterator[Plan] = map(plan, engines)
+        if fusion and fusion.ceiling is not None:
+            plans = (candidate for candidate in plans if _shows_nan(candidate, call))
+        return list(itertools.islice(plans, count))
+
+    may_time = not determinism_enforced()  # timing would let two runs choose differently
+    times_now = may_time and geometry.cudnn_tune not in (None, "off")
+    limit = math.inf if times_now and geometry.cudnn_tune == "fastest" else geometry.workspace_bytes
+    with _asking_cudnn(geometry.cudnn_off, call, warns=fusion is None):
+        plans = candidates(limit, _TIMED_ENGINES if times_now else 1)
         if not plans:
             raise cudnn.CudnnError(
                 f"cuDNN has no engine for a {call.outputs[0].dtype} convolution ({direction}) "
                 f"within {geometry.workspace_bytes >> 20} MB of workspace"
             )
-        if len(plans) == 1:
-            return plans[0]
+    if len(plans) > 1:
         device = get_device(call.device, call.device_id)
         buffers = [device.xp.ones(*spec) for spec in (*call.inputs, *call.outputs)]
-        return min(plans, key=lambda candidate: _milliseconds(candidate, buffers, device))
+        return min(plans, key=lambda candidate: _seconds(candidate, buffers, device))
+    products = math.prod(geometry.y) * math.prod(geometry.w[1:])
+    if may_time and geometry.cudnn_tune is None and autotune() and products >= _WORTH_TIMING:
+        room = max(plans[0].workspace_bytes, min(_RIVALS_WORKSPACE, geometry.workspace_bytes))
+        rivals = functools.partial(candidates, room, _TIMED_ENGINES)
+        return dataclasses.replace(plans[0], workspace_bytes=room, rivals=rivals)
+    return plans[0]
 
 
 def _shows_nan(plan: Plan, call: Call) -> bool:
@@ -102,24 +113,17 @@ def _shows_nan(plan: Plan, call: Call) -> bool:
     specs = *call.inputs, *call.outputs, Spec((plan.workspace_bytes,), uint8)
     *inputs, y, workspace = map(device.empty, specs)
     for buffer in inputs:
-        buffer.data.memset_async(0xFF, buffer.nbytes)  # NaN in each float type
+        buffer.data.memset_async(0xFF * (buffer is inputs[0]), buffer.nbytes)  # NaN in each type
     plan.run(*inputs, y, workspace)
     return math.isnan(y.reshape(-1)[:1].get()[0])
 
 
-def _milliseconds(plan: Plan, buffers: Sequence[Buffer], device: Device) -> float:
+def _seconds(plan: Plan, buffers: Sequence[Buffer], device: Device) -> float:
     try:
         workspace = device.empty(Spec((plan.workspace_bytes,), uint8))
     except MXNetError:
         return math.inf
-    start, stop = device.xp.cuda.Event(), device.xp.cuda.Event()
-    plan.run(*buffers, workspace)
-    start.record()
-    for _ in range(_TIMED_RUNS):
-        plan.run(*buffers, workspace)
-    stop.record()
-    stop.synchronize()
-    return float(device.xp.cuda.get_elapsed_time(start, stop))
+    return device.time(functools.partial(plan.run, *buffers, workspace))
 
 
 def cudnn_conv(op: Conv, call: Call) -> Plan:
@@ -143,8 +147,8 @@ def cudnn_fused_conv(op: FusedConv, call: Call) -> Plan:
     _require_fusible(op.geometry)
     require(call.inputs[0].dtype != float64, "cuDNN's epilogues compute in float32")
     count = len(call.inputs)
-    epilogue = cudnn.Epilogue(bias=True, residual=count > 3, ceiling=op.ceiling)
-    return _cudnn_plan("forward", (0, 1, count, *range(2, count)), op.geometry, call, epilogue)
+    fusion = cudnn.Fusion(bias=True, residual=count > 3, ceiling=op.ceiling)
+    return _cudnn_plan("forward", (0, 1, count, *range(2, count)), op.geometry, call, fusion)
 
 
 def cudnn_conv_with_sums(op: ConvWithSums, call: Call) -> Plan:
@@ -152,7 +156,7 @@ def cudnn_conv_with_sums(op: ConvWithSums, call: Call) -> Plan:
     require(call.inputs[0].dtype == float16, "it is only faster in float16")
     require(not op.geometry.x[-1] % 64 + op.geometry.y[-1] % 64, "its tiles are 64 channels wide")
     require(call.outputs[0].nbytes >= _WORTH_SUMMING, "reading a small result again costs less")
-    return _cudnn_plan("forward", range(5), op.geometry, call, cudnn.Epilogue(sums=True))
+    return _cudnn_plan("forward", range(5), op.geometry, call, cudnn.Fusion(sums=True))
 
 
 def _legacy_specs(array: Spec, axis: int) -> tuple[Spec, Spec]:

@@ -21,7 +21,7 @@ from .strided import Access, broadcast, dense, merge_axes, sliced
 
 _IN_FLIGHT, _DEEPEST = 8, 4  # the loads that a thread's registers hold, and the most rows of them
 _WIDEST_TILE = 32
-_SUMMING_BLOCKS = 528  # enough to fill a large GPU, and few enough to add up quickly
+_SUMMING_BLOCKS = 264  # enough to fill a large GPU, and few enough to add up quickly
 
 
 class _Body:
