@@ -32,7 +32,7 @@ class Case(NamedTuple):
         return rng.standard_normal(self.shape, "float32"), labels
 
 
-def gluon(mx, case, ctx):
+def gluon(mx, case, ctx, store="device"):
     """`mx` is minimx or MXNet."""
     if case.precision == "mixed":
         amp = mx.contrib.amp
@@ -47,7 +47,7 @@ def gluon(mx, case, ctx):
     for block in (net, cross_entropy):
         block.hybridize(static_alloc=True, static_shape=True)
     options = {"learning_rate": RATE, "momentum": MOMENTUM}
-    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", options)
+    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", options, store)
     if case.precision == "mixed":
         amp.init_trainer(trainer)
 

@@ -50,14 +50,15 @@ def serve(target):
 class Timed:
     """A step from steps.py, warmed up."""
 
-    def __init__(self, step, read, trains):
+    def __init__(self, step, read, trains, warm_steps=3):
         self.step, self._read, self._trains = step, read, trains
         start = time.perf_counter()
         self._first = self._last = read(step())
         self.first_seconds = time.perf_counter() - start
-        self._run(3)
+        self._seconds = self._run(warm_steps)
         self.warm_up_seconds = time.perf_counter() - start
-        self._seconds = self._run(2)
+        if warm_steps > 1:  # those steps tuned, and say nothing of the later ones
+            self._seconds = self._run(2)
 
     def _run(self, count):
         start = time.perf_counter()

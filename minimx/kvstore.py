@@ -1,4 +1,4 @@
-"""Summing and sharing arrays between the devices of one process."""
+"""Summing and sharing arrays between the devices of a process, and between a job's processes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,15 +8,18 @@ from .base.errors import MXNetError, check, suggestion
 from .base.files import Path, atomic_writer
 from .base.lists import as_list
 from .base.modes import mode_scope
+from .context import Context, gpu, num_gpus
+from .distributed import Buckets, current_job
 from .ndarray import NDArray
 from .optimizer import Optimizer, Updater
 from .optimizer.updater import load_states
 
-__all__ = ["KVStore", "create"]
+__all__ = ["KVStore", "create", "worker_gpu"]
 
 _KINDS = (
     "local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"
 )  # fmt: skip
+_DISTRIBUTED = "dist", "dist_sync", "dist_device_sync", "dist_sync_device"
 
 
 def total(replicas: Sequence[NDArray]) -> NDArray:
@@ -47,13 +50,14 @@ def _by_key(key: Any, value: Any) -> Iterator[tuple[Any, list[NDArray]]]:
 class KVStore:
     """Arrays by key. A push sums its list, and the sum replaces or updates the stored value.
 
+    In a distributed store it sums over the ranks too, all of which must make the same calls.
     `priority` changes nothing, since work is done in the order in which it is given.
     """
 
-    rank, num_workers = 0, 1
-
     def __init__(self, kind: str) -> None:
         self.type = kind
+        self._job = current_job() if kind.lower() in _DISTRIBUTED else None
+        self.rank, self.num_workers = (self._job.rank, self._job.size) if self._job else (0, 1)
         self._values: dict[Any, NDArray] = {}
         self._updater: Callable[[Any, NDArray, NDArray], None] | None = None
 
@@ -62,13 +66,24 @@ class KVStore:
         return self._values[key]
 
     def init(self, key: Any, value: Any) -> None:
+        """Rank 0's values count."""
         for each, arrays in _by_key(key, value):
             check(each not in self._values, f"the key {each!r} has had init already")
-            self._values[each] = arrays[0].detach().copy()
+            first = arrays[0].detach().copy()
+            if self._job:
+                self._job.broadcast({f"the key {each!r}": [first]})
+            self._values[each] = first
 
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
-        for each, arrays in _by_key(key, value):
-            stored, pushed = self._stored(each), total(arrays)
+        sums = {each: (self._stored(each), total(arrays)) for each, arrays in _by_key(key, value)}
+        if self._job and sums:
+            home = next(iter(sums.values()))[1]
+            sums = {each: (a, b.as_in_context(home.context)) for each, (a, b) in sums.items()}
+            specs = {f"the key {each!r}": pushed.spec for each, (_, pushed) in sums.items()}
+            self._job.agree(f"a push of {list(sums)}", specs)
+            buckets = Buckets(self._job.world, list(specs.values()), home.device)
+            buckets.sum([pushed for _, pushed in sums.values()])
+        for each, (stored, pushed) in sums.items():
             if self._updater is None:
                 spread(pushed, [stored])
             else:
@@ -90,6 +105,13 @@ class KVStore:
         """`init`, and then `pull`."""
         self.init(key, value)
         self.pull(key, out)
+
+    def barrier(self) -> None:
+        """Wait for all ranks. One that had fewer batches gets the steps that it has missed."""
+        if self._job:
+            self._job.meet("a barrier")
+
+    _barrier = barrier
 
     @staticmethod
     def is_capable(capability: str) -> bool:
@@ -124,9 +146,19 @@ def check_no_compression(options: dict[str, Any] | None) -> None:
 
 
 def create(name: str | KVStore = "local") -> KVStore:
-    """A store. "local", "device" and their variants differ in nothing but their name."""
+    """A store. "local", "device" and their variants differ in nothing but their name.
+
+    Nor do "dist_sync" and "dist_device_sync", which span the processes that `mpiexec` started.
+    """
     if isinstance(name, KVStore):
         return name
-    check(not str(name).startswith("dist"), f"minimx does not support distributed stores ({name})")
-    check(str(name).lower() in _KINDS, f"there is no store {name!r}{suggestion(name, _KINDS)}")
+    kind, known = str(name).lower(), _KINDS + _DISTRIBUTED
+    check("async" not in kind, f"minimx does not support {name}; dist_sync keeps workers in step")
+    check(kind in known, f"there is no store {name!r}{suggestion(kind, known)}")
     return KVStore(name)
+
+
+def worker_gpu() -> Context:
+    """This rank's GPU. The ranks on a machine take its cards in turn, and share if they must."""
+    job = current_job()
+    return gpu(job.world.local_rank % max(num_gpus(), 1) if job else 0)

@@ -2,13 +2,17 @@ import os
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores already
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
 
 import minimx as mx
+from minimx.backends import onednn
+from minimx.base.settings import onednn_enabled
 
 HAS_GPU = mx.context.num_gpus() > 0
+HAS_ONEDNN = onednn_enabled() and isinstance(onednn.load(), onednn.Library)
 
 
 def pytest_collection_modifyitems(items):

@@ -111,10 +111,21 @@ class RandomNetwork:
         arrays = dict(enumerate(executor.outputs)) | executor.grad_dict | executor.aux_dict
         return found | {str(name): array.asnumpy() for name, array in arrays.items()}
 
+    def checker(self, ctx):
+        """Checks results against those in float64 without any pass.
 
-def assert_agree(got, want, tolerance):
-    """Each array on its own scale, unless it is mere rounding beside the others."""
-    floor = max(np.abs(array).max() for array in want.values()) / 10
-    for name, array in want.items():
-        scale = max(np.abs(array).max(), floor)
-        np.testing.assert_allclose(got[name], array, rtol=0, atol=tolerance * scale, err_msg=name)
+        BatchNorm of a nearly constant channel magnifies rounding, so the allowance grows with
+        how far float32 is off without any pass.
+        """
+        with mx.without_passes("all"):
+            exact, plain = (self.results(ctx, dtype, runs=1) for dtype in ("float64", "float32"))
+        floor = max(np.abs(array).max() for array in exact.values()) / 30
+
+        def check(got):
+            for name, array in exact.items():
+                scale, noise = max(np.abs(array).max(), floor), np.abs(plain[name] - array).max()
+                assert noise < 0.01 * scale, name
+                allowed = 2e-4 * scale + 10 * noise
+                np.testing.assert_allclose(got[name], array, rtol=0, atol=allowed, err_msg=name)
+
+        return check

@@ -25,6 +25,7 @@ LAYERS = [
     "symbol autograd",
     "executor random operator initializer lr_scheduler metric checkpoint recordio executor_manager",
     "optimizer callback monitor",
+    "distributed",
     "io kvstore",
     "module image",
     "model gluon",

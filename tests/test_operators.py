@@ -22,6 +22,7 @@ from calling import (
 )
 from cases import CASES
 from cases.kit import Draw
+from conftest import HAS_ONEDNN
 
 OPERATORS = {cls for cls in mx.ops.registered().values() if cls.__module__.startswith("minimx.")}
 ERRORS = [(case.name, error) for case in CASES for error in case.errors]
@@ -149,11 +150,17 @@ def test_the_table_reaches_every_kernel(ctx):
         if device == ctx.device_type and kernel.__module__.startswith("minimx.")
     }
     tested_elsewhere = {
-        "numpy_for_each": "no named operator uses it: see test_optimizers.py",
+        "chunked_for_each": "no named operator uses it: see test_optimizers.py",
         "cuda_for_each": "likewise",
+        "cuda_all_finite": "see test_amp.py",
+        "onednn_matmul": "it takes large matrices: see test_cpu.py",
         "scatter_add_on_host": "it needs MXNET_ENFORCE_DETERMINISM: see test_convolution.py",
     }
-    assert {kernel.__name__ for kernel in listed_kernels - taken} <= tested_elsewhere.keys()
+    made_by_passes = {"Fused", "FusedConv", "ConvWithSums", "Repack", "SpaceToDepth"}
+    for (cls, _), kernels in plan._lists.items():  # test_passes.py reaches these
+        taken.update(kernels if cls.__name__ in made_by_passes else ())
+    missed = {kernel.__name__ for kernel in listed_kernels - taken} - tested_elsewhere.keys()
+    assert {name for name in missed if HAS_ONEDNN or "onednn" not in name} == set()
 
 
 @pytest.mark.parametrize(("name", "error"), ERRORS, ids=label)

@@ -8,35 +8,36 @@ from minimx.backends import Device
 from minimx.graph import passes
 from minimx.graph.gradient import Seed
 from minimx.graph.program import Program
+from minimx.ops.cpu import chunked
 from minimx.symbol.infer import infer_specs, lower
 
-from random_graphs import RandomNetwork, assert_agree
+from random_graphs import RandomNetwork
 
 nn = mx.gluon.nn
 PLANNED_GPU = type("PlannedGpu", (Device,), {"kind": "gpu"})("gpu", 0)  # planning needs no card
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision):
+def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, monkeypatch):
+    monkeypatch.setattr(passes, "_CACHED_ELEMENTS", 1)  # so that a CPU fuses these small arrays
+    monkeypatch.setattr(chunked, "CHUNK", 500)
     network = RandomNetwork(seed)
-    with mx.without_passes("all"):
-        plain = network.results(ctx, runs=1)
-    assert_agree(network.results(ctx), plain, 2e-4)
+    check = network.checker(ctx)
+    check(network.results(ctx))
     with mx.without_passes(list(passes.PASSES)[seed % len(passes.PASSES)]):
-        assert_agree(network.results(ctx), plain, 2e-4)
+        check(network.results(ctx))
 
 
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_the_gpus_rewrites_preserve_them_too(seed, monkeypatch):
     """Graphs as the passes leave them for a GPU, run by their definitions on the CPU."""
     network, cpu = RandomNetwork(seed), mx.backends.get_device("cpu")
-    with mx.without_passes("all"):
-        plain = network.results(mx.cpu(), runs=1)
+    check = network.checker(mx.cpu())
     prepare, finish = passes.prepare, passes.finish
     monkeypatch.setattr(passes, "_generates_kernels", lambda device: True)
     monkeypatch.setattr(passes, "prepare", lambda g, _, trains: prepare(g, PLANNED_GPU, trains))
     monkeypatch.setattr(passes, "finish", lambda g, *_: Program(finish(g, PLANNED_GPU).graph, cpu))
-    assert_agree(network.results(mx.cpu(), runs=1), plain, 2e-4)
+    check(network.results(mx.cpu(), runs=1))
 
 
 @pytest.mark.gpu

@@ -16,6 +16,14 @@ def determinism_enforced() -> bool:
     return _flag("MXNET_ENFORCE_DETERMINISM", False)
 
 
+def onednn_enabled() -> bool:
+    return _flag("MINIMX_ONEDNN", True)
+
+
+def onednn_library() -> str:
+    return os.environ.get("MINIMX_ONEDNN_LIBRARY", "")
+
+
 def autotune() -> bool:
     return _flag("MXNET_CUDNN_AUTOTUNE_DEFAULT", True)
 

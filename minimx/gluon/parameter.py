@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import initializer, kvstore, ndarray as nd, symbol as sym
@@ -22,6 +23,11 @@ DEFAULT_INITIALIZER = initializer.Uniform()
 
 # Held while a first call settles shapes and builds graphs, which several threads may attempt.
 settling = threading.RLock()
+
+
+# A distributed Trainer shares rank 0's value as soon as there is one.
+after_first_value: weakref.WeakKeyDictionary[Parameter, Callable[[Parameter], None]]
+after_first_value = weakref.WeakKeyDictionary()
 
 
 class DeferredInitializationError(MXNetError):
@@ -167,6 +173,8 @@ class Parameter:
                 own = chosen if chosen is not fill or hasattr(fill, "_init_weight") else None
                 fill(initializer.InitDesc(self.name, {"__init__": own}), value)
             self._place(value, contexts)
+            if announce := after_first_value.pop(self, None):
+                announce(self)
 
     def _check_load(self, value: NDArray, cast_dtype: bool) -> None:
         merge_shapes(self.name, self._shape, value.shape)

@@ -1,15 +1,17 @@
 """Trainer: applies an optimizer to parameters."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
 from ..base.errors import MXNetError, check_argument
 from ..base.files import Path, atomic_writer
+from ..distributed import Job, Replicas
 from ..imperative.tape import Variable
 from ..ndarray import NDArray
 from ..optimizer.updater import load_states
-from .parameter import Parameter
+from .parameter import Parameter, after_first_value
 from .parameter_dict import ParameterDict
 
 
@@ -21,11 +23,17 @@ def _variable(array: NDArray) -> Variable:
     return array.origin[0]  # type: ignore[index, return-value]
 
 
+def _share(job: Job, *params: Parameter) -> None:
+    """Rank 0's values for those that have one."""
+    job.broadcast({param.name: param.list_data() for param in params if param._replicas})
+
+
 class Trainer:
     """Unlike Module, it decays every parameter, unless that has `wd_mult` 0.
 
     With several contexts the gradients are summed, the first context takes the step, and its
-    weights go to the others. So `update_on_kvstore` changes nothing.
+    weights go to the others. So `update_on_kvstore` changes nothing. With a distributed store
+    they are summed over the ranks too, and every rank starts from rank 0's weights.
     """
 
     _amp_loss_scaler: object  # `amp.init_trainer` sets it
@@ -46,12 +54,20 @@ class Trainer:
         )
         check_argument(is_valid, "Trainer takes a ParameterDict, or a list or dict of Parameters")
         kv.check_no_compression(compression_params)
-        if kvstore is not None:
-            kv.create(kvstore)  # all stores sum alike, so it only has to exist
+        job = kv.create(kvstore or "local")._job
         self._params = list(dict.fromkeys(params))
         self._updater = opt.Updater(opt.create(optimizer, **optimizer_params or {}))
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
+        self._ranks = job and Replicas(job, self._updater, self._weights_by_index)
+        self._has_stepped = False
+        if job:
+            _share(job, *self._params)
+            unborn = (param for param in self._params if not param._replicas)
+            after_first_value.update(dict.fromkeys(unborn, functools.partial(_share, job)))
+
+    def _weights_by_index(self) -> dict[int, list[NDArray]]:
+        return {at: param.list_data() for at, param in enumerate(self._params) if param._replicas}
 
     @property
     def optimizer(self) -> opt.Optimizer:
@@ -74,13 +90,27 @@ class Trainer:
         """
         trained = self._fresh(ignore_stale_grad)
         self.allreduce_grads()
-        self._update(trained, batch_size)
+        self._update(self._fresh(ignore_stale_grad) if self._ranks else trained, batch_size)
 
     def allreduce_grads(self) -> None:
         """The first half of `step`: afterwards each context has the sum of the gradients."""
         for param in self._params:
             if len(param._replicas) > 1 and param.grad_req != "null":
                 kv.spread(kv.total(param.list_grad()), param.list_grad())
+        if self._ranks:
+            self._sum_over_ranks(self._ranks)
+
+    def _sum_over_ranks(self, ranks: Replicas) -> None:
+        if not self._has_stepped:  # one rank may have loaded a checkpoint meanwhile
+            _share(ranks.job, *self._params)
+            self._has_stepped = True
+        weights = self._weights_by_index()
+        trained = (at for at in weights if self._params[at].grad_req != "null")
+        fresh = [at for at in trained if any(_variable(w).is_fresh for w in weights[at])]
+        for at in ranks.sum_gradients(fresh, lambda at: weights[at][0].grad):
+            for array in weights[at]:
+                _variable(array).is_fresh = True
+            kv.spread(weights[at][0].grad, self._params[at].list_grad())
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`."""
@@ -112,7 +142,8 @@ class Trainer:
         self.optimizer.rescale_grad = self._scale / batch_size
         firsts = [arrays[0] for arrays in trained.values()]
         variables = list(map(_variable, firsts))
-        self._updater(list(trained), [variable.grad for variable in variables], firsts)
+        update = self._ranks.update if self._ranks else self._updater
+        update(list(trained), [variable.grad for variable in variables], firsts)
         for arrays in trained.values():
             if len(arrays) > 1:
                 kv.spread(arrays[0], arrays)

@@ -24,11 +24,14 @@ _MOST_NODES, _MOST_ARRAYS, _MOST_SUMS = 64, 24, 4  # what a thread's registers h
 _MOST_REPEATED = 16  # nodes that are computed twice, so that their result is never stored
 
 
-def fuse_pointwise(graph: Graph) -> Graph:
-    grouping = _Grouping()
+def fuse_pointwise(graph: Graph, smallest: int = 1, repeats: bool = True) -> Graph:
+    """Nodes on fewer than `smallest` elements stay apart. With `repeats`, arithmetic is cheap."""
+    if all(value.size < smallest for node in graph.nodes for value in node.outputs):
+        return graph
+    grouping = _Grouping(smallest)
     placed = {value: value for value in graph.inputs}
     for node in graph.nodes:
-        copy = grouping.add(node.reading(placed[value] for value in node.inputs))
+        copy = grouping.add(node.reading(placed[value] for value in node.inputs), repeats)
         placed.update(zip(node.outputs, copy.outputs))
     return grouping.emit(graph.like(graph.inputs, [placed[value] for value in graph.results]))
 
@@ -68,7 +71,8 @@ class _Group:
 
 
 class _Grouping:
-    def __init__(self) -> None:
+    def __init__(self, smallest: int) -> None:
+        self._smallest = smallest
         self._groups: dict[Value, _Group] = {}  # of each value that a kernel computes
         self._stored: set[Value] = set()  # those that another group reads
         self._summing: dict[Value, Value] = {}  # for an array, a sum in a group that reads it
@@ -77,12 +81,13 @@ class _Grouping:
     def _group_of(self, value: Value) -> _Group | None:
         return self._groups.get(unreshaped(value))
 
-    def add(self, node: Node, may_repeat: bool = True) -> Node:
+    def add(self, node: Node, may_repeat: bool) -> Node:
         """Place a node, or a copy of it that reads operands computed again."""
         if isinstance(node.op, Alias):
             return node
         self._moment += 1
         own = _Group(node, self._moment)
+        own.is_fusible &= math.prod(own.shape or ()) >= self._smallest
         partners: list[_Group] = []
         # A group that is refused may be taken once another that the node reads has joined.
         for other in self._candidates(own) * 2 if own.is_fusible else ():
@@ -204,7 +209,7 @@ class _Grouping:
         for group in sorted(members, key=lambda group: group.moment):
             group.take(members[group])
             first, *rest = group.nodes
-            if rest or (isinstance(first.op, Pointwise) and len(first.inputs) > 3):
+            if rest or (group.is_fusible and len(first.inputs) > 3):
                 outputs = tuple(v for node in group.nodes for v in node.outputs if v in stored)
                 operands = group.operands
                 body = rewrite(Graph(tuple(operands), outputs))

@@ -29,6 +29,8 @@ PASSES = {
     "overlap": "weight gradients run beside the rest of backward",
 }
 
+_CACHED_ELEMENTS = 1 << 16  # on a CPU, fusion gains nothing on arrays that stay in the cache
+
 _switched_off: list[str] = []
 
 
@@ -101,7 +103,7 @@ def for_training(graph: Graph, device: Device, wanted: Sequence[bool]) -> Deriva
 @_without_collections()
 def finish(graph: Graph, device: Device, constants: Collection[int] = ()) -> Program:
     """The passes that come after the gradient. `constants` are inputs that seldom change."""
-    rules = [patterns.drop_gradient_rules, *[patterns.plain_forms] * _generates_kernels(device)]
+    rules = [patterns.drop_gradient_rules, *[patterns.plain_forms] * is_on("pointwise")]
     graph = rewrite(expand(graph, device), *rules)
     if not is_on("packing"):
         constants = ()
@@ -109,4 +111,6 @@ def finish(graph: Graph, device: Device, constants: Collection[int] = ()) -> Pro
         graph = batch_repacking(graph)
     if _generates_kernels(device):
         graph = fuse_pointwise(graph)
+    elif is_on("pointwise"):
+        graph = fuse_pointwise(graph, _CACHED_ELEMENTS, repeats=False)
     return Program(graph, device, constants, overlaps=device.captures and is_on("overlap"))

@@ -1,6 +1,7 @@
 """A graph made ready for a device: its nodes in order, each with a kernel."""
 
 import functools
+import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
 from ..ops.alias import Alias, Substitute
 from ..ops.fused import Fused
 from ..ops.movement import Broadcast, Slice, Transpose
-from ..ops.packing import Repack
+from ..ops.packing import Packed, Repack
 from ..ops.plan import Call, Choice, Plan, choose
 from ..ops.pointwise import Pointwise
 from .rewrite import expand
@@ -62,14 +63,17 @@ class Program:
         nodes = walk(graph.results, self._inputs, lambda node: step_of(node).operands)
         self.constants = sorted(set(constants).difference(at for at, _ in graph.updates))
         self.lasting = {graph.inputs[at] for at in self.constants}
-        for step in map(step_of, nodes) if self.constants else ():
-            if step.node.op.is_pure and self.lasting.issuperset(step.operands):
+        prelude: dict[Node | None, list[Step]] = {None: []}  # each with what packs its result
+        rest = []
+        for step in map(step_of, nodes):
+            if self.constants and step.node.op.is_pure and self.lasting.issuperset(step.operands):
                 self.lasting.update(step.node.outputs)
-                self._append(step)
-        self.prelude = len(self.steps)
-        for node in nodes:
-            if node.outputs[0] not in self.lasting:
-                self._append(step_of(node))
+                prelude[step.node] = [step]
+            else:
+                rest.append(self._prepack(step, prelude))
+        self.prelude = sum(map(len, prelude.values()))
+        for step in itertools.chain(*prelude.values(), rest):
+            self._append(step)
         for position, value in enumerate(graph.outputs, len(graph.inputs)):
             self.external[self._claim(value)] = position
         updates = []
@@ -92,6 +96,21 @@ class Program:
             op, Call.of(operands, node.outputs, self.device)._replace(training=training)
         )
         return Step(node, operands if choice.plan else node.inputs[: len(node.outputs)], choice)
+
+    def _prepack(self, step: Step, prelude: dict[Node | None, list[Step]]) -> Step:
+        """Where a kernel would convert a lasting operand on each run, the prelude does."""
+        if not (self.constants and step.choice and step.plan and step.plan.packing):
+            return step
+        at, spec, pack, use = step.plan.packing()
+        if step.operands[at] not in self.lasting:
+            return step
+        with labelled(step.node.label):
+            node = Node(Packed(), [step.operands[at]], [spec])
+        self.lasting.update(node.outputs)
+        packing = Step(node, node.inputs, Choice(step.choice.kernel, pack))
+        prelude.get(node.inputs[0].node, prelude[None]).append(packing)
+        operands = (*step.operands[:at], *node.outputs, *step.operands[at + 1 :])
+        return Step(step.node, operands, step.choice._replace(plan=use))
 
     def _append(self, step: Step) -> None:
         node, number = step.node, len(self.steps)

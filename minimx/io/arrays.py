@@ -9,6 +9,7 @@ from ..base.errors import check_argument
 from ..base.lists import as_list
 from ..ndarray import NDArray, array
 from .io import BatchIter, DataBatch, DataDesc
+from .sources import share
 
 LAST_BATCH = ("pad", "discard", "roll_over")
 
@@ -63,6 +64,7 @@ class NDArrayIter(BatchIter):
     last_batch_handle: "pad" fills a short last batch up from the start, "discard" drops it, and
         "roll_over" keeps it for the next epoch.
     shuffle: Whether each epoch has a new order, from NumPy's generator.
+    num_parts: Into how many runs the samples are split, of which it reads that at `part_index`.
     """
 
     def __init__(
@@ -75,6 +77,8 @@ class NDArrayIter(BatchIter):
         data_name: str = "data",
         label_name: str = "softmax_label",
         layout: str = "NCHW",
+        num_parts: int = 1,
+        part_index: int = 0,
     ) -> None:
         super().__init__(batch_size)
         self.data, self.label = _named_arrays(data, data_name), _named_arrays(label, label_name)
@@ -83,6 +87,11 @@ class NDArrayIter(BatchIter):
         for name, values in self.data + self.label:
             count = self.num_data
             check_argument(len(values) == count, f"{name} has {len(values)} samples, not {count}")
+        part = share(range(self.num_data), num_parts, part_index)
+        if len(part) < self.num_data:
+            check_argument(part, f"part {part_index} of {num_parts} has no sample")
+            self.num_data, own = len(part), slice(part[0], part[-1] + 1)
+            self.data, self.label = ([(n, a[own]) for n, a in it] for it in (self.data, self.label))
         self.shuffle, self.last_batch_handle, self.layout = shuffle, last_batch_handle, layout
         self._epochs = Epochs(self.num_data, batch_size, last_batch_handle)
         self.idx = self._epochs.order

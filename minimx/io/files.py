@@ -124,13 +124,17 @@ class CSVIter(_TableIter):
         label_csv: Path | None = None,
         label_shape: Shape = (1,),
         dtype: Any = None,
+        num_parts: int = 1,
+        part_index: int = 0,
         **options: Any,
     ) -> None:
         data = _read_csv(data_csv, parse(Shape, data_shape), as_dtype(dtype or "float32"))
         labels = np.zeros((len(data), 1), float32)
         if label_csv not in (None, "NULL"):
             labels = _read_csv(label_csv or "", parse(Shape, label_shape), float32)
-        super().__init__(batch_size, data, labels, **options)
+        check(len(data) == len(labels), f"there are {len(data)} samples and {len(labels)} labels")
+        part = parse(Positive, num_parts), parse(int, part_index)
+        super().__init__(batch_size, share(data, *part), share(labels, *part), **options)
 
 
 class MNISTIter(_TableIter):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .. import metric, ndarray as nd
+from .. import kvstore as kv, metric, ndarray as nd
 from ..base.errors import check, check_argument
 from ..base.files import Path
 from ..base.lists import as_list
@@ -179,7 +179,7 @@ class BaseModule:
         given = {"arg_params": arg_params, "aux_params": aux_params, "allow_missing": allow_missing}
         self.init_params(initializer=initializer, **given, force_init=force_init)
         self.init_optimizer(kvstore=kvstore, optimizer=optimizer, optimizer_params=optimizer_params)
-        eval_metric = metric.create(eval_metric)
+        eval_metric, store = metric.create(eval_metric), kv.create(kvstore or "local")
         for epoch in range(begin_epoch, num_epoch or 0):
             started = time.time()
             eval_metric.reset()
@@ -198,6 +198,7 @@ class BaseModule:
                     _call_each(
                         batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals())
                     )
+            store._barrier()  # a rank with fewer batches stands in here, and then catches up
             for name, value in results:
                 self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.time() - started)

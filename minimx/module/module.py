@@ -13,6 +13,7 @@ from ..base.files import Path, atomic_writer
 from ..base.lists import as_list
 from ..checkpoint import Params, epoch_path, load_checkpoint, save_checkpoint
 from ..context import Context, cpu
+from ..distributed import Replicas
 from ..graph.frame import Frame
 from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
@@ -131,6 +132,8 @@ class Module(BaseModule):
     @property
     def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
         return self._group.get_output_shapes()
+
+    _ranks: Replicas | None = None  # with a distributed store
 
     @property
     def _optimizer(self) -> Any:
@@ -276,14 +279,14 @@ class Module(BaseModule):
         optimizer_params: Mapping[str, Any] | Iterable[tuple[str, Any]] = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
-        """An optimizer that is given by name divides the gradients by the batch size."""
+        """An optimizer that is given by name divides gradients by all workers' batch size."""
         self._require()
         if self.optimizer_initialized and not force_init:
             self.logger.warning("optimizer already initialized, ignoring...")
             return
-        if kvstore is not None:
-            kv.create(kvstore)  # all stores sum alike, so it only has to exist
-        names, rescale = dict(enumerate(self._param_names)), 1 / self._group.batch_size
+        store = kv.create(kvstore or "local")
+        names = dict(enumerate(self._param_names))
+        rescale = 1 / (self._group.batch_size * store.num_workers)
         if isinstance(optimizer, str):
             options = {"rescale_grad": rescale} | dict(optimizer_params or ())
             optimizer = opt.create(optimizer, sym=self._symbol, param_idx2name=names, **options)
@@ -301,10 +304,21 @@ class Module(BaseModule):
             _resume(updater, self._preload_opt_states)
         self._updater, self._indices = updater, {name: index for index, name in names.items()}
         self.optimizer_initialized, self._preload_opt_states = True, None
+        self._ranks = store._job and Replicas(store._job, updater, self._weights_by_index)
+        if store._job:
+            own = self._replicas(self._group).items()
+            store._job.broadcast({n: arrays for n, arrays in own if n not in self._group._labels})
+            self._params_dirty = True
+
+    def _weights_by_index(self) -> dict[int, list[NDArray]]:
+        self._params_dirty = True  # they may be written
+        pairs = zip(self._param_names, self._group.param_arrays)
+        return {self._indices[n]: arrays for n, arrays in pairs if n not in self._group._labels}
 
     def borrow_optimizer(self, shared_module: Module) -> None:
         shared_module._require(optimizer=True)
         self._updater, self._indices = shared_module._updater, shared_module._indices
+        self._ranks = shared_module._ranks
         self.optimizer_initialized = True
 
     def save_optimizer_states(self, fname: Path) -> None:
@@ -360,16 +374,23 @@ class Module(BaseModule):
         self._require(optimizer=True)
         group, self._params_dirty = self._group, True
         rows = zip(self._param_names, group.grad_arrays, group.param_arrays)
-        trained = [(self._indices[n], g, w) for n, g, w in rows if g[0] is not None]
+        trained = {self._indices[n]: (g, w) for n, g, w in rows if g[0] is not None}
         is_shared = len(group.execs) > 1
-        for _, grads, _ in trained if is_shared else ():
+        for grads, _ in trained.values() if is_shared else ():
             kv.spread(kv.total(grads), grads)
-        self._updater(
-            [index for index, _, _ in trained],
-            [grads[0] for _, grads, _ in trained],
-            [weights[0] for _, _, weights in trained],
+        if self._ranks:
+
+            def grad(index: int) -> NDArray:
+                check(index in trained, "the ranks train different parameters in this step")
+                return trained[index][0][0]  # type: ignore[no-any-return]
+
+            self._ranks.sum_gradients(list(trained), grad)
+        (self._ranks.update if self._ranks else self._updater)(
+            list(trained),
+            [grads[0] for grads, _ in trained.values()],
+            [weights[0] for _, weights in trained.values()],
         )
-        for _, _, weights in trained if is_shared else ():
+        for _, weights in trained.values() if is_shared else ():
             kv.spread(weights[0], weights)
 
     def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
@@ -410,7 +431,4 @@ def _fetch(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:
 
 def _resume(updater: opt.Updater, path: Path) -> None:
     states, saved = load_states(path)
-    for count in ("num_update", "_index_update_count", "m_schedule", "_loss_scale"):
-        if hasattr(saved, count):
-            setattr(updater.optimizer, count, getattr(saved, count))
-    updater._adopt(states, None)
+    updater.resume(states, vars(saved) if saved else {})

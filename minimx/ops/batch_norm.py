@@ -20,26 +20,26 @@ squared_deviation = Function(
     "squared_deviation",
     lambda x, centre: np.square(x - centre),
     "(x - y) * (x - y)",
-    lambda dy, y, x, centre: (_centred(x, centre, 2 * dy), _centred(x, centre, -2 * dy)),
+    lambda dy, y, x, centre: (centred(x, centre, 2 * dy), centred(x, centre, -2 * dy)),
 )
-_centred: Function = Function(
+centred: Function = Function(
     "centre_scale",
     lambda x, centre, scale: (x - centre) * scale,
     "(x - y) * z",
-    lambda dy, y, x, centre, scale: (dy * scale, -dy * scale, _centred(x, centre, dy)),
+    lambda dy, y, x, centre, scale: (dy * scale, -dy * scale, centred(x, centre, dy)),
 )
 normalize = Function(
     "normalize",
     lambda x, centre, scale, shift: (x - centre) * scale + shift,
     "(x - y) * z + u",
-    lambda dy, y, x, centre, scale, shift: (dy * scale, -dy * scale, _centred(x, centre, dy), dy),
+    lambda dy, y, x, centre, scale, shift: (dy * scale, -dy * scale, centred(x, centre, dy), dy),
 )
 _normalize_gradient = Function(
     "normalize_gradient",
     lambda x, centre, slope, shift, dy, scale: (x - centre) * slope + shift + dy * scale,
     "(x - y) * z + u + v * w",
     lambda d, y, x, centre, slope, shift, dy, scale: (
-        (d * slope, -d * slope, _centred(x, centre, d), d, d * scale, d * dy)
+        (d * slope, -d * slope, centred(x, centre, d), d, d * scale, d * dy)
     ),
 )
 
@@ -103,7 +103,7 @@ class BatchNormalize(_AlongChannels):
         if d[1] is not None:
             dx = add(dx, *self.spread(x, d[1] / count), dtype=x.dtype)
         if d[2] is not None:
-            dx = add(dx, _centred(x, centre, *self.spread(x, d[2] * (2 / count))), dtype=x.dtype)
+            dx = add(dx, centred(x, centre, *self.spread(x, d[2] * (2 / count))), dtype=x.dtype)
         return dx, *rest
 
 
@@ -238,7 +238,7 @@ def _training_gradient(
     axes = [axis for axis, size in enumerate(centre.shape) if size == 1]
     count = math.prod(x.shape[axis] for axis in axes)
     d_beta = reduce("sum", dy, axes, True, beta.dtype)
-    d_gamma = _centred(x, centre, dy).sum(axes, keepdims=True) * inverse
+    d_gamma = centred(x, centre, dy).sum(axes, keepdims=True) * inverse
     scale = gamma * inverse
     share = scale / -count
     slope, shift = share * inverse * d_gamma, share * d_beta

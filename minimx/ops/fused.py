@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from ..ir import Graph, Node, Spec, Value
+from ..ir import Graph, Node, Spec, Value, walk
 from .alias import Alias
 from .batch_norm import column_sums
 from .conv import BiasAdd, BiasGrad, Conv, Geometry
 from .movement import Slice, broadcast_to, zeros
-from .pointwise import add, clip, relu
+from .pointwise import add, clip, relu, relu_gradient
+from .reduction import Reduce
 from .registry import Compound
 
 
@@ -55,6 +56,22 @@ class Fused(Compound):
         return hash(self._structure())
 
 
+class Stages:
+    """A Fused node's body in two parts: the early one up to its sums, and the late one after."""
+
+    def __init__(self, op: Fused) -> None:
+        graph, inputs = op.body, set(op.body.inputs)
+        self.sums = [node for node in graph.nodes if isinstance(node.op, Reduce)]
+        summed = [node.inputs[0] for node in self.sums]
+        first = (summed or graph.outputs)[0]
+        self.stored = [value for value in graph.outputs if value.size == first.size]
+        self.results = [value for value in graph.outputs if value.size != first.size]
+        self.early = walk([*self.stored, *summed], inputs)
+        self.late = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
+        self.is_flat = not self.sums and all(map(pairs_by_place, graph.nodes))
+        self.shape = (first.size,) if self.is_flat else first.shape
+
+
 class FusedConv(Compound):
     """Takes x, w, a bias and perhaps a residual to add. `ceiling` asks for a ReLU, up to there."""
 
@@ -85,8 +102,7 @@ class FusedConv(Compound):
     ) -> Sequence[Value]:
         assert not self.is_capped, "y does not tell whether it was clipped: inference only"
         if self.ceiling is not None:
-            assert relu.gradient is not None
-            dy = relu.gradient(dy, y, y)
+            dy = relu_gradient(dy, y)
         d_bias = BiasGrad(self.geometry.window.channel_axis, self.geometry.cudnn_off)(dy)
         return *Conv(self.geometry).gradient(dy, y, x, w), d_bias, *(dy for _ in residual)
 

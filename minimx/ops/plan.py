@@ -58,6 +58,16 @@ class Plan:
     capturable: bool = False
     in_place: frozenset[tuple[int, int]] = frozenset()
     rivals: Callable[[], Sequence["Plan"]] | None = None
+    packing: Callable[[], "Packing"] | None = None
+
+
+class Packing(NamedTuple):
+    """A plan in two parts, for when its input at `position` seldom changes."""
+
+    position: int
+    spec: Spec  # of that input in the kernel's own form
+    pack: Plan  # makes that form
+    use: Plan  # takes it in the input's place
 
 
 FCompute: TypeAlias = Callable[[Any, Call], Plan]

@@ -190,13 +190,13 @@ clip = _arithmetic(
     lambda dy, y, x, low, high: where((x >= low) & (x <= high), dy, 0),
 )
 relu = _arithmetic(
-    "relu", lambda x: np.maximum(x, 0), "x < 0 ? T(0) : x", lambda dy, y, x: _relu_gradient(dy, y)
+    "relu", lambda x: np.maximum(x, 0), "x < 0 ? T(0) : x", lambda dy, y, x: relu_gradient(dy, y)
 )
-_relu_gradient: Function = _arithmetic(
+relu_gradient: Function = _arithmetic(
     "relu_gradient",
     lambda dy, y: dy * np.sign(y),  # NaN in `y` must show
     "x * (y > 0 ? T(1) : y)",
-    lambda d, result, dy, y: _relu_gradient(d, y),
+    lambda d, result, dy, y: relu_gradient(d, y),
 )
 
 equal = _predicate("equal", np.equal, "x == y")

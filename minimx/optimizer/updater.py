@@ -5,6 +5,7 @@ import io
 import os
 import pickle
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from ..ndarray import NDArray
 from ..ndarray.serial import restore_array
 from .optimizer import Optimizer
 from .scaler import LossScaler
+
+_COUNTS = "num_update", "_index_update_count", "m_schedule", "_loss_scale"
 
 
 class Updater:
@@ -75,6 +78,16 @@ class Updater:
     def set_states(self, states: bytes) -> None:
         """Take what `get_states` gave, here or in MXNet. It runs no code that the pickle names."""
         self._adopt(*read_states(states))
+
+    def progress(self) -> tuple[dict[Any, Any], dict[str, Any]]:
+        """What `resume` takes: the states, and all else that changes with each step."""
+        counts = {name: value for name, value in vars(self.optimizer).items() if name in _COUNTS}
+        return self.states, counts | ({"_loss_scale": self.scaler.values} if self.scaler else {})
+
+    def resume(self, states: dict[Any, Any], attributes: Mapping[str, Any]) -> None:
+        """Go on from another optimizer's steps. This one's settings stay as they are."""
+        vars(self.optimizer).update({n: v for n, v in attributes.items() if n in _COUNTS})
+        self._adopt(states, None)
 
     def _adopt(self, states: dict[Any, Any], optimizer: Optimizer | None) -> None:
         self.states, self._unplaced = states, set(states)

@@ -3,7 +3,14 @@
 from . import vision
 from .dataloader import DataLoader
 from .dataset import ArrayDataset, Dataset, RecordFileDataset, SimpleDataset
-from .sampler import BatchSampler, FilterSampler, RandomSampler, Sampler, SequentialSampler
+from .sampler import (
+    BatchSampler,
+    FilterSampler,
+    RandomSampler,
+    Sampler,
+    SequentialSampler,
+    ShardSampler,
+)
 
 __all__ = [
     "ArrayDataset",
@@ -15,6 +22,7 @@ __all__ = [
     "RecordFileDataset",
     "Sampler",
     "SequentialSampler",
+    "ShardSampler",
     "SimpleDataset",
     "vision",
 ]

@@ -33,6 +33,32 @@ class RandomSampler(SequentialSampler):
         return map(int, np.random.permutation(self._indices))
 
 
+class ShardSampler(Sampler):
+    """One of `num_parts` equally long parts; the first samples fill up the last parts.
+
+    With `shuffle` each epoch has a new order, which follows from `seed` and `epoch`. So ranks
+    that agree on those get parts that cover the data set together.
+    """
+
+    def __init__(
+        self, length: int, num_parts: int, part_index: int, shuffle: bool = False, seed: int = 0
+    ) -> None:
+        check_argument(0 <= part_index < num_parts, f"there is no part {part_index} of {num_parts}")
+        self._length, self._num_parts, self._part_index = length, num_parts, part_index
+        self._shuffle, self._seed, self.epoch = shuffle, seed, 0
+
+    def __iter__(self) -> Iterator[int]:
+        order = np.arange(self._length)
+        if self._shuffle:
+            np.random.default_rng([self._seed, self.epoch]).shuffle(order)
+        self.epoch += 1
+        filled = np.resize(order, len(self) * self._num_parts)
+        return map(int, filled[self._part_index :: self._num_parts])
+
+    def __len__(self) -> int:
+        return -(-self._length // self._num_parts)
+
+
 class FilterSampler(SequentialSampler):
     """The samples for which a function is true."""
 

@@ -9,12 +9,11 @@ import numpy as np
 from ...backends import Buffer
 from ...backends.nvrtc import cuda_kernel
 from ...base.dtypes import float64, int64, is_float, widened
-from ...ir import NUMBER, Node, Spec, Value, walk
-from ..fused import Fused, pairs_by_place
+from ...ir import NUMBER, Node, Spec, Value
+from ..fused import Fused, Stages
 from ..movement import Slice
 from ..plan import Call, Plan, implement, require
 from ..pointwise import Pointwise, number_as
-from ..reduction import Reduce
 from .launch import THREADS, blocks, c_type, source, struct, vector_width
 from .scalar import statement, type_of
 from .strided import Access, broadcast, dense, merge_axes, sliced
@@ -24,27 +23,18 @@ _WIDEST_TILE = 32
 _SUMMING_BLOCKS = 264  # enough to fill a large GPU, and few enough to add up quickly
 
 
-class _Body:
-    """A Fused node's graph, in two stages: the early one up to the sums, the late one after."""
+class _Body(Stages):
+    """With the place of each operand among the kernel's, and how it is loaded."""
 
     def __init__(self, op: Fused) -> None:
+        super().__init__(op)
         graph = op.body
-        nodes, inputs = graph.nodes, set(graph.inputs)
         self.operands = *graph.inputs, *graph.outputs
         self.slots = {value: at for at, value in enumerate(graph.inputs)}
         self.out_slots = {v: at for at, v in enumerate(graph.outputs, len(graph.inputs))}
-        self.sums = [node for node in nodes if isinstance(node.op, Reduce)]
-        summed = [node.inputs[0] for node in self.sums]
-        first = (summed or graph.outputs)[0]
-        self.stored = [value for value in graph.outputs if value.size == first.size]
-        self.results = [value for value in graph.outputs if value.size != first.size]
-        self.early = walk([*self.stored, *summed], inputs)
-        self.late = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
-        is_flat = not self.sums and all(map(pairs_by_place, nodes))
-        self.shape = (first.size,) if is_flat else first.shape
         # What the early stage loads: an input as it is, or a slice of one.
         self.loads: dict[Value, tuple[Value, Access]] = {}
-        read = list(summed)
+        read = [node.inputs[0] for node in self.sums]
         for node in self.early:
             if isinstance(node.op, Slice):
                 (x,) = node.inputs
@@ -52,9 +42,12 @@ class _Body:
             else:
                 read += node.inputs
         for x in read:
-            if x in inputs and x.spec != NUMBER:
-                self.loads[x] = x, self.access(x.spec.with_shape([x.size]) if is_flat else x.spec)
-        self.integers = self._numbers_among_integers(nodes)
+            if x in self.slots and x.spec != NUMBER:
+                self.loads[x] = (
+                    x,
+                    self.access(x.spec.with_shape([x.size]) if self.is_flat else x.spec),
+                )
+        self.integers = self._numbers_among_integers(graph.nodes)
 
     def access(self, spec: Spec) -> Access:
         access = broadcast(spec, len(self.shape))

@@ -1,0 +1,169 @@
+"""Chains of pointwise functions in NumPy, a chunk at a time, so that only their ends leave the
+processor's cache: fused nodes, and an optimizer's step.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...backends import Buffer
+from ...ir import NUMBER, Node, Value
+from ..alias import Alias, unreshaped
+from ..fused import Fused, Stages
+from ..movement import Slice
+from ..plan import Call, Decline, Plan, implement, require
+from ..pointwise import Pointwise
+from ..update import ForEach
+from .pointwise import into, may_overwrite
+from .reduction import sum_rows
+
+CHUNK = 1 << 15  # elements
+_SLOT_BYTES = 8 * CHUNK
+
+
+def _kernel(node: Node) -> Callable[..., Any]:
+    op = node.op
+    if not isinstance(op, Pointwise):  # it only moves its operand
+        return lambda x, out: np.copyto(out, x, "unsafe")
+    try:
+        return into(op, [value.spec for value in node.inputs], node.outputs[0].dtype)
+    except Decline:
+        return lambda *buffers: op.compute(np, buffers[:-1], buffers[-1:])
+
+
+class _Chain:
+    """Nodes on flat arrays. What is not given lies in a slot of the workspace."""
+
+    def __init__(
+        self, nodes: Sequence[Node], results: Sequence[Value], first_slot: int = 0
+    ) -> None:
+        self._numbers = [node for node in nodes if node.outputs[0].spec == NUMBER]
+        steps = [node for node in nodes if not isinstance(node.op, Alias)]
+        self._steps = [
+            (_kernel(node), [*map(unreshaped, node.inputs), node.outputs[0]]) for node in steps
+        ]
+        last = {value: at for at, (_, values) in enumerate(self._steps) for value in values}
+        self._slots: dict[Value, int] = {}
+        self.slots, free = first_slot, []
+        for at, (_, (*operands, output)) in enumerate(self._steps):
+            self._slots[output] = free.pop() if free else self.slots
+            self.slots = max(self.slots, self._slots[output] + 1)
+            dying = (v for v in set(operands) if last[v] == at and v not in results)
+            free += [self._slots[value] for value in dying if value in self._slots]
+
+    def bind(self, numbers: Mapping[Value, float]) -> dict[Value, Buffer]:
+        """The numbers, with those that follow from them."""
+        known = dict(numbers)
+        for node in self._numbers:
+            assert isinstance(node.op, Alias)
+            known[node.outputs[0]] = node.op.resolve(*(known[value] for value in node.inputs))
+        return known
+
+    def scratch(self, workspace: Buffer, size: int) -> dict[Value, Buffer]:
+        return {value: _slot(workspace, at, value, size) for value, at in self._slots.items()}
+
+    def run(self, known: Mapping[Value, Buffer]) -> None:
+        for kernel, values in self._steps:
+            kernel(*[known[value] for value in values])
+
+
+def _slot(workspace: Buffer, at: int, value: Value, size: int) -> Buffer:
+    return np.ndarray(size, value.dtype, workspace, at * _SLOT_BYTES)
+
+
+def _period(x: Value, shape: Sequence[int]) -> int:
+    """After how many elements an operand repeats."""
+    trailing = math.prod(shape[len(shape) - x.ndim :][np.argmax(np.array(x.shape or [1]) > 1) :])
+    require(x.size in (1, math.prod(shape), trailing), "an operand is repeated along a later axis")
+    return x.size
+
+
+def chunked_fused(op: Fused, call: Call) -> Plan:
+    stages, graph = Stages(op), op.body
+    require(stages.early and not stages.late, "it takes functions before sums, not after them")
+    require(not any(isinstance(node.op, Slice) for node in stages.early), "it takes no slices")
+    size, summed = math.prod(stages.shape), [node.inputs[0] for node in stages.sums]
+    arrays = [value for value in graph.inputs if value.spec != NUMBER]
+    repeated = [value for value in arrays if _period(value, stages.shape) < size]
+    periods = [_period(v, stages.shape) for v in (*repeated, *(n.outputs[0] for n in stages.sums))]
+    period = max(periods, default=1)
+    require(period <= CHUNK, "a row is longer than a chunk")
+    chunk = CHUNK // period * period
+    require(
+        all(x.dtype == node.outputs[0].dtype != "f2" for x, node in zip(summed, stages.sums)),
+        "it would have to convert",
+    )
+    chain = _Chain(stages.early, [*stages.stored, *summed], len(repeated) + len(summed))
+    streamed = [value for value in (*arrays, *stages.stored) if value not in repeated]
+
+    def run(*buffers: Buffer) -> None:
+        given, workspace = dict(zip((*graph.inputs, *graph.outputs), buffers)), buffers[-1]
+        numbers = {value: given[value] for value in graph.inputs if value.spec == NUMBER}
+        steady = [_slot(workspace, at, value, chunk) for at, value in enumerate(repeated + summed)]
+        for value, buffer in zip(repeated, steady):
+            buffer.reshape(-1, value.size)[...] = given[value].reshape(-1)
+        totals = steady[len(repeated) :]
+        for total in totals:
+            total.fill(0)
+        flat, known = {value: given[value].reshape(-1) for value in streamed}, {}
+        for start in range(0, size, chunk):
+            count = min(chunk, size - start)
+            if not start or count < chunk:
+                known = numbers | chain.scratch(workspace, count)
+                known |= {value: buffer[:count] for value, buffer in zip(repeated, steady)}
+            known.update((value, whole[start : start + count]) for value, whole in flat.items())
+            chain.run(known)
+            for value, total in zip(summed, totals):
+                np.add(total[:count], known[value], out=total[:count])
+        for node, total in zip(stages.sums, totals):
+            out = given[node.outputs[0]].reshape(-1)
+            sum_rows(total.reshape(-1, out.size), out)
+
+    return Plan(run, max(chain.slots, 1) * _SLOT_BYTES, in_place=_in_place(op, stages))
+
+
+def _in_place(op: Fused, stages: Stages) -> frozenset[tuple[int, int]]:
+    """The last function of a chain may overwrite an input, as it might if it stood alone."""
+    last, summed = stages.early[-1], [node.inputs[0] for node in stages.sums]
+    (y,), function, read = last.outputs, last.op, list(map(unreshaped, last.inputs))
+    if y not in stages.stored or not isinstance(function, Pointwise):
+        return frozenset()
+    return frozenset(
+        (op.body.outputs.index(y), position)
+        for position, x in enumerate(op.body.inputs)
+        if x.spec == y.spec and x not in summed
+        if all(may_overwrite(function, at) for at, operand in enumerate(read) if operand is x)
+    )
+
+
+def chunked_for_each(op: ForEach, call: Call) -> Plan:
+    body, count = op.body, len(call.inputs)
+    chain, numbers, arrays = (
+        _Chain(body.nodes, body.results),
+        body.inputs[: op.numbers],
+        body.inputs[op.numbers :],
+    )
+
+    def run(*buffers: Buffer) -> None:
+        targets, workspace = iter(buffers[count:]), buffers[-1]
+        whole = chain.scratch(workspace, CHUNK)
+        for row, group in zip(buffers[0].tolist(), op.groups(buffers[1:count])):
+            constants = chain.bind(dict(zip(numbers, row)))
+            sources = [array.reshape(-1) for array in group]
+            results = [(value, next(targets).reshape(-1)) for value in body.results]
+            for start in range(0, len(sources[0]), CHUNK):
+                parts = [source[start : start + CHUNK] for source in sources]
+                size = len(parts[0])
+                known = constants | (whole if size == CHUNK else chain.scratch(workspace, size))
+                known.update(zip(arrays, parts))
+                chain.run(known)
+                for value, target in results:
+                    target[start : start + CHUNK] = known[value]
+
+    return Plan(run, chain.slots * _SLOT_BYTES, in_place=op.in_place(call.inputs))
+
+
+implement(Fused, "cpu", chunked_fused)
+implement(ForEach, "cpu", chunked_for_each)

@@ -1,0 +1,269 @@
+"""oneDNN's kernels, at the head of the CPU's lists."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from ctypes import c_float
+from typing import Any
+
+import numpy as np
+
+from ...backends import Buffer, onednn as dnn
+from ...backends.onednn import Description, Operation, dims
+from ...base.attributes import Shape
+from ...base.dtypes import float32, uint8
+from ...base.settings import onednn_enabled
+from ...ir import Spec
+from ..batch_norm import BatchNormalize, BatchNormalizeGrad
+from ..conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
+from ..fused import FusedConv
+from ..matmul import MatMul
+from ..packing import Repack
+from ..plan import Call, Decline, FCompute, Packing, Plan, implement, require
+from ..pooling import MaxPool, Pool, PoolGrad, Unpool
+from ..window import Window
+
+_DIRECT, _SCALE_AND_SHIFT = 1, 6
+_POOLING = {"max": 511, "avg": 767, "avg_inside": 1023}
+_FEWEST_PRODUCTS = 1 << 16  # for less, NumPy is done sooner, and its BLAS starts no thread
+_LOWEST = np.finfo(float32).min
+
+
+def _on_onednn(kernel: FCompute) -> FCompute:
+    """Switched off, oneDNN declines silently. If it cannot be loaded, the user is told once."""
+
+    @functools.wraps(kernel)
+    def asking(op: Any, call: Call) -> Plan:
+        require(onednn_enabled(), "MINIMX_ONEDNN is 0")
+        require(call.inputs[0].dtype == float32, "it takes float32")
+        if isinstance(library := dnn.load(), str):
+            raise Decline(library, warn=True)
+        try:
+            return kernel(op, call)
+        except dnn.OnednnError as error:
+            raise Decline(str(error)) from None
+
+    return asking
+
+
+def _plan(operation: Operation) -> Plan:
+    return Plan(operation, operation.workspace_bytes)
+
+
+def _strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _channel_first(window: Window, sizes: Shape) -> Shape:
+    lead, channels, rest = window.split(sizes)
+    return lead, channels, *rest
+
+
+def _map(window: Window, shape: Shape, dtype: int = dnn.FLOAT32) -> Any:
+    return dnn.layout(_channel_first(window, shape), _channel_first(window, _strides(shape)), dtype)
+
+
+def _pad_after(window: Window, x: Shape, y: Shape) -> Shape:
+    """It is more than `pad` where the output's size was rounded up."""
+    sizes = zip(window.split(x)[2], window.split(y)[2], window.stride, window.reach, window.pad)
+    return tuple(max((places - 1) * s + reach - n - p, p) for n, places, s, reach, p in sizes)
+
+
+class _Convolution:
+    """Channel-last maps are taken as they are. Others, and the weights, as oneDNN likes them."""
+
+    def __init__(self, geometry: Geometry) -> None:
+        window, groups = geometry.window, geometry.groups
+        self.x, self.y = _map(window, geometry.x), _map(window, geometry.y)
+        w, steps = (_channel_first(window, sizes) for sizes in (geometry.w, _strides(geometry.w)))
+        if groups > 1:
+            w, steps = (groups, w[0] // groups, *w[1:]), (steps[0] * w[0] // groups, *steps)
+        self.w = dnn.layout(w, steps)
+        free = [dnn.layout(_channel_first(window, it), None) for it in (geometry.x, geometry.y)]
+        x, self._y = (self.x, self.y) if window.channel_last else free
+        self._x_and_w, self._limit = (x, dnn.layout(w, None)), geometry.workspace_bytes
+        gaps = [step - 1 for step in window.dilate]
+        self._steps = [dims(sizes) for sizes in (window.stride, gaps, window.pad, window.pad)]
+
+    def forward(self, mode: int, bias: Any = None, **fusion: Any) -> Description:
+        arguments = mode, _DIRECT, *self._x_and_w, bias, self._y, *self._steps
+        return Description("convolution_forward", *arguments, **fusion)
+
+    def backward(self, kind: str, *bias: None) -> Description:
+        arguments = _DIRECT, *self._x_and_w, *bias, self._y, *self._steps
+        return Description(f"convolution_backward_{kind}", *arguments, self.forward(dnn.TRAINING))
+
+    def plan(
+        self,
+        description: Description,
+        inputs: dict[int, Any],
+        output: dict[int, Any],
+        wrap: Callable[[Operation], Plan] = _plan,
+    ) -> Plan:
+        require(not description.implementation.startswith("ref"), "oneDNN has only a slow loop")
+        plan = wrap(Operation(description, inputs, output))
+        require(plan.workspace_bytes <= self._limit, "it needs more than the workspace")
+        if dnn.WEIGHTS not in inputs or description.takes(dnn.WEIGHTS, self.w):
+            return plan
+
+        def packing() -> Packing:
+            reorder = Description("reorder", self.w, description.layout_of(dnn.WEIGHTS))
+            pack = _plan(Operation(reorder, {dnn.SRC: None}, {dnn.DST: None}))
+            rest = wrap(Operation(description, inputs | {dnn.WEIGHTS: None}, output))
+            return Packing(1, Spec((description.nbytes(dnn.WEIGHTS),), uint8), pack, rest)
+
+        return Plan(plan.run, plan.workspace_bytes, in_place=plan.in_place, packing=packing)
+
+
+@_on_onednn
+def onednn_conv(op: Conv, call: Call) -> Plan:
+    conv = _Convolution(op.geometry)
+    inputs = {dnn.SRC: conv.x, dnn.WEIGHTS: conv.w}
+    return conv.plan(conv.forward(dnn.INFERENCE), inputs, {dnn.DST: conv.y})
+
+
+@_on_onednn
+def onednn_fused_conv(op: FusedConv, call: Call) -> Plan:
+    require(op.geometry.window.channel_last, "the channels are not last")
+    conv, bias = _Convolution(op.geometry), dnn.layout(call.inputs[2].shape, (1,))
+    has_residual = len(call.inputs) > 3
+    description = conv.forward(dnn.INFERENCE, bias, adds_to_output=has_residual, ceiling=op.ceiling)
+
+    def onto_residual(operation: Operation) -> Plan:
+        def run(x: Buffer, w: Buffer, b: Buffer, residual: Buffer, y: Buffer, room: Buffer) -> None:
+            if not np.may_share_memory(y, residual):
+                np.copyto(y, residual)
+            operation(x, w, b, y, room)
+
+        return Plan(run, operation.workspace_bytes, in_place=frozenset({(0, 3)}))
+
+    inputs = {dnn.SRC: conv.x, dnn.WEIGHTS: conv.w, dnn.BIAS: bias}
+    return conv.plan(
+        description, inputs, {dnn.DST: conv.y}, onto_residual if has_residual else _plan
+    )
+
+
+@_on_onednn
+def onednn_data_gradient(op: ConvDataGrad, call: Call) -> Plan:
+    conv = _Convolution(op.geometry)
+    inputs = {dnn.DIFF_DST: conv.y, dnn.WEIGHTS: conv.w}
+    return conv.plan(conv.backward("data"), inputs, {dnn.DIFF_SRC: conv.x})
+
+
+@_on_onednn
+def onednn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
+    conv = _Convolution(op.geometry)
+    inputs = {dnn.SRC: conv.x, dnn.DIFF_DST: conv.y}
+    return conv.plan(conv.backward("weights", None), inputs, {dnn.DIFF_WEIGHTS: conv.w})
+
+
+def _pooling(op: Pool | PoolGrad | MaxPool | Unpool) -> tuple[Description, Sequence[Any]]:
+    """The forward pass, and the arguments of the backward one."""
+    window, after = op.window, _pad_after(op.window, op.x, op.y)
+    require(op.kind in _POOLING, "it has no plain sum")
+    require(op.kind != "avg" or after == window.pad, "it would count what lies past the padding")
+    is_covered = all(max(pads) < k for *pads, k in zip(window.pad, after, window.kernel))
+    require(is_covered, "a window may cover only padding")
+    sizes = window.stride, window.kernel, (), window.pad, after
+    arguments = _POOLING[op.kind], _map(window, op.x), _map(window, op.y), *map(dims, sizes)
+    forward = Description(
+        "pooling_forward", dnn.INFERENCE if type(op) is Pool else dnn.TRAINING, *arguments
+    )
+    if isinstance(op, MaxPool | Unpool):
+        is_ours = forward.takes(dnn.WORKSPACE, _map(window, op.y, dnn.UINT8))
+        require(is_ours, "oneDNN records its maxima in another form")
+    return forward, arguments
+
+
+@_on_onednn
+def onednn_pool(op: Pool | MaxPool, call: Call) -> Plan:
+    outputs = dict.fromkeys((dnn.DST, dnn.WORKSPACE)[: len(call.outputs)])
+    operation = Operation(_pooling(op)[0], {dnn.SRC: None}, outputs)
+
+    def run(x: Buffer, *rest: Buffer) -> None:
+        if op.kind != "max" or x.min() > _LOWEST:
+            operation(x, *rest)
+        else:  # oneDNN would pass over NaN, and give a finite number for minus infinity
+            op.compute(np, [x], rest[:-1])
+
+    return Plan(run, operation.workspace_bytes)
+
+
+@_on_onednn
+def onednn_pool_gradient(op: PoolGrad | Unpool, call: Call) -> Plan:
+    require(isinstance(op, Unpool) or op.kind != "max", "the maxima were not recorded")
+    forward, arguments = _pooling(op)
+    inputs = dict.fromkeys((dnn.DIFF_DST, dnn.WORKSPACE)[: len(call.inputs)])
+    backward = Description("pooling_backward", *arguments, forward)
+    return _plan(Operation(backward, inputs, {dnn.DIFF_SRC: None}))
+
+
+def _normalization(op: BatchNormalize | BatchNormalizeGrad, x: Spec) -> tuple[Description, Any]:
+    outer, channels = math.prod(x.shape[: op.axis]), x.shape[op.axis]
+    inner = x.size // outer // channels
+    require(x.size > channels, "there is one value a channel")
+    if inner > 1:
+        shape = (outer, channels, inner, 1)
+        data = dnn.layout(shape, _strides(shape))
+    else:
+        data = _map(
+            Window((1, 1), (), (), (), True), (x.shape[0], outer // x.shape[0], 1, channels)
+        )
+    arguments = dnn.TRAINING, data, data, c_float(op.eps), _SCALE_AND_SHIFT
+    return Description("batch_normalization_forward", *arguments), data
+
+
+@_on_onednn
+def onednn_batch_norm(op: BatchNormalize, call: Call) -> Plan:
+    inputs, outputs = (dnn.SRC, dnn.SCALE, dnn.SHIFT), (dnn.DST, dnn.MEAN, dnn.VARIANCE)
+    forward = _normalization(op, call.inputs[0])[0]
+    return _plan(Operation(forward, dict.fromkeys(inputs), dict.fromkeys(outputs)))
+
+
+@_on_onednn
+def onednn_batch_norm_gradient(op: BatchNormalizeGrad, call: Call) -> Plan:
+    forward, data = _normalization(op, call.inputs[0])
+    arguments = dnn.BACKWARD, data, data, data, c_float(op.eps), _SCALE_AND_SHIFT, forward
+    inputs = dict.fromkeys((dnn.DIFF_DST, dnn.SRC, dnn.SCALE, dnn.MEAN, dnn.VARIANCE))
+    outputs = dict.fromkeys((dnn.DIFF_SRC, dnn.DIFF_SCALE, dnn.DIFF_SHIFT))
+    operation = Operation(Description("batch_normalization_backward", *arguments), inputs, outputs)
+    return Plan(operation, operation.workspace_bytes, in_place=frozenset({(0, 0)}))
+
+
+@_on_onednn
+def onednn_matmul(op: MatMul, call: Call) -> Plan:
+    (a, b), (c,) = call.inputs, call.outputs
+    depth = a.shape[-2 if op.transpose_a else -1]
+    require(c.shape[-2] * c.shape[-1] * depth >= _FEWEST_PRODUCTS, "the matrices are small")
+
+    def matrices(spec: Spec, is_transposed: bool) -> Any:
+        shape = (math.prod(spec.shape[:-2]), *spec.shape[-2:])
+        order = (0, 2, 1) if is_transposed else (0, 1, 2)
+        return dnn.layout(*(tuple(sizes[at] for at in order) for sizes in (shape, _strides(shape))))
+
+    layouts = matrices(a, op.transpose_a), matrices(b, op.transpose_b), None, matrices(c, False)
+    description = Description("matmul", *layouts)
+    return _plan(Operation(description, {dnn.SRC: None, dnn.WEIGHTS: None}, {dnn.DST: None}))
+
+
+@_on_onednn
+def onednn_repack(op: Repack, call: Call) -> Plan:
+    x, (lead, columns, rows) = call.inputs[0], op.shapes[0]
+    is_plain = call.inputs == (Spec((lead, rows, columns), op.dtype),)
+    require(is_plain, "it neither pads nor converts, and takes one array")
+    swapped = dnn.layout(x.shape, (rows * columns, 1, rows))
+    reorder = Description("reorder", dnn.layout(x.shape, _strides(x.shape)), swapped)
+    return _plan(Operation(reorder, {dnn.SRC: None}, {dnn.DST: None}))
+
+
+implement(Conv, "cpu", onednn_conv)
+implement(FusedConv, "cpu", onednn_fused_conv)
+implement(ConvDataGrad, "cpu", onednn_data_gradient)
+implement(ConvWeightGrad, "cpu", onednn_weight_gradient)
+for _forward, _backward in ((Pool, PoolGrad), (MaxPool, Unpool)):
+    implement(_forward, "cpu", onednn_pool)
+    implement(_backward, "cpu", onednn_pool_gradient)
+implement(BatchNormalize, "cpu", onednn_batch_norm)
+implement(BatchNormalizeGrad, "cpu", onednn_batch_norm_gradient)
+implement(MatMul, "cpu", onednn_matmul)
+implement(Repack, "cpu", onednn_repack)

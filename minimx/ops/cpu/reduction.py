@@ -1,0 +1,51 @@
+"""Reductions in NumPy."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...backends import Buffer
+from ..conv import BiasGrad
+from ..plan import Call, Plan, implement, require
+from ..reduction import Reduce, accumulator
+
+_COMBINE: dict[str, Any] = {
+    "sum": np.add,
+    "prod": np.multiply,
+    "max": np.maximum,
+    "min": np.minimum,
+}
+
+
+def sum_rows(x: Buffer, out: Buffer) -> None:
+    """In two levels: NumPy adds rows one by one, which is slow for short ones and loses digits."""
+    rows, columns = x.shape
+    if columns == 1:
+        np.add.reduce(x, 0, None, out)
+        return
+    abreast = math.isqrt(rows)
+    whole = rows // abreast * abreast
+    partial = np.add.reduce(x[:whole].reshape(-1, abreast, columns), 0)
+    partial[: rows - whole] += x[whole:]
+    np.add.reduce(partial, 0, None, out)
+
+
+def numpy_reduce(op: Reduce, call: Call) -> Plan:
+    (x,), (out,) = call.inputs, call.outputs
+    require(x.dtype == op.dtype == accumulator(op.dtype), "it would have to convert")
+    reduce, axes, rows = _COMBINE[op.kind].reduce, op.axes, math.prod(x.shape[: op.axes[-1] + 1])
+    if op.kind == "sum" and rows > 256 and rows * out.size == x.size:
+        return Plan(lambda x, out: sum_rows(x.reshape(rows, -1), out.reshape(-1)))
+    return Plan(lambda x, out: reduce(x, axes, None, out, True))
+
+
+def numpy_bias_gradient(op: BiasGrad, call: Call) -> Plan:
+    (dy,) = call.inputs
+    require(op.axis == dy.ndim - 1, "the channels are not last")
+    require(dy.dtype == accumulator(dy.dtype), "it would have to convert")
+    return Plan(lambda dy, out: sum_rows(dy.reshape(-1, len(out)), out))
+
+
+implement(Reduce, "cpu", numpy_reduce)
+implement(BiasGrad, "cpu", numpy_bias_gradient)
