@@ -1,6 +1,7 @@
 """Train a small residual network with Gluon: on Fashion-MNIST with --data, or else on digits."""
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from digits import load_digits
 
 import minimx as mx
 from minimx import autograd, gluon
+from minimx.contrib import amp
 from minimx.gluon.model_zoo import vision
 
 BATCH_SIZE = 125
@@ -19,7 +21,10 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--width", type=int, default=32, help="channels in the first stage")
     parser.add_argument("--data", type=Path, metavar="DIR", help="a folder with four idx files")
+    parser.add_argument("--amp", action="store_true", help="train in mixed precision")
     args = parser.parse_args()
+    if args.amp:
+        amp.init()
     ctx = mx.Context(args.ctx or ("gpu" if mx.context.num_gpus() else "cpu"))
     mx.random.seed(0)
     np.random.seed(0)
@@ -35,13 +40,16 @@ def main() -> None:
     schedule = mx.lr_scheduler.CosineScheduler(args.epochs * len(train), base_lr=0.1)
     options = {"lr_scheduler": schedule, "momentum": 0.9, "wd": 5e-4}
     trainer = gluon.Trainer(net.collect_params(), "nag", options)
+    if args.amp:
+        amp.init_trainer(trainer)
     cross_entropy, accuracy = gluon.loss.SoftmaxCrossEntropyLoss(), mx.metric.Accuracy()
 
     for epoch in range(args.epochs):
         for x, y in train:
             with autograd.record():
                 loss = cross_entropy(net(x.as_in_context(ctx)), y.as_in_context(ctx))
-            loss.backward()
+                with amp.scale_loss(loss, trainer) if args.amp else nullcontext(loss) as scaled:
+                    scaled.backward()
             trainer.step(len(x))
         print(f"epoch {epoch}: loss {loss.mean().asscalar():.3f}")
     for x, y in test:

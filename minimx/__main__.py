@@ -6,22 +6,57 @@ import runpy
 import sys
 
 from . import alias
+from .base.errors import MXNetError, printable
 
 
-def main() -> None:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="minimx")
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run a script that says `import mxnet`")
     run.add_argument("script")
     run.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
-    # Only the script's path is parsed, so that its own options reach it untouched.
-    script = parser.parse_args(sys.argv[1:3]).script
+    commands.add_parser("info", help="show the devices, and which libraries load")
+    inspect = commands.add_parser("inspect", help="show a model's layers, sizes and kernels")
+    export = commands.add_parser("export", help="write a model as ONNX, and check the file")
+    for command in (inspect, export):
+        command.add_argument(
+            "model", metavar="MODEL", help="a prefix, a symbol file or a params file"
+        )
+        shape = "an input's shape, as in data=1,3,224,224; with one input the name may be left out"
+        command.add_argument(
+            "--shape", action="append", default=[], metavar="NAME=SIZES", help=shape
+        )
+    inspect.add_argument(
+        "--ctx", choices=["cpu", "gpu"], default="cpu", help="whose kernels to show"
+    )
+    export.add_argument("-o", "--output", metavar="FILE", help="default: PREFIX.onnx")
+    export.add_argument("--dynamic", action="store_true", help="leave the batch size open")
+    return parser
+
+
+def _run(script: str) -> None:
     if not os.path.isfile(script):
         sys.exit(f"minimx: there is no script {script}")
     alias()
     sys.argv[:] = sys.argv[2:]
     sys.path.insert(0, os.path.dirname(os.path.abspath(script)))
     runpy.run_path(script, run_name="__main__")
+
+
+def main() -> None:
+    if sys.argv[1:2] == ["run"]:
+        # Only the script's path is parsed, so that its own options reach it untouched.
+        _run(_parser().parse_args(sys.argv[1:3]).script)
+        return
+    options = vars(_parser().parse_args())
+    from . import commands
+
+    try:
+        getattr(commands, options.pop("command"))(**options)
+    except BrokenPipeError:  # such as into `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (MXNetError, OSError) as error:
+        sys.exit(f"minimx: {printable(error)}")
 
 
 if __name__ == "__main__":

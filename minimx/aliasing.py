@@ -23,6 +23,9 @@ _MOVED = {
     "symbol.symbol": "symbol",
     "image.image": "image",
     "io.io": "io",
+    "contrib.onnx": "onnx",
+    "contrib.onnx.mx2onnx": "onnx",
+    "onnx.mx2onnx": "onnx",
     **{
         f"gluon.model_zoo.vision.{family}": "gluon.model_zoo.vision"
         for family in ("densenet", "inception", "mobilenet", "resnet", "squeezenet", "vgg")

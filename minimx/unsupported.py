@@ -6,6 +6,8 @@ from .base.errors import MXNetError
 
 _CONVERTING = "converting one model to mixed precision; after amp.init, all run that way"
 
+_IMPORTING = "reading ONNX files"
+
 # By the path of the attribute, from the package.
 FEATURES = {
     "np": "mx.np, the NumPy-like interface",
@@ -13,11 +15,9 @@ FEATURES = {
     "numpy": "mx.np, the NumPy-like interface",
     "numpy_extension": "mx.npx, the NumPy-like interface",
     "rnn": "the old mx.rnn cells; mx.gluon.rnn has their successors",
-    "viz": "mx.viz",
-    "visualization": "mx.viz",
-    "profiler": "the profiler",
-    "onnx": "ONNX export",
-    "contrib.onnx": "ONNX export",
+    "onnx.import_model": _IMPORTING,
+    "onnx.import_to_gluon": _IMPORTING,
+    "onnx.get_model_metadata": _IMPORTING,
     "contrib.amp.convert_symbol": _CONVERTING,
     "contrib.amp.convert_model": _CONVERTING,
     "contrib.amp.convert_hybrid_block": _CONVERTING,

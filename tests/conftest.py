@@ -1,8 +1,13 @@
 import os
+from pathlib import Path
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores already
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+# The processes that tests start import this checkout too.
+_paths = [str(Path(__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+os.environ["PYTHONPATH"] = os.pathsep.join(_paths)
 
 import numpy as np
 import pytest

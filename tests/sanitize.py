@@ -2,7 +2,8 @@
 
     compute-sanitizer --tool memcheck python tests/sanitize.py [PART OF_PARTS]
 
-Each sample runs on arrays of its own, and again on slices that are not aligned.
+Each sample runs on arrays of its own, and again on slices that are not aligned. Then random
+networks take a step, for the kernels that only passes reach.
 """
 
 import os
@@ -11,8 +12,12 @@ import sys
 import cupy
 
 import minimx as mx
+from minimx.contrib import amp
+from minimx.imperative.replay import Replay
+from minimx.ops import precision
 
 from calling import TYPED_SAMPLES, assert_close, eager, forward, inputs_of
+from random_graphs import RandomNetwork
 
 
 def misaligned(values):
@@ -20,6 +25,21 @@ def misaligned(values):
     part = whole[1:].reshape(values.shape)
     part[...] = values
     return part
+
+
+def train(network, is_mixed):
+    amp.init() if is_mixed else precision.choose(None)
+    net = mx.gluon.SymbolBlock(network.symbol, mx.sym.var("data"))
+    net.initialize()
+    trainer = mx.gluon.Trainer(net.collect_params(), "adam")
+    if is_mixed:
+        amp.init_trainer(trainer)
+    x = misaligned(network.values()["data"])
+    with mx.autograd.record():
+        outputs = net(x)
+    mx.autograd.backward(outputs)
+    trainer.step(1)
+    net(x)[0].asnumpy()
 
 
 def main(part=0, parts=1):
@@ -35,6 +55,10 @@ def main(part=0, parts=1):
                     y.asnumpy() for y in forward(name, sample, list(map(misaligned, values)))
                 ]
                 assert_close(outputs, results[: len(outputs)], dtype)
+        # Without frames each array is an allocation of its own, whose end can be watched.
+        Replay.__call__ = lambda self, given, wrap: self.routine([*given, *self.resident], wrap)
+        for seed in range(8)[part::parts]:
+            train(RandomNetwork(seed, depth=8), is_mixed=seed % 2)
     print(len(samples), "samples ran")
 
 

@@ -10,9 +10,13 @@ import pytest
 
 import minimx as mx
 from minimx.backends import cudnn, nvrtc
-from minimx.ops import plan
+from minimx.base.dtypes import bool_, float16
+from minimx.gluon import nn
+from minimx.ops import Call, Spec, plan
+from minimx.ops.update import AllFinite
 
 from calling import TYPED_SAMPLES, eager, inputs_of
+from test_passes import block, planned
 
 pytest.importorskip("cupy", reason="needs the cu12 or cu13 extra")
 
@@ -33,6 +37,9 @@ def test_nvrtc_compiles_every_kernel():
         update = mx.optimizer.get_updater(mx.optimizer.create(name, multi_precision=True))
         update(0, mx.nd.ones(3, dtype="float16"), mx.nd.ones(3, dtype="float16"))
     plan_for_the_gpu()
+    mx.ops.plan.choose(AllFinite(), Call((Spec((3,), float16),), (Spec((), bool_),), "gpu"))
+    layers = nn.Conv2D(5, 7, 2), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(3, 2)
+    planned(block(*layers, nn.Conv2D(8, 1), nn.GlobalAvgPool2D()), (4, 3, 64, 64))
     kernels = nvrtc.known_kernels()
     files = [f for f in resources.files("minimx.ops.cuda").iterdir() if f.name.endswith(".cu")]
     pattern = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\("
@@ -56,9 +63,9 @@ def problem(ndim, dtype="float32", channel_last=False, output=4):
     return cudnn.Problem(**sizes, **steps, dtype=dtype, channel_last=channel_last)
 
 
-def describe(direction, convolution):
+def describe(direction, convolution, fusion=None):
     handle = cudnn._handle().pointer if mx.context.num_gpus() else None
-    return cudnn.operation_graph(direction, convolution, handle)
+    return cudnn.operation_graph(direction, convolution, handle, fusion)
 
 
 @pytest.mark.parametrize("direction", ["forward", "data", "weight"])
@@ -67,6 +74,13 @@ def describe(direction, convolution):
 @pytest.mark.parametrize("channel_last", [False, True])
 def test_cudnn_accepts_our_descriptors(direction, ndim, dtype, channel_last):
     assert describe(direction, problem(ndim, dtype, channel_last)).pointer
+
+
+@pytest.mark.parametrize(
+    "fusion", [{"bias": True, "residual": True, "ceiling": 6.0}, {"sums": True}]
+)
+def test_cudnn_accepts_our_fusions(fusion):
+    assert describe("forward", problem(2, "float16", True), cudnn.Fusion(**fusion)).pointer
 
 
 def test_cudnn_rejects_a_wrong_output_shape():

@@ -19,8 +19,7 @@ needs_mpi = pytest.mark.skipif(not MPIEXEC, reason="needs mpiexec")
 
 def launch(ranks, *arguments, succeeds=True):
     """With no ranks, a plain process."""
-    paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1"}
+    env = os.environ | {"OMP_NUM_THREADS": "1"}
     env |= {"MXNET_CUDA_ALLOW_TENSOR_CORE": "0"}
     env |= dict.fromkeys(("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"), "1")
     command = [*([MPIEXEC, "-n", str(ranks)] if ranks else ()), sys.executable, *arguments]

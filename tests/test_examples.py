@@ -1,5 +1,4 @@
 import gzip
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,9 +10,7 @@ ROOT = Path(__file__).parent.parent
 
 def run(script, *arguments, check=True):
     command = [sys.executable, ROOT / "examples" / script, *map(str, arguments)]
-    paths = [str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-    result = subprocess.run(command, capture_output=True, text=True, env=env)
+    result = subprocess.run(command, capture_output=True, text=True)
     assert not check or result.returncode == 0, result.stderr
     return result
 

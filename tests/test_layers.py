@@ -28,10 +28,10 @@ LAYERS = [
     "distributed",
     "io kvstore",
     "module image",
-    "model gluon",
+    "model gluon onnx profiler visualization",
     "contrib test_utils",
     "aliasing",
-    "__init__ __main__",
+    "__init__ __main__ commands",
 ]
 HEIGHTS = {name: height for height, line in enumerate(LAYERS) for name in line.split()}
 
@@ -53,7 +53,7 @@ def test_a_module_imports_nothing_above_it(path):
         assert not (node.module or "").startswith("minimx"), "imports are relative"
         if node.level == len(parts):
             targets = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
-            for target in set(targets) - {"alias"}:
+            for target in set(targets) - {"alias", "__version__"}:
                 assert HEIGHTS[target] <= HEIGHTS[parts[0]], f"line {node.lineno} imports {target}"
 
 

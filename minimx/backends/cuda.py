@@ -222,6 +222,27 @@ class CudaDevice(Device):
             float(min(map(self.xp.cuda.get_elapsed_time, events, events[1:]))) / _TIMED_RUNS / 1e3
         )
 
+    @functools.cached_property
+    def _pause(self) -> Any:
+        code = "for (long long start = clock64(); clock64() - start < 400000;) {}"
+        return self.xp.RawKernel(f'extern "C" __global__ void pause() {{ {code} }}', "pause")
+
+    def stopwatch(self, work: Callable[[], object]) -> Callable[[], float]:
+        start, stop = self.xp.cuda.Event(), self.xp.cuda.Event()
+        self._pause((1,), (1,), ())  # the host gets ahead meanwhile, so its time does not count
+        start.record()
+        work()
+        stop.record()
+
+        def seconds() -> float:
+            stop.synchronize()
+            return float(self.xp.cuda.get_elapsed_time(start, stop)) / 1e3
+
+        return seconds
+
+    def memory_in_use(self) -> int:
+        return int(self.run(self.xp.get_default_memory_pool().used_bytes))
+
     def synchronize(self) -> None:
         self.activate()
         self.xp.cuda.get_current_stream().synchronize()

@@ -89,10 +89,20 @@ def _load() -> ctypes.CDLL | str:
     return library
 
 
-def _call(function: str, *arguments: Any) -> None:
+def _library() -> ctypes.CDLL:
     library = _load()
     if isinstance(library, str):
         raise CudnnError(library)
+    return library
+
+
+def version() -> str:
+    number = _library().cudnnGetVersion()
+    return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+
+def _call(function: str, *arguments: Any) -> None:
+    library = _library()
     if status := getattr(library, function)(*arguments):
         raise CudnnError(f"{function} gave {library.cudnnGetErrorString(status).decode()}")
 
@@ -105,7 +115,7 @@ class Descriptor:
         self.pointer = c_void_p()
         self._parts = attributes  # cuDNN keeps bare pointers to the descriptors among them
         _call("cudnnBackendCreateDescriptor", code, byref(self.pointer))
-        self._destroy = getattr(_load(), "cudnnBackendDestroyDescriptor")  # noqa: B009
+        self._destroy = _library().cudnnBackendDestroyDescriptor
         for name, value in attributes.items():
             attribute, type_ = self._attributes[name]
             type_ = real if type_ is _FLOAT else type_
@@ -301,7 +311,7 @@ class LegacyTensor:
     def __init__(self, spec: Spec, channel_last: bool = False) -> None:
         self.pointer = c_void_p()
         _call("cudnnCreateTensorDescriptor", byref(self.pointer))
-        self._destroy = getattr(_load(), "cudnnDestroyTensorDescriptor")  # noqa: B009
+        self._destroy = _library().cudnnDestroyTensorDescriptor
         if spec.size >= 2**31:
             raise CudnnError("cuDNN's legacy calls take fewer than 2**31 elements")
         dtype = _data_type(spec.dtype)

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import mmap
 import secrets
 import time
 from collections.abc import Callable
@@ -93,9 +94,22 @@ class Device:
 
     def time(self, work: Callable[[], None]) -> float:
         """The seconds that the device takes for work, which it may do several times."""
+        return self.stopwatch(work)()
+
+    def stopwatch(self, work: Callable[[], object]) -> Callable[[], float]:
+        """Do work once. The result gives the seconds that it took on the device."""
         start = time.perf_counter()
         work()
-        return time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        return lambda: seconds
+
+    def memory_in_use(self) -> int:
+        """In bytes; for the CPU, all that the process has resident, where the system tells."""
+        try:
+            with open("/proc/self/statm") as file:
+                return int(file.read().split()[1]) * mmap.PAGESIZE
+        except OSError:
+            return 0
 
     def synchronize(self) -> None:
         """Wait for the work given so far."""

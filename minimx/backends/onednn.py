@@ -87,19 +87,19 @@ def load() -> Library | str:
     return f"oneDNN cannot be loaded: {reason}"
 
 
-def _library() -> Library:
-    library = load()
-    if isinstance(library, str):
-        raise OnednnError(library)
-    return library
+def library() -> Library:
+    found = load()
+    if isinstance(found, str):
+        raise OnednnError(found)
+    return found
 
 
 class _Object:
     """Something that oneDNN made, which is destroyed with this. It passes as its pointer."""
 
     def __init__(self, kind: str, function: str, *arguments: Any) -> None:
-        self._as_parameter_ = _library().create(function, *arguments)
-        self._destroy = getattr(_library(), f"{kind}_destroy")
+        self._as_parameter_ = library().create(function, *arguments)
+        self._destroy = getattr(library(), f"{kind}_destroy")
 
     def __del__(self) -> None:
         if hasattr(self, "_destroy"):
@@ -118,9 +118,9 @@ def layout(shape: Shape, strides: Shape | None, dtype: int = FLOAT32) -> _Object
 
 
 def _attributes(adds_to_output: bool, ceiling: float | None) -> _Object:
-    library, steps = _library(), _Object("post_ops", "post_ops_create")
+    dnnl, steps = library(), _Object("post_ops", "post_ops_create")
     if adds_to_output:
-        library.call("post_ops_append_sum", steps, c_float(1), 0, 0)
+        dnnl.call("post_ops_append_sum", steps, c_float(1), 0, 0)
     # oneDNN's own ReLU turns NaN into zero. This is x * clip(3e38 * x, 0, 1), which does not.
     rectify, functions = (_HARDSWISH, _LARGEST, 0.0), []
     if ceiling == float("inf"):
@@ -128,10 +128,10 @@ def _attributes(adds_to_output: bool, ceiling: float | None) -> _Object:
     elif ceiling is not None:
         functions = [rectify, (_LINEAR, -1.0, ceiling)] * 2
     for kind, alpha, beta in functions:
-        library.call("post_ops_append_eltwise", steps, kind, c_float(alpha), c_float(beta))
+        dnnl.call("post_ops_append_eltwise", steps, kind, c_float(alpha), c_float(beta))
     attributes = _Object("primitive_attr", "primitive_attr_create")
-    library.call("primitive_attr_set_post_ops", attributes, steps)
-    library.call("primitive_attr_set_scratchpad_mode", attributes, 1)  # so any thread may run it
+    dnnl.call("primitive_attr_set_post_ops", attributes, steps)
+    dnnl.call("primitive_attr_set_scratchpad_mode", attributes, 1)  # so any thread may run it
     return attributes
 
 
@@ -141,7 +141,7 @@ class Description(_Object):
     def __init__(
         self, kind: str, *arguments: Any, adds_to_output: bool = False, ceiling: float | None = None
     ) -> None:
-        engine = _library().engine
+        engine = library().engine
         if kind == "reorder":
             arguments = arguments[0], engine, arguments[1], engine
         else:
@@ -150,18 +150,18 @@ class Description(_Object):
         super().__init__("primitive_desc", f"{kind}_primitive_desc_create", *arguments, attributes)
 
     def layout_of(self, argument: int) -> c_void_p:
-        return c_void_p(_library().primitive_desc_query_md(self, _ARGUMENT_LAYOUT, argument))
+        return c_void_p(library().primitive_desc_query_md(self, _ARGUMENT_LAYOUT, argument))
 
     def nbytes(self, argument: int) -> int:
-        return int(_library().memory_desc_get_size(self.layout_of(argument)))
+        return int(library().memory_desc_get_size(self.layout_of(argument)))
 
     def takes(self, argument: int, given: _Object) -> bool:
-        return bool(_library().memory_desc_equal(self.layout_of(argument), given))
+        return bool(library().memory_desc_equal(self.layout_of(argument), given))
 
     @property
     def implementation(self) -> str:
         name = ctypes.c_char_p()
-        _library().call("primitive_desc_query", self, _IMPLEMENTATION, 0, byref(name))
+        library().call("primitive_desc_query", self, _IMPLEMENTATION, 0, byref(name))
         return (name.value or b"").decode()
 
 
@@ -179,28 +179,28 @@ class _Primitive:
         self._idle: list[tuple[list[_Object], Any]] = []  # operands that no call is using
 
     def _operands(self) -> tuple[list[_Object], Any]:
-        layouts, engine = map(self._description.layout_of, self._arguments), _library().engine
+        layouts, engine = map(self._description.layout_of, self._arguments), library().engine
         memories = [_Object("memory", "memory_create", it, engine, None) for it in layouts]
         pairs = [(number, it._as_parameter_) for number, it in zip(self._arguments, memories)]
         return memories, (_Argument * len(pairs))(*pairs)
 
     def __call__(self, *addresses: int) -> None:
-        library, stream = _library(), _per_thread.stream
+        dnnl, stream = library(), _per_thread.stream
         try:
             memories, table = self._idle.pop()
         except IndexError:
             memories, table = self._operands()
         for memory, address in zip(memories, addresses):
-            library.memory_set_data_handle(memory, c_void_p(address))
-        library.call("primitive_execute", self._primitive, stream, len(table), table)
-        library.stream_wait(stream)
+            dnnl.memory_set_data_handle(memory, c_void_p(address))
+        dnnl.call("primitive_execute", self._primitive, stream, len(table), table)
+        dnnl.stream_wait(stream)
         self._idle.append((memories, table))
 
 
 class _PerThread(threading.local):
     @functools.cached_property
     def stream(self) -> _Object:
-        return _Object("stream", "stream_create", _library().engine, 1)
+        return _Object("stream", "stream_create", library().engine, 1)
 
 
 _per_thread = _PerThread()

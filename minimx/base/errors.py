@@ -1,8 +1,10 @@
 """The package's error, and ways to raise it clearly."""
 
 import difflib
+import importlib
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 _warned: set[str] = set()
 
@@ -32,6 +34,19 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     by_lower = {candidate.lower(): candidate for candidate in known}
     close = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
     return f"; did you mean {by_lower[close[0]]!r}?" if close else ""
+
+
+def printable(text: object) -> str:
+    """A name from a file, which cannot then move a terminal's cursor or start a new line."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """A library that only one feature needs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MXNetError(f'{error}: install minimx with the extra "{extra}"') from None
 
 
 def warn_once(message: str) -> None:

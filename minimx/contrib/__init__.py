@@ -1,10 +1,11 @@
 """What MXNet kept apart from its stable interface."""
 
+from .. import onnx
 from ..ndarray import contrib as nd, contrib as ndarray
 from ..symbol import contrib as sym, contrib as symbol
 from ..unsupported import refusing
 from . import amp, io
 
-__all__ = ["amp", "io", "nd", "ndarray", "sym", "symbol"]
+__all__ = ["amp", "io", "nd", "ndarray", "onnx", "sym", "symbol"]
 
 __getattr__ = refusing(__name__)

@@ -14,6 +14,7 @@ from .. import name as naming, ndarray as nd
 from ..base.files import Path
 from .parameter import DEFAULT_INITIALIZER, Parameter
 from .parameter_dict import ParameterDict, load_into, read_named
+from .summary import summarize
 from .utils import HookHandle
 
 
@@ -122,6 +123,10 @@ class Block:
             child.apply(fn)
         fn(self)
         return self
+
+    def summary(self, *inputs: Any) -> None:
+        """Run on these inputs, and print each inner block's output shape and parameter count."""
+        print(summarize(self, inputs))
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
         """Its parameters and its children's; those that a regular expression matches, if given."""

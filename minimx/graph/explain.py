@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ..base.errors import check
+from ..base.errors import check, printable
 from .frame import Frame
 
 _WIDEST = 28  # a longer cell pushes the rest of its own row only
@@ -35,7 +35,7 @@ class Explanation:
         for part, heading in self._headings.items():
             lines.append(heading)
             for row in (row for row in self.rows if row.part == part):
-                cells = "  ".join(str(cell).ljust(n) for cell, n in zip(row[1:4], widths))
+                cells = "  ".join(printable(cell).ljust(n) for cell, n in zip(row[1:4], widths))
                 on_host = row.kernel.endswith("_on_host")
                 lines.append(f"  {cells}  {row.kernel}{' (copies to the host and back)' * on_host}")
                 lines += [f"      {name} declined: {reason}" for name, reason in row.declined]

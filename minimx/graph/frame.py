@@ -12,7 +12,7 @@ from ..base.dtypes import uint8
 from ..ir import Node, Spec, Value
 from ..ops.plan import Plan
 from .memory import Block, plan_memory
-from .program import Launch, Program
+from .program import Launch, Program, observers
 
 _winners: Cache[Plan] = Cache("timed kernels", 8192)
 
@@ -92,6 +92,9 @@ class _Stretch:
 
     def run(self) -> None:
         # The first run compiles and loads the kernels, and may well be the only one.
+        if observers:
+            self._work(self._launches)()
+            return
         self._runs += 1
         if self._runs == 2 and self._program.device.captures:
             self._launches = self._program.device.run(
@@ -103,7 +106,7 @@ class _Stretch:
                 part()
 
     def _work(self, launches: Sequence[Launch]) -> Callable[[], None]:
-        return functools.partial(self._program.device.run, _launch_all, launches)
+        return functools.partial(self._program.device.run, self._program.launch, launches)
 
     def _capture(self) -> None:
         """One graph for each stretch between launches that cannot be captured."""
@@ -114,11 +117,6 @@ class _Stretch:
             parts.append(program.device.capture(work) if capturable else self._work(launches))
             graphs += capturable
         self._parts, self.graphs = parts, graphs
-
-
-def _launch_all(launches: Sequence[Launch]) -> None:
-    for plan, buffers, _ in launches:
-        plan.run(*buffers)
 
 
 def _launch_fastest(program: Program, launches: Sequence[Launch]) -> list[Launch]:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..backends import Buffer, Device
@@ -37,6 +37,10 @@ class Launch(NamedTuple):
 
 
 Allocate = Callable[[Value | Node, Spec], Buffer]  # for a temporary, or for a node's workspace
+
+
+# While there is one, such as the profiler, it is given each launch to make, and nothing replays.
+observers: list[Callable[[Step, Device, bool, Callable[[], object]], None]] = []
 
 
 class Program:
@@ -251,5 +255,12 @@ class Program:
     def _run(self, external: Sequence[Buffer], may_overlap: bool) -> None:
         empty = self.device.empty
         apart = () if may_overlap else range(len(self.graph.inputs), len(external))
-        for plan, buffers, _ in self.launches(external, lambda _, spec: empty(spec), apart):
-            plan.run(*buffers)
+        self.launch(self.launches(external, lambda _, spec: empty(spec), apart), is_framed=False)
+
+    def launch(self, launches: Iterable[Launch], is_framed: bool = True) -> None:
+        for plan, buffers, number in launches:
+            if observers and 0 <= number < len(self.steps):
+                work = functools.partial(plan.run, *buffers)
+                observers[-1](self.steps[number], self.device, is_framed, work)
+            else:
+                plan.run(*buffers)

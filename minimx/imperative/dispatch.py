@@ -11,6 +11,7 @@ from ..base.cache import Cache
 from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..context import device_of
+from ..graph.program import observers
 from ..ir import NUMBER, Value, trace
 from ..ops.named import apply, blaming, build, scalar_parameters
 from ..ops.registry import Operator
@@ -62,7 +63,7 @@ def invoke(
             routine = _trace_call(cls, inputs, attributes, device)
         if cls.is_pure:
             _routines.put(key, routine)
-    if out is None and not flags["recording"] and (shortcut := routine.shortcut):
+    if out is None and not (flags["recording"] or observers) and (shortcut := routine.shortcut):
         kernel, spec = shortcut
         result = device.empty(spec)
         quiet_context().run(kernel, *buffers, result)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
+from ..base.cache import Cache
 from ..base.modes import modes
 from ..graph.frame import Frame
 from .array import Array, Storage, stamp
@@ -45,11 +47,12 @@ class Replay:
         self._given = len(routine.graph.inputs) - routine.graph.draws - len(resident)
         self._updated = [at for at, _ in routine.graph.updates if at < self._given + len(resident)]
         self.calls = 0
-        self.drop_frames()
+        # As a cache, it gives up its frames when the device runs out of memory.
+        self._idle: Cache[list[_Lease]] = Cache("a block's frames", 16)
+        self._latest: Callable[[], _Lease | None] = lambda: None
 
     def drop_frames(self) -> None:
-        self._idle: dict[Routine, list[_Lease]] = {}
-        self._latest: _Lease | None = None
+        self._idle.clear()
 
     @property
     def nbytes(self) -> int:
@@ -84,7 +87,9 @@ class Replay:
 
     def _lease(self, routine: Routine, wrap: type[Array]) -> tuple[_Lease, list[_Lease]]:
         """A frame, and where to put it afterwards."""
-        idle = self._idle.setdefault(routine, [])
+        idle = self._idle.get(routine)
+        if idle is None:
+            idle = self._idle.put(routine, [])
         try:
             lease = idle.pop()
         except IndexError:
@@ -92,11 +97,11 @@ class Replay:
             lease = _Lease(
                 Frame(routine.program, buffers, []), len(self.routine.graph.outputs), wrap
             )
-        self._latest = lease
+        self._latest = weakref.ref(lease)
         return lease, idle
 
     def frames(self) -> dict[str, Frame]:
-        lease = self._latest or self._lease(self.routine, Array)[0]
+        lease = self._latest() or self._lease(self.routine, Array)[0]
         backward = list(lease.backwards.values())[-1:]
         return dict(zip(("forward", "backward"), (lease.forward, *backward)))
 

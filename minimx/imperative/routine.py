@@ -15,7 +15,7 @@ from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..graph import passes
 from ..graph.gradient import Derivative, Seed
-from ..graph.program import Program
+from ..graph.program import Program, observers
 from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Spec
 from .array import Array, Number, Storage
@@ -98,7 +98,7 @@ class Routine:
         """Without recording. `out` may cover just the first outputs."""
         graph, device = self.graph, self.device
         reads = [array.buffer for array in inputs]
-        if not out and (shortcut := self.shortcut):
+        if not (out or observers) and (shortcut := self.shortcut):
             result = wrap.allocate(shortcut[1], device)
             quiet_context().run(shortcut[0], *reads, result.buffer)
             return [result]

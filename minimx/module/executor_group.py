@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import ndarray as nd
+from ..base.cache import Cache
 from ..base.errors import check, check_argument
 from ..context import Context
 from ..executor_manager import _split_input_slice
@@ -47,7 +49,7 @@ class DataParallelExecutorGroup:
         inputs = (node.named_inputs() for node in symbol._interface.nodes)
         self._labels = {named["label"].node.name for named in inputs if "label" in named}
         self._lenders: Sequence[Executor] = shared.execs if shared else []
-        self._by_shapes: dict[Any, list[Executor]] = {}
+        self._by_shapes: Cache[list[Executor]] = Cache("a module's executors", _KEPT_SHAPES + 1)
         self._monitor: Any = None
         self.scaler: LossScaler | None = shared and shared.scaler
         if self.scaler is None and precision.needs_scaling():
@@ -110,9 +112,8 @@ class DataParallelExecutorGroup:
 
     def install_monitor(self, monitor: Any) -> None:
         self._monitor = monitor
-        for execs in self._by_shapes.values():
-            for executor in execs:
-                monitor.install(executor)
+        for executor in dict.fromkeys(itertools.chain(*self._by_shapes.values(), self.execs)):
+            monitor.install(executor)
 
     def _load(self, names: Sequence[str], arrays: Sequence[Any]) -> None:
         for name, array in zip(names, arrays):

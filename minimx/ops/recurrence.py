@@ -32,7 +32,7 @@ class _Stepping(Operator):
     memory_range: tuple[float, float] | None
 
     def step(self, xp: Any, fed: Buffer, state: Buffer, weight: Buffer, bias: Buffer) -> Step:
-        recalled = state[:, : weight.shape[1]] @ weight.T + bias
+        recalled = state[:, : weight.shape[1]] @ weight.transpose((1, 0)) + bias
         rule = {"lstm": self._lstm, "gru": self._gru}.get(self.cell, self._plain)
         return rule(xp, fed, recalled, state)
 
@@ -90,7 +90,7 @@ class _Stepping(Operator):
 
 def _project(xp: Any, state: Buffer, matrix: Buffer) -> Buffer:
     """The state with its hidden values multiplied by the matrix."""
-    size = len(matrix)
+    size = matrix.shape[0]
     return xp.concatenate([state[:, :size] @ matrix, state[:, size:]], 1)
 
 
@@ -107,14 +107,20 @@ class Recurrence(_Stepping):
     def reference(
         self, xp: Any, fed: Buffer, first: Buffer, running: Buffer, *parameters: Buffer
     ) -> Buffer:
-        weight, bias, *projection = parameters
         states = [first]
         for step in range(len(fed)):
-            fresh, _ = self.step(xp, fed[step], states[-1], weight, bias)
-            if projection:
-                fresh = _project(xp, fresh, projection[0].T)
-            states.append(xp.where(running[step], fresh, states[-1]))
+            states.append(self.advance(xp, states[-1], fed[step], running[step], *parameters))
         return xp.stack(states)
+
+    def advance(
+        self, xp: Any, state: Buffer, fed: Buffer, running: Buffer, *parameters: Buffer
+    ) -> Buffer:
+        """One step. It works on traced Values too, given an `xp` that does."""
+        weight, bias, *projection = parameters
+        fresh, _ = self.step(xp, fed, state, weight, bias)
+        if projection:
+            fresh = _project(xp, fresh, projection[0].transpose((1, 0)))
+        return xp.where(running, fresh, state)
 
     def gradient(
         self, dy: Value, y: Value, fed: Value, first: Value, running: Value, *parameters: Value

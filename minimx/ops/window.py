@@ -58,6 +58,11 @@ class Window(NamedTuple):
         """How many input positions the window spans on each axis."""
         return tuple(d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilate))
 
+    def pad_after(self, x: Shape, y: Shape) -> Shape:
+        """Between arrays of these shapes. It is more than `pad` where y's size was rounded up."""
+        sizes = zip(self.split(x)[2], self.split(y)[2], self.stride, self.reach, self.pad)
+        return tuple(max((places - 1) * s + reach - n - p, p) for n, places, s, reach, p in sizes)
+
     def split(self, shape: Shape) -> tuple[int, int, Shape]:
         """An array's batch size, channels and spatial sizes."""
         wanted = self.ndim + 2

@@ -63,12 +63,6 @@ def _map(window: Window, shape: Shape, dtype: int = dnn.FLOAT32) -> Any:
     return dnn.layout(_channel_first(window, shape), _channel_first(window, _strides(shape)), dtype)
 
 
-def _pad_after(window: Window, x: Shape, y: Shape) -> Shape:
-    """It is more than `pad` where the output's size was rounded up."""
-    sizes = zip(window.split(x)[2], window.split(y)[2], window.stride, window.reach, window.pad)
-    return tuple(max((places - 1) * s + reach - n - p, p) for n, places, s, reach, p in sizes)
-
-
 class _Convolution:
     """Channel-last maps are taken as they are. Others, and the weights, as oneDNN likes them."""
 
@@ -159,7 +153,7 @@ def onednn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
 
 def _pooling(op: Pool | PoolGrad | MaxPool | Unpool) -> tuple[Description, Sequence[Any]]:
     """The forward pass, and the arguments of the backward one."""
-    window, after = op.window, _pad_after(op.window, op.x, op.y)
+    window, after = op.window, op.window.pad_after(op.x, op.y)
     require(op.kind in _POOLING, "it has no plain sum")
     require(op.kind != "avg" or after == window.pad, "it would count what lies past the padding")
     is_covered = all(max(pads) < k for *pads, k in zip(window.pad, after, window.kernel))

@@ -1,0 +1,8 @@
+"""Export to ONNX."""
+
+from ..unsupported import refusing
+from .export import export_model
+
+__all__ = ["export_model"]
+
+__getattr__ = refusing(__name__)
