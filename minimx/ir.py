@@ -147,7 +147,7 @@ class Value:
     @property
     def op(self) -> Operator | None:
         """The operator that computes it. A pass matches on `Value(op, inputs)`."""
-        return self.node and self.node.op
+        return self.node.op if self.node else None
 
     @property
     def inputs(self) -> tuple[Value, ...]:

@@ -42,7 +42,8 @@ class Layers(NamedTuple):
             shapes = {port: tuple(s) for port, s in zip(internals._heads, found) if s and all(s)}
             unknown = ", ".join(head.name for head in symbol._heads if head not in shapes)
             check_argument(not unknown, f"the given shapes do not decide that of {unknown}")
-        labels, weights = set(), {node for node in arguments if node.name.endswith(_WEIGHT_ENDINGS)}
+        labels: set[SymbolNode] = set()
+        weights = {node for node in arguments if node.name.endswith(_WEIGHT_ENDINGS)}
         for node in nodes:
             if node.op and type(node.op).input_shapes is not Operator.input_shapes:
                 for name, port in list(node.named_inputs().items())[1:]:

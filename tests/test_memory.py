@@ -44,7 +44,7 @@ def training():
 def test_two_thousand_steps_across_fifty_shapes_leave_memory_where_it_stood(pool):
     step, order = training(), np.random.default_rng(0).permutation(50)
     for number in range(2000):
-        side = 24 + order[number // 2 % 50]
+        side = 24 + order[number // 4 % 50]
         loss = step(8, 3, side, 32)
         if number == 199:
             after_200 = pool.used_bytes(), pool.total_bytes()

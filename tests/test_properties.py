@@ -8,6 +8,7 @@ import io
 import itertools
 import json
 import os
+import signal
 import warnings
 
 import numpy as np
@@ -207,9 +208,17 @@ def mutated(content, changes):
 
 @contextlib.contextmanager
 def a_result_or_a_clear_error():
-    with warnings.catch_warnings(), contextlib.suppress(mx.MXNetError):
-        warnings.simplefilter("ignore")
-        yield
+    def give_up(*_):
+        raise TimeoutError("neither came")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 10)
+    try:
+        with warnings.catch_warnings(), contextlib.suppress(mx.MXNetError):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 @examples(300)

@@ -205,7 +205,7 @@ class CudaDevice(Device):
             main.use()
         return functools.partial(main.wait_event, side.record())
 
-    def time(self, work: Callable[[], None]) -> float:
+    def time(self, work: Callable[[], object]) -> float:
         """As a replay, since a launch from Python takes longer than many a kernel."""
 
         def repeated() -> None:

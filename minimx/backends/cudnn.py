@@ -228,7 +228,9 @@ def operation_graph(
     def tensor(shape: Shape, dtype: DType = problem.dtype, virtual: bool = False) -> Descriptor:
         sizes, uid = planar(shape, 2, 1), next(inner_uids if virtual else uids)
         memory = {"sizes": sizes, "strides": _strides(sizes, problem.channel_last), "alignment": 16}
-        return Descriptor("tensor", dtype=_data_type(dtype), uid=uid, virtual=virtual, **memory)
+        return Descriptor(
+            "tensor", _FLOAT, dtype=_data_type(dtype), uid=uid, virtual=virtual, **memory
+        )
 
     x, w, y = map(tensor, problem[:3])
     per_channel = (1, problem.y[1], *[1] * len(problem.stride))
@@ -258,7 +260,7 @@ def operation_graph(
     convolution = Descriptor(direction, real, alpha=1.0, beta=0.0, **operands)
     operations = [convolution, *_chain(after, results)]
     if sums:
-        operations.append(Descriptor("sums", mode=0, dtype=precision, x=y, **totals))
+        operations.append(Descriptor("sums", _FLOAT, mode=0, dtype=precision, x=y, **totals))
     owner = {} if handle is None else {"handle": handle}
     return Descriptor("graph", operations=operations, **owner)
 

@@ -92,7 +92,7 @@ class Device:
         work()
         return lambda: None
 
-    def time(self, work: Callable[[], None]) -> float:
+    def time(self, work: Callable[[], object]) -> float:
         """The seconds that the device takes for work, which it may do several times."""
         return self.stopwatch(work)()
 

@@ -56,6 +56,7 @@ class Library:
         self._library.dnnl_memory_desc_get_size.restype = c_size_t
         self._library.dnnl_primitive_desc_query_md.restype = c_void_p
         self.engine = self.create("engine_create", 1, c_size_t(0))
+        self.call("set_primitive_cache_capacity", 0)  # the callers keep what they need
         # GNU's OpenMP would wait forever, in a forked child, for threads that only the parent has.
         if pause := getattr(self._library, "omp_pause_resource_all", None):
             os.register_at_fork(before=lambda: pause(1))
@@ -181,7 +182,7 @@ class _Primitive:
     def _operands(self) -> tuple[list[_Object], Any]:
         layouts, engine = map(self._description.layout_of, self._arguments), library().engine
         memories = [_Object("memory", "memory_create", it, engine, None) for it in layouts]
-        pairs = [(number, it._as_parameter_) for number, it in zip(self._arguments, memories)]
+        pairs = [_Argument(n, it._as_parameter_) for n, it in zip(self._arguments, memories)]
         return memories, (_Argument * len(pairs))(*pairs)
 
     def __call__(self, *addresses: int) -> None:

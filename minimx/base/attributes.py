@@ -33,6 +33,7 @@ class Between:
 
 Shape: TypeAlias = tuple[int, ...]
 Positive: TypeAlias = Annotated[int, Between(1)]
+Few: TypeAlias = Annotated[int, Between(1, 4096)]  # a count that a graph's size grows with
 NonNegative: TypeAlias = Annotated[int, Between(0)]
 Probability: TypeAlias = Annotated[float, Between(0, 1)]
 

@@ -28,7 +28,7 @@ from .parameter_dict import ParameterDict
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock"]
 
-_KEPT_SIGNATURES = 64
+_KEPT_SIGNATURES = 32
 _KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 # These chose among ways to get the same results, which minimx now does by itself.
 _HINTS = {"static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"}

@@ -59,7 +59,7 @@ class Trainer:
         self._updater = opt.Updater(opt.create(optimizer, **optimizer_params or {}))
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
-        self._ranks = job and Replicas(job, self._updater, self._weights_by_index)
+        self._ranks = Replicas(job, self._updater, self._weights_by_index) if job else None
         self._has_stepped = False
         if job:
             _share(job, *self._params)

@@ -44,7 +44,7 @@ class Frame:
         lent, start = (consumes._placed, consumes.arena_bytes) if consumes else ({}, 0)
         inherited = {v: lent[id(b)] for v, b in zip(graph.inputs, self.inputs) if id(b) in lent}
         blocks, size = plan_memory(program, kept, inherited, start)
-        self.arena_bytes = size - start
+        self.arena_bytes: int = size - start
         self._arena = device.empty(Spec((self.arena_bytes,), uint8))
 
         def place(key: Value | Node, spec: Spec) -> Buffer:
@@ -123,10 +123,11 @@ def _launch_fastest(program: Program, launches: Sequence[Launch]) -> list[Launch
     """Make the launches. Where a plan has rivals, all get the same operands, and one is kept."""
     kept = []
     for plan, buffers, number in launches:
-        if plan.rivals and (winner := _winners.get(plan)) is None:
+        winner = _winners.get(plan)
+        if plan.rivals and winner is None:
             works = {rival: functools.partial(rival.run, *buffers) for rival in plan.rivals()}
             winner = _winners.put(plan, min(works, key=lambda it: program.device.time(works[it])))
-        kept.append(Launch(winner if plan.rivals else plan, buffers, number))
+        kept.append(Launch(winner or plan, buffers, number))
         kept[-1].plan.run(*buffers)
     return kept
 

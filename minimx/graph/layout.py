@@ -51,6 +51,7 @@ class _Layout:
         op, arrays = node.op, (*node.inputs, *node.outputs)
         if not all(value.size for value in arrays):
             return None
+        results: Sequence[Value] | None
         if isinstance(op, Conv | ConvDataGrad):
             is_fit = not op.geometry.window.channel_last and node.outputs[0].dtype != float64
             results = [self._convolution(op, *node.inputs)] if is_fit else None
@@ -130,7 +131,7 @@ class _Layout:
                 return [moved(self._twins[x])]
             case Reduce():
                 axes = tuple(sorted(_axis(axis, x.ndim) for axis in op.axes))
-                width = self._width(x) if op.kind == "sum" and 1 not in op.axes else None
+                width = self._width(x) if op.kind == "sum" and 1 not in op.axes else x.shape[1]
                 return [op.replace(axes=axes)(self._twin(x, width))]
             case Concat() | Softmax():
                 return [op.replace(axis=_axis(op.axis, x.ndim))(*map(self._twin, node.inputs))]

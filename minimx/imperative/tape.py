@@ -118,7 +118,7 @@ def propagate(
         for origin, variable in variables.items()
         if wanted is None and variable.request == "write" and uses[origin] == 1
     }
-    accumulate([head.origin for head in heads], seeds)
+    accumulate((head.origin for head in heads), seeds)
     results: dict[Origin, Array | None] = {}
     kept = set(wanted or ())
     for entry in entries:
@@ -126,7 +126,7 @@ def propagate(
         incoming = [totals.pop(output, None) for output in outputs]
         if kept:
             results.update(pair for pair in zip(outputs, incoming) if pair[0] in kept)
-        if entry.sources and [part for part in incoming if part is not None]:
+        if entry.sources and any(part is not None for part in incoming):
             if entry is not entries[0]:
                 entry.verify()  # again, since a later entry may have written to its target
             backward = entry.backward if retain else entry.last_backward

@@ -134,7 +134,8 @@ class CSVIter(_TableIter):
             labels = _read_csv(label_csv or "", parse(Shape, label_shape), float32)
         check(len(data) == len(labels), f"there are {len(data)} samples and {len(labels)} labels")
         part = parse(Positive, num_parts), parse(int, part_index)
-        super().__init__(batch_size, share(data, *part), share(labels, *part), **options)
+        own = list(share(range(len(data)), *part))
+        super().__init__(batch_size, data[own], labels[own], **options)
 
 
 class MNISTIter(_TableIter):

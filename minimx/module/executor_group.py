@@ -51,7 +51,7 @@ class DataParallelExecutorGroup:
         self._lenders: Sequence[Executor] = shared.execs if shared else []
         self._by_shapes: Cache[list[Executor]] = Cache("a module's executors", _KEPT_SHAPES + 1)
         self._monitor: Any = None
-        self.scaler: LossScaler | None = shared and shared.scaler
+        self.scaler: LossScaler | None = shared.scaler if shared else None
         if self.scaler is None and precision.needs_scaling():
             self.scaler = LossScaler()
 

@@ -304,8 +304,9 @@ class Module(BaseModule):
             _resume(updater, self._preload_opt_states)
         self._updater, self._indices = updater, {name: index for index, name in names.items()}
         self.optimizer_initialized, self._preload_opt_states = True, None
-        self._ranks = store._job and Replicas(store._job, updater, self._weights_by_index)
+        self._ranks = None
         if store._job:
+            self._ranks = Replicas(store._job, updater, self._weights_by_index)
             own = self._replicas(self._group).items()
             store._job.broadcast({n: arrays for n, arrays in own if n not in self._group._labels})
             self._params_dirty = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ class Body(NamedTuple):
 class Builder:
     """`builder.Conv(x, w, group=2)` adds a node. An operand is a Tensor, or else a constant."""
 
-    def __init__(self, taken: Sequence[str] = ()) -> None:
+    def __init__(self, taken: Collection[str] = ()) -> None:
         self.calls: list[Call] = []
         self.constants: dict[str, np.ndarray[Any, Any]] = {}
         self.label = ""

@@ -229,14 +229,14 @@ def export_model(
     is_one_size = len(batches) <= 1 and len(dict(places)) == len(places)
     check_argument(is_one_size, "only the batch size can stay open, and the inputs must share it")
 
-    def at_batch(size: int | None) -> _Translation:
+    def at_batch(size: int) -> _Translation:
         filled = {n: tuple(size if s is None else s for s in patterns[n]) for n in shapes}
         return _Translation(
             symbol, arrays, {n: Spec(filled[n], as_dtype(dtypes[n])) for n in shapes}
         )
 
     sizes = [batch * factor for batch in batches for factor in _PROBES]
-    first, *others = map(at_batch, sizes or [None])
+    first, *others = map(at_batch, sizes or [0])
     if others:
         _open_batch([it.builder for it in (first, *others)], sizes, *places[0])
     inputs = [

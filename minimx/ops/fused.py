@@ -87,8 +87,8 @@ class FusedConv(Compound):
     def is_capped(self) -> bool:
         return self.ceiling is not None and self.ceiling < math.inf
 
-    def infer(self, x: Spec, *others: Spec) -> list[Spec]:
-        return [x.with_shape(self.geometry.y)]
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        return [inputs[0].with_shape(self.geometry.y)]
 
     def definition(self, x: Value, w: Value, bias: Value, *residual: Value) -> Value:
         axis, is_off = self.geometry.window.channel_axis, self.geometry.cudnn_off

@@ -20,11 +20,13 @@ MOST_AXES = 32
 @contextlib.contextmanager
 def blaming(cls: type[Operator], node: str = "") -> Iterator[None]:
     """Let errors name the operator, and the node if it has a name."""
+    where = f"{cls.name} {node!r}" if node else cls.name
     try:
         yield
     except MXNetError as error:
-        where = f"{cls.name} {node!r}" if node else cls.name
         raise type(error)(f"{where}: {error}") from None
+    except (OverflowError, MemoryError) as error:
+        raise MXNetError(f"{where}: a size or a number is too large ({error})") from None
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from ..base.attributes import Positive, Shape
+from ..base.attributes import Few, Positive, Shape
 from ..base.dtypes import is_float, widened
 from ..base.errors import check
 from ..ir import Value
@@ -125,7 +125,7 @@ def l2_normalization(
 
 @composite("LRN", same_shape=True)
 def local_response_norm(
-    data: Value, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2.0, nsize: Positive
+    data: Value, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2.0, nsize: Few
 ) -> Value:
     """x / (knorm + alpha / nsize * s) ^ beta, where s sums the squares of neighbouring channels.
 

@@ -90,7 +90,7 @@ class SpaceToDepth(Compound):
     window: Window
     result: Spec
 
-    def infer(self, x: Spec) -> list[Spec]:
+    def infer(self, *inputs: Spec) -> list[Spec]:
         return [self.result]
 
     def definition(self, x: Value) -> Value:

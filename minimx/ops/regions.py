@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends import Buffer
-from ..base.attributes import NonNegative, Positive, Shape
+from ..base.attributes import Few, NonNegative, Positive, Shape
 from ..base.dtypes import int64
 from ..base.errors import check
 from ..ir import Spec, Value
@@ -234,7 +234,7 @@ def psroi_pooling(
     *,
     spatial_scale: float,
     output_dim: Positive,
-    pooled_size: Positive,
+    pooled_size: Few,
     group_size: NonNegative = 0,
 ) -> Value:
     """The mean in each bin of each region, of channels that belong to the bin's position.
@@ -268,7 +268,7 @@ def deformable_psroi_pooling(
     spatial_scale: float,
     output_dim: Positive,
     group_size: Positive,
-    pooled_size: Positive,
+    pooled_size: Few,
     part_size: NonNegative = 0,
     sample_per_part: Positive = 1,
     trans_std: float = 0.0,

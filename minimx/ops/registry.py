@@ -15,6 +15,7 @@ from ..base.dtypes import DType
 from ..base.errors import MXNetError, check, suggestion
 from ..ir import Node, Spec, Value, as_values
 
+MOST_OUTPUTS = 1 << 16
 REQUIRED: Any = inspect.Parameter.empty  # lets a required parameter follow optional ones
 
 # A parameter that may change on every call, such as a learning rate. An imperative call passes
@@ -174,6 +175,7 @@ def parameter_types(cls: type[Operator]) -> dict[str, Any]:
 
 def numbered(count: int) -> tuple[str, ...]:
     """The names of outputs that have none of their own."""
+    check(count <= MOST_OUTPUTS, f"an operator has at most {MOST_OUTPUTS:,} outputs, not {count:,}")
     return tuple(f"output{index}" for index in range(count))
 
 

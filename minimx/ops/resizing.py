@@ -35,6 +35,7 @@ def _resample(data: Value, sizes: Shape, weights: Callable[[int, int, DType], Va
 
 
 def _scaled(size: int, scale: float) -> int:
+    check(abs(scale) < 2**31, f"a scale of {scale} gives no size")
     return int(np.float32(size) * np.float32(scale))  # in float64, 10 * 0.7 would fall short of 7
 
 

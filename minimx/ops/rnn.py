@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..base.attributes import Positive, Probability, Shape
+from ..base.attributes import Few, Positive, Probability, Shape
 from ..base.dtypes import bool_, int64, is_float, widened
 from ..base.errors import MXNetError, check
 from ..ir import Spec, Value
@@ -55,7 +55,7 @@ class RNN(Operator):
     """
 
     state_size: Positive
-    num_layers: Positive
+    num_layers: Few
     bidirectional: bool = False
     mode: Cell = REQUIRED
     p: Probability = 0.0

@@ -2,6 +2,7 @@
 processor's cache: fused nodes, and an optimizer's step.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -46,7 +47,7 @@ class _Chain:
         ]
         last = {value: at for at, (_, values) in enumerate(self._steps) for value in values}
         self._slots: dict[Value, int] = {}
-        self.slots, free = first_slot, []
+        self.slots, free = first_slot, list[int]()
         for at, (_, (*operands, output)) in enumerate(self._steps):
             self._slots[output] = free.pop() if free else self.slots
             self.slots = max(self.slots, self._slots[output] + 1)
@@ -75,7 +76,8 @@ def _slot(workspace: Buffer, at: int, value: Value, size: int) -> Buffer:
 
 def _period(x: Value, shape: Sequence[int]) -> int:
     """After how many elements an operand repeats."""
-    trailing = math.prod(shape[len(shape) - x.ndim :][np.argmax(np.array(x.shape or [1]) > 1) :])
+    axes = len(list(itertools.dropwhile(lambda size: size == 1, x.shape)))
+    trailing = math.prod(shape[::-1][:axes])
     require(x.size in (1, math.prod(shape), trailing), "an operand is repeated along a later axis")
     return x.size
 

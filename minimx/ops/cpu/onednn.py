@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from ctypes import c_float
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ...backends import Buffer, onednn as dnn
 from ...backends.onednn import Description, Operation, dims
 from ...base.attributes import Shape
+from ...base.cache import Cache
 from ...base.dtypes import float32, uint8
 from ...base.settings import onednn_enabled
 from ...ir import Spec
@@ -28,6 +30,9 @@ _POOLING = {"max": 511, "avg": 767, "avg_inside": 1023}
 _FEWEST_PRODUCTS = 1 << 16  # for less, NumPy is done sooner, and its BLAS starts no thread
 _LOWEST = np.finfo(float32).min
 
+_passing: Cache[Plan] = Cache("oneDNN's newest kernels", 128)
+_recurring: Cache[Plan] = Cache("oneDNN's kernels", 2048)
+
 
 def _on_onednn(kernel: FCompute) -> FCompute:
     """Switched off, oneDNN declines silently. If it cannot be loaded, the user is told once."""
@@ -39,11 +44,42 @@ def _on_onednn(kernel: FCompute) -> FCompute:
         if isinstance(library := dnn.load(), str):
             raise Decline(library, warn=True)
         try:
-            return kernel(op, call)
+            return _Rebuildable(functools.partial(kernel, op, call)).plan()
         except dnn.OnednnError as error:
             raise Decline(str(error)) from None
 
     return asking
+
+
+class _Rebuildable:
+    """oneDNN generates code for each shape. Only so much is kept, and little for passing shapes."""
+
+    def __init__(self, build: Callable[[], Plan]) -> None:
+        self._build, self._runs = build, 0
+
+    def _built(self) -> Plan:
+        plan = _recurring.get(self)
+        if plan is None:
+            plan = _passing.get(self) or _passing.put(self, self._build())
+            if self._runs > 2:
+                _recurring.put(self, plan)
+        return plan
+
+    def _run(self, *buffers: Buffer) -> None:
+        self._runs += 1
+        plan = self._built()
+        if plan.workspace_bytes > buffers[-1].nbytes:  # the number of threads has been changed
+            buffers = (*buffers[:-1], np.empty(plan.workspace_bytes, uint8))
+        plan.run(*buffers)
+
+    def _packing(self) -> Packing:
+        packing = self._built().packing
+        assert packing is not None
+        return packing()
+
+    def plan(self) -> Plan:
+        built = self._built()
+        return replace(built, run=self._run, packing=self._packing if built.packing else None)
 
 
 def _plan(operation: Operation) -> Plan:
@@ -74,7 +110,8 @@ class _Convolution:
             w, steps = (groups, w[0] // groups, *w[1:]), (steps[0] * w[0] // groups, *steps)
         self.w = dnn.layout(w, steps)
         free = [dnn.layout(_channel_first(window, it), None) for it in (geometry.x, geometry.y)]
-        x, self._y = (self.x, self.y) if window.channel_last else free
+        x, y = [self.x, self.y] if window.channel_last else free
+        self._y: object = y
         self._x_and_w, self._limit = (x, dnn.layout(w, None)), geometry.workspace_bytes
         gaps = [step - 1 for step in window.dilate]
         self._steps = [dims(sizes) for sizes in (window.stride, gaps, window.pad, window.pad)]
@@ -233,7 +270,8 @@ def onednn_matmul(op: MatMul, call: Call) -> Plan:
     def matrices(spec: Spec, is_transposed: bool) -> Any:
         shape = (math.prod(spec.shape[:-2]), *spec.shape[-2:])
         order = (0, 2, 1) if is_transposed else (0, 1, 2)
-        return dnn.layout(*(tuple(sizes[at] for at in order) for sizes in (shape, _strides(shape))))
+        sizes, strides = (tuple(part[at] for at in order) for part in (shape, _strides(shape)))
+        return dnn.layout(sizes, strides)
 
     layouts = matrices(a, op.transpose_a), matrices(b, op.transpose_b), None, matrices(c, False)
     description = Description("matmul", *layouts)

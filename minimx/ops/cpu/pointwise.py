@@ -101,7 +101,7 @@ def into(op: p.Pointwise, operands: Sequence[Spec], result: DType) -> Callable[.
     require(is_fit, "the result must be converted")
     if function in _IN_STEPS:
         return _IN_STEPS[function][0]
-    ufunc: Any = np.divide if function is p.divide else function.numpy
+    ufunc: Callable[..., Any] = np.divide if function is p.divide else function.numpy
     require(isinstance(ufunc, np.ufunc), "the function is not one NumPy call")
     if ufunc in (np.maximum, np.minimum):  # these take `out` only by name
         return lambda x, y, out: ufunc(x, y, out=out)
