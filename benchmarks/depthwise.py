@@ -139,10 +139,14 @@ def table(size, dtype, layout):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--all", action="store_true", help="every type and layout")
-    kinds = [*TARGETS, *(OTHERS if parser.parse_args().all else [])]
+    parser.add_argument("--size", type=int, choices=(3, 5), help="only windows of this size")
+    args = parser.parse_args()
+    kinds = [*TARGETS, *(OTHERS if args.all else [])]
     torch.backends.cudnn.benchmark = True
     print(timing.machine())
-    agreed = [table(size, *kind) for size in (3, 5) for kind in kinds]
+    agreed = [
+        table(size, *kind) for size in ([args.size] if args.size else (3, 5)) for kind in kinds
+    ]
     sys.exit(not all(agreed))
 
 

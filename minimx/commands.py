@@ -34,8 +34,8 @@ def _gpus() -> str:
     count, cupy = cuda.device_count(), cuda.import_cupy()
     cards = map(cupy.cuda.runtime.getDeviceProperties, range(count))
     names = [f"{card['name'].decode()} ({card['totalGlobalMem'] >> 30} GB)" for card in cards]
-    version = cupy.cuda.runtime.runtimeGetVersion()
-    return f"{', '.join(names)}; CuPy {cupy.__version__}, CUDA {version // 1000}.{version % 1000 // 10}"
+    major, minor = divmod(cupy.cuda.runtime.runtimeGetVersion() // 10, 100)
+    return f"{', '.join(names)}; CuPy {cupy.__version__}, CUDA {major}.{minor}"
 
 
 def _onednn() -> str:

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import xml.etree.ElementTree as xml
+from itertools import pairwise
 
 import pytest
 
@@ -119,7 +120,7 @@ def test_the_profiler_times_each_kernel(ctx, trace_file):
     assert profiler.dumps(reset=True, sort_by="count").count("\n") > 8 and profiler.dumps() == ""
     events = json.loads(trace_file.read_text())["traceEvents"]
     spans = [event for event in events if event["ph"] == "X" and event["cat"] == str(ctx)]
-    assert all(a["ts"] + a["dur"] <= b["ts"] and a["dur"] > 0 for a, b in zip(spans, spans[1:]))
+    assert all(a["ts"] + a["dur"] <= b["ts"] and a["dur"] > 0 for a, b in pairwise(spans))
     assert {"conv", "norm", "fc"} <= {event["args"]["node"] for event in spans}
     assert {event["ph"] for event in events} == {"M", "X", "C", "i"}
 

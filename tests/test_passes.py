@@ -223,7 +223,7 @@ def test_explain_shows_what_was_fused_and_where_layouts_change(ctx):
 
 def test_a_misspelt_pass_is_refused(monkeypatch):
     with (
-        pytest.raises(mx.MXNetError, match="no pass 'layuot'.*'layout'"),
+        pytest.raises(mx.MXNetError, match=r"no pass 'layuot'.*'layout'"),
         mx.without_passes("layuot"),
     ):
         pass

@@ -93,7 +93,7 @@ class _Layout:
         return type(op)(new)(self._twin(source, ins if isinstance(op, Conv) else outs), w)
 
     def _stem(self, old: Geometry, x: Value, w: Value, filters: int) -> Value:
-        """A block of pixels becomes one pixel: a small window whole, else one stride of its rows."""
+        """A block of pixels becomes one: a small window whole, else one stride of its rows."""
         window = old.window
         is_small = math.prod(w.shape[1:]) <= _SMALL_PATCH
         block = window.kernel if is_small else (window.stride[0], window.kernel[1])

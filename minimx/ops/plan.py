@@ -120,7 +120,7 @@ def reference_on_host(op: Operator, call: Call) -> Plan:
 
 _lists: dict[tuple[type[Operator], str], list[FCompute]] = {}
 _preferred: list[str] = []
-_choices: Cache[Choice] = Cache("kernel plans", 8192)
+_choices: Cache[Choice] = Cache("kernel plans", 2048)
 
 
 def _load_built_in(device: str) -> None:

@@ -59,7 +59,8 @@ class MultiProposal(Operator):
 
     def _sides(self) -> list[tuple[float, float]]:
         """The width and the height of each anchor."""
-        check(min(self.ratios) > 0, f"ratios {self.ratios} must be positive")
+        is_sound = all(0 < ratio < math.inf for ratio in self.ratios)
+        check(self.ratios and is_sound, f"ratios {self.ratios} must be positive and finite")
         sides = []
         for ratio in self.ratios:
             width = math.floor(math.sqrt(math.floor(self.feature_stride**2 / ratio)) + 0.5)

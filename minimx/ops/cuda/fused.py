@@ -91,7 +91,8 @@ def _text(
 ) -> str:
     """`forms` says of each load whether it varies down the rows, and along the columns."""
     members = (
-        f"{'i64' if value in body.integers else type_of(value)}{'*' * (value.spec != NUMBER)} a{at};"
+        f"{'i64' if value in body.integers else type_of(value)}"
+        f"{'*' * (value.spec != NUMBER)} a{at};"
         for at, value in enumerate(body.operands)
     )
     numbers = {v: f"o.a{at}" for v, at in body.slots.items() if v.spec == NUMBER}
@@ -105,7 +106,8 @@ def _text(
     early = _statements(body.early, names)
     outputs = list(enumerate(body.stored, len(body.loads)))
     stores = (
-        f"*(decltype(out{at})*)(o.a{body.out_slots[v]} + start[{at}] + row * steps[{at}]) = out{at};"
+        f"*(decltype(out{at})*)(o.a{body.out_slots[v]} + start[{at}] + row * steps[{at}])"
+        f" = out{at};"
         for at, v in outputs
     )
     adds = (
@@ -128,7 +130,9 @@ struct Steady {{
 }};
 struct Row {{
   {packs[1]}
-  __device__ void load(const Operands& o, const i64* start, const i64* steps, int row) {{ {loads[1]} }}
+  __device__ void load(const Operands& o, const i64* start, const i64* steps, int row) {{
+    {loads[1]}
+  }}
 }};
 __device__ __forceinline__ void compute(const Operands& o, const Steady& steady, const Row& loaded,
     const i64* start, const i64* steps, int row, Total (*totals)[WIDTH]) {{

@@ -42,7 +42,8 @@ class _List:
 @functools.cache
 def _generate(loads: str, work: str, numbers: int, words: int, capacity: int) -> CudaKernel:
     text = f"""
-__global__ void for_each(const double* table, const __grid_constant__ List<{words}, {capacity}> list) {{
+__global__ void for_each(
+    const double* table, const __grid_constant__ List<{words}, {capacity}> list) {{
   const int own = list.own();
   const auto& item = list.at[own];
   const double* numbers = table + own * {numbers};
