@@ -3,15 +3,14 @@
     python benchmarks/cpu.py MXNET_PYTHON [NAME ...]
 
 MXNET_PYTHON is the interpreter of an environment with MXNet. The frameworks take turns, round by
-round, with one thread and with all cores. Memory is the peak resident size, and in brackets the
-size after importing.
+round, with one thread and with all cores, and each one's best round counts. Memory is the peak
+resident size, and in brackets the size after importing.
 """
 
 import argparse
 import os
 import re
 import resource
-import statistics
 import sys
 from pathlib import Path
 
@@ -25,7 +24,7 @@ ROWS = {
     "mobilenet": Case("mobilenet_v2", (8, 3, 224, 224)),
     "infer1": Case("resnet50", (1, 3, 224, 224), trains=False),
 }
-SECONDS, ROUNDS = 0.3, 3
+SECONDS, ROUNDS = 0.3, 5
 
 
 def peak_bytes():
@@ -61,7 +60,7 @@ def compare(row, threads, mxnet_python):
     rounds = [{name: it.call("measure") for name, it in workers.items()} for _ in range(ROUNDS + 1)]
     for worker in workers.values():
         worker.close()
-    times = {name: statistics.median(found[name][0] for found in rounds[1:]) for name in workers}
+    times = {name: min(found[name][0] for found in rounds[1:]) for name in workers}
     best = min(times["MXNet"], times["PyTorch"])
     listed = ", ".join(f"{name} {ms:.1f}" for name, ms in times.items())
     sizes = {name: rounds[-1][name][1:] for name in ("minimx", "PyTorch")}

@@ -1,5 +1,8 @@
 """Ways to run a Sample of the operator table, forward and backward."""
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 
 import minimx as mx
@@ -84,3 +87,19 @@ def assert_close(got, want, dtype):
         tolerance = max(TOLERANCES.get(dtype, 0), TOLERANCES.get(got[at].dtype.name, 0))
         scale = np.abs(b[np.isfinite(b)]).max(initial=0.1)
         np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale, err_msg=f"result {at}")
+
+
+@contextlib.contextmanager
+def watching_choices():
+    """Collects (operator, call, the kernel's name) for all that is planned inside."""
+    seen, ask = [], mx.ops.plan._ask
+
+    def asking(op, call):
+        choice = ask(op, call)
+        if op.is_pure:
+            seen.append((op, call, choice.kernel))
+        return choice
+
+    mx.base.cache.clear_caches()
+    with mock.patch.object(mx.ops.plan, "_ask", asking):
+        yield seen

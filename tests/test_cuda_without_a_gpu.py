@@ -12,18 +12,18 @@ import minimx as mx
 from minimx.backends import cudnn, nvrtc
 from minimx.base.dtypes import bool_, float16
 from minimx.gluon import nn
-from minimx.ops import Call, Spec, plan
+from minimx.ops import Call, Spec
 from minimx.ops.update import AllFinite
 
-from calling import TYPED_SAMPLES, eager, inputs_of
+from calling import TYPED_SAMPLES, eager, inputs_of, watching_choices
 from test_passes import block, planned
 
 pytest.importorskip("cupy", reason="needs the cu12 or cu13 extra")
 
 
-def plan_for_the_gpu():
+def plan_for_the_gpu(seen):
     """Ask every GPU kernel to plan each call that the CPU has seen."""
-    for op, call in list(plan._choices):
+    for op, call, _ in seen:
         if all(spec.size for spec in call.inputs + call.outputs):
             for kernel in mx.ops.kernels_of(type(op), "gpu"):
                 with contextlib.suppress(mx.ops.Decline):
@@ -31,12 +31,13 @@ def plan_for_the_gpu():
 
 
 def test_nvrtc_compiles_every_kernel():
-    for name, sample, dtype in TYPED_SAMPLES:
-        eager(name, sample, inputs_of(name, sample, dtype))
-    for name in ("sgd", "adam"):
-        update = mx.optimizer.get_updater(mx.optimizer.create(name, multi_precision=True))
-        update(0, mx.nd.ones(3, dtype="float16"), mx.nd.ones(3, dtype="float16"))
-    plan_for_the_gpu()
+    with watching_choices() as seen:
+        for name, sample, dtype in TYPED_SAMPLES:
+            eager(name, sample, inputs_of(name, sample, dtype))
+        for name in ("sgd", "adam"):
+            update = mx.optimizer.get_updater(mx.optimizer.create(name, multi_precision=True))
+            update(0, mx.nd.ones(3, dtype="float16"), mx.nd.ones(3, dtype="float16"))
+    plan_for_the_gpu(seen)
     mx.ops.plan.choose(AllFinite(), Call((Spec((3,), float16),), (Spec((), bool_),), "gpu"))
     layers = nn.Conv2D(5, 7, 2), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(3, 2)
     planned(block(*layers, nn.Conv2D(8, 1), nn.GlobalAvgPool2D()), (4, 3, 64, 64))

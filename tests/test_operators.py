@@ -19,6 +19,7 @@ from calling import (
     label,
     listed,
     seeds_for,
+    watching_choices,
 )
 from cases import CASES
 from cases.kit import Draw
@@ -103,15 +104,6 @@ def test_gradients_agree_with_finite_differences(name, sample):
                 (projection(at, step * direction) - projection(at, -step * direction)) / 2 / step
             )
             assert (grads[at] * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-5)
-
-
-@contextlib.contextmanager
-def watching_choices():
-    """Collects (operator, call, the kernel's name) for all that is planned inside."""
-    mx.base.cache.clear_caches()
-    seen = []
-    yield seen
-    seen += [(op, call, choice.kernel) for (op, call), choice in plan._choices.items()]
 
 
 @each_typed_sample

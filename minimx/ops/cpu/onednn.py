@@ -55,18 +55,16 @@ class _Rebuildable:
     """oneDNN generates code for each shape. Only so much is kept, and little for passing shapes."""
 
     def __init__(self, build: Callable[[], Plan]) -> None:
-        self._build, self._runs = build, 0
+        self._build, self._builds = build, 0
 
     def _built(self) -> Plan:
-        plan = _recurring.get(self)
+        plan = _recurring.get(self) or _passing.get(self)
         if plan is None:
-            plan = _passing.get(self) or _passing.put(self, self._build())
-            if self._runs > 2:
-                _recurring.put(self, plan)
+            self._builds += 1
+            plan = (_recurring if self._builds > 2 else _passing).put(self, self._build())
         return plan
 
     def _run(self, *buffers: Buffer) -> None:
-        self._runs += 1
         plan = self._built()
         if plan.workspace_bytes > buffers[-1].nbytes:  # the number of threads has been changed
             buffers = (*buffers[:-1], np.empty(plan.workspace_bytes, uint8))
