@@ -2,9 +2,10 @@
 
     compute-sanitizer --tool memcheck python tests/sanitize.py [PART OF_PARTS]
 
-With racecheck, add `--kernel-name-exclude kns=nvjet`: it reports hazards in cuBLAS's own kernels.
 Each sample runs on arrays of its own, and again on slices that are not aligned. Then random
 networks take a step, for the kernels that only passes reach.
+
+Racecheck reports hazards inside cuBLAS's `nvjet` kernels, and crashes if told to exclude them.
 """
 
 import os

@@ -1,6 +1,7 @@
 """The executor: its memory plan, its replay, and what it may write where."""
 
 import itertools
+import math
 
 import networkx
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 
 import minimx as mx
 from minimx.graph.memory import plan_memory
+
+from conftest import HAS_ONEDNN
 
 SHAPES = {"data": (8, 2, 10, 9), "softmax_label": (8,)}
 
@@ -192,7 +195,8 @@ def test_a_chain_reuses_its_buffers(ctx):
     for _ in range(50):
         net = mx.sym.tanh(mx.sym.FullyConnected(net, num_hidden=64))
     frame = net.simple_bind(ctx, "null", x=(64, 64))._frames()["forward"]
-    assert frame.arena_bytes <= 2 * 64 * 64 * 4
+    scratch = max(step.plan.workspace_bytes for step in frame.program.steps if step.plan)
+    assert frame.arena_bytes <= 2 * 64 * 64 * 4 + math.ceil(scratch / 256) * 256
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -236,7 +240,8 @@ def test_explain_names_nodes_and_kernels(ctx):
     rows = {row.operator: row for row in explanation.rows}
     assert {"Conv", "BiasAdd", "ConvDataGrad", "ConvWeightGrad", "BiasGrad"} <= rows.keys()
     assert rows["Conv"].node == rows["BiasGrad"].node == "c"
-    assert rows["Conv"].kernel == {"cpu": "reference", "gpu": "im2col_conv"}[ctx.device_type]
+    on_cpu = "onednn_conv" if HAS_ONEDNN else "reference"
+    assert rows["Conv"].kernel == {"cpu": on_cpu, "gpu": "im2col_conv"}[ctx.device_type]
     assert ("cudnn_conv declined: cudnn_off is set" in str(explanation)) == (
         ctx.device_type == "gpu"
     )
