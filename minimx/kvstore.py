@@ -12,7 +12,7 @@ from .context import Context, gpu, num_gpus
 from .distributed import Buckets, current_job
 from .ndarray import NDArray
 from .optimizer import Optimizer, Updater
-from .optimizer.updater import load_states
+from .optimizer.states import load_states
 
 __all__ = ["KVStore", "create", "worker_gpu"]
 

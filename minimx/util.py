@@ -1,6 +1,7 @@
 """How shapes are read, and facts about the GPUs."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import ParamSpec, TypeVar
@@ -46,7 +47,11 @@ def is_np_array() -> bool:
 
 
 def use_np_shape(function: Callable[P, R]) -> Callable[P, R]:
-    """Decorate a function to run under `np_shape`."""
+    """Decorate a function, or each method of a class, to run under `np_shape`."""
+    if isinstance(function, type):
+        for name, method in inspect.getmembers_static(function, inspect.isfunction):
+            setattr(function, name, use_np_shape(method))
+        return function
 
     @functools.wraps(function)
     def scoped(*args: P.args, **kwargs: P.kwargs) -> R:

@@ -41,11 +41,15 @@ Probability: TypeAlias = Annotated[float, Between(0, 1)]
 def parse(annotation: Any, given: Any) -> Any:
     """`given` as a value of the annotated type."""
     try:
-        return _parse(annotation, given)
+        return _parse(annotation, _unboxed(given))
     except (ValueError, TypeError, OverflowError):
         choices = [c for part in _parts(annotation) for c in typing.get_args(part)]
         hint = suggestion(given, [choice for choice in choices if isinstance(choice, str)])
         raise MXNetError(f"must be {describe(annotation)}, not {given!r:.80}{hint}") from None
+
+
+def _unboxed(value: Any) -> Any:
+    return value[()] if isinstance(value, np.ndarray) and not value.ndim else value
 
 
 def _parts(annotation: Any) -> tuple[Any, ...]:
@@ -142,6 +146,7 @@ def describe(annotation: Any) -> str:
 
 def to_text(value: Any) -> str:
     """A value as symbol files spell it."""
+    value = _unboxed(value)
     if isinstance(value, np.ndarray | range):
         value = tuple(value)
     if isinstance(value, tuple | list):

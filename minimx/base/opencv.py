@@ -4,17 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .errors import MXNetError, check
+from .errors import MXNetError, check, import_extra
 
 _AUTOMATIC, _RANDOM = 9, 10
 
 
 def opencv() -> Any:
-    try:
-        import cv2
-    except ImportError:
-        raise MXNetError('images need OpenCV: install minimx with the extra "image"') from None
-    return cv2
+    return import_extra("cv2", "image")
 
 
 def decode(content: Any, flag: int, source: object) -> Any:

@@ -39,12 +39,15 @@ class ClassRegistry(Generic[T]):
             check_argument(not (args or kwargs), f"this {self._noun} has already been made")
             return name
         if isinstance(name, str) and name.startswith(("[", "{")):
-            name = json.loads(name)
+            try:
+                name = json.loads(name)
+            except ValueError as error:
+                raise ArgumentError(f"the {self._noun} {name!r} is not JSON: {error}") from None
         if isinstance(name, dict):
             kwargs = name | kwargs
             name = kwargs.pop(self._noun, None)
         elif isinstance(name, list):
-            name, kwargs = name
+            name, kwargs = name[0], name[1] | kwargs
         if not isinstance(name, str) or name.lower() not in self.classes:
             hint = suggestion(name, self.classes) or f"; there are {', '.join(self.classes)}"
             raise ArgumentError(f"there is no {self._noun} {name!r}{hint}")

@@ -162,7 +162,7 @@ class Block:
     def cast(self, dtype: Any) -> None:
         for child in self._children.values():
             child.cast(dtype)
-        for param in self._params.values():
+        for param in {*self._params.values(), *self._reg_params.values()}:
             param.cast(dtype)
 
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:

@@ -10,7 +10,7 @@ from ..base.files import Path, atomic_writer
 from ..distributed import Job, Replicas
 from ..imperative.tape import Variable
 from ..ndarray import NDArray
-from ..optimizer.updater import load_states
+from ..optimizer.states import load_states
 from .parameter import Parameter, after_first_value
 from .parameter_dict import ParameterDict
 

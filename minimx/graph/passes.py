@@ -12,10 +12,10 @@ from ..base.settings import passes_off
 from ..ir import Graph
 from ..ops.conv import BiasAdd
 from . import patterns
-from .batching import batch_repacking
 from .fusion import fuse_pointwise
 from .gradient import Derivative
 from .layout import channel_last
+from .packing import batch_repacking
 from .program import Program
 from .rewrite import Rule, expand, rewrite
 
@@ -48,13 +48,14 @@ def is_on(name: str) -> bool:
 @contextlib.contextmanager
 def without_passes(*names: str) -> Iterator[None]:
     """Leave out the passes with these names, or "all", in what any thread compiles meanwhile."""
-    outer = list(_switched_off)
-    _switched_off.extend(_checked(names))
+    own = _checked(names)
+    _switched_off.extend(own)
     clear_caches()
     try:
         yield
     finally:
-        _switched_off[:] = outer
+        for name in own:  # other threads' scopes may still be open
+            _switched_off.remove(name)
         clear_caches()
 
 

@@ -32,6 +32,10 @@ class Augmenter:
         self._kwargs = kwargs
         vars(self).update(kwargs)
 
+    def _settings(self) -> dict[str, Any]:
+        """The keywords, with what their attributes hold now."""
+        return {name: getattr(self, name) for name in self._kwargs}
+
     def dumps(self) -> Any:
         listed = [type(self).__name__.lower(), self._kwargs]
         return json.dumps(listed, default=lambda value: np.asarray(value).tolist())
@@ -107,7 +111,7 @@ class RandomSizedCropAug(Augmenter):
         super().__init__(size=size, area=area, ratio=ratio, interp=interp)
 
     def __call__(self, src: NDArray) -> NDArray:
-        return image.random_size_crop(src, **self._kwargs)[0]
+        return image.random_size_crop(src, **self._settings())[0]
 
 
 def _recoloured(src: NDArray, matrix: Any, offset: Any = 0) -> NDArray:
@@ -116,7 +120,7 @@ def _recoloured(src: NDArray, matrix: Any, offset: Any = 0) -> NDArray:
 
 class _Jitter(Augmenter):
     def _draw(self) -> float:
-        (most,) = self._kwargs.values()
+        (most,) = self._settings().values()
         return random.uniform(-most, most)
 
 
@@ -181,7 +185,7 @@ class LightingAug(Augmenter):
         super().__init__(alphastd=alphastd, eigval=eigval, eigvec=eigvec)
 
     def __call__(self, src: NDArray) -> NDArray:
-        deviation, values, vectors = self._kwargs.values()
+        deviation, values, vectors = self._settings().values()
         shift = (np.asarray(vectors) * np.random.normal(0, deviation, 3)) @ np.asarray(values)
         return _recoloured(src, np.eye(3), shift)
 
@@ -194,7 +198,7 @@ class ColorNormalizeAug(Augmenter):
         super().__init__(mean=mean, std=std)
 
     def __call__(self, src: NDArray) -> NDArray:
-        return image.color_normalize(src.astype("float32", copy=False), **self._kwargs)
+        return image.color_normalize(src.astype("float32", copy=False), **self._settings())
 
 
 class _Sometimes(Augmenter):

@@ -61,7 +61,7 @@ def invoke(
     if routine is None:
         with blaming(cls, node):
             routine = _trace_call(cls, inputs, attributes, device)
-        if cls.is_pure:
+        if cls.is_pure and not _holds_array(tuple(attributes.values())):
             _routines.put(key, routine)
     if out is None and not (flags["recording"] or observers) and (shortcut := routine.shortcut):
         kernel, spec = shortcut
@@ -93,9 +93,18 @@ def _elsewhere(device: Device, first: Device) -> MXNetError:
     return MXNetError(f"the inputs are on {first} and {device}; move one with as_in_context")
 
 
+def _holds_array(value: Any) -> bool:
+    """An array can change, so an attribute that was read from one must be read again."""
+    if isinstance(value, list | tuple):
+        return any(map(_holds_array, value))
+    return isinstance(value, Array)
+
+
 def _hashable(value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
-        return tuple(map(_hashable, value.tolist() if isinstance(value, np.ndarray) else value))
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return tuple(map(_hashable, value))
     return value if isinstance(value, Hashable) else repr(value)
 
 

@@ -163,9 +163,10 @@ class MNISTIter(_TableIter):
         )
         for shape in filter(None, (input_shape, data_shape)):
             check(math.prod(parse(Shape, shape)) == images[0].size, f"the images are not {shape}")
-        order = np.array(share(range(len(images)), num_parts, part_index))
+        part = parse(int, num_parts), parse(int, part_index)
+        order = np.array(share(range(len(images)), *part))
         if parse(bool, shuffle):
-            np.random.default_rng(seed).shuffle(order)
+            np.random.default_rng(parse(int, seed)).shuffle(order)
         order = order[: len(order) - len(order) % parse(Positive, batch_size)]
         data = images[order].astype(float32) / 256
         data = data.reshape(len(data), -1) if parse(bool, flat) else data[:, None]
@@ -228,7 +229,7 @@ class ImageRecordIter(_FileIter):
         )
         self._threads = min(parse(Positive, preprocess_threads), os.cpu_count() or 1)
         self._ahead = parse(Positive, options.get("prefetch_buffer", 4))
-        self._shuffles = parse(bool, shuffle) or bool(shuffle_chunk_size)
+        self._shuffles = parse(bool, shuffle) or parse(int, shuffle_chunk_size) > 0
         self._ordering = np.random.default_rng([abs(int(seed)), abs(int(shuffle_chunk_seed))])
         self._seeds = random.Random(int(seed if seed_aug is None else seed_aug))
         if mean_img:

@@ -138,6 +138,8 @@ class DataParallelExecutorGroup:
             executor.forward(is_train)
 
     def backward(self, out_grads: Sequence[NDArray] = ()) -> None:
+        given, outputs = len(out_grads), len(self._output_axes)
+        check(given <= outputs, f"there are {given} head gradients for {outputs} outputs")
         for executor, samples in zip(self.execs, self.slices):
             parts = [
                 grad if axis < 0 or len(self.execs) == 1 else _part(grad, axis, samples)

@@ -19,7 +19,7 @@ from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
 from ..metric import EvalMetric
 from ..ndarray import NDArray
-from ..optimizer.updater import load_states
+from ..optimizer.states import load_states
 from ..symbol import Symbol
 from ..symbol.binding import requests_in_order
 from .base_module import (

@@ -1,6 +1,6 @@
 """`mx.nd`: arrays, and a function for every operator."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..faces import Namespace
 from . import (
@@ -47,7 +47,12 @@ greater, greater_equal = map(binary_function, ("greater", "greater_equal"))
 lesser, lesser_equal = map(binary_function, ("lesser", "lesser_equal"))
 logical_and, logical_or = map(binary_function, ("logical_and", "logical_or"))
 logical_xor, true_divide = binary_function("logical_xor"), divide
-split_v2 = NDArray.split_v2
+
+
+def split_v2(ary: NDArray, *args: Any, **kwargs: Any) -> Any:
+    """`NDArray.split_v2`."""
+    return ary.split_v2(*args, **kwargs)
+
 
 _OWN = """
 erase split_v2

@@ -204,10 +204,13 @@ def _recurrence(b: Builder, op: Recurrence, node: Node, *operands: Tensor) -> Te
     step = trace(functools.partial(op.advance, xp), [state, *rows, *others])
     outer, b.calls = b.calls, []
     inputs = [Tensor(b, next(b.names), value.dtype) for value in step.inputs[:3]]
-    (fresh,) = translate(b, step, [*inputs, *parameters], [])
+    failures: list[tuple[str, str]] = []
+    (fresh,) = translate(b, step, [*inputs, *parameters], failures)
     outputs = fresh, b.Identity(fresh)
     body = Body(b.calls, *([(x.name, x.dtype) for x in part] for part in (inputs, outputs)))
     b.calls = outer
+    if failures:
+        raise Inexpressible(failures[0][1])
     _, states = b.call("Scan", first, fed, running, count=2, body=body, num_scan_inputs=2)
     return b.Concat(b.Unsqueeze(first, [0]), states, axis=0)
 

@@ -9,7 +9,7 @@ from ..base.errors import check
 from ..ir import Spec, Value
 from .gather import take_along
 from .greedy import Match, Suppress
-from .maps import check_shape, like_input, widen
+from .maps import check_shape, detached_as, widen
 from .movement import broadcast_to, concatenate, constant, zeros
 from .pointwise import exp, log, maximum, minimum, not_equal, relu, where
 from .registry import composite, numbered
@@ -80,7 +80,7 @@ def box_iou(lhs: Value, rhs: Value, *, format: Format = "corner") -> Value:
     format: "corner" is (left, top, right, bottom), and "center" is (x, y, width, height).
     """
     spread = lhs.reshape((*lhs.shape[:-1], *[1] * (rhs.ndim - 1), *lhs.shape[-1:]))
-    return like_input(Boxes.of(spread, format).overlap(Boxes.of(rhs, format)), lhs)
+    return detached_as(Boxes.of(spread, format).overlap(Boxes.of(rhs, format)), lhs)
 
 
 @composite(
@@ -187,7 +187,7 @@ def box_encode(
     check_shape("refs", refs, (samples.shape[0], *refs.shape[1:2], 4))
     codes = Boxes.of(anchors).encode(Boxes.of(take_rows(refs, matches)))
     mask = broadcast_to(samples[..., None] > 0.5, anchors.shape)
-    return like_input(where(mask, (codes - means) / stds, 0), anchors), mask.astype(anchors.dtype)
+    return detached_as(where(mask, (codes - means) / stds, 0), anchors), mask.astype(anchors.dtype)
 
 
 @composite("_contrib_box_decode")
@@ -218,4 +218,4 @@ def box_decode(
     codes = widen(data)
     codes = codes * constant((std0, std1, std2, std3), codes.dtype)
     boxes = Boxes.of(anchors, format).decode(codes, clip if clip > 0 else math.inf)
-    return like_input(boxes.rows(), data)
+    return detached_as(boxes.rows(), data)

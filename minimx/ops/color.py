@@ -88,6 +88,7 @@ class Jitter(Operator):
 
 
 def _limits(dtype: DType) -> tuple[float, float]:
+    check(dtype.kind in "iu", f"an image holds numbers, not {dtype}")
     return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
 
 

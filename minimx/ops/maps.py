@@ -15,7 +15,7 @@ def widen(x: Value) -> Value:
     return x.astype(widened(x.dtype))
 
 
-def like_input(result: Value, x: Value) -> Value:
+def detached_as(result: Value, x: Value) -> Value:
     """A result without a derivative, in the dtype of an input."""
     return stop_gradient(result.astype(x.dtype))
 

@@ -9,7 +9,7 @@ from ..ir import Spec, Value
 from .boxes import Boxes, take_rows
 from .gather import take_along
 from .greedy import Match, Suppress
-from .maps import check_shape, like_input, pixel_grid, widen
+from .maps import check_shape, detached_as, pixel_grid, widen
 from .movement import broadcast_to, concatenate, constant, iota, zeros
 from .pointwise import clip as clamp, equal, maximum, where
 from .reduction import ArgReduce, reduce, softmax
@@ -131,7 +131,7 @@ def multibox_target(
     mask = broadcast_to(positive[..., None], codes.shape)
     classes = where(positive, truth[..., 0] + 1, where(negative, 0, ignore_label))
     flat = [x.reshape((batch, count * 4)) for x in (where(mask, codes, 0), mask)]
-    return [like_input(x, anchor) for x in (*flat, classes)]
+    return [detached_as(x, anchor) for x in (*flat, classes)]
 
 
 @composite("_contrib_MultiBoxDetection")
@@ -191,4 +191,4 @@ def multibox_detection(
         alive = take_along(eligible, order, 1)
     found = where(eligible[..., None], concatenate([scores[..., None], corners], 2), -1)
     ids = where(alive, take_along(ids, order, 1), -1, dtype=found.dtype)
-    return like_input(concatenate([ids[..., None], take_rows(found, order)], 2), cls_prob)
+    return detached_as(concatenate([ids[..., None], take_rows(found, order)], 2), cls_prob)

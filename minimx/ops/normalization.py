@@ -5,18 +5,13 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ..base.attributes import Few, Positive, Shape
-from ..base.dtypes import is_float, widened
 from ..base.errors import check
 from ..ir import Value
 from .batch_norm import moments, normalize, standardize
+from .maps import widen
 from .movement import broadcast_to, normalize_axis, pad_zeros, replaced
 from .pointwise import multiply, rsqrt, square
 from .registry import Operator, composite
-
-
-def _wide(x: Value) -> Value:
-    check(is_float(x.dtype), f"it takes floats, not {x.dtype}")
-    return x.astype(widened(x.dtype))
 
 
 def _check_axes(shape: Shape, least: int) -> None:
@@ -49,7 +44,7 @@ def layer_norm(
 
     output_mean_var: Whether to return the mean and the standard deviation as well.
     """
-    axis, x = normalize_axis(axis, data.ndim), _wide(data)
+    axis, x = normalize_axis(axis, data.ndim), widen(data)
     spread = replaced((1,) * x.ndim, axis, x.shape[axis])
     centre, variance = moments(x, [axis])
     inverse = rsqrt(variance + eps)
@@ -87,7 +82,7 @@ def group_norm(
     x = data.reshape((batch, num_groups, math.prod(data.shape[1:]) // num_groups))
     centre, variance = moments(x, [2])
     inverse = rsqrt(variance + eps)
-    gamma, beta = (broadcast_to(_wide(each)[:, None], centre.shape) for each in (gamma, beta))
+    gamma, beta = (broadcast_to(widen(each)[:, None], centre.shape) for each in (gamma, beta))
     y = standardize(x, gamma, beta, centre, inverse).reshape(data.shape)
     statistics = (centre, 1 / inverse) if output_mean_var else ()
     return [y, *(part[..., 0].astype(data.dtype) for part in statistics)]
@@ -119,7 +114,7 @@ def l2_normalization(
     """
     _check_axes(data.shape, 1 if mode == "instance" else 3)
     axes = {"instance": range(1, data.ndim), "channel": [1], "spatial": range(2, data.ndim)}[mode]
-    x = _wide(data)
+    x = widen(data)
     return multiply(x, rsqrt(square(x).sum(axes, keepdims=True) + eps), dtype=data.dtype)
 
 
@@ -135,7 +130,7 @@ def local_response_norm(
     nsize: The number of channels in the window. An even one reaches as far as the odd one below.
     """
     _check_axes(data.shape, 2)
-    x, channels, reach = _wide(data), data.shape[1], (nsize - 1) // 2
+    x, channels, reach = widen(data), data.shape[1], (nsize - 1) // 2
     squares = pad_zeros(square(x), [(0, 0), (reach, reach), *[(0, 0)] * (x.ndim - 2)])
     first, *others = (squares[:, at : at + channels] for at in range(2 * reach + 1))
     return multiply(x, (knorm + alpha / nsize * sum(others, first)) ** -beta, dtype=data.dtype)

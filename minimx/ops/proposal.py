@@ -9,7 +9,7 @@ from ..ir import Spec, Value
 from .boxes import Boxes, take_rows
 from .gather import take_along
 from .greedy import Suppress
-from .maps import like_input, map_shape, pixel_grid, widen
+from .maps import detached_as, map_shape, pixel_grid, widen
 from .movement import broadcast_to, concatenate, constant, full, iota, zeros
 from .pointwise import floor, maximum, minimum, where
 from .reduction import reduce
@@ -100,7 +100,7 @@ class MultiProposal(Operator):
         samples = broadcast_to(iota(shape[0], 0, 3).astype(corners.dtype), (*chosen.shape, 1))
         rois = concatenate([samples, take_rows(corners, chosen)], 2).reshape((-1, 5))
         outputs = rois, take_along(scores, chosen, 1).reshape((-1, 1))
-        return [like_input(x, cls_prob) for x in outputs[: len(self.output_names())]]
+        return [detached_as(x, cls_prob) for x in outputs[: len(self.output_names())]]
 
 
 @operator("_contrib_Proposal")

@@ -1,25 +1,16 @@
 """An optimizer together with its states, and how they are saved."""
 
 import copy
-import io
-import os
 import pickle
-import sys
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from ..base.dtypes import as_dtype
-from ..base.errors import MXNetError, check
-from ..base.files import Path, read_bytes
 from ..base.lists import as_list
 from ..context import Context
-from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
-from ..ndarray.serial import restore_array
 from .optimizer import Optimizer
 from .scaler import LossScaler
+from .states import read_states
 
 _COUNTS = "num_update", "_index_update_count", "m_schedule", "_loss_scale"
 
@@ -97,67 +88,3 @@ class Updater:
 
 def get_updater(optimizer: Optimizer) -> Updater:
     return Updater(optimizer)
-
-
-def read_states(content: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
-    try:
-        loaded = _Unpickler(io.BytesIO(content), encoding="latin1").load()
-    except MXNetError:
-        raise
-    except Exception as error:  # a damaged pickle can raise nearly anything
-        raise MXNetError(f"these are not optimizer states: {error!r:.200}") from None
-    states, optimizer = loaded if isinstance(loaded, tuple) and len(loaded) == 2 else (loaded, None)
-    is_valid = isinstance(states, dict) and isinstance(optimizer, Optimizer | None)
-    check(is_valid, "these are not optimizer states")
-    return states, optimizer
-
-
-def load_states(path: Path) -> tuple[dict[Any, Any], Optimizer | None]:
-    content = read_bytes(path)
-    try:
-        return read_states(content)
-    except MXNetError as error:
-        raise MXNetError(f"cannot load {os.fspath(path)}: {error}") from None
-
-
-class _Dtype:
-    """Stands for a NumPy dtype, whose own pickled state could make it hold objects."""
-
-    def __init__(self, code: str, *flags: object) -> None:
-        self.dtype = as_dtype(code)
-
-    def __setstate__(self, state: object) -> None:
-        pass
-
-
-_HARMLESS: dict[tuple[str, str], Any] = {
-    ("minimx.ndarray.serial", "restore_array"): restore_array,
-    ("minimx.ndarray.ndarray", "NDArray"): lambda handle: NDArray.__new__(NDArray),
-    ("builtins", "bytearray"): lambda text, *code: text.encode("latin1") if code else text[:],
-    ("_codecs", "encode"): lambda text, code: text.encode("latin1"),
-    ("numpy", "dtype"): _Dtype,
-    ("numpy._core.multiarray", "scalar"): lambda kind, raw: np.frombuffer(raw, kind.dtype)[0],
-}
-_RENAMED = {"numpy.core.multiarray": "numpy._core.multiarray", "__builtin__": "builtins"}
-
-
-class _Unpickler(pickle.Unpickler):
-    """Admits arrays, numbers, and optimizers and schedules whose classes are already imported."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        module = _RENAMED.get(module, module)
-        if module.startswith("mxnet."):
-            module = "minimx" + module.removeprefix("mxnet").replace(
-                ".optimizer.optimizer", ".optimizer"
-            )
-        if (module, name) in _HARMLESS:
-            return _HARMLESS[module, name]
-        found: Any = sys.modules.get(module)
-        for part in name.split("."):
-            found = getattr(found, "__dict__", {}).get(part)
-        if isinstance(found, type) and issubclass(found, Optimizer | LRScheduler):
-            return found
-        raise MXNetError(
-            f"the states name {module}.{name}; only arrays, and Optimizer and LRScheduler "
-            "classes that are already imported, may be loaded"
-        )

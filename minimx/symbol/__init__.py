@@ -1,6 +1,6 @@
 """`mx.sym`: symbols, and a function for every operator."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..faces import Namespace
 from . import (
@@ -32,7 +32,12 @@ if TYPE_CHECKING:
 
 maximum, minimum, hypot, power = map(binary_function, ("maximum", "minimum", "hypot", "power"))
 pow = power
-split_v2 = Symbol.split_v2
+
+
+def split_v2(ary: Symbol, *args: Any, **kwargs: Any) -> Symbol:
+    """`Symbol.split_v2`."""
+    return ary.split_v2(*args, **kwargs)
+
 
 _OWN = """
 erase split_v2

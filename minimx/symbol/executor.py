@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..backends import Buffer
@@ -164,12 +165,17 @@ class Executor:
                     f"but must be {array.spec} on {array.device}"
                 )
 
+    @contextlib.contextmanager
+    def _as_when_bound(self) -> Iterator[None]:
+        with mode_scope(np_shape=self._np_shape), precision.using(self._precision):
+            yield
+
     def _lower(self, training: bool) -> Graph:
         if training not in self._graphs:
             _, arguments, states = self._symbol._interface
             specs = (array.spec for array in self.arg_arrays + self.aux_arrays)
             heads = [*self._symbol._heads, *self._monitored]
-            with mode_scope(np_shape=self._np_shape), precision.using(self._precision):
+            with self._as_when_bound():
                 self._graphs[training] = lower(
                     heads, dict(zip(arguments + states, specs)), training
                 )
@@ -278,7 +284,8 @@ class Executor:
         arrays = self.arg_arrays + self.aux_arrays
         dtypes = {name: array.dtype for name, array in zip(names, arrays)}
         fallback = {name: array.shape for name, array in zip(names, arrays)}
-        specs = infer_specs(self._symbol._interface, kwargs, dtypes, fallback)
+        with self._as_when_bound():
+            specs = infer_specs(self._symbol._interface, kwargs, dtypes, fallback)
 
         def resized(name: str, array: NDArray, spec: Any) -> NDArray:
             if spec == array.spec:
@@ -296,7 +303,8 @@ class Executor:
             for n, g, s in zip(names, self.grad_arrays, specs)
         ]
         arguments, states = resized_arrays[: len(grads)], resized_arrays[len(grads) :]
-        return Executor(self._symbol, self._ctx, arguments, grads, self._requests, states)
+        with self._as_when_bound():
+            return Executor(self._symbol, self._ctx, arguments, grads, self._requests, states)
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], None], monitor_all: bool = False

@@ -163,7 +163,7 @@ class Symbol(Methods):
             if not isinstance(symbol, Symbol):
                 raise TypeError(f"a variable is replaced by a Symbol, not {type(symbol).__name__}")
         result = self._rebuilt({node: symbol._port() for node, symbol in given.items()})
-        if name and (node := result._node()) and node.op:
+        if name and all(port.node.op for port in self._heads) and (node := result._node()):
             node.name = name
         return result
 

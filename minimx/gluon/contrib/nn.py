@@ -20,6 +20,9 @@ class Concurrent(Sequential):
         super().__init__(prefix, params)
         self.axis = axis
 
+    def _emptied(self) -> Any:
+        return Concurrent(self.axis, self._prefix)
+
     def forward(self, *args: Any) -> Any:
         return concat(*(block(*args) for block in self), dim=self.axis)
 
@@ -30,6 +33,9 @@ class HybridConcurrent(HybridSequential):
     def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix, params)
         self.axis = axis
+
+    def _emptied(self) -> Any:
+        return HybridConcurrent(self.axis, self._prefix)
 
     def hybrid_forward(self, F: Any, *args: Any) -> Any:
         return F.concat(*[block(*args) for block in self], dim=self.axis)

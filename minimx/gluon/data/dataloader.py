@@ -198,4 +198,5 @@ class DataLoader:
     def __iter__(self) -> Iterator[Any]:
         if self._num_workers:
             return iter(_MultiWorkerIter(self))
-        return map(self._batch, self._batch_sampler)
+        # Not `map`, which would take a data set's StopIteration for the end of the epoch.
+        return (self._batch(indices) for indices in self._batch_sampler)

@@ -32,9 +32,12 @@ class _Chain(Block):
         found = list(self._children.values())[key]
         if not isinstance(found, list):
             return found
-        chain = (HybridSequential if isinstance(self, HybridBlock) else Sequential)(self._prefix)
+        chain = self._emptied()
         chain.add(*found)
         return chain
+
+    def _emptied(self) -> Any:
+        return (HybridSequential if isinstance(self, HybridBlock) else Sequential)(self._prefix)
 
 
 class Sequential(_Chain):

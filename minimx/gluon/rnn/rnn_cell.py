@@ -292,6 +292,20 @@ class DropoutCell(HybridRecurrentCell):
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         return F.Dropout(inputs, p=self._rate, axes=self._axes), states
 
+    def unroll(
+        self,
+        length: int,
+        inputs: Any,
+        begin_state: States | None = None,
+        layout: str = "NTC",
+        merge_outputs: bool | None = None,
+        valid_length: Any = None,
+    ) -> tuple[Any, States]:
+        """A sequence that is one array is dropped whole, so that `axes` may name its time."""
+        if merge_outputs is False or valid_length is not None or isinstance(inputs, list | tuple):
+            return super().unroll(length, inputs, begin_state, layout, merge_outputs, valid_length)
+        return self(inputs, [])[0], []
+
 
 class ModifierCell(HybridRecurrentCell):
     """A cell that changes what `base_cell` does, and has its states and parameters."""
@@ -311,6 +325,10 @@ class ResidualCell(ModifierCell):
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         output, states = self.base_cell(inputs, states)
         return output + inputs, states
+
+    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
+        outputs, states = self.base_cell._run(steps, states, valid_length)
+        return [output + step for output, step in zip(outputs, steps)], states
 
 
 class ZoneoutCell(ModifierCell):

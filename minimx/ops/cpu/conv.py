@@ -45,7 +45,8 @@ class _Patches:
     def _view(self, padded: Buffer) -> Buffer:
         """(samples, *places, *kernel, channels)."""
         first, *steps, last = padded.strides
-        strides = [n * step for part in self.window[1::2] for n, step in zip(part, steps)]
+        moves = self.window.stride, self.window.dilate
+        strides = [n * step for part in moves for n, step in zip(part, steps)]
         shape = len(padded), *self.places, *self.window.kernel, self.channels
         return as_strided(padded, shape, (first, *strides, last))
 

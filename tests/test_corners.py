@@ -1,0 +1,130 @@
+"""Uncommon calls to the API, and what they must give."""
+
+import json
+import os
+
+import numpy as np
+import pytest
+
+import minimx as mx
+from minimx import gluon, nd
+from minimx.graph.passes import is_on
+
+
+def test_an_array_as_an_attribute_is_read_at_each_call():
+    x, most = nd.arange(5), nd.array([2])
+    assert nd.clip(x, a_min=0, a_max=most).max() == 2
+    most[:] = 3
+    assert nd.clip(x, a_min=0, a_max=most).max() == 3
+
+
+def test_attributes_may_be_numpy_arrays_without_axes():
+    assert nd.sum(nd.ones((2, 3)), axis=np.array(1)).shape == (2,)
+    clipped = mx.sym.clip(mx.sym.var("x"), np.array(0.0), np.array(2.0))
+    assert clipped.eval(x=nd.arange(5))[0].max() == 2
+
+
+def test_arrays_can_be_saved_to_a_pipe():
+    source, sink = os.pipe()
+    with open(source, "rb") as reader:
+        with open(sink, "wb"):
+            nd.save(f"/dev/fd/{sink}", [nd.ones(3)])
+        assert nd.load_frombuffer(reader.read())[0].sum() == 3
+
+
+def test_scopes_without_passes_may_overlap():
+    first, second = mx.without_passes("layout"), mx.without_passes("folding")
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert is_on("layout") and not is_on("folding")
+    assert is_on("layout") and is_on("folding")
+
+
+def test_create_honours_keywords_beside_json():
+    assert mx.init.create(json.dumps(["xavier", {}]), magnitude=9).magnitude == 9
+    with pytest.raises(mx.MXNetError, match="is not JSON"):
+        mx.metric.create("[acc")
+
+
+def test_composing_leaves_the_given_symbol_its_name():
+    given = mx.sym.relu(mx.sym.var("y"), name="own")
+    mx.sym.var("x")(x=given, name="new")
+    assert given.name == "own"
+
+
+def test_a_reshaped_executor_keeps_the_modes_it_was_bound_in():
+    with mx.np_shape():
+        executor = mx.sym.sum(mx.sym.var("x")).simple_bind(mx.cpu(), x=(3,))
+    assert executor.reshape(x=(2,)).forward()[0].shape == ()
+
+
+def test_an_augmenter_follows_its_attributes():
+    normalize = mx.image.ColorNormalizeAug([0, 0, 0], None)
+    normalize.mean = np.ones(3)
+    assert normalize(nd.ones((2, 2, 3))).sum() == 0
+
+
+def test_use_np_shape_keeps_a_class_a_class():
+    @mx.util.use_np_shape
+    class Asking:
+        def ask(self):
+            return mx.is_np_shape()
+
+    assert isinstance(Asking(), Asking) and Asking().ask() and not mx.is_np_shape()
+
+
+def test_split_v2_takes_its_array_by_name():
+    assert len(nd.split_v2(ary=nd.ones(4), indices_or_sections=2)) == 2
+    assert len(mx.sym.split_v2(ary=mx.sym.var("x"), indices_or_sections=2)) == 2
+
+
+def test_a_bidirectional_cell_can_be_residual():
+    base = gluon.rnn.BidirectionalCell(gluon.rnn.GRUCell(2), gluon.rnn.GRUCell(2))
+    base.initialize()
+    x = nd.random.normal(shape=(1, 3, 4))
+    wanted = base.unroll(3, x, merge_outputs=True)[0] + x
+    found = gluon.rnn.ResidualCell(base).unroll(3, x, merge_outputs=True)[0]
+    np.testing.assert_allclose(found.asnumpy(), wanted.asnumpy(), 1e-6)
+
+
+def test_a_dropout_cell_can_share_its_mask_over_time():
+    with mx.autograd.train_mode():
+        y = gluon.rnn.DropoutCell(0.5, axes=(1,)).unroll(3, nd.ones((1, 3, 64)))[0].asnumpy()
+    assert (y == y[:, :1]).all() and set(y.flat) == {0, 2}
+
+
+def test_cast_reaches_a_parameter_that_was_assigned():
+    block = gluon.Block()
+    block.weight = gluon.Parameter("weight", shape=(2,))
+    block.initialize()
+    block.cast("float16")
+    assert block.weight.data().dtype == np.float16
+
+
+def test_a_data_sets_stop_iteration_does_not_end_the_epoch_quietly():
+    data = gluon.data.SimpleDataset(range(4)).transform(lambda _: next(iter(())))
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(gluon.data.DataLoader(data, 2))
+
+
+def test_a_slice_of_concurrent_blocks_is_concurrent():
+    block = gluon.contrib.nn.HybridConcurrent(1)
+    block.add(*(gluon.contrib.nn.Identity() for _ in range(3)))
+    assert block[:2](nd.ones((1, 2))).shape == (1, 4)
+
+
+def test_a_module_refuses_surplus_head_gradients():
+    module = mx.mod.Module(mx.sym.relu(mx.sym.var("data")), label_names=None)
+    module.bind([("data", (2, 2))], inputs_need_grad=True)
+    module.init_params()
+    module.forward(mx.io.DataBatch([nd.ones((2, 2))]))
+    with pytest.raises(mx.MXNetError, match="2 head gradients for 1 outputs"):
+        module.backward([nd.ones((2, 2))] * 2)
+
+
+def test_values_that_cannot_be_computed_get_a_clear_error():
+    with pytest.raises(mx.MXNetError, match="too near zero"):
+        nd.smooth_l1(nd.ones(2), scalar=1e-200)
+    with pytest.raises(mx.MXNetError, match="not bool"):
+        nd.image.random_brightness(nd.ones((2, 2, 3), dtype="bool"), 0.5, 1)
