@@ -39,6 +39,11 @@ class Cache(dict[Hashable, V], Generic[V]):
                 )
             return self.setdefault(key, value)
 
+    def clear(self) -> None:
+        super().clear()
+        self._dropped.clear()  # what is rebuilt now says nothing about the capacity
+        self._rebuilt = 0
+
     def _drop_oldest(self) -> None:
         oldest = next(iter(self))
         del self[oldest]

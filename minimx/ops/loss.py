@@ -227,7 +227,7 @@ def smooth_l1(data: Value, *, scalar: float = 1.0) -> Value:
 
     scalar: The number s. The larger it is, the narrower the quadratic part.
     """
-    check(scalar**2 != 0, f"scalar {scalar} is too near zero")
+    check(scalar**2 != 0, "scalar must not be zero, or too near zero to square")
     knee = 1 / scalar**2
     return where(abs(data) > knee, abs(data) - knee / 2, square(data * scalar) / 2)
 
