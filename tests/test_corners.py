@@ -128,3 +128,9 @@ def test_values_that_cannot_be_computed_get_a_clear_error():
         nd.smooth_l1(nd.ones(2), scalar=1e-200)
     with pytest.raises(mx.MXNetError, match="not bool"):
         nd.image.random_brightness(nd.ones((2, 2, 3), dtype="bool"), 0.5, 1)
+
+
+def test_a_multicast_with_too_few_inputs_is_not_saved():
+    symbol = mx.sym.amp_multicast(mx.sym.var("a"), mx.sym.var("b"), num_outputs=3)
+    with pytest.raises(mx.MXNetError, match="more outputs than inputs"):
+        symbol.tojson()

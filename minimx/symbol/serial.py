@@ -21,6 +21,8 @@ def to_json(heads: Sequence[Port], skipped: Sequence[str] = ()) -> str:
 
     def source(port: Port) -> Port:
         while port.node.op and port.node.op.name in skipped:
+            has_input = port.position < len(port.node.inputs)
+            check(has_input, f"{port.node.name} has more outputs than inputs")
             port = port.node.inputs[port.position]
         return port
 
