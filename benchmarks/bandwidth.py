@@ -12,7 +12,8 @@ import timing
 from minimx.ndarray.erasing import ROOM
 from minimx.ops import Call, Decline, Spec, kernels_of
 from minimx.ops.conv import BiasAdd, BiasGrad
-from minimx.ops.erase import Erase, region_arrays
+from minimx.ops.erase import Erase
+from minimx.ops.erase_lists import region_arrays
 
 LAYOUTS = ("NCHW", "NHWC")
 TARGET = 0.75  # of the copy rate, for our own kernels

@@ -31,6 +31,11 @@ def epoch_path(prefix: Path, epoch: int, extension: str = "params") -> str:
     return f"{os.fspath(prefix)}-{epoch:04d}.{extension}"
 
 
+def bare_name(key: str) -> str:
+    """A parameter's name, without the "arg:" or "aux:" that it has in a checkpoint."""
+    return key[4:] if key.startswith(("arg:", "aux:")) else key
+
+
 def write_params(path: Path, arg: Mapping[str, NDArray], aux: Mapping[str, NDArray]) -> None:
     nd.save(path, {f"arg:{n}": a for n, a in arg.items()} | {f"aux:{n}": a for n, a in aux.items()})
 

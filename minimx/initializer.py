@@ -15,6 +15,7 @@ from . import ndarray as nd
 from .base.errors import ArgumentError, check_argument
 from .base.files import Path
 from .base.registry import ClassRegistry
+from .checkpoint import bare_name
 from .ndarray import NDArray
 
 __all__ = [
@@ -256,7 +257,7 @@ class Load:
         self, param: Path | Mapping[str, NDArray], default_init: Any = None, verbose: bool = False
     ) -> None:
         arrays = param if isinstance(param, Mapping) else nd.load(param)
-        self.param = {re.sub("^(arg|aux):", "", name): array for name, array in arrays.items()}
+        self.param = {bare_name(name): array for name, array in arrays.items()}
         self.default_init, self.verbose = default_init, verbose
 
     def __call__(self, name: str, arr: NDArray) -> None:

@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from .ops.registry import Operator
 
 
+def dense_strides(shape: Shape) -> Shape:
+    """In elements."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
 class Spec(NamedTuple):
     """All that is known of a dense array before it exists."""
 

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from .backends import Device
-from .base.errors import check_argument, printable, suggestion
+from .base.errors import ArgumentError, check_argument, printable, suggestion
 from .base.files import atomic_writer
 from .graph.program import Step, observers
 
@@ -116,7 +116,7 @@ def set_config(**kwargs: Any) -> None:
     aggregate_stats: The table is always kept. Nor does `profile_api` matter: there is no C API.
     """
     for name in kwargs.keys() - _DEFAULTS.keys():
-        check_argument(False, f"the profiler has no option {name!r}{suggestion(name, _DEFAULTS)}")
+        raise ArgumentError(f"the profiler has no option {name!r}{suggestion(name, _DEFAULTS)}")
     _check_process(kwargs.get("profile_process", "worker"))
     _profile.config = _DEFAULTS | kwargs
 
@@ -131,7 +131,10 @@ def set_state(state: str = "stop", profile_process: str = "worker") -> None:
     check_argument(state in ("run", "stop"), f"the state must be 'run' or 'stop', not {state!r}")
     _check_process(profile_process)
     _profile.is_running = state == "run"
-    resume() if _profile.is_running else pause()
+    if _profile.is_running:
+        resume()
+    else:
+        pause()
     if state == "stop" and _profile.config["continuous_dump"]:
         dump()
 

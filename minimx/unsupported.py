@@ -41,6 +41,15 @@ def missing(module: str, name: str, hint: str = "") -> UnsupportedError:
     return UnsupportedError(text)
 
 
+def refuse_sparse(is_asked_for: object) -> None:
+    if is_asked_for:
+        raise UnsupportedError("minimx does not support sparse arrays or sparse gradients")
+
+
+def check_dense(*stypes: str | None) -> None:
+    refuse_sparse(set(stypes) - {None, "default"})
+
+
 def refusing(module: str) -> Any:
     """A `__getattr__` for a module."""
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from .base.attributes import Shape
 from .base.errors import check, check_argument, import_extra, printable
-from .ops import Operator
 from .symbol import Symbol
 from .symbol.node import Port, SymbolNode
 
@@ -45,10 +44,9 @@ class Layers(NamedTuple):
         labels: set[SymbolNode] = set()
         weights = {node for node in arguments if node.name.endswith(_WEIGHT_ENDINGS)}
         for node in nodes:
-            if node.op and type(node.op).input_shapes is not Operator.input_shapes:
-                for name, port in list(node.named_inputs().items())[1:]:
-                    if port.node in arguments:
-                        (labels if name == "label" else weights).add(port.node)
+            for name, port in node.fitted_inputs().items():
+                if port.node in arguments:
+                    (labels if name == "label" else weights).add(port.node)
         weights = {node for node in weights if node.name not in (shape or ())}
         return Layers(nodes, weights | labels | set(states), weights, shapes)
 

@@ -7,7 +7,7 @@ from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
 from ..base.dtypes import DType, float32, float64
-from ..base.errors import check
+from ..base.errors import MXNetError
 from ..base.settings import tf32_allowed
 from .cuda import current_stream, import_cupy, load_library
 
@@ -58,7 +58,7 @@ def _handle(device_index: int) -> _Handle:
 
 def _succeed(status: int) -> None:
     if status:
-        check(False, f"cuBLAS failed with status {status}")
+        raise MXNetError(f"cuBLAS failed with status {status}")
 
 
 class Gemm:

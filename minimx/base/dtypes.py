@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .errors import MXNetError
+from .errors import MXNetError, check
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -61,6 +61,10 @@ def from_code(code: int) -> DType:
 
 def is_float(dtype: DType) -> bool:
     return dtype.kind in "fV"  # NumPy files bfloat16 under "void"
+
+
+def check_float(dtype: DType) -> None:
+    check(is_float(dtype), f"it takes floats, not {dtype}")
 
 
 def widened(dtype: DType) -> DType:

@@ -17,6 +17,10 @@ class ArgumentError(MXNetError, ValueError):
     """A bad value, where MXNet raises `ValueError`. Either name catches it."""
 
 
+class UsageError(MXNetError, UserWarning):
+    """A call out of turn, where MXNet raises `UserWarning`."""
+
+
 def check(condition: object, message: str) -> None:
     """Raise `MXNetError` with the message unless the condition holds."""
     if not condition:

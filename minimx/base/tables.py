@@ -13,12 +13,12 @@ T = TypeVar("T")
 def read_rows(path: Path, parse: Callable[[str], T]) -> Iterator[T]:
     """Each line that is not blank, parsed. A `ValueError` is reported with its line."""
     lines = read_text(path).replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    for number, line in enumerate(lines, 1):
+    for line_number, line in enumerate(lines, 1):
         if line.strip(' \t,;"\x1a'):
             try:
                 yield parse(line.strip())
             except ValueError as error:
-                raise MXNetError(f"{os.fspath(path)}, line {number}: {error}") from None
+                raise MXNetError(f"{os.fspath(path)}, line {line_number}: {error}") from None
 
 
 def fields(line: str) -> list[str]:

@@ -18,6 +18,7 @@ from ..base.modes import mode_scope
 from ..context import Context, cpu, current_context, device_of
 from ..imperative.differentiate import check_request
 from ..ndarray import NDArray
+from ..unsupported import check_dense
 
 DEFAULT_INITIALIZER = initializer.Uniform()
 
@@ -70,7 +71,7 @@ class Parameter:
         stype: str = "default",
         grad_stype: str = "default",
     ) -> None:
-        check(stype == grad_stype == "default", "minimx does not support sparse arrays")
+        check_dense(stype, grad_stype)
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._shape: Any = None if shape is None else parse(Shape, shape)
         self._dtype = as_dtype(dtype or "float32").type

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..base.dtypes import as_dtype
 from ..base.errors import MXNetError, check, check_argument
 from ..base.files import Path
 from ..base.lists import as_list
+from ..checkpoint import bare_name
 from ..context import Context, device_of
 from ..ndarray import NDArray
 from .parameter import DEFAULT_INITIALIZER, Constant, Parameter
@@ -198,7 +198,7 @@ class ParameterDict:
     ) -> None:
         values = {}
         for key, value in param_dict.items():
-            name = re.sub("^(arg|aux):", "", key)
+            name = bare_name(key)
             is_whole = name in self and restore_prefix + name not in self
             values[name if is_whole else restore_prefix + name] = value
         options = allow_missing, ignore_extra, cast_dtype, dtype_source

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
-from ..base.errors import MXNetError, check_argument
+from ..base.errors import UsageError, check_argument
 from ..base.files import Path, atomic_writer
 from ..distributed import Job, Replicas
 from ..imperative.tape import Variable
@@ -13,10 +13,6 @@ from ..ndarray import NDArray
 from ..optimizer.states import load_states
 from .parameter import Parameter, after_first_value
 from .parameter_dict import ParameterDict
-
-
-class _StaleGradientError(MXNetError, UserWarning):
-    """MXNet raises `UserWarning` here."""
 
 
 def _variable(array: NDArray) -> Variable:
@@ -60,7 +56,7 @@ class Trainer:
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
         self._ranks = Replicas(job, self._updater, self._weights_by_index) if job else None
-        self._has_stepped = False
+        self._has_shared_weights = False
         if job:
             _share(job, *self._params)
             unborn = (param for param in self._params if not param._replicas)
@@ -101,9 +97,9 @@ class Trainer:
             self._sum_over_ranks(self._ranks)
 
     def _sum_over_ranks(self, ranks: Replicas) -> None:
-        if not self._has_stepped:  # one rank may have loaded a checkpoint meanwhile
+        if not self._has_shared_weights:  # one rank may have loaded a checkpoint meanwhile
             _share(ranks.job, *self._params)
-            self._has_stepped = True
+            self._has_shared_weights = True
         weights = self._weights_by_index()
         trained = (at for at in weights if self._params[at].grad_req != "null")
         fresh = [at for at in trained if any(_variable(w).is_fresh for w in weights[at])]
@@ -128,7 +124,7 @@ class Trainer:
                 continue
             stale = [array for array in arrays if not _variable(array).is_fresh]
             if stale and not ignore_stale_grad:
-                raise _StaleGradientError(
+                raise UsageError(
                     f"backward has not written the gradient of {param.name} on {stale[0].device} "
                     "since the last step; if that is meant, pass ignore_stale_grad=True"
                 )

@@ -11,12 +11,17 @@ from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
 from ..ops.alias import Alias, Substitute
 from ..ops.fused import Fused
 from ..ops.movement import Broadcast, Slice, Transpose
-from ..ops.packing import Packed, Repack
+from ..ops.packing import Repack
 from ..ops.plan import Call, Choice, Plan, choose
 from ..ops.pointwise import Pointwise
+from ..ops.registry import Operator
 from .rewrite import expand
 
 _LIGHT = Repack, Pointwise, Fused, Slice, Transpose
+
+
+class _Packed(Operator):
+    """Stands for the first part of a plan's `Packing`."""
 
 
 class Step(NamedTuple):
@@ -109,7 +114,7 @@ class Program:
         if step.operands[at] not in self.lasting:
             return step
         with labelled(step.node.label):
-            node = Node(Packed(), [step.operands[at]], [spec])
+            node = Node(_Packed(), [step.operands[at]], [spec])
         self.lasting.update(node.outputs)
         packing = Step(node, node.inputs, Choice(step.choice.kernel, pack))
         prelude.get(node.inputs[0].node, prelude[None]).append(packing)

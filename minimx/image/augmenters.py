@@ -11,17 +11,14 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.errors import check_argument
 from ..ndarray import NDArray
+from ..ops.color import EIGENVALUES, EIGENVECTORS
 from . import image
 from .image import Size
 
 _LUMA = np.array([0.299, 0.587, 0.114])
 _TO_YIQ = np.array([_LUMA, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
 _FROM_YIQ = np.array([[1.0, 0.956, 0.621], [1.0, -0.272, -0.647], [1.0, -1.107, 1.705]])
-# The principal components of ImageNet's colours (Krizhevsky et al., 2012), its mean and deviation.
-EIGENVALUES = np.array([55.46, 4.794, 1.148])
-EIGENVECTORS = np.array(
-    [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
-)
+# Of ImageNet's colours.
 _MEAN, _DEVIATION = np.array([123.68, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 
 

@@ -158,10 +158,9 @@ class Training:
         self.derivative = routine.differentiate(wanted)
         self.forward = routine.part(self.derivative.forward, routine.title)
         self.visible = len(routine.graph.outputs)
-        hidden = len(routine.graph.inputs) + self.visible
-        self.exposed = [
-            at for at in self.derivative.watched if at < hidden
-        ]  # users can change these
+        first_hidden = len(routine.graph.inputs) + self.visible
+        # The saved arrays that users can change.
+        self.exposed = [at for at in self.derivative.watched if at < first_hidden]
         self._backwards: dict[tuple[bool, ...], tuple[Routine, tuple[int, ...]]] = {}
 
     def backward(self, seeds: Gradients) -> tuple[Routine, tuple[int, ...]]:

@@ -10,11 +10,10 @@ import numpy as np
 from ..base import opencv
 from ..base.attributes import Shape
 from ..base.errors import check
+from ..ops.color import EIGENVALUES, EIGENVECTORS
 
 # What a unit of each principal component of ImageNet's colours adds to blue, green and red.
-_LIGHTING = np.array(
-    [[-0.5836, -0.6948, 0.4203], [-0.5808, -0.0045, -0.8140], [-0.5675, 0.7192, 0.4009]]
-) * [55.46, 4.794, 1.148]
+_LIGHTING = (EIGENVECTORS * EIGENVALUES)[::-1]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from ..checkpoint import BatchEndParam, Params, read_params, write_params
 from ..initializer import Uniform
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
+from ..unsupported import refuse_sparse
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
@@ -40,10 +41,6 @@ def _parse_data_desc(
 def _call_each(callbacks: Any, *arguments: Any) -> None:
     for callback in as_list(callbacks):
         callback(*arguments)
-
-
-def _refuse_sparse(sparse_row_id_fn: object) -> None:
-    check(sparse_row_id_fn is None, "minimx does not support sparse arrays")
 
 
 class BaseModule:
@@ -98,7 +95,7 @@ class BaseModule:
         sparse_row_id_fn: None = None,
     ) -> list[tuple[str, Any]]:
         """The metric's (name, value) pairs. As in MXNet, a last batch's padding counts."""
-        _refuse_sparse(sparse_row_id_fn)
+        refuse_sparse(sparse_row_id_fn)
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
         nbatch = -1
@@ -116,7 +113,7 @@ class BaseModule:
         sparse_row_id_fn: None = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """For each batch: its outputs without the padding, its number, and the batch."""
-        _refuse_sparse(sparse_row_id_fn)
+        refuse_sparse(sparse_row_id_fn)
         for number, batch in self._evaluated(eval_data, num_batch, reset):
             yield [y[: len(y) - (batch.pad or 0)] for y in self.get_outputs()], number, batch
 
@@ -170,7 +167,7 @@ class BaseModule:
         A batch-end callback gets a BatchEndParam. An epoch-end callback gets the epoch, the
         symbol, the arguments and the auxiliary states.
         """
-        _refuse_sparse(sparse_row_id_fn)
+        refuse_sparse(sparse_row_id_fn)
         check_argument(num_epoch is not None, "fit needs num_epoch")
         shapes = {"data_shapes": train_data.provide_data, "label_shapes": train_data.provide_label}
         self.bind(**shapes, for_training=True, force_rebind=force_rebind)
@@ -262,7 +259,7 @@ class BaseModule:
 
     def prepare(self, data_batch: Any, sparse_row_id_fn: None = None) -> None:
         """Get ready for a batch that is about to come."""
-        _refuse_sparse(sparse_row_id_fn)
+        refuse_sparse(sparse_row_id_fn)
 
     def _undefined(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define this part of a module")

@@ -58,10 +58,8 @@ class Module(BaseModule):
         self._work_load_list = list(work_load_list or [1] * len(self._context))
         check_argument(len(self._work_load_list) == len(self._context), "give one load a context")
         self._data_names, self._label_names = as_list(data_names), as_list(label_names)
-        self._state_names, self._fixed_param_names = (
-            as_list(state_names),
-            as_list(fixed_param_names),
-        )
+        self._state_names = as_list(state_names)
+        self._fixed_param_names = as_list(fixed_param_names)
         arguments = symbol.list_arguments()
         for name in self._data_names + self._state_names + self._fixed_param_names:
             if name not in arguments:
@@ -76,6 +74,7 @@ class Module(BaseModule):
         self._params_dirty = False
         self._exec_group: Any = None
         self._updater: Any = None
+        self._ranks: Replicas | None = None  # with a distributed store
         self._preload_opt_states: str | None = None
 
     @staticmethod
@@ -132,8 +131,6 @@ class Module(BaseModule):
     @property
     def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
         return self._group.get_output_shapes()
-
-    _ranks: Replicas | None = None  # with a distributed store
 
     @property
     def _optimizer(self) -> Any:

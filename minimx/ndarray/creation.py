@@ -14,18 +14,13 @@ from ..faces import on_numbers
 from ..ir import Spec
 from ..ops.movement import normalize_axis
 from ..ops.named import MOST_AXES
-from ..unsupported import UnsupportedError
+from ..unsupported import check_dense
 from .ndarray import NDArray, arithmetic_method, operator_function
 
 
 def _call(name: str, /, *inputs: NDArray, **attributes: Any) -> NDArray:
     result: NDArray = operator_function(name)(*inputs, **attributes)
     return result
-
-
-def _refuse_sparse(stype: str | None) -> None:
-    if stype not in (None, "default"):
-        raise UnsupportedError("minimx does not support sparse arrays")
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
@@ -51,7 +46,7 @@ def empty(
     shape: int | Shape, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
     """An array whose elements are whatever its memory held."""
-    _refuse_sparse(stype)
+    check_dense(stype)
     spec = Spec(parse(Shape, shape), float32 if dtype is None else as_dtype(dtype))
     check(min(spec.shape, default=0) >= 0, f"{spec.shape} has a negative size")
     check(spec.ndim <= MOST_AXES, f"an array has at most {MOST_AXES} axes, not {spec.ndim}")
@@ -65,7 +60,7 @@ def zeros(
     stype: str | None = None,
     **options: Any,
 ) -> NDArray:
-    _refuse_sparse(stype)
+    check_dense(stype)
     return _call("_zeros", shape=shape, ctx=ctx, dtype=dtype, **options)
 
 

@@ -11,7 +11,8 @@ from ..base.dtypes import uint8
 from ..base.errors import check
 from ..imperative.dispatch import evaluate
 from ..ir import Spec, Value
-from ..ops.erase import Erase, fill_array, region_arrays
+from ..ops.erase import Erase, fill_array
+from ..ops.erase_lists import region_arrays
 from ..ops.named import blaming, build
 from ..ops.registry import lookup
 from .ndarray import NDArray

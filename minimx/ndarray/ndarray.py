@@ -28,7 +28,7 @@ from ..imperative.tape import Linear, Variable, check_writable, is_tracked
 from ..ops.named import blaming, build
 from ..ops.registry import Operator, declared_inputs, lookup
 from ..ops.shapes import decode_shape
-from ..unsupported import UnsupportedError
+from ..unsupported import UnsupportedError, check_dense
 from . import indexing
 
 if TYPE_CHECKING:
@@ -249,8 +249,7 @@ class NDArray(Methods):
         raise UnsupportedError("minimx does not support mx.np")
 
     def tostype(self, stype: str) -> NDArray:
-        if stype != "default":
-            raise UnsupportedError("minimx does not support sparse arrays")
+        check_dense(stype)
         return self.copy()
 
     def reshape(self, *shape: Any, **options: Any) -> NDArray:
@@ -324,8 +323,7 @@ class NDArray(Methods):
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Have backward put this array's gradient in `grad`. It cuts the array's history."""
-        if stype not in (None, "default"):
-            raise UnsupportedError("minimx does not support sparse arrays")
+        check_dense(stype)
         options = {"shape": self.shape, "dtype": self.spec.dtype, "ctx": self.context}
         grad = invoke(lookup("_zeros"), (), options, NDArray)[0]._viewed_as(self.shape)
         differentiate.mark_variable(self, grad, grad_req)

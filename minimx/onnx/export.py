@@ -13,6 +13,7 @@ from ..base.dtypes import DType, as_dtype, int64
 from ..base.errors import MXNetError, check, check_argument, import_extra
 from ..base.files import Path, atomic_writer
 from ..base.lists import as_list
+from ..checkpoint import bare_name
 from ..ir import Graph, Spec
 from ..ops import precision
 from ..symbol import Symbol
@@ -34,7 +35,7 @@ def read_parameters(params: Any) -> dict[str, np.ndarray[Any, Any]]:
         named = (nd.load(group) or {}) if isinstance(group, str | os.PathLike) else group
         check_argument(isinstance(named, Mapping), "the parameters have no names")
         for key, array in named.items():
-            name = key.removeprefix("arg:") if key.startswith("arg:") else key.removeprefix("aux:")
+            name = bare_name(key)
             arrays[name] = array.asnumpy() if isinstance(array, nd.NDArray) else np.asarray(array)
     return arrays
 

@@ -6,9 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..backends import Buffer
 from ..base.attributes import Shape
-from ..base.dtypes import is_float
+from ..base.dtypes import check_float
 from ..base.errors import check
 from ..ir import Value, is_training
 from . import pointwise as p
@@ -46,15 +45,9 @@ def activation(
     return ACTIVATIONS[act_type](data)
 
 
-def _numpy_normal_cdf(x: Buffer) -> Buffer:
-    from scipy.special import ndtr
-
-    return ndtr(x)
-
-
 _normal_cdf = p.Function(
     "normal_cdf",
-    _numpy_normal_cdf,
+    p.scipy_special("ndtr"),
     "erfc(x * T(-0.7071067811865476)) / 2",
     lambda dy, y, x: dy * p.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
 )
@@ -106,7 +99,7 @@ class LeakyReLU(Operator):
         return {"gamma": data[1:2] or data}
 
     def lower(self, data: Value, gamma: Value | None = None) -> Value | Sequence[Value]:
-        check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
+        check_float(data.dtype)
         if gamma is not None:
             return leak(data, data, _by_channel(gamma, data))
         match self.act_type:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..base.attributes import Positive, Shape
-from ..base.dtypes import DType, float32, float64, is_float, widened
+from ..base.dtypes import DType, check_float, float32, float64, widened
 from ..base.errors import check
 from ..ir import Value, is_training, latest, write_back
 from .alias import stop_gradient, with_gradient
@@ -160,7 +160,7 @@ class _BatchNormalizing(Operator):
     def lower(
         self, data: Value, gamma: Value, beta: Value, moving_mean: Value, moving_var: Value
     ) -> Sequence[Value]:
-        check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
+        check_float(data.dtype)
         op = BatchNormalize(self.channel_axis(data.ndim), self.eps)
         gamma = full(gamma.spec, 1) if self.fix_gamma else gamma
         states = moving_mean, moving_var

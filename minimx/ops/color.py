@@ -7,7 +7,7 @@ import numpy as np
 
 from ..backends import Buffer
 from ..base.attributes import Between
-from ..base.dtypes import DType, float32, float64, is_float
+from ..base.dtypes import DType, float32, is_float, promote
 from ..base.errors import check
 from ..ir import Spec, Value
 from .image import check_image
@@ -18,19 +18,16 @@ from .registry import Operator, composite, lookup
 
 Amount: TypeAlias = Annotated[float, Between(0)]
 
-# The principal components of the colours in ImageNet, one in each column, and their spreads.
-_COMPONENTS = ((-0.5675, 0.7192, 0.4009), (-0.5808, -0.0045, -0.8140), (-0.5836, -0.6948, 0.4203))
-_SPREADS = (55.46, 4.794, 1.148)
+# The principal components of ImageNet's colours (Krizhevsky et al., 2012), one in each column.
+EIGENVECTORS = np.array(
+    [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
+)
+EIGENVALUES = np.array([55.46, 4.794, 1.148])
 
 
-def _is_grey(shape: tuple[int, ...]) -> bool:
+def _check_grey_or_rgb(shape: tuple[int, ...]) -> None:
     check_image(shape)
     check(shape[2] in (1, 3), f"an image has 1 or 3 channels, not {shape[2]}")
-    return shape[2] == 1
-
-
-def _working_dtype(dtype: DType) -> DType:
-    return float64 if dtype == float64 else float32
 
 
 def _luma(x: Buffer) -> Buffer:
@@ -76,7 +73,7 @@ class Jitter(Operator):
         return image
 
     def reference(self, xp: Any, image: Buffer, draws: Buffer) -> Buffer:
-        x = image.transpose(2, 0, 1).astype(_working_dtype(image.dtype), order="C")
+        x = image.transpose(2, 0, 1).astype(promote([image.dtype, float32]), order="C")
         for (_, fraction), (kind, low, high) in sorted(zip(draws.tolist(), self.bounds)):
             x = _ADJUSTMENTS[kind](xp, x, low + (high - low) * fraction)
             if not is_float(image.dtype):
@@ -93,7 +90,7 @@ def _limits(dtype: DType) -> tuple[float, float]:
 
 
 def _jitter(image: Value, *bounds: tuple[str, float, float]) -> Value:
-    _is_grey(image.shape)
+    _check_grey_or_rgb(image.shape)
     return Jitter(bounds)(image, uniform((len(bounds), 2))) if bounds else image
 
 
@@ -132,9 +129,10 @@ def random_color_jitter(
 
 
 def _light(image: Value, alpha: Value) -> Value:
-    if _is_grey(image.shape):
+    _check_grey_or_rgb(image.shape)
+    if image.shape[2] == 1:
         return image
-    components = constant(np.multiply(_COMPONENTS, _SPREADS), alpha.dtype)
+    components = constant(EIGENVECTORS * EIGENVALUES, alpha.dtype)
     lit = image + (components * alpha).sum(1)
     return (lit if is_float(image.dtype) else clip(lit, *_limits(image.dtype))).astype(image.dtype)
 
@@ -146,7 +144,7 @@ def adjust_lighting(data: Value, *, alpha: tuple[float, ...]) -> Value:
     alpha: How far to go along each of the three components.
     """
     check(len(alpha) == 3, f"alpha {alpha} must have 3 values")
-    return _light(data, constant(alpha, _working_dtype(data.dtype)))
+    return _light(data, constant(alpha, promote([data.dtype, float32])))
 
 
 @composite("_image_random_lighting", same_shape=True)

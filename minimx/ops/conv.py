@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..backends import Buffer
 from ..base.attributes import NonNegative, Positive, Shape
-from ..base.dtypes import DType, is_float, widened
+from ..base.dtypes import DType, check_float, widened
 from ..base.errors import check
 from ..ir import Spec, Value
 from .movement import broadcast_to, replaced
@@ -231,7 +231,7 @@ class _Filtering(Operator):
         return channels
 
     def _geometry(self, window: Window, x: Shape, weight: Value, y: Shape) -> Geometry:
-        check(is_float(weight.dtype), f"it takes floats, not {weight.dtype}")
+        check_float(weight.dtype)
         hints = self.workspace << 20, self.cudnn_off, self.cudnn_tune
         return Geometry(window, self.num_group, x, weight.shape, y, *hints)
 

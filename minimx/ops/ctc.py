@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..base.attributes import Shape
-from ..base.dtypes import int64, is_float, widened
+from ..base.dtypes import check_float, int64, widened
 from ..base.errors import check
 from ..ir import Spec, Value
 from .gather import take, take_along
@@ -81,7 +81,7 @@ def ctc_loss(
     blank_label: Which class is the blank. Labels are padded with 0 if "first", and -1 if "last".
     """
     steps, batch, classes = data.shape
-    check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
+    check_float(data.dtype)
     fits = label.ndim == 2 and label.shape[0] == batch and label.shape[1] > 0
     check(fits, f"label has shape {label.shape}, but must be {batch} rows of classes")
     blank, padding = (0, 0) if blank_label == "first" else (classes - 1, -1)

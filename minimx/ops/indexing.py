@@ -11,6 +11,7 @@ from ..base.attributes import NonNegative, Positive, Shape
 from ..base.dtypes import DType, float32, int64
 from ..base.errors import MXNetError, check
 from ..ir import Spec, Value
+from ..unsupported import refuse_sparse
 from .gather import scatter_add, take, take_along
 from .movement import concatenate, full, iota, normalize_axis, replaced
 from .pointwise import clip, equal, not_equal, where
@@ -219,5 +220,5 @@ class Embedding(Operator):
         return [shared]  # casting a network changes its table, and leaves `dtype` as it was
 
     def lower(self, data: Value, weight: Value) -> Value:
-        check(not self.sparse_grad, "minimx does not support sparse gradients")
+        refuse_sparse(self.sparse_grad)
         return take(weight, data)

@@ -1,7 +1,7 @@
 """What the operators on feature maps and boxes share: checks, working types and coordinates."""
 
 from ..base.attributes import Shape
-from ..base.dtypes import DType, is_float, widened
+from ..base.dtypes import DType, check_float, widened
 from ..base.errors import check
 from ..ir import Value
 from .alias import stop_gradient
@@ -11,7 +11,7 @@ from .pointwise import equal, where
 
 def widen(x: Value) -> Value:
     """Floats in a type that is exact enough for coordinates."""
-    check(is_float(x.dtype), f"it takes floats, not {x.dtype}")
+    check_float(x.dtype)
     return x.astype(widened(x.dtype))
 
 

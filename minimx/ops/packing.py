@@ -38,10 +38,6 @@ class Repack(Operator):
         return back.outputs(*([dy] if len(arrays) == 1 else dy))
 
 
-class Packed(Operator):
-    """Stands for the first part of a plan's `Packing`."""
-
-
 def uncast(x: Value) -> Value:
     """What x was converted from, if it was a wider float, so that one kernel can do both."""
     if isinstance(x.op, Pointwise) and x.op.function is identity:

@@ -1,5 +1,6 @@
 """Functions applied to each element, with broadcasting: one primitive, and its table."""
 
+import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -122,6 +123,11 @@ def unbroadcast(gradient: Value, operand: Spec) -> Value:
     padded = (1,) * (gradient.ndim - operand.ndim) + operand.shape
     axes = [axis for axis, size in enumerate(padded) if size != gradient.shape[axis]]
     return gradient.sum(axes).reshape(operand.shape).astype(operand.dtype)
+
+
+def scipy_special(name: str) -> Callable[[Buffer], Buffer]:
+    """A function of scipy.special, which is slow to import."""
+    return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
 
 
 def _arithmetic(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..base.attributes import Few, Positive, Probability, Shape
-from ..base.dtypes import bool_, int64, is_float, widened
+from ..base.dtypes import bool_, check_float, int64, widened
 from ..base.errors import MXNetError, check
 from ..ir import Spec, Value
 from .matmul import matmul
@@ -132,7 +132,7 @@ class RNN(Operator):
         state_cell: Value | None = None,
         sequence_length: Value | None = None,
     ) -> Sequence[Value]:
-        check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
+        check_float(data.dtype)
         check(data.shape[0], f"data of shape {data.shape} has no steps")
         check(self.mode == "lstm" or not self.projection_size, f"{self.mode} has no projection")
         steps, batch, features = data.shape

@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from ..base.attributes import Shape
-from ..base.dtypes import DType, int64, is_float, promote, widened
+from ..base.dtypes import DType, check_float, int64, is_float, promote, widened
 from ..base.errors import check
 from ..ir import Value
 from .movement import iota, normalize_axis, replaced
@@ -28,7 +28,7 @@ class _Softened(Operator):
 
     def distribute(self, data: Value, length: Value | None = None, log: bool = False) -> Value:
         dtype = data.dtype if self.dtype is None else self.dtype
-        check(is_float(data.dtype), f"it takes floats, not {data.dtype}")
+        check_float(data.dtype)
         check(is_float(dtype), f"dtype must be a float, not {dtype}")
         check(length is not None or not self.use_length, "only softmax takes use_length")
         check(self.temperature != 0, "temperature must not be zero")

@@ -1,6 +1,5 @@
 """MXNet's names for the pointwise functions of one operand."""
 
-import importlib
 import math
 from collections.abc import Callable
 
@@ -11,13 +10,8 @@ from ..base.dtypes import float64, is_float, widened
 from ..ir import Value
 from . import pointwise as p
 from .alias import stop_gradient
-from .pointwise import Function, exp, rsqrt
+from .pointwise import Function, exp, rsqrt, scipy_special
 from .registry import Scalar, composite
-
-
-def _special(name: str) -> Callable[[Buffer], Buffer]:
-    """A function of scipy.special, which is slow to import."""
-    return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
 
 
 def _round(x: Buffer) -> Buffer:
@@ -62,12 +56,18 @@ cosh: Function = Function("cosh", np.cosh, "cosh(x)", lambda dy, y, x: dy * sinh
 arcsinh = Function("arcsinh", np.arcsinh, "asinh(x)", lambda dy, y, x: dy / cosh(y))
 arccosh = Function("arccosh", np.arccosh, "acosh(x)", lambda dy, y, x: dy / sinh(y))
 arctanh = Function("arctanh", np.arctanh, "atanh(x)", lambda dy, y, x: dy / (1 - x * x))
-erf = Function("erf", _special("erf"), "erf(x)", lambda dy, y, x: dy * _ERF_SLOPE * exp(-x * x))
-erfinv = Function(
-    "erfinv", _special("erfinv"), "erfinv(x)", lambda dy, y, x: dy / _ERF_SLOPE * exp(y * y)
+erf = Function(
+    "erf", scipy_special("erf"), "erf(x)", lambda dy, y, x: dy * _ERF_SLOPE * exp(-x * x)
 )
-gamma = Function("gamma", _special("gamma"), "tgamma(x)", lambda dy, y, x: dy * y * _digamma(x))
-gammaln = Function("gammaln", _special("gammaln"), "lgamma(x)", lambda dy, y, x: dy * _digamma(x))
+erfinv = Function(
+    "erfinv", scipy_special("erfinv"), "erfinv(x)", lambda dy, y, x: dy / _ERF_SLOPE * exp(y * y)
+)
+gamma = Function(
+    "gamma", scipy_special("gamma"), "tgamma(x)", lambda dy, y, x: dy * y * _digamma(x)
+)
+gammaln = Function(
+    "gammaln", scipy_special("gammaln"), "lgamma(x)", lambda dy, y, x: dy * _digamma(x)
+)
 trunc = Function("trunc", np.trunc, "trunc(x)")
 round_half_away = Function("round", _round, "round(x)")
 round_half_down = Function(

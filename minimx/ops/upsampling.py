@@ -39,7 +39,7 @@ class UpSampling(Operator):
         return ("data", "weight") if self.sample_type == "bilinear" else None
 
     def input_shapes(self, data: Shape) -> dict[str, Shape]:
-        _check_images(data)
+        _check_nchw(data)
         side = 2 * self.scale - self.scale % 2
         return {"weight": (data[1], 1, side, side)}
 
@@ -68,12 +68,12 @@ class UpSampling(Operator):
         )(images, weight)
 
 
-def _check_images(shape: Shape) -> None:
+def _check_nchw(shape: Shape) -> None:
     check(len(shape) == 4 and all(shape[1:]), f"it takes NCHW images, not shape {shape}")
 
 
 def _repeated(images: Value, sizes: Shape) -> Value:
-    _check_images(images.shape)
+    _check_nchw(images.shape)
     height, width = images.shape[2:]
     fits = sizes[0] % height == 0 and sizes[1] % width == 0
     check(fits, f"no whole factor enlarges {images.shape[2:]} to {sizes}")

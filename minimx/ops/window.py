@@ -73,6 +73,10 @@ class Window(NamedTuple):
         check(all(shape[1:]), f"only the batch of data may be empty, but its shape is {shape}")
         return self.split(shape)
 
+    def channel_first(self, shape: Shape) -> Shape:
+        batch, channels, sizes = self.split(shape)
+        return batch, channels, *sizes
+
     def join(self, batch: int, channels: int, sizes: Sequence[int]) -> Shape:
         return (batch, *sizes, channels) if self.channel_last else (batch, channels, *sizes)
 

@@ -21,7 +21,7 @@ from ..ndarray import NDArray, zeros
 from ..ops.movement import iota
 from ..ops.pointwise import equal, where
 from ..ops.update import ForEach
-from .optimizer import Optimizer, Parameter
+from .optimizer import Optimizer, Trainee
 from .scaler import LossScaler, adapt
 
 Step = Callable[..., Sequence[Value]]
@@ -52,7 +52,9 @@ def _apply_step(*arguments: Any) -> tuple[()]:
     return ()
 
 
-def _scaled(table: Value, names: Sequence[str], unscale: Value | None, goes: Value) -> Value:
+def _with_scaler_columns(
+    table: Value, names: Sequence[str], unscale: Value | None, goes: Value
+) -> Value:
     """The table of numbers, with what only the device knows."""
     column = iota(len(names))
     if unscale is not None:
@@ -88,7 +90,9 @@ class _Batch:
             groups = {at: [next(rest) for _ in parameters[at][1]] for at in self._order}
             if scaler:
                 goes = adapt(*values[:2], *(group[1] for group in groups.values()))
-                table = _scaled(table, names, values[0] if scaler.is_applied else None, goes)
+                table = _with_scaler_columns(
+                    table, names, values[0] if scaler.is_applied else None, goes
+                )
             for members in alike.values():
                 start = self._order.index(members[0])
                 rows = table[start : start + len(members)]
@@ -143,7 +147,7 @@ class Formula(Optimizer):
         )
         return arrays[0] if len(arrays) == 1 else arrays or None
 
-    def _arrays(self, parameter: Parameter, has_master: bool) -> list[NDArray]:
+    def _arrays(self, parameter: Trainee, has_master: bool) -> list[NDArray]:
         """The weight, the gradient, the states and any master."""
         index, weight, grad, state = parameter
         if has_master:
@@ -193,7 +197,7 @@ class Formula(Optimizer):
     def _batches(self) -> Cache[_Batch]:
         return Cache("optimizer steps", 8)
 
-    def _update_all(self, parameters: Sequence[Parameter], scaler: LossScaler | None) -> None:
+    def _update_all(self, parameters: Sequence[Trainee], scaler: LossScaler | None) -> None:
         cls = type(self)
         inherited = Formula.update, Optimizer.update_multi_precision
         is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ..base.dtypes import widened
-from ..base.errors import MXNetError
+from ..base.errors import UsageError
 from ..base.registry import ClassRegistry
 from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
 from .scaler import LossScaler
 
-Parameter = tuple[Any, NDArray, NDArray, Any]  # its index, weight, gradient and state
+Trainee = tuple[Any, NDArray, NDArray, Any]  # a parameter's index, weight, gradient and state
 
 
 class Optimizer:
@@ -71,7 +71,7 @@ class Optimizer:
 
     def set_learning_rate(self, lr: float) -> None:
         if self.lr_scheduler is not None:
-            raise _ScheduledRateError("the optimizer has an lr_scheduler, which sets the rate")
+            raise UsageError("the optimizer has an lr_scheduler, which sets the rate")
         self.lr = lr
 
     def set_lr_mult(self, args_lr_mult: Mapping[Any, float]) -> None:
@@ -119,7 +119,7 @@ class Optimizer:
         self.update(index, master, grad.astype("float32"), state)
         master.copyto(weight)
 
-    def _update_all(self, parameters: Sequence[Parameter], scaler: LossScaler | None) -> None:
+    def _update_all(self, parameters: Sequence[Trainee], scaler: LossScaler | None) -> None:
         """Take one step for each parameter, or none if the scaler finds an overflow."""
         if scaler and parameters and not scaler.admits([grad for _, _, grad, _ in parameters]):
             return
@@ -158,10 +158,6 @@ class Optimizer:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, param_dict={})
-
-
-class _ScheduledRateError(MXNetError, UserWarning):
-    """MXNet raises `UserWarning` here."""
 
 
 registry = ClassRegistry(Optimizer, "optimizer")

@@ -7,9 +7,10 @@ from typing import Any
 from .. import attribute
 from ..base.attributes import Shape, to_text
 from ..base.dtypes import CODES, as_dtype
-from ..base.errors import MXNetError, check, check_argument
+from ..base.errors import MXNetError, check_argument
 from ..base.files import Path, read_text
 from ..faces import on_numbers
+from ..unsupported import check_dense
 from .node import SymbolNode, is_dunder
 from .symbol import Symbol, arithmetic_method, load_json, operator_function
 
@@ -28,7 +29,7 @@ def var(
     """An input or a parameter. A 0 in its shape is unknown. Other keywords are `__named__`."""
     if not isinstance(name, str):
         raise TypeError(f"a variable's name must be a string, not {type(name).__name__}")
-    check(stype in (None, "default"), "minimx does not support sparse arrays")
+    check_dense(stype)
     for key in kwargs:
         check_argument(is_dunder(key), f"an attribute of your own must be __{key}__, not {key}")
     declared = {

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..ops.erase import named_axes, region_arrays
+from ..ops.erase import named_axes
+from ..ops.erase_lists import region_arrays
 from ..ops.named import blaming
 from ..ops.registry import lookup
 from .symbol import Symbol, operator_function

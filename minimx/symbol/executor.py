@@ -18,7 +18,7 @@ from ..graph.scaling import scale_gradients
 from ..imperative.array import stamp
 from ..ir import Graph, Value
 from ..ndarray import NDArray, zeros
-from ..ops import Operator, movement, precision
+from ..ops import movement, precision
 from .infer import infer_specs, lower
 
 if TYPE_CHECKING:
@@ -184,8 +184,7 @@ class Executor:
     def _weight_positions(self) -> list[int]:
         """Of the arrays whose shapes follow from the data's, which seldom change in inference."""
         nodes, arguments, states = self._symbol._interface
-        layers = (n for n in nodes if n.op and type(n.op).input_shapes is not Operator.input_shapes)
-        weights = {port.node for node in layers for port in node.inputs[1:]}
+        weights = {port.node for node in nodes for port in node.fitted_inputs().values()}
         return [at for at, node in enumerate(arguments + states) if node in weights]
 
     def _pass(self, training: bool, saves: bool) -> _Pass:

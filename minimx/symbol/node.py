@@ -39,6 +39,11 @@ class SymbolNode:
     def outputs(self) -> list[Port]:
         return [Port(self, at) for at in range(len(self.op.output_names()) if self.op else 1)]
 
+    def fitted_inputs(self) -> dict[str, Port]:
+        """Its weights and labels: the inputs whose shapes follow from the first one's."""
+        is_layer = self.op and type(self.op).input_shapes is not Operator.input_shapes
+        return dict(list(self.named_inputs().items())[1:]) if is_layer else {}
+
     def named_inputs(self) -> dict[str, Port]:
         return dict(zip(names_for(self.op, len(self.inputs)), self.inputs)) if self.op else {}
 

@@ -17,6 +17,7 @@ from ..context import Context
 from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments, split_v2_attributes
 from ..ndarray import NDArray
 from ..ops.registry import Operator, lookup, parameter_types
+from ..unsupported import check_dense
 from . import serial
 from .binding import bind, simple_bind
 from .executor import Executor
@@ -334,7 +335,7 @@ class Symbol(Methods):
         that `shared_arg_names` lists. Other arguments are taken from `shared_buffer` where they
         fit, and put there otherwise.
         """
-        check(set((stype_dict or {}).values()) <= {"default"}, "minimx has no sparse arrays")
+        check_dense(*(stype_dict or {}).values())
         sharing = shared_arg_names or (), shared_exec, shared_buffer
         return simple_bind(self, ctx, grad_req, shapes, type_dict or {}, group2ctx, *sharing)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from .. import ndarray as nd
 from ..base.attributes import Shape
-from ..base.errors import check
 from ..context import Context
 from ..ndarray import NDArray
+from ..unsupported import check_dense
 
 
 def default_dtype() -> type:
@@ -42,5 +42,5 @@ def random_arrays(*shapes: Shape) -> Any:
 def rand_ndarray(
     shape: Shape, stype: str = "default", *, dtype: Any = None, ctx: Context | None = None
 ) -> NDArray:
-    check(stype == "default", "minimx does not support sparse arrays")
+    check_dense(stype)
     return nd.array(random_arrays(shape), ctx, dtype)

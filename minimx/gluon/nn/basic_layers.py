@@ -5,7 +5,7 @@ from typing import Any
 
 from ... import ndarray as nd
 from ...base.attributes import Shape
-from ...base.errors import check
+from ...unsupported import refuse_sparse
 from ..block import Block, HybridBlock
 from .activations import Activation
 
@@ -149,7 +149,7 @@ class Embedding(HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check(not sparse_grad, "minimx does not support sparse gradients")
+        refuse_sparse(sparse_grad)
         self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype}
         shape = input_dim, output_dim
         self.weight = self.params.get("weight", shape=shape, init=weight_initializer, dtype=dtype)

@@ -15,7 +15,7 @@ from ...base.attributes import Shape
 from ...base.cache import Cache
 from ...base.dtypes import float32, uint8
 from ...base.settings import onednn_enabled
-from ...ir import Spec
+from ...ir import Spec, dense_strides
 from ..batch_norm import BatchNormalize, BatchNormalizeGrad
 from ..conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from ..fused import FusedConv
@@ -84,17 +84,10 @@ def _plan(operation: Operation) -> Plan:
     return Plan(operation, operation.workspace_bytes)
 
 
-def _strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def _channel_first(window: Window, sizes: Shape) -> Shape:
-    lead, channels, rest = window.split(sizes)
-    return lead, channels, *rest
-
-
 def _map(window: Window, shape: Shape, dtype: int = dnn.FLOAT32) -> Any:
-    return dnn.layout(_channel_first(window, shape), _channel_first(window, _strides(shape)), dtype)
+    return dnn.layout(
+        window.channel_first(shape), window.channel_first(dense_strides(shape)), dtype
+    )
 
 
 class _Convolution:
@@ -103,11 +96,13 @@ class _Convolution:
     def __init__(self, geometry: Geometry) -> None:
         window, groups = geometry.window, geometry.groups
         self.x, self.y = _map(window, geometry.x), _map(window, geometry.y)
-        w, steps = (_channel_first(window, sizes) for sizes in (geometry.w, _strides(geometry.w)))
+        w, steps = (
+            window.channel_first(sizes) for sizes in (geometry.w, dense_strides(geometry.w))
+        )
         if groups > 1:
             w, steps = (groups, w[0] // groups, *w[1:]), (steps[0] * w[0] // groups, *steps)
         self.w = dnn.layout(w, steps)
-        free = [dnn.layout(_channel_first(window, it), None) for it in (geometry.x, geometry.y)]
+        free = [dnn.layout(window.channel_first(it), None) for it in (geometry.x, geometry.y)]
         x, y = [self.x, self.y] if window.channel_last else free
         self._y: object = y
         self._x_and_w, self._limit = (x, dnn.layout(w, None)), geometry.workspace_bytes
@@ -233,7 +228,7 @@ def _normalization(op: BatchNormalize | BatchNormalizeGrad, x: Spec) -> tuple[De
     require(x.size > channels, "there is one value a channel")
     if inner > 1:
         shape = (outer, channels, inner, 1)
-        data = dnn.layout(shape, _strides(shape))
+        data = dnn.layout(shape, dense_strides(shape))
     else:
         data = _map(
             Window((1, 1), (), (), (), True), (x.shape[0], outer // x.shape[0], 1, channels)
@@ -268,7 +263,7 @@ def onednn_matmul(op: MatMul, call: Call) -> Plan:
     def matrices(spec: Spec, is_transposed: bool) -> Any:
         shape = (math.prod(spec.shape[:-2]), *spec.shape[-2:])
         order = (0, 2, 1) if is_transposed else (0, 1, 2)
-        sizes, strides = (tuple(part[at] for at in order) for part in (shape, _strides(shape)))
+        sizes, strides = (tuple(part[at] for at in order) for part in (shape, dense_strides(shape)))
         return dnn.layout(sizes, strides)
 
     layouts = matrices(a, op.transpose_a), matrices(b, op.transpose_b), None, matrices(c, False)
@@ -282,7 +277,7 @@ def onednn_repack(op: Repack, call: Call) -> Plan:
     is_plain = call.inputs == (Spec((lead, rows, columns), op.dtype),)
     require(is_plain, "it neither pads nor converts, and takes one array")
     swapped = dnn.layout(x.shape, (rows * columns, 1, rows))
-    reorder = Description("reorder", dnn.layout(x.shape, _strides(x.shape)), swapped)
+    reorder = Description("reorder", dnn.layout(x.shape, dense_strides(x.shape)), swapped)
     return _plan(Operation(reorder, {dnn.SRC: None}, {dnn.DST: None}))
 
 

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from ...backends import Buffer, Device, cudnn, get_device
-from ...base.attributes import Shape
 from ...base.dtypes import float16, float64, uint8, widened
 from ...base.errors import MXNetError
 from ...base.settings import autotune, cudnn_enabled, determinism_enforced
@@ -52,12 +51,7 @@ def _asking_cudnn(is_off: bool, call: Call, warns: bool = True) -> Iterator[None
 
 def cudnn_problem(geometry: Geometry, call: Call) -> cudnn.Problem:
     window = geometry.window
-
-    def channel_first(shape: Shape) -> Shape:
-        lead, channels, sizes = window.split(shape)
-        return (lead, channels, *sizes)
-
-    x, w, y = map(channel_first, (geometry.x, geometry.w, geometry.y))
+    x, w, y = map(window.channel_first, (geometry.x, geometry.w, geometry.y))
     steps = window.stride, window.pad, window.dilate
     return cudnn.Problem(x, w, y, call.outputs[0].dtype, *steps, window.channel_last)
 
@@ -180,7 +174,6 @@ def _legacy_call(
 
 
 def cudnn_add_bias(op: BiasAdd, call: Call) -> Plan:
-    """cudnnAddTensor."""
     require(op.axis == 1, "the channels are last")
     with _asking_cudnn(op.cudnn_off, call):
         array, bias = _legacy_specs(call.inputs[0], op.axis)
@@ -195,7 +188,6 @@ def cudnn_add_bias(op: BiasAdd, call: Call) -> Plan:
 
 
 def cudnn_bias_gradient(op: BiasGrad, call: Call) -> Plan:
-    """cudnnConvolutionBackwardBias."""
     with _asking_cudnn(op.cudnn_off, call):
         array, bias = _legacy_specs(call.inputs[0], op.axis)
         total = _legacy_call("cudnnConvolutionBackwardBias", array, bias, op.axis != 1, call)

@@ -187,9 +187,9 @@ def cuda_fused(op: Fused, call: Call) -> Plan:
     widest = _WIDEST_TILE if body.sums else max(THREADS // blocks(rows, depth), _WIDEST_TILE)
     tile = blocks(columns, blocks(columns, widest))
     tiles, lanes = blocks(columns, tile), THREADS // tile
-    splits, across = blocks(rows, lanes * depth), math.prod(leads) * tiles
+    splits, strips = blocks(rows, lanes * depth), math.prod(leads) * tiles
     if body.sums:
-        splits = 1 if splits <= 4 else max(min(splits, _SUMMING_BLOCKS // across), 1)
+        splits = 1 if splits <= 4 else max(min(splits, _SUMMING_BLOCKS // strips), 1)
     count, parts = math.prod(leads) // folds * columns * width, folds * splits
     members = [rows, columns, tile, lanes, tiles, splits, folds, count, *leads]
     members += [array.offset for array in arrays] + [n for steps in strides[:-1] for n in steps]
@@ -211,7 +211,7 @@ def cuda_fused(op: Fused, call: Call) -> Plan:
 
     def run(*buffers: Buffer) -> None:
         operands, partials = struct(list(map(word, body.operands, buffers)), int64), buffers[-1]
-        main.launch(across * splits, THREADS, (operands, partials, layout))
+        main.launch(strips * splits, THREADS, (operands, partials, layout))
         if is_split:
             arguments = operands, partials, np.int64(count), np.int32(parts)
             finish.launch(blocks(count, 8), THREADS, arguments)

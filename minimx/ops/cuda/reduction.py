@@ -1,4 +1,4 @@
-"""Reductions, softmax and the matrix product on the GPU."""
+"""Reductions and softmax on the GPU."""
 
 import itertools
 import math
@@ -7,13 +7,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...backends import Buffer
-from ...backends.cublas import Gemm, Matrix
-from ...base.dtypes import DType, is_float
+from ...base.dtypes import DType
 from ...ir import Spec
-from ..matmul import MatMul
 from ..plan import Call, Plan, implement, require
 from ..reduction import ArgReduce, Reduce, Softmax, accumulator
-from .launch import THREADS, blocks, kernel, one_launch, require_int32, vector_width
+from .launch import THREADS, blocks, kernel, one_launch, vector_width
 
 _ENOUGH_BLOCKS = 2048  # to keep a large GPU busy
 _LOADS_PER_THREAD = 8  # fewer do not pay for a second pass
@@ -98,21 +96,6 @@ def cuda_arg_reduce(op: ArgReduce, call: Call) -> Plan:
     return one_launch(function, int(sizes[0]) * lanes, *sizes)
 
 
-def cublas_matmul(op: MatMul, call: Call) -> Plan:
-    (a, b), (c,) = call.inputs, call.outputs
-    require(is_float(c.dtype), "cuBLAS takes floats")
-    require_int32(call)
-
-    def matrix(spec: Spec, transposed: bool = False) -> Matrix:
-        return Matrix(spec.shape[-1], math.prod(spec.shape[-2:]), transposed)
-
-    sizes = math.prod(c.shape[:-2]), c.shape[-2], c.shape[-1], a.shape[-2 if op.transpose_a else -1]
-    matrices = matrix(a, op.transpose_a), matrix(b, op.transpose_b), matrix(c)
-    gemm = Gemm(sizes, matrices, c.dtype, c.dtype, op.exact)
-    return Plan(lambda a, b, c: gemm(a.data.ptr, b.data.ptr, c.data.ptr), capturable=True)
-
-
 implement(Reduce, "gpu", cuda_reduce)
 implement(Softmax, "gpu", cuda_softmax)
 implement(ArgReduce, "gpu", cuda_arg_reduce)
-implement(MatMul, "gpu", cublas_matmul)

@@ -15,7 +15,7 @@ from ...backends import Buffer
 from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.attributes import Shape
 from ...base.dtypes import DType, int32, int64, is_float, widened
-from ...ir import NUMBER, Spec
+from ...ir import NUMBER, Spec, dense_strides
 from ..pointwise import number_as
 from .launch import THREADS, blocks, c_type, source, struct, vector_width
 from .scalar import OPERAND_NAMES
@@ -30,7 +30,7 @@ class Access(NamedTuple):
 
 
 def dense(spec: Spec) -> Access:
-    return Access(spec.dtype, tuple(math.prod(spec.shape[a + 1 :]) for a in range(spec.ndim)))
+    return Access(spec.dtype, dense_strides(spec.shape))
 
 
 def broadcast(spec: Spec, ndim: int) -> Access | None:

@@ -1,0 +1,49 @@
+"""Reading and adding at computed positions on the GPU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...backends import Buffer
+from ...base.dtypes import float32, float64
+from ...base.settings import determinism_enforced
+from ...ir import Spec
+from ..gather import ScatterAdd, Take
+from ..movement import replaced
+from ..plan import Call, Plan, implement, reference_on_host, require
+from .launch import THREADS, blocks, kernel, one_launch
+from .strided import filler
+
+
+def _gather_sizes(table: Spec, indices: Spec, axis: int) -> Sequence[np.int64]:
+    inner = table.with_shape(table.shape[axis + 1 :]).size
+    total = table.with_shape(replaced(table.shape, axis, indices.size)).size
+    return [np.int64(n) for n in (total, table.shape[axis], indices.size, inner)]
+
+
+def cuda_take(op: Take, call: Call) -> Plan:
+    sizes = _gather_sizes(call.inputs[0], call.inputs[1], op.axis)
+    return one_launch(kernel("gather.cu", "take", call.inputs[0].dtype), int(sizes[0]), *sizes)
+
+
+def atomic_scatter_add(op: ScatterAdd, call: Call) -> Plan:
+    (out,) = call.outputs
+    require(not determinism_enforced(), "atomic sums come in no fixed order")
+    require(out.dtype in (float32, float64), "it takes float32 and float64")
+    sizes = _gather_sizes(out, call.inputs[1], op.axis)
+    clear, add = filler(out), kernel("gather.cu", "scatter_add", out.dtype)
+
+    def run(*buffers: Buffer) -> None:
+        clear(0, buffers[-1])
+        add.launch(blocks(int(sizes[0])), THREADS, (*buffers, *sizes))
+
+    return Plan(run, capturable=True)
+
+
+def scatter_add_on_host(op: ScatterAdd, call: Call) -> Plan:
+    require(determinism_enforced(), "only MXNET_ENFORCE_DETERMINISM asks for it")
+    return reference_on_host(op, call)
+
+
+implement(Take, "gpu", cuda_take)
+implement(ScatterAdd, "gpu", atomic_scatter_add, scatter_add_on_host)

@@ -1,0 +1,33 @@
+"""Arrays that the GPU makes from nothing: constants, counts and random numbers."""
+
+import functools
+
+import numpy as np
+
+from ...backends import get_device
+from ..movement import Constant, Iota
+from ..plan import Call, Plan, implement
+from ..randomness import Uniform
+from .launch import blocks, kernel, one_launch
+
+
+def cuda_constant(op: Constant, call: Call) -> Plan:
+    """The values go to the GPU on the first run, which is never a capture."""
+    device = functools.partial(get_device, call.device, call.device_id)
+    resident = functools.cache(lambda: device().copy(op.array()))
+    return Plan(lambda out: device().write(out, resident()), capturable=True)
+
+
+def cuda_iota(op: Iota, call: Call) -> Plan:
+    return one_launch(kernel("generate.cu", "iota"), op.size, np.int64(op.size))
+
+
+def cuda_philox(op: Uniform, call: Call) -> Plan:
+    size, per_thread = op.spec.size, 32 // op.spec.dtype.itemsize
+    function = kernel("generate.cu", "uniform", op.spec.dtype)
+    return one_launch(function, blocks(size, per_thread), np.int64(size), np.int64(op.draw))
+
+
+implement(Constant, "gpu", cuda_constant)
+implement(Iota, "gpu", cuda_iota)
+implement(Uniform, "gpu", cuda_philox)
