@@ -22,7 +22,8 @@ __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "sa
 class FeedForward:
     """A Module behind an older interface, which takes and returns NumPy arrays.
 
-    Further keywords go to the optimizer. `epoch_size` is a number of batches.
+    Further keywords go to the optimizer. `epoch_size` is a number of batches. Parameters that the
+    symbol has no use for are passed over, with or without `allow_extra_params`.
     """
 
     def __init__(

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple, Self
 import numpy as np
 
 from .base import opencv, tables
-from .base.errors import MXNetError, check, check_argument
+from .base.errors import MXNetError, check, check_argument, warn_once
 from .base.files import Path, open_to_read
 
 __all__ = [
@@ -158,6 +158,8 @@ class MXIndexedRecordIO(MXRecordIO):
             self._index = open(self.idx_path, "w", encoding="utf-8", newline="\n")  # noqa: SIM115
         self.idx, self.keys = dict(rows), [key for key, _ in rows]
         super().open()
+        if not (rows or self.writable) and os.path.getsize(self.uri):
+            warn_once(f"{self.idx_path} is empty, so no record of {self.uri} has a key")
 
     def _entry(self, line: str) -> tuple[Any, int]:
         with contextlib.suppress(ValueError):

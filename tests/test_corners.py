@@ -134,3 +134,53 @@ def test_a_multicast_with_too_few_inputs_is_not_saved():
     symbol = mx.sym.amp_multicast(mx.sym.var("a"), mx.sym.var("b"), num_outputs=3)
     with pytest.raises(mx.MXNetError, match="more outputs than inputs"):
         symbol.tojson()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
+def test_clip_with_crossed_bounds_tests_the_upper_one_first(ctx, dtype):
+    assert nd.clip(nd.array([0, 2, 4], dtype=dtype), 3, 1).asnumpy().tolist() == [3, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_an_index_beyond_int64_is_clipped_to_the_near_end(ctx, dtype):
+    x, far = nd.arange(3), nd.array([np.inf, -np.inf, 1.9], dtype=dtype)
+    assert nd.take(x, far).asnumpy().tolist() == [2, 0, 1]
+    assert nd.pick(x.tile((3, 1)), far).asnumpy().tolist() == [2, 0, 1]
+
+
+def test_a_ctc_label_length_that_cannot_be_gives_nan(ctx):
+    lengths = nd.array([-1, 1, 3])
+    options = {"label_lengths": lengths, "use_label_lengths": True}
+    loss = nd.ctc_loss(nd.zeros((4, 3, 2)), nd.ones((3, 2)), **options).asnumpy()
+    assert np.isnan(loss).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [("float16 float16", "float16 float16"), ("float16 float64 int32", "float64 float64 int32")],
+)
+def test_a_multicast_infers_its_dtypes_from_all_inputs(given, wanted):
+    dtypes = dict(zip("abc", given.split()))
+    symbol = mx.sym.amp_multicast(*map(mx.sym.var, dtypes), num_outputs=len(dtypes))
+    assert symbol.infer_type(**dtypes)[1] == list(map(np.dtype, wanted.split()))
+
+
+def test_export_saves_the_form_that_ran_last(tmp_path):
+    class Summing(gluon.HybridBlock):
+        def hybrid_forward(self, F, *xs):
+            return F.add_n(*xs)
+
+    block, x = Summing(), nd.ones(2)
+    block.hybridize()
+    for count in (2, 3, 2):
+        block(*[x] * count)
+    assert len(mx.sym.load(block.export(tmp_path / "sum")[0]).list_inputs()) == 2
+
+
+def test_an_empty_index_beside_records_is_reported(tmp_path):
+    paths = tmp_path / "a.idx", tmp_path / "a.rec"
+    writer = mx.recordio.MXIndexedRecordIO(*paths, "w")
+    writer.write(b"without a key")
+    writer.close()
+    with pytest.warns(RuntimeWarning, match=r"a\.idx is empty"):
+        assert mx.recordio.MXIndexedRecordIO(*paths, "r").read() == b"without a key"

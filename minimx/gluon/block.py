@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -32,6 +33,8 @@ _KEPT_SIGNATURES = 32
 _KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 # These chose among ways to get the same results, which minimx now does by itself.
 _HINTS = {"static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"}
+
+_clock = itertools.count()
 
 
 def _flatten(nested: Any, leaves: list[Any]) -> Any:
@@ -75,6 +78,7 @@ class _Traced:
         self._params = {node: params[node.name] for node in others}
         self._replays: Cache[Replay] = Cache("a block's graphs", _KEPT_SIGNATURES)
         self._framed: list[Replay] = []  # the most recent last
+        self.called_at = -1
 
     @property
     def latest(self) -> Replay | None:
@@ -107,7 +111,7 @@ class _Traced:
                     param.shape = spelt(found[Port(node, 0)])
 
     def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
-        device = arrays[0].device
+        device, self.called_at = arrays[0].device, next(_clock)
         resident = [
             param._replicas[device] if device in param._replicas else param._on(device)
             for param in self._params.values()
@@ -238,7 +242,7 @@ class HybridBlock(Block):
 
     def _last_trace(self) -> _Traced:
         check(self._traces, "call hybridize, and then the block on a batch, first")
-        return next(reversed(self._traces.values()))
+        return max(self._traces.values(), key=lambda traced: traced.called_at)
 
     @property
     def _cached_graph(self) -> Any:

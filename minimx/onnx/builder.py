@@ -39,7 +39,8 @@ class Builder:
 
     def constant(self, value: Any, dtype: DType = int64) -> Tensor:
         name = next(self.names)
-        self.constants[name] = np.asarray(value).astype(dtype)
+        with np.errstate(over="ignore"):
+            self.constants[name] = np.asarray(value).astype(dtype)
         return Tensor(self, name, dtype)
 
     def call(self, kind: str, *operands: Any, count: int = 1, **attributes: Any) -> list[Tensor]:

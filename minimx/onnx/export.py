@@ -71,6 +71,14 @@ def _by_input(what: str, given: Any, names: Sequence[str], labels: set[str]) -> 
     return {name: given[name] for name in inputs}
 
 
+def _listed(labels: Sequence[str], kinds: Mapping[str, str]) -> str:
+    """Each operator once, with some of its nodes."""
+    nodes: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        nodes.setdefault(kinds.get(label, label), []).append(label)
+    return "; ".join(f"{kind} ({', '.join(some[:3])})" for kind, some in nodes.items())
+
+
 class _Translation:
     """The model at one batch size."""
 
@@ -92,14 +100,10 @@ class _Translation:
         self.output_names = symbol.list_outputs()
         self.builder = b = Builder({*(node.name for node in variables), *self.output_names})
         tensors = [Tensor(b, node.name, spec.dtype) for node, spec in zip(variables, specs)]
-        failures: list[tuple[str, str]] = []
+        failures: list[str] = []
         results = translate(b, self.graph, [*tensors, Tensor(b, "", int64)], failures)
         kinds = {node.name: node.op.name for node in symbol._interface.nodes if node.op}
-        lacking: dict[str, dict[str, None]] = {}
-        for label, _ in failures:
-            lacking.setdefault(kinds.get(label, label), {})[label] = None
-        listed = "; ".join(f"{kind} ({', '.join(list(at)[:3])})" for kind, at in lacking.items())
-        check(not failures, f"these cannot be exported to ONNX: {listed}")
+        check(not failures, f"these cannot be exported to ONNX: {_listed(failures, kinds)}")
         for name, result in dict(zip(self.output_names, results)).items():
             if name != result.name:
                 b.calls.append(Call("Identity", (result.name,), (name,), {}, name))

@@ -39,7 +39,7 @@ OPSET = 17
 
 
 class Inexpressible(Exception):
-    """Raised by a rule, with what ONNX lacks."""
+    """Raised by a rule where ONNX has no form for a node."""
 
 
 # Pointwise functions that are one ONNX operator, by their names.
@@ -58,7 +58,7 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "square": lambda b, x: x * x,
     "rsqrt": lambda b, x: 1 / b.Sqrt(x),
     "not_equal": lambda b, x, y: b.Not(b.Equal(x, y)),
-    "clip": lambda b, x, low, high: b.Min(b.Max(x, low), high),
+    "clip": lambda b, x, low, high: _clip(b, x, low, high),
     "mod": lambda b, x, y: _modulo(b, x, y),
     "expm1": lambda b, x: b.Exp(x) - 1,
     "log1p": lambda b, x: b.Log(1 + x),
@@ -82,6 +82,14 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
 
 def _where(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return b.Where(condition, x, y).known_as(x.dtype)
+
+
+def _clip(b: Builder, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """Runtimes fuse Clip into a convolution, but it takes only single bounds that are in order."""
+    least, most = (b.constants.get(bound.name, np.empty(0)) for bound in (low, high))
+    if is_float(x.dtype) and least.shape == most.shape == () and least <= most:
+        return b.Clip(x, low, high)
+    return _where(b, x > high, high, b.Max(x, low))
 
 
 def _modulo(b: Builder, x: Tensor, y: Tensor) -> Tensor:
@@ -108,7 +116,7 @@ def _pointwise(b: Builder, op: p.Pointwise, node: Node, *operands: Any) -> Tenso
     elif name in _FORMULAS:
         result = _FORMULAS[name](b, *tensors)
     else:
-        raise Inexpressible(name)
+        raise Inexpressible
     return result.known_as(bool_ if op.function.is_predicate else dtype).astype(
         node.outputs[0].dtype
     )
@@ -162,7 +170,7 @@ def _pool(b: Builder, op: Pool, x: Tensor) -> Tensor:
 def _repeat_pixels(b: Builder, op: PoolGrad, x: Tensor) -> Tensor:
     window = op.window
     if op.kind != "sum" or window.kernel != window.stride or any(window.pad):
-        raise Inexpressible("the gradient of pooling")
+        raise Inexpressible
     scales = b.constant(window.join(1, 1, window.stride), float32)
     modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return b.Resize(x, None, scales, **modes)
@@ -177,7 +185,7 @@ def _slice(b: Builder, ranges: Sequence[range], shape: Sequence[int], x: Tensor)
 
 def _unslice(b: Builder, op: Unslice, x: Tensor) -> Tensor:
     if any(span.step != 1 and len(span) > 1 for span in op.ranges):
-        raise Inexpressible("writing to a slice with a step")
+        raise Inexpressible
     after = [size - span.start - len(span) for size, span in zip(op.shape, op.ranges)]
     return b.Pad(x, [span.start for span in op.ranges] + after)
 
@@ -204,13 +212,13 @@ def _recurrence(b: Builder, op: Recurrence, node: Node, *operands: Tensor) -> Te
     step = trace(functools.partial(op.advance, xp), [state, *rows, *others])
     outer, b.calls = b.calls, []
     inputs = [Tensor(b, next(b.names), value.dtype) for value in step.inputs[:3]]
-    failures: list[tuple[str, str]] = []
+    failures: list[str] = []
     (fresh,) = translate(b, step, [*inputs, *parameters], failures)
     outputs = fresh, b.Identity(fresh)
     body = Body(b.calls, *([(x.name, x.dtype) for x in part] for part in (inputs, outputs)))
     b.calls = outer
     if failures:
-        raise Inexpressible(failures[0][1])
+        raise Inexpressible
     _, states = b.call("Scan", first, fed, running, count=2, body=body, num_scan_inputs=2)
     return b.Concat(b.Unsqueeze(first, [0]), states, axis=0)
 
@@ -271,7 +279,7 @@ def _apply(b: Builder, node: Node, *operands: Any) -> Any:
             return _repeat_pixels(b, op, operands[0])
         case Recurrence():
             return _recurrence(b, op, node, *operands)
-    raise Inexpressible(op.title)
+    raise Inexpressible
 
 
 def needed_nodes(graph: Graph) -> list[Node]:
@@ -286,16 +294,16 @@ def needed_nodes(graph: Graph) -> list[Node]:
 
 
 def translate(
-    b: Builder, graph: Graph, inputs: Sequence[Tensor], failures: list[tuple[str, str]]
+    b: Builder, graph: Graph, inputs: Sequence[Tensor], failures: list[str]
 ) -> list[Tensor]:
-    """The graph's outputs. For each node that ONNX cannot express, its label and what it lacks."""
+    """The graph's outputs. The label of each node that ONNX cannot express joins `failures`."""
     known: dict[Any, Any] = dict(zip(graph.inputs, inputs))
     for node in needed_nodes(graph):
         b.label = node.label or b.label
         try:
             result = _apply(b, node, *map(known.get, node.inputs))
-        except Inexpressible as error:
-            failures.append((node.label, str(error)))
+        except Inexpressible:
+            failures.append(node.label)
             result = [Tensor(b, "", value.dtype) for value in node.outputs]
         for value, item in zip(
             node.outputs, result if isinstance(result, list | tuple) else [result]

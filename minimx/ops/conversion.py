@@ -1,9 +1,7 @@
 """Operators that MXNet's own passes write into graphs, which change at most a dtype."""
 
-from collections.abc import Sequence
-
 from ..base.attributes import Positive
-from ..base.dtypes import DType, float16, float32, is_float, promote
+from ..base.dtypes import DType, float32, is_float, promote
 from ..base.errors import check
 from ..ir import Value
 from .registry import Operator, composite, numbered, operator
@@ -48,13 +46,12 @@ class AmpMulticast(Operator):
     def output_names(self) -> tuple[str, ...]:
         return numbered(self.num_outputs) if self.num_outputs > 1 else ("output",)
 
-    def output_dtypes(self, shared: DType) -> Sequence[DType]:
-        """Inference sees one dtype at most, so it assumes that the two usual ones meet."""
-        return [float16 if self.cast_narrow else float32] * self.num_outputs
+    def dtypes_from(self, *given: DType) -> list[DType]:
+        fits = len(given) == self.num_outputs
+        check(fits, f"num_outputs is {self.num_outputs}, but there are {len(given)} inputs")
+        floats = [dtype for dtype in given if is_float(dtype)] or [float32]
+        common = min(floats, key=lambda d: d.itemsize) if self.cast_narrow else promote(floats)
+        return [common if is_float(dtype) else dtype for dtype in given]
 
     def lower(self, *data: Value) -> list[Value]:
-        fits = len(data) == self.num_outputs
-        check(fits, f"num_outputs is {self.num_outputs}, but there are {len(data)} inputs")
-        floats = [x.dtype for x in data if is_float(x.dtype)] or [float32]
-        dtype = min(floats, key=lambda d: d.itemsize) if self.cast_narrow else promote(floats)
-        return [amp_cast(x, dtype=dtype) for x in data]
+        return list(map(Value.astype, data, self.dtypes_from(*(x.dtype for x in data))))

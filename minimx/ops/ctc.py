@@ -69,8 +69,8 @@ def ctc_loss(
 ) -> Value:
     """For each sequence, minus the logarithm of the probability that it spells its label.
 
-    A label that is too long to be spelt has a loss of zero. One with a class that does not exist
-    has NaN.
+    A label that is too long to be spelt has a loss of zero. One with a class that does not exist,
+    or with a length that its row cannot have, has NaN.
 
     data: Scores before the softmax, of shape (steps, batch, classes).
     label: Classes, of shape (batch, most). Without lengths, a label ends at its first padding.
@@ -93,7 +93,8 @@ def ctc_loss(
     track = where(is_class, take(label, places / 2, axis=1), blank)
 
     logs = softmax(data.astype(widened(data.dtype)), log=True)
-    exists = (track >= 0) & (track < classes) & (end <= 2 * most)
+    is_length = (end >= 0) & (end <= 2 * most)
+    exists = (track >= 0) & (track < classes) & is_length
     scores = where(exists, take_along(logs, where(exists, track, 0)[None], 2), math.nan)
     # After its last step a sequence may only rest on its last blank. One more step gathers the
     # paths there, and so all sequences can run for equally long.
@@ -103,7 +104,8 @@ def ctc_loss(
     scores = where(iota(steps + 1, 0, 3) < stop, scores, resting)
 
     total = take_along(_follow_paths(scores, track), end, 1)[:, 0]
-    return where(equal(total, NEVER), 0, -total, dtype=data.dtype)
+    loss = where(equal(total, NEVER), 0, -total)
+    return where(is_length[:, 0], loss, math.nan, dtype=data.dtype)
 
 
 def _follow_paths(scores: Value, track: Value) -> Value:

@@ -8,7 +8,10 @@ from ..base.dtypes import int64, is_float, widened
 from ..base.errors import check
 from ..ir import Spec, Value
 from .movement import iota, normalize_axis, replaced
+from .pointwise import minimum
 from .registry import Operator
+
+_BEYOND_ANY_AXIS = 2.0**62
 
 
 class Take(Operator):
@@ -52,13 +55,18 @@ class ScatterAdd(Operator):
         return Take(self.axis)(dy, indices)
 
 
+def as_indices(x: Value) -> Value:
+    """Truncated to int64. A CPU would make a float that is too large for that negative."""
+    return minimum(x, _BEYOND_ANY_AXIS, dtype=int64) if is_float(x.dtype) else x.astype(int64)
+
+
 def take(x: Value, indices: Value, axis: int = 0) -> Value:
     """Indices of any dtype are truncated to integers, and clipped to the axis."""
-    return Take(normalize_axis(axis, x.ndim))(x, indices.astype(int64))
+    return Take(normalize_axis(axis, x.ndim))(x, as_indices(indices))
 
 
 def scatter_add(updates: Value, indices: Value, size: int, axis: int = 0) -> Value:
-    return ScatterAdd(axis, size)(updates, indices.astype(int64))
+    return ScatterAdd(axis, size)(updates, as_indices(indices))
 
 
 def take_along(x: Value, indices: Value, axis: int) -> Value:

@@ -12,7 +12,7 @@ from ..base.dtypes import DType, float32, int64
 from ..base.errors import MXNetError, check
 from ..ir import Spec, Value
 from ..unsupported import refuse_sparse
-from .gather import scatter_add, take, take_along
+from .gather import as_indices, scatter_add, take, take_along
 from .movement import concatenate, full, iota, normalize_axis, replaced
 from .pointwise import clip, equal, not_equal, where
 from .registry import Operator, Scalar, composite, operator
@@ -41,7 +41,7 @@ Mode = Literal["clip", "wrap", "raise"]
 
 
 def _bounded(indices: Value, size: int, mode: Mode) -> Value:
-    whole = indices.astype(int64)
+    whole = as_indices(indices)
     if mode == "raise":
         return InRange(size)(whole)
     return whole % size if mode == "wrap" else clip(whole, 0, size - 1)

@@ -191,7 +191,7 @@ where: Function = _arithmetic(
 )
 clip = _arithmetic(
     "clip",
-    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    lambda x, low, high: np.where(x > high, high, np.maximum(x, low)),
     "x > z ? z : x < y ? y : x",
     lambda dy, y, x, low, high: where((x >= low) & (x <= high), dy, 0),
 )

@@ -145,6 +145,9 @@ class Operator:
         chosen = vars(self).get("dtype")
         return [shared if chosen is None else chosen] * len(self.output_names())
 
+    # (*inputs: DType) -> the outputs' dtypes, where they depend on more than one shared dtype
+    dtypes_from: ClassVar[Callable[..., Sequence[DType]]]
+
 
 class Compound(Operator):
     """Several operators as one node, for passes to match and for a kernel to run as a whole.

@@ -5,7 +5,7 @@ must be, or that everything has one shape. These rules run both ways, until noth
 """
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ..base.attributes import Shape, parse
@@ -65,9 +65,26 @@ def infer_dtypes(
                 known[Port(node, 0)] = dtype  # type: ignore[assignment]
     settled: set[SymbolNode] = set()
 
+    def settle(node: SymbolNode, op: Operator, wanted: Iterable[tuple[Port, DType]]) -> bool:
+        for port, dtype in wanted:
+            found = known.setdefault(port, dtype)
+            is_converted = precision.current() and is_float(dtype) and is_float(found)
+            if found != dtype and not is_converted:
+                with blaming(type(op), node.name):
+                    raise MXNetError(f"{port.name} is {found}, but must be {dtype}")
+        settled.add(node)
+        return True
+
     def visit(node: SymbolNode, op: Operator, default: DType | None = None) -> bool:
         if node in settled:
             return False
+        if hasattr(op, "dtypes_from"):
+            if default is None and not all(port in known for port in node.inputs):
+                return False
+            inputs = [known.setdefault(port, float32) for port in node.inputs]
+            with blaming(type(op), node.name):
+                outputs = op.dtypes_from(*inputs)
+            return settle(node, op, zip(node.outputs(), outputs))
         alike = {n: port for n, port in node.named_inputs().items() if n not in op.any_dtype}
 
         def implied(shared: DType) -> list[tuple[Port, DType]]:
@@ -82,15 +99,7 @@ def infer_dtypes(
             news = {port: a for port, a, b in fixed if a == b and port not in known}
             known.update(news)
             return bool(news)
-        for port, dtype in implied(float32 if shared is None else shared):
-            is_converted = precision.current() and is_float(dtype)
-            if known.setdefault(port, dtype) != dtype and not (
-                is_converted and is_float(known[port])
-            ):
-                with blaming(type(op), node.name):
-                    raise MXNetError(f"{port.name} is {known[port]}, but must be {dtype}")
-        settled.add(node)
-        return True
+        return settle(node, op, implied(float32 if shared is None else shared))
 
     _sweep(nodes, visit)
     _sweep(nodes, lambda node, op: visit(node, op, op.default_dtype()))

@@ -24,7 +24,10 @@ def _bits(x: Buffer) -> Buffer:
 
 def _clip(x: Buffer, low: Buffer, high: Buffer, out: Buffer) -> None:
     """Against a number, this is several times as fast as `maximum` and `minimum`."""
-    np.clip(x, low, high, out=out)
+    if np.any(low > high):
+        out[...] = p.clip.numpy(x, low, high)
+    else:
+        np.clip(x, low, high, out=out)
 
 
 def _relu(x: Buffer, out: Buffer) -> None:
@@ -60,7 +63,10 @@ def _sigmoid(x: Buffer, out: Buffer) -> None:
 
 
 def _limit(x: Buffer, bound: float, out: Buffer) -> None:
-    _clip(x, -bound, bound, out) if bound >= 0 else np.copyto(out, x)
+    if bound >= 0:
+        np.clip(x, -bound, bound, out=out)
+    else:
+        np.copyto(out, x)
 
 
 def _scale_deviation(x: Buffer, centre: Buffer, scale: Buffer, out: Buffer) -> Buffer:
