@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
+from ..backends import Buffer
 from ..base.cache import Cache
 from ..base.modes import modes
 from ..graph.frame import Frame
@@ -24,10 +25,38 @@ class _Lease:
     def __init__(self, forward: Frame, visible: int, wrap: type[Array]) -> None:
         self.forward, self.storage = forward, Storage()
         self.backwards: dict[Hashable, Frame] = {}
-        self.seeded: object = None  # the backward frame that ran last, and what its seeds were
-        program = forward.program
+        self._targets: dict[int, Array] = {}
+        self._seeds: dict[int, Array] = {}
+        self._seeded: dict[int, object] = {}  # what was last copied into each
+        self._wrap, program = wrap, forward.program
         saved = zip(forward.outputs[visible:], program.graph.outputs[visible:])
         self.saved = [wrap(buffer, v.spec, program.device, self.storage) for buffer, v in saved]
+
+    def seed(self, index: int) -> Array:
+        """Where the backward frames read the gradient of an output."""
+        if index not in self._seeds:
+            program = self.forward.program
+            spec = program.graph.outputs[index].spec
+            self._seeds[index] = self._wrap.allocate(spec, program.device)
+        return self._seeds[index]
+
+    def keep_to(self, at: int, target: Array | None) -> Array | None:
+        """The target for an input's gradient, if it is the first that was offered.
+
+        Each target needs a frame of its own. A parameter's stays the same, but an input's may not.
+        """
+        is_first = target is not None and self._targets.setdefault(at, target) is target
+        return target if is_first else None
+
+    def fill_seed(self, index: int, given: Array) -> Buffer:
+        """A loss gets the same ones in every step, and then they are there already."""
+        seed, source = self.seed(index), given.storage
+        if given is not seed:
+            contents = source, source.version, seed.device.address(given.buffer)
+            if source.is_shared or self._seeded.get(index) != (contents, seed.storage.version):
+                seed.write(given.buffer)
+                self._seeded[index] = contents, seed.storage.version
+        return seed.buffer
 
     @property
     def nbytes(self) -> int:
@@ -123,6 +152,9 @@ class _ReplayEntry(RoutineEntry):
         self._idle, self._first_resident = idle, first_resident
         super().__init__(training, inputs, outputs, versions, lease.saved)
 
+    def target(self, index: int) -> Array | None:
+        return self._lease.seed(index) if self._lease else None
+
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
         return self._replay(seeds, targets, is_last=False)
 
@@ -133,36 +165,32 @@ class _ReplayEntry(RoutineEntry):
         routine, positions = self.training.backward(seeds)
         if modes.recording or not positions:  # a gradient that is itself differentiated
             return super().backward(seeds, targets)
-        assert self._lease is not None
-        # A parameter's gradient is written straight to its array, which stays the same.
-        homes = [targets[at] if at >= self._first_resident else None for at in positions]
+        lease = self._lease
+        assert lease is not None
+        homes = [
+            targets[at] if at >= self._first_resident else lease.keep_to(at, targets[at])
+            for at in positions
+        ]
         buffers = [None if home is None else home.buffer for home in homes]
-        frames, forward = self._lease.backwards, self._lease.forward
+        given = [lease.fill_seed(at, seed) for at, seed in enumerate(seeds) if seed is not None]
+        frames, forward = lease.backwards, lease.forward
         frame = frames.get(key := (routine, is_last, *map(id, buffers)))
         if frame is None:
             if len(frames) >= _KEPT_BACKWARDS:
                 frames.clear()
             external = forward.inputs + forward.outputs
             saved = [external[at] for at in self.training.derivative.saved]
-            frame = frames[key] = Frame(
-                routine.program, saved, buffers, forward if is_last else None
-            )
-        device, given = routine.device, [seed for seed in seeds if seed is not None]
-        # A loss gets the same ones in every step, and then they are in the frame already.
-        sources = [
-            (seed.storage, seed.storage.version, device.address(seed.buffer)) for seed in given
-        ]
-        if self._lease.seeded != (frame, sources) or any(s.storage.is_shared for s in given):
-            for buffer, seed in zip(frame.inputs[-len(given) :], given):
-                device.write(buffer, seed.buffer)
-            self._lease.seeded = frame, sources
+            consumed = forward if is_last else None
+            frame = frames[key] = Frame(routine.program, saved + given, buffers, consumed)
         frame.run()
-        self._lease.storage.version += is_last
+        lease.storage.version += is_last
         grads: list[Array | None] = [None] * len(self.sources)
         for at, home, buffer in zip(positions, homes, frame.outputs):
-            if home is not None:
+            if home is None:
+                grads[at] = self.wrap.own(routine.device.copy(buffer), routine.device)
+            else:
                 home.storage.version += 1
-            grads[at] = self.wrap.own(device.copy(buffer), device) if home is None else home
+                grads[at] = home
         return grads
 
     def release(self) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import TypeAlias
 
 from ..base.errors import MXNetError, check
@@ -13,7 +15,7 @@ from .array import Array
 Gradients: TypeAlias = Sequence[Array | None]
 Origin: TypeAlias = "tuple[Entry, int]"
 
-_clock = itertools.count()
+_clock, _time = itertools.count(), attrgetter("time")
 
 
 class Entry:
@@ -26,6 +28,10 @@ class Entry:
         self.is_released = False
         for index, output in enumerate(outputs):
             output.origin = self, index
+
+    def target(self, index: int) -> Array | None:
+        """Where an output's gradient is best written, if it has only one source."""
+        return None
 
     def verify(self) -> None:
         """Raise if `backward` could not give the right result."""
@@ -50,6 +56,9 @@ class Variable(Entry):
         super().__init__((), [array])
         self.grad, self.request = grad, request
         self.is_fresh = False  # whether backward has written `grad` since it was last used
+
+    def target(self, index: int) -> Array | None:
+        return self.grad if self.request == "write" else None
 
 
 class Linear(Entry):
@@ -87,9 +96,9 @@ def propagate(
     retain: bool,
     wanted: Sequence[Origin] | None = None,
 ) -> dict[Origin, Array | None]:
-    """Gradients, by origin: of `wanted`, or else of each Variable that the heads depend on.
+    """Gradients, by origin: of each Variable that the heads depend on, and of those of `wanted`.
 
-    In the second case, the result may already be the Variable's own `grad`.
+    Without `wanted`, a result may already be the Variable's own `grad`.
     """
     origins = [head.origin for head in heads if head.origin is not None]
     check(
@@ -97,7 +106,7 @@ def propagate(
         "there is nothing to differentiate: compute it under autograd.record(), "
         "from arrays that have had attach_grad()",
     )
-    entries, variables, uses = _reachable(origins)
+    entries, uses = _reachable(origins)
     for entry in entries:
         check(
             not entry.is_released,
@@ -105,51 +114,52 @@ def propagate(
             "the first call to do so again",
         )
         entry.verify()
-    totals: dict[Origin, Array] = {}
+    totals: dict[Origin, Array | None] = dict.fromkeys(uses)
+    kept = set(wanted or ())
+    # These gradients are sums, or go to the caller, so they are written to no target.
+    untargeted = set(totals) if wanted is not None else _repeated(uses, len(totals))
 
     def accumulate(sources: Iterable[Origin | None], parts: Gradients) -> None:
         for origin, part in zip(sources, parts):
             if origin is not None and part is not None:
-                totals[origin] = add(totals[origin], part) if origin in totals else part
+                total = totals[origin]
+                totals[origin] = part if total is None else add(total, part)
 
-    # A gradient with one source is written straight to its array.
-    targets: dict[Origin | None, Array] = {
-        origin: variable.grad
-        for origin, variable in variables.items()
-        if wanted is None and variable.request == "write" and uses[origin] == 1
-    }
-    accumulate((head.origin for head in heads), seeds)
-    results: dict[Origin, Array | None] = {}
-    kept = set(wanted or ())
+    accumulate([head.origin for head in heads], seeds)
     for entry in entries:
-        outputs = [(entry, index) for index in range(entry.count)]
-        incoming = [totals.pop(output, None) for output in outputs]
-        if kept:
-            results.update(pair for pair in zip(outputs, incoming) if pair[0] in kept)
-        if entry.sources and any(part is not None for part in incoming):
+        incoming, is_reached = [], False
+        for index in range(entry.count):
+            output = entry, index
+            incoming.append(
+                totals.setdefault(output) if output in kept else totals.pop(output, None)
+            )
+            is_reached |= incoming[-1] is not None
+        if is_reached and entry.sources:
             if entry is not entries[0]:
                 entry.verify()  # again, since a later entry may have written to its target
+            targets = [
+                None if origin is None or origin in untargeted else origin[0].target(origin[1])
+                for origin in entry.sources
+            ]
             backward = entry.backward if retain else entry.last_backward
-            accumulate(entry.sources, backward(incoming, list(map(targets.get, entry.sources))))
+            accumulate(entry.sources, backward(incoming, targets))
         if not retain:
             entry.release()
-    return results | {at: totals.get(at) for at in variables if wanted is None or at in kept}
+    return totals
 
 
-def _reachable(
-    origins: Sequence[Origin],
-) -> tuple[list[Entry], dict[Origin, Variable], dict[Origin, int]]:
-    """The calls behind the origins, latest first; the variables; how often each output is used."""
-    uses: dict[Origin, int] = {}
-    variables: dict[Origin, Variable] = {}
+def _reachable(origins: Sequence[Origin]) -> tuple[list[Entry], list[Origin]]:
+    """The calls behind the origins, latest first; and each origin, as often as it is used."""
     found: set[Entry] = set()
-    pending = list(origins)
-    for origin in pending:
-        uses[origin] = uses.get(origin, 0) + 1
-        entry = origin[0]
-        if isinstance(entry, Variable):
-            variables[origin] = entry
-        elif entry not in found:
+    uses = list(origins)
+    for entry, _ in uses:
+        if type(entry) is not Variable and entry not in found:
             found.add(entry)
-            pending += filter(None, entry.sources)
-    return sorted(found, key=lambda entry: -entry.time), variables, uses
+            uses += filter(None, entry.sources)
+    return sorted(found, key=_time, reverse=True), uses
+
+
+def _repeated(uses: Sequence[Origin], distinct: int) -> set[Origin]:
+    if len(uses) == distinct:
+        return set()
+    return {origin for origin, count in collections.Counter(uses).items() if count > 1}
