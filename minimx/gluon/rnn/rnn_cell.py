@@ -1,49 +1,49 @@
 """Recurrent cells, which take one step: (input, states) to (output, new states)."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from ... import ndarray as nd, symbol as sym
-from ...base.errors import MXNetError, check_argument
+from ... import ndarray as nd
+from ...base.errors import MXNetError
 from ...base.lists import as_list
 from ..block import Block, HybridBlock
-
-States = list[Any]
-
-
-def _face(array: Any) -> Any:
-    return sym if isinstance(array, sym.Symbol) else nd
-
-
-def _steps(length: int, inputs: Any, axis: int) -> list[Any]:
-    """A sequence as a list with an array for each step."""
-    if not isinstance(inputs, list | tuple):
-        parts = _face(inputs).split(inputs, num_outputs=length, axis=axis, squeeze_axis=True)
-        inputs = list(parts) if length > 1 else [parts]
-    check_argument(len(inputs) == length, f"there are {len(inputs)} steps, not {length}")
-    return list(inputs)
+from .unrolling import States, Unrolling, is_merged
 
 
 class RecurrentCell(Block):
     """Subclasses define `state_info` and one step."""
 
+    # The numbers of the last step and of the last state that it made, which go into their names.
+    _counter = _init_counter = -1
+
+    def _cells(self) -> list["RecurrentCell"]:
+        return [cell for cell in self._children.values() if isinstance(cell, RecurrentCell)]
+
     def reset(self) -> None:
         """Forget what belongs to the last sequence."""
-        for cell in self._children.values():
-            if isinstance(cell, RecurrentCell):
-                cell.reset()
+        self._counter = self._init_counter = -1
+        for cell in self._cells():
+            cell.reset()
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """By default, the states of the cells inside it."""
-        cells = (cell for cell in self._children.values() if isinstance(cell, RecurrentCell))
-        return [info for cell in cells for info in cell.state_info(batch_size)]
+        return [info for cell in self._cells() for info in cell.state_info(batch_size)]
 
     def begin_state(
         self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
-        """The states to start from, made by `func(shape=..., **kwargs)`."""
-        return [func(shape=info["shape"], **kwargs) for info in self.state_info(batch_size)]
+        """The states to start from, made by `func(name=..., shape=..., **kwargs)`."""
+        states = []
+        for info in self.state_info(batch_size):
+            self._init_counter += 1
+            name = f"{self.prefix}begin_state_{self._init_counter}"
+            states.append(func(**{"name": name, "shape": info["shape"]} | kwargs))
+        return states
+
+    def __call__(self, *args: Any) -> Any:
+        self._counter += 1
+        return super().__call__(*args)
 
     def unroll(
         self,
@@ -56,36 +56,27 @@ class RecurrentCell(Block):
     ) -> tuple[Any, States]:
         """Run a sequence, given as one array or as a list of steps.
 
-        The outputs are a list, or with `merge_outputs` one array. With `valid_length`, a sample's
-        outputs after its length are zero, and its states are those at that length.
+        The outputs are one array if `merge_outputs` is true, and a list if it is false. By default
+        they stay as they were computed: in a list, unless `valid_length` or a DropoutCell had them
+        whole. With `valid_length`, a sample's outputs after its length are zero, and its states
+        are those at that length.
         """
         self.reset()
-        axis = layout.find("T")
-        steps = _steps(length, inputs, axis)
-        first, F = steps[0], _face(steps[0])
-        if begin_state is None and F is nd:
-            begin_state = self.begin_state(len(first), ctx=first.context, dtype=first.dtype)
-        outputs, states = self._run(
-            steps, begin_state or self.begin_state(0, F.zeros), valid_length
-        )
-        if valid_length is not None:
-            masked = F.SequenceMask(F.stack(*outputs), valid_length, use_sequence_length=True)
-            outputs = _steps(length, masked, 0)
-        return (F.stack(*outputs, axis=axis) if merge_outputs else outputs), states
+        call = Unrolling.of(inputs, length, layout, valid_length)
+        states = begin_state or call.first_states(self, inputs)
+        outputs, states = self._run(call, inputs, states, merge_outputs)
+        return call.formed(outputs, merge_outputs), states
 
-    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
+    def _run(
+        self, call: Unrolling, inputs: Any, states: States, merge: bool | None
+    ) -> tuple[Any, States]:
+        """Its own part of `unroll`. The outputs may be in either form."""
         outputs, history = [], []
-        for step in steps:
+        for step in call.formed(inputs, False):
             output, states = self(step, states)
             outputs.append(output)
             history.append(states)
-        if valid_length is not None:
-            F = _face(valid_length)
-            states = [
-                F.SequenceLast(F.stack(*values), valid_length, use_sequence_length=True)
-                for values in zip(*history)
-            ]
-        return outputs, states
+        return call.masked(outputs), call.last(history)
 
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
@@ -123,20 +114,25 @@ class _GatedCell(HybridRecurrentCell):
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         return [{"shape": (batch_size, self._hidden_size), "__layout__": "NC"}] * self._states
 
+    def _named(self, part: str) -> str:
+        return f"t{self._counter}_{part}"
+
     def _dense(self, F: Any, inputs: Any, state: Any, params: dict[str, Any]) -> tuple[Any, Any]:
-        rows = self._gates * self._hidden_size
-        first, second = (
-            F.FullyConnected(x, params[f"{side}_weight"], params[f"{side}_bias"], num_hidden=rows)
-            for side, x in (("i2h", inputs), ("h2h", state))
-        )
-        return first, second
+        def layer(side: str, x: Any) -> Any:
+            weight, bias = params[f"{side}_weight"], params[f"{side}_bias"]
+            rows = self._gates * self._hidden_size
+            return F.FullyConnected(x, weight, bias, num_hidden=rows, name=self._named(side))
+
+        return layer("i2h", inputs), layer("h2h", state)
 
     def _settings(self) -> str:
         return f"{self._reg_params['i2h_weight'].shape[1] or None} -> {self._hidden_size}"
 
 
-def _activate(F: Any, x: Any, activation: Any) -> Any:
-    return F.Activation(x, act_type=activation) if isinstance(activation, str) else activation(x)
+def _activate(F: Any, x: Any, activation: Any, name: str | None = None) -> Any:
+    if isinstance(activation, str):
+        return F.Activation(x, act_type=activation, name=name)
+    return activation(x)
 
 
 class RNNCell(_GatedCell):
@@ -153,7 +149,7 @@ class RNNCell(_GatedCell):
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
         from_input, from_state = self._dense(F, inputs, states[0], params)
-        output = _activate(F, from_input + from_state, self._activation)
+        output = _activate(F, from_input + from_state, self._activation, self._named("out"))
         return output, [output]
 
 
@@ -181,8 +177,9 @@ class LSTMCell(_GatedCell):
         admit, keep, show = (
             _activate(F, gates[at], self._recurrent_activation) for at in (0, 1, 3)
         )
-        cell = keep * states[1] + admit * _activate(F, gates[2], self._activation)
-        output = show * _activate(F, cell, self._activation)
+        news = admit * _activate(F, gates[2], self._activation)
+        cell = F.elemwise_add(keep * states[1], news, name=self._named("state"))
+        output = F.elemwise_mul(show, _activate(F, cell, self._activation), name=self._named("out"))
         return output, [output, cell]
 
 
@@ -197,11 +194,22 @@ class GRUCell(_GatedCell):
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
         x, h = (F.split(part, num_outputs=3) for part in self._dense(F, inputs, states[0], params))
         reset, keep = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
-        output = (1 - keep) * F.tanh(x[2] + reset * h[2]) + keep * states[0]
+        news = (1 - keep) * F.tanh(x[2] + reset * h[2])
+        output = F.elemwise_add(news, keep * states[0], name=self._named("out"))
         return output, [output]
 
 
-class _Stack(RecurrentCell):
+class _Composite(RecurrentCell):
+    """Its states are those of the cells inside it."""
+
+    def begin_state(
+        self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
+    ) -> States:
+        options = {"batch_size": batch_size, "func": func, **kwargs}
+        return [state for cell in self._cells() for state in cell.begin_state(**options)]
+
+
+class _Stack(_Composite):
     def add(self, cell: RecurrentCell) -> None:
         self.register_child(cell)
 
@@ -224,12 +232,14 @@ class _Stack(RecurrentCell):
             new_states += own
         return inputs, new_states
 
-    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
+    def _run(
+        self, call: Unrolling, inputs: Any, states: States, merge: bool | None
+    ) -> tuple[Any, States]:
         new_states = []
-        for cell, own in self._shares(states):
-            steps, own = cell._run(steps, own, valid_length)
+        for count, (cell, own) in enumerate(self._shares(states), 1):
+            inputs, own = call.through(cell, inputs, own, merge if count == len(self) else None)
             new_states += own
-        return steps, new_states
+        return inputs, new_states
 
 
 class SequentialRNNCell(_Stack):
@@ -260,20 +270,19 @@ class BidirectionalCell(_Stack, HybridRecurrentCell):
     def __call__(self, *args: Any) -> Any:
         raise MXNetError("a BidirectionalCell needs the whole sequence: call unroll")
 
-    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
-        F = _face(steps[0])
-
-        def reverse(sequence: Sequence[Any]) -> Sequence[Any]:
-            if valid_length is None:
-                return sequence[::-1]
-            turned = F.SequenceReverse(F.stack(*sequence), valid_length, use_sequence_length=True)
-            return _steps(len(sequence), turned, 0)
-
+    def _run(
+        self, call: Unrolling, inputs: Any, states: States, merge: bool | None
+    ) -> tuple[Any, States]:
+        steps, prefix = list(call.formed(inputs, False)), self._output_prefix
         (left, left_states), (right, right_states) = self._shares(states)
-        ahead, left_states = left._run(steps, left_states, valid_length)
-        behind, right_states = right._run(reverse(steps), right_states, valid_length)
-        pairs = enumerate(zip(ahead, reverse(behind)))
-        outputs = [F.concat(*pair, name=f"{self._output_prefix}t{at}") for at, pair in pairs]
+        ahead, left_states = call.through(left, steps, left_states, merge)
+        behind, right_states = call.through(right, call.reversed(steps), right_states, False)
+        behind = call.formed(call.reversed(behind), is_merged(ahead))
+        if is_merged(ahead):
+            outputs = call.F.concat(ahead, behind, dim=2, name=f"{prefix}out")
+        else:
+            pairs = enumerate(zip(ahead, behind))
+            outputs = [call.F.concat(*pair, name=f"{prefix}t{at}") for at, pair in pairs]
         return outputs, left_states + right_states
 
 
@@ -292,22 +301,18 @@ class DropoutCell(HybridRecurrentCell):
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         return F.Dropout(inputs, p=self._rate, axes=self._axes), states
 
-    def unroll(
-        self,
-        length: int,
-        inputs: Any,
-        begin_state: States | None = None,
-        layout: str = "NTC",
-        merge_outputs: bool | None = None,
-        valid_length: Any = None,
+    def _run(
+        self, call: Unrolling, inputs: Any, states: States, merge: bool | None
     ) -> tuple[Any, States]:
-        """A sequence that is one array is dropped whole, so that `axes` may name its time."""
-        if merge_outputs is False or valid_length is not None or isinstance(inputs, list | tuple):
-            return super().unroll(length, inputs, begin_state, layout, merge_outputs, valid_length)
-        return self(inputs, [])[0], []
+        """A sequence that is one array, or is to be, is dropped whole: `axes` may name its time."""
+        inputs = call.formed(inputs, merge)
+        if is_merged(inputs):
+            return call.masked(self(inputs, [])[0]), []
+        dropped = [self(step, [])[0] for step in inputs]
+        return call.formed(call.masked(dropped), False), []
 
 
-class ModifierCell(HybridRecurrentCell):
+class ModifierCell(_Composite, HybridRecurrentCell):
     """A cell that changes what `base_cell` does, and has its states and parameters."""
 
     def __init__(self, base_cell: RecurrentCell) -> None:
@@ -326,9 +331,14 @@ class ResidualCell(ModifierCell):
         output, states = self.base_cell(inputs, states)
         return output + inputs, states
 
-    def _run(self, steps: Sequence[Any], states: States, valid_length: Any) -> tuple[Any, States]:
-        outputs, states = self.base_cell._run(steps, states, valid_length)
-        return [output + step for output, step in zip(outputs, steps)], states
+    def _run(
+        self, call: Unrolling, inputs: Any, states: States, merge: bool | None
+    ) -> tuple[Any, States]:
+        outputs, states = call.through(self.base_cell, inputs, states, merge)
+        inputs = call.formed(call.masked(inputs), is_merged(outputs))
+        if is_merged(outputs):
+            return outputs + inputs, states
+        return [output + step for output, step in zip(outputs, inputs)], states
 
 
 class ZoneoutCell(ModifierCell):

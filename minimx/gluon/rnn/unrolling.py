@@ -1,0 +1,95 @@
+"""The two forms of a sequence: a list with an array for each step, or one merged array."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ... import ndarray as nd, symbol as sym
+from ...base.errors import check_argument
+
+States = list[Any]
+
+
+def is_merged(sequence: Any) -> bool:
+    return not isinstance(sequence, list | tuple)
+
+
+@dataclass(frozen=True)
+class Unrolling:
+    """What one call of `unroll` shares with those of the cells inside. F is mx.nd or mx.sym."""
+
+    F: Any
+    length: int
+    layout: str
+    valid_length: Any
+
+    @staticmethod
+    def of(inputs: Any, length: int, layout: str, valid_length: Any) -> "Unrolling":
+        if not is_merged(inputs):
+            check_argument(len(inputs) == length, f"there are {len(inputs)} steps, not {length}")
+        first = inputs if is_merged(inputs) else inputs[0]
+        return Unrolling(sym if isinstance(first, sym.Symbol) else nd, length, layout, valid_length)
+
+    @property
+    def axis(self) -> int:
+        return self.layout.find("T")
+
+    def first_states(self, cell: Any, inputs: Any) -> Any:
+        """Zeros for the batch of these inputs."""
+        if self.F is sym:
+            return cell.begin_state(batch_size=0, func=sym.zeros)
+        first, axis = (inputs, self.layout.find("N")) if is_merged(inputs) else (inputs[0], 0)
+        return cell.begin_state(
+            batch_size=first.shape[axis], func=nd.zeros, ctx=first.context, dtype=first.dtype
+        )
+
+    def through(
+        self, cell: Any, inputs: Any, states: States, merge: bool | None
+    ) -> tuple[Any, States]:
+        """Unroll an inner cell by its public method, which a script's own cell may override."""
+        outputs, states = cell.unroll(
+            self.length,
+            inputs=inputs,
+            begin_state=states,
+            layout=self.layout,
+            merge_outputs=merge,
+            valid_length=self.valid_length,
+        )
+        return outputs, states
+
+    def _split(self, merged: Any, axis: int) -> list[Any]:
+        parts = self.F.split(merged, num_outputs=self.length, axis=axis, squeeze_axis=True)
+        return list(parts) if self.length > 1 else [parts]
+
+    def formed(self, sequence: Any, merge: bool | None) -> Any:
+        """As one array, as a list or, if `merge` is None, as it is."""
+        if merge is None or bool(merge) == is_merged(sequence):
+            return sequence
+        return (
+            self.F.stack(*sequence, axis=self.axis) if merge else self._split(sequence, self.axis)
+        )
+
+    def masked(self, sequence: Any) -> Any:
+        """With zeros after each sample's length. That merges it."""
+        if self.valid_length is None:
+            return sequence
+        merged = self.formed(sequence, True)
+        return self.F.SequenceMask(
+            merged, self.valid_length, use_sequence_length=True, axis=self.axis
+        )
+
+    def reversed(self, steps: list[Any]) -> list[Any]:
+        """Each sample from its own end to its start."""
+        if self.valid_length is None:
+            return steps[::-1]
+        stacked = self.F.stack(*steps)
+        turned = self.F.SequenceReverse(stacked, self.valid_length, use_sequence_length=True)
+        return self._split(turned, 0)
+
+    def last(self, history: list[States]) -> States:
+        """Of the states after each step, those at each sample's end."""
+        if self.valid_length is None:
+            return history[-1]
+        return [
+            self.F.SequenceLast(self.F.stack(*values), self.valid_length, use_sequence_length=True)
+            for values in zip(*history)
+        ]
