@@ -101,6 +101,10 @@ class BucketingModule(BaseModule):
         self._default.init_params(*args, **kwargs)
         self.params_initialized = True
 
+    def set_params(self, *args: Any, **kwargs: Any) -> None:
+        self._default.set_params(*args, **kwargs)
+        self.params_initialized = True
+
     def get_params(self) -> tuple[Params, Params]:
         self._default._params_dirty = self._default.binded  # any bucket may have changed them
         return self._default.get_params()

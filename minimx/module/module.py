@@ -170,9 +170,10 @@ class Module(BaseModule):
             set(self._param_names).difference(self._fixed_param_names) if for_training else set()
         )
         trained.update(self._data_names if inputs_need_grad else ())
+        requests = grad_req
         if isinstance(grad_req, Mapping):
-            grad_req = dict.fromkeys(names, "write") | dict(grad_req)
-        asked = zip(names, requests_in_order(grad_req, names))
+            requests = dict.fromkeys(names, "write") | dict(grad_req)
+        asked = zip(names, requests_in_order(requests, names))
         group = DataParallelExecutorGroup(
             self._symbol,
             self._context,
@@ -187,7 +188,7 @@ class Module(BaseModule):
         group.reshape(*_parse_data_desc(self._data_names, None, data_shapes, label_shapes))
         if shared_module is None and self.params_initialized:
             self._send(group, self._arg_params | self._aux_params, allow_missing=False)
-        self._exec_group, self.binded = group, True
+        self._exec_group, self._grad_req, self.binded = group, grad_req, True
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
         if shared_module is not None:
             self._arg_params, self._aux_params = (
@@ -255,6 +256,24 @@ class Module(BaseModule):
         self.params_initialized = self._params_dirty = True
         self.get_params()
 
+    def set_params(
+        self,
+        arg_params: Params | None,
+        aux_params: Params | None,
+        allow_missing: bool = False,
+        force_init: bool = True,
+        allow_extra: bool = False,
+    ) -> None:
+        """With `allow_missing`, a misspelt name would go unseen, so it needs `allow_extra` too."""
+        if allow_missing and not allow_extra:
+            arguments = self._symbol.list_arguments()
+            extra = [name for name in arg_params or () if name not in arguments]
+            extra += [name for name in aux_params or () if name not in self._aux_names]
+            check_argument(
+                not extra, f"the symbol has no {', '.join(extra[:10])}; pass allow_extra=True"
+            )
+        super().set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
+
     def get_params(self) -> tuple[Params, Params]:
         """The arguments and the auxiliary states, on the CPU. States are averaged over devices."""
         check(self.params_initialized, "call bind, and init_params or set_params, first")
@@ -295,11 +314,11 @@ class Module(BaseModule):
                     f"not one over the batch size ({rescale})",
                     stacklevel=2,
                 )
-        updater = opt.Updater(optimizer)
+        updater, indices = opt.Updater(optimizer), {name: at for at, name in names.items()}
         updater.use_scaler(self._group.scaler)
         if self._preload_opt_states is not None:
-            _resume(updater, self._preload_opt_states)
-        self._updater, self._indices = updater, {name: index for index, name in names.items()}
+            _resume(updater, self._preload_opt_states, indices)
+        self._updater, self._indices = updater, indices
         self.optimizer_initialized, self._preload_opt_states = True, None
         self._ranks = None
         if store._job:
@@ -328,7 +347,7 @@ class Module(BaseModule):
     def load_optimizer_states(self, fname: Path) -> None:
         """Take the saved arrays and counts. The optimizer's settings stay as they are."""
         self._require(optimizer=True)
-        _resume(self._updater, fname)
+        _resume(self._updater, fname, self._indices)
 
     def forward(
         self, data_batch: DataBatch | list[DataBatch], is_train: bool | None = None
@@ -427,6 +446,8 @@ def _fetch(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:
         )
 
 
-def _resume(updater: opt.Updater, path: Path) -> None:
+def _resume(updater: opt.Updater, path: Path, indices: Mapping[str, int]) -> None:
     states, saved = load_states(path)
+    # MXNet's states go by name if they were saved from several devices.
+    states = {indices.get(key, key): state for key, state in states.items()}
     updater.resume(states, vars(saved) if saved else {})
