@@ -9,7 +9,9 @@ import pytest
 import minimx as mx
 
 NAMES = sorted(
-    n for n, c in mx.optimizer.Optimizer.opt_registry.items() if "minimx" in c.__module__
+    name
+    for name, kind in mx.optimizer.Optimizer.opt_registry.items()
+    if "minimx" in kind.__module__ and name != "sgld"  # which is random
 )
 
 
@@ -38,6 +40,15 @@ def test_all_tensors_at_once_agree_with_one_at_a_time(name, dtype, ctx):
             (batch,) = update.optimizer._batches.values()
             assert sum(step.plan is not None for step in batch.frame.program.steps) == 1
     np.testing.assert_allclose(*results, rtol=1e-4 if dtype == "float32" else 2e-3, atol=1e-5)
+
+
+def test_sgld_takes_half_a_step_and_adds_noise(ctx):
+    optimizer = mx.optimizer.SGLD(learning_rate=0.25, wd=1, clip_gradient=3)
+    weight = mx.nd.ones(5, ctx)
+    mx.random.seed(1)
+    mx.optimizer.get_updater(optimizer)([0], [mx.nd.full(5, 9, ctx)], [weight])
+    mx.random.seed(1)
+    np.testing.assert_allclose(weight, 0.5 + mx.nd.random.normal(0, 0.5, 5, ctx=ctx), atol=1e-6)
 
 
 class Halving(mx.optimizer.SGD):

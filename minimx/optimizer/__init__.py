@@ -6,6 +6,7 @@ from .rules import (
     LAMB,
     NAG,
     SGD,
+    SGLD,
     AdaDelta,
     AdaGrad,
     Adam,
@@ -14,12 +15,13 @@ from .rules import (
     Nadam,
     RMSProp,
     Signum,
+    ccSGD,
 )
 from .updater import Updater, get_updater
 
 __all__ = [
-    "FTML", "LAMB", "NAG", "SGD", "AdaDelta", "AdaGrad", "Adam", "Adamax", "Ftrl", "Nadam",
-    "Optimizer", "RMSProp", "Signum", "Updater", "create", "get_updater", "register",
+    "FTML", "LAMB", "NAG", "SGD", "SGLD", "AdaDelta", "AdaGrad", "Adam", "Adamax", "Ftrl", "Nadam",
+    "Optimizer", "RMSProp", "Signum", "Updater", "ccSGD", "create", "get_updater", "register",
 ]  # fmt: skip
 
 create = Optimizer.create_optimizer

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import ndarray as nd
+from ..base.modes import mode_scope
 from ..ir import Value
 from ..ndarray import NDArray
 from ..ops.pointwise import clip, equal, maximum, sign, sqrt, where
@@ -33,7 +35,7 @@ class _WithMomentum(Formula):
         return {"momentum": self.momentum}
 
 
-@registry.alias("ccsgd")
+@registry.register
 class SGD(_WithMomentum):
     """Gradient descent: m = momentum * m - lr * (grad + wd * w), and then w += m."""
 
@@ -43,6 +45,26 @@ class SGD(_WithMomentum):
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum, self.lazy_update = momentum, lazy_update
+
+
+@registry.register
+class ccSGD(SGD):
+    """SGD under its old name."""
+
+
+@registry.register
+class SGLD(Formula):
+    """Langevin dynamics: half a step of descent, and normal noise whose variance is the rate."""
+
+    @staticmethod
+    def step(n: Any, weight: Value, grad: Value) -> Sequence[Value]:
+        return [weight - n.lr / 2 * (_scaled(n, grad) + n.wd * weight)]
+
+    def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        super().update(index, weight, grad, state)
+        deviation = math.sqrt(self._get_lr(index))
+        with mode_scope(recording=False):
+            weight += nd.random.normal(0, deviation, weight.shape, weight.dtype, weight.context)
 
 
 @registry.register
