@@ -15,6 +15,7 @@ from .measures import (
     MAE,
     MCC,
     MSE,
+    PCC,
     RMSE,
     Accuracy,
     CrossEntropy,
@@ -26,7 +27,7 @@ from .measures import (
 )
 
 __all__ = [
-    "F1", "MAE", "MCC", "MSE", "RMSE", "Accuracy", "CompositeEvalMetric", "CrossEntropy",
+    "F1", "MAE", "MCC", "MSE", "PCC", "RMSE", "Accuracy", "CompositeEvalMetric", "CrossEntropy",
     "CustomMetric", "EvalMetric", "Loss", "NegativeLogLikelihood", "PearsonCorrelation",
     "Perplexity", "TopKAccuracy", "alias", "check_label_shapes", "create", "np", "register",
 ]  # fmt: skip

@@ -1,18 +1,21 @@
 """The built-in metrics."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ..base.dtypes import float64, int64
 from ..base.errors import check_argument
 from ..base.lists import as_list
+from ..base.modes import mode_scope
 from ..ir import Operand, Value
+from ..ndarray import NDArray, concatenate, moveaxis
 from ..ops.gather import take_along
 from ..ops.movement import iota, normalize_axis, replaced
 from ..ops.pointwise import equal, isnan, log, maximum, not_equal, sqrt, square, where
 from ..ops.reduction import ArgReduce, reduce
-from .base import Names, alias, register
+from .base import EvalMetric, Names, alias, check_label_shapes, register
 from .tally import Tally
 
 Sums = Sequence[Operand]
@@ -223,25 +226,17 @@ class _Pooled(Tally):
         return count * xy - x * y, (count * xx - x * x) * (count * yy - y * y)
 
     @classmethod
-    def _sums_of(cls, x: Value, y: Value, undefined: float) -> Sums:
+    def _sums_of(cls, x: Value, y: Value, undefined: float, count: int = 1) -> Sums:
         x, y = x.astype(float64), y.astype(float64)
         sums = x.size, _total(x), _total(y), _total(x * x), _total(y * y), _total(x * y)
         numerator, denominator = cls._score(*sums)
-        return where(denominator <= 0, undefined, numerator / sqrt(denominator)), 1, *sums
+        return where(denominator <= 0, undefined, numerator / sqrt(denominator)), count, *sums
 
-    def _get(self, sums: Sequence[float]) -> tuple[Any, Any]:
-        if self.average == "macro" or not sums[1]:
-            return self.name, self._value(sums[0], sums[1])
-        numerator, denominator = self._score(*sums[2:])
-        return self.name, 0.0 if denominator <= 0 else numerator / math.sqrt(denominator)
-
-    def get(self) -> tuple[Any, Any]:
-        self._collect()
-        return self._get(self._local)
-
-    def get_global(self) -> tuple[Any, Any]:
-        self._collect()
-        return self._get(self._global)
+    def _collect(self) -> None:
+        super()._collect()
+        for sums in (self._local, self._global) if self.average == "micro" else ():
+            numerator, denominator = self._score(*sums[2:])
+            sums[0] = 0.0 if denominator <= 0 else numerator / math.sqrt(denominator) * sums[1]
 
 
 @alias("pearsonr")
@@ -262,6 +257,12 @@ class PearsonCorrelation(_Pooled):
         return cls._sums_of(_one_each(label, pred.shape), pred, math.nan)
 
 
+def _rows(pred: NDArray) -> NDArray:
+    """The scores, with a row for each label."""
+    check_argument(pred.ndim >= 2, f"it needs scores for each class, not shape {pred.shape}")
+    return moveaxis(pred.astype(float64), 1, -1).reshape(-1, pred.shape[1])
+
+
 @register
 class MCC(_Pooled):
     """Matthews' correlation between labels of 0 or 1 and the classes that score highest."""
@@ -275,12 +276,22 @@ class MCC(_Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
+    def update(self, labels: Any, preds: Any) -> None:
+        """Lists hold the parts of one batch, which has one score."""
+        labels, preds = check_label_shapes(as_list(labels), as_list(preds))
+        if len(preds) > 1 and self.average == "macro":
+            with mode_scope(recording=False):
+                labels = concatenate([label.astype(float64).reshape(-1) for label in labels])
+                preds = concatenate([_rows(pred) for pred in preds])
+        super().update(labels, preds)
+
     @classmethod
     def _measure(cls, label: Value, pred: Value, average: str) -> Sums:
         is_binary = pred.ndim >= 2 and pred.shape[1] == 2
         check_argument(is_binary, f"it needs scores for two classes, not shape {pred.shape}")
         classes = ArgReduce("max", 1)(pred)
-        return cls._sums_of(equal(_one_each(label, classes.shape), 1), classes, 0)
+        count = classes.size if average == "micro" else 1
+        return cls._sums_of(equal(_one_each(label, classes.shape), 1), classes, 0, count)
 
 
 @register
@@ -299,3 +310,54 @@ class F1(MCC):
     @staticmethod
     def _score(count: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> tuple[Any, Any]:
         return 2 * xy, (x + y) * (x + y)
+
+
+Confusion = Counter[tuple[int, int]]  # how often each label met each predicted class
+
+
+def _correlation(pairs: Confusion) -> float:
+    labels, classes = Counter[int](), Counter[int]()
+    for (label, chosen), count in pairs.items():
+        labels[label] += count
+        classes[chosen] += count
+    total, right = pairs.total(), sum(pairs[label, label] for label in labels)
+
+    def overlap(first: Counter[int], second: Counter[int]) -> int:
+        return sum(count * second[key] for key, count in first.items())
+
+    spread = (total**2 - overlap(labels, labels)) * (total**2 - overlap(classes, classes))
+    return (right * total - overlap(labels, classes)) / math.sqrt(spread) if spread else math.nan
+
+
+@register
+class PCC(EvalMetric):
+    """MCC over all batches, for any number of classes. It counts on the host."""
+
+    def __init__(
+        self,
+        name: str = "pcc",
+        output_names: Names = None,
+        label_names: Names = None,
+        has_global_stats: bool = True,
+    ) -> None:
+        super().__init__(name, output_names, label_names, has_global_stats=has_global_stats)
+
+    def update(self, labels: Any, preds: Any) -> None:
+        for label, pred in zip(*check_label_shapes(as_list(labels), as_list(preds))):
+            classes = pred.asnumpy() if pred.shape == label.shape else pred.asnumpy().argmax(1)
+            columns = [column.astype(int).ravel().tolist() for column in (label.asnumpy(), classes)]
+            pairs = Counter(zip(*check_label_shapes(*columns)))
+            self._local += pairs
+            self._global += pairs
+        self.num_inst += 1
+        self.global_num_inst += 1
+        self.sum_metric = _correlation(self._local) * self.num_inst
+        self.global_sum_metric = _correlation(self._global) * self.global_num_inst
+
+    def reset(self) -> None:
+        super().reset()
+        self._local, self._global = Confusion(), Confusion()
+
+    def reset_local(self) -> None:
+        super().reset_local()
+        self._local = Confusion()
