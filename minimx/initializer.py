@@ -16,11 +16,11 @@ from .base.errors import ArgumentError, check_argument
 from .base.files import Path
 from .base.registry import ClassRegistry
 from .checkpoint import bare_name
-from .ndarray import NDArray
+from .ndarray import NDArray, load
 
 __all__ = [
     "Bilinear", "Constant", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed",
-    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "register",
+    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "load", "register",
 ]  # fmt: skip
 
 
@@ -63,6 +63,16 @@ class Initializer:
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Initializer):
+            return NotImplemented
+        ours, theirs = self._kwargs, other._kwargs
+        is_alike = type(self) is type(other) and ours.keys() == theirs.keys()
+        return is_alike and all(np.array_equal(ours[name], theirs[name]) for name in ours)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
     def set_verbosity(
         self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
     ) -> Initializer:
@@ -84,6 +94,9 @@ class Initializer:
             getattr(initializer, "_init_weight", initializer)(desc, arr)
         elif not isinstance(desc, InitDesc) and desc.startswith("upsampling"):
             self._init_bilinear(desc, arr)
+        elif not isinstance(desc, InitDesc) and re.match("stn_loc.*(weight|bias)$", desc):
+            # A spatial transformer starts as the identity.
+            arr[...] = 0 if desc.endswith("weight") else np.eye(2, 3).ravel()
         else:
             methods = (method for suffix, method in _BY_SUFFIX.items() if desc.endswith(suffix))
             getattr(self, next(methods, "_init_default"))(desc, arr)
@@ -256,7 +269,7 @@ class Load:
     def __init__(
         self, param: Path | Mapping[str, NDArray], default_init: Any = None, verbose: bool = False
     ) -> None:
-        arrays = param if isinstance(param, Mapping) else nd.load(param)
+        arrays = param if isinstance(param, Mapping) else load(param)
         self.param = {bare_name(name): array for name, array in arrays.items()}
         self.default_init, self.verbose = default_init, verbose
 

@@ -54,6 +54,8 @@ class KVStore:
     `priority` changes nothing, since work is done in the order in which it is given.
     """
 
+    OPTIMIZER = "optimizer"  # the one capability
+
     def __init__(self, kind: str) -> None:
         self.type = kind
         self._job = current_job() if kind.lower() in _DISTRIBUTED else None
@@ -115,7 +117,7 @@ class KVStore:
 
     @staticmethod
     def is_capable(capability: str) -> bool:
-        return capability.lower() == "optimizer"
+        return capability.lower() == KVStore.OPTIMIZER
 
     def set_optimizer(self, optimizer: Optimizer) -> None:
         """From now on a push is a gradient, with which the stored value takes a step."""
