@@ -261,10 +261,13 @@ class ImageDetIter(ImageIter):
             logging.info("Resized label_shape to %s", self.label_shape)
         return it
 
-    def _sample(self, image: NDArray, label: Any, name: str) -> Sample:
-        objects = self._objects(label, name)
+    def augmentation_transform(self, data: NDArray, label: Any) -> Sample:  # type: ignore[override]
         for augmenter in self.auglist:
-            image, objects = augmenter(image, objects)
+            data, label = augmenter(data, label)
+        return data, label
+
+    def _sample(self, image: NDArray, label: Any, name: str) -> Sample:
+        image, objects = self.augmentation_transform(image, self._objects(label, name))
         padded = np.full(self.label_shape, -1, "float32")
         check(len(objects) <= len(padded), f"{name} has more than {len(padded)} objects")
         padded[: len(objects), : objects.shape[1]] = objects

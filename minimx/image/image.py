@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import ndarray as nd
 from ..base import opencv
-from ..base.errors import check
+from ..base.errors import check, check_argument
 from ..base.files import Path, read_bytes
 from ..context import cpu, device_of
 from ..ndarray import NDArray
@@ -39,6 +39,7 @@ def decode_image(content: Any, source: object, flag: int = 1, to_rgb: bool = Tru
 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
     """An image from a file's bytes: in colour, or grey if `flag` is 0."""
+    check_argument(not isinstance(buf, str), "imdecode takes a file's bytes; imread takes its name")
     content = buf.asnumpy() if isinstance(buf, NDArray) else buf
     image = decode_image(content, "the buffer", flag, to_rgb)
     return image if out is None else image.copyto(out)
@@ -166,7 +167,12 @@ def imrotate(
 
     `zoom_in` enlarges until no corner is empty, and `zoom_out` shrinks until nothing is cut.
     """
-    check(not (zoom_in and zoom_out), "give zoom_in or zoom_out, but not both")
+    check_argument(not (zoom_in and zoom_out), "give zoom_in or zoom_out, but not both")
+    check_argument(src.ndim in (3, 4), f"{src.shape} is not an image's shape, nor a batch's")
+    if np.dtype(src.dtype).kind in "iub":
+        raise TypeError(f"only images of floats can be turned, not of {np.dtype(src.dtype)}")
+    if src.ndim == 3 and np.size(rotation_degrees) > 1:
+        raise TypeError("one image takes one angle")
     batch = src.reshape((1, *src.shape)) if src.ndim == 3 else src
     height, width = batch.shape[2:]
     angle = np.radians(np.broadcast_to(np.asarray(rotation_degrees), len(batch)))[:, None, None]

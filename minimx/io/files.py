@@ -18,7 +18,7 @@ import numpy as np
 from .. import ndarray as nd
 from ..base import opencv, tables
 from ..base.attributes import Positive, Shape, parse
-from ..base.dtypes import as_dtype, float32, float64, uint8
+from ..base.dtypes import as_dtype, float32, float64, int32, int64, uint8
 from ..base.errors import MXNetError, check, suggestion
 from ..base.files import Path
 from ..base.idx import read_idx
@@ -79,6 +79,18 @@ class _FileIter(BatchIter):
             self._skipped = batch.pad or 0
         return batch
 
+    def next(self) -> DataBatch:
+        if not self.iter_next():
+            raise StopIteration
+        return DataBatch([self.getdata()], [self.getlabel()], self.getpad(), self.getindex())
+
+    def getdata(self) -> Any:
+        """One array, where other iterators give a list; so too `getlabel`."""
+        return self.current_batch.data[0]
+
+    def getlabel(self) -> Any:
+        return self.current_batch.label[0]
+
 
 class _TableIter(_FileIter):
     def __init__(self, batch_size: Any, data: Any, labels: Any, **options: Any) -> None:
@@ -88,6 +100,7 @@ class _TableIter(_FileIter):
         super().__init__(
             batch_size, len(data), (data.shape[1:], labels.shape[1:]), data.dtype, **options
         )
+        self.provide_label[0].dtype = labels.dtype.type
         self._tables = data, labels.reshape(-1, *self.provide_label[0].shape[1:])
         self.reset()
 
@@ -97,9 +110,16 @@ class _TableIter(_FileIter):
             yield DataBatch([data], [labels], pad, samples)
 
 
+def _whole_number(text: str) -> int:
+    """Exact also beyond 2**53, as hashed ids are."""
+    return int(text if text.removeprefix("-").isdecimal() else tables.number(text))
+
+
 def _read_csv(path: Path, shape: Shape, dtype: Any) -> Any:
+    number = _whole_number if dtype == int64 else tables.number
+
     def row(line: str) -> Any:
-        values = list(map(tables.number, tables.fields(line)))
+        values = list(map(number, tables.fields(line)))
         if len(values) != math.prod(shape):
             raise ValueError(
                 f"it has {len(values)} values, but the shape {shape} needs {math.prod(shape)}"
@@ -113,7 +133,10 @@ def _read_csv(path: Path, shape: Shape, dtype: Any) -> Any:
 
 
 class CSVIter(_TableIter):
-    """Rows of numbers from a file, or from each file of a folder. Without labels, they are 0."""
+    """Rows of numbers from a file, or from each file of a folder. Without labels, they are 0.
+
+    Labels from a file share a `dtype` of int32 or int64, and are float32 otherwise.
+    """
 
     def __init__(
         self,
@@ -131,7 +154,8 @@ class CSVIter(_TableIter):
         data = _read_csv(data_csv, parse(Shape, data_shape), as_dtype(dtype or "float32"))
         labels = np.zeros((len(data), 1), float32)
         if label_csv not in (None, "NULL"):
-            labels = _read_csv(label_csv or "", parse(Shape, label_shape), float32)
+            label_dtype = data.dtype if data.dtype in (int32, int64) else float32
+            labels = _read_csv(label_csv or "", parse(Shape, label_shape), label_dtype)
         check(len(data) == len(labels), f"there are {len(data)} samples and {len(labels)} labels")
         part = parse(Positive, num_parts), parse(int, part_index)
         own = list(share(range(len(data)), *part))
