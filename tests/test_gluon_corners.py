@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from minimx import autograd
-from minimx.gluon import rnn
+from minimx import autograd, gluon
+from minimx.gluon import nn, rnn
 
 
 def normal(*shape, seed=0):
@@ -67,3 +67,117 @@ def test_steps_and_states_have_their_numbers_in_their_names(kind):
     for _ in range(2):
         outputs = cell.unroll(2, mx.sym.var("data"), states)[0]
         assert [output.name for output in outputs] == ["p_t0_out", "p_t1_out"]
+
+
+class Scale(nn.HybridBlock):
+    def __init__(self, dtype):
+        super().__init__()
+        self.factor = self.params.get("factor", shape=2, dtype=dtype, init="ones")
+
+    def hybrid_forward(self, F, x, factor):
+        return x * factor
+
+
+@pytest.mark.parametrize("is_initialized", [False, True])
+def test_infer_type_settles_open_dtypes_and_checks_the_others(is_initialized):
+    net, x = Scale(None), mx.nd.ones(2, dtype="float64")
+    net.hybridize()
+    if is_initialized:
+        net.initialize()
+        net(x.astype("float32"))
+    net.infer_type(x)
+    if not is_initialized:
+        net.initialize()
+    assert net(x).dtype == net.factor.data().dtype == np.float64
+    with pytest.raises(mx.MXNetError, match="float32"):
+        Scale("float32").infer_type(x)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda: (None, None),
+        lambda: (mx.nd.ones(2), 1),
+        lambda: (mx.nd.ones(2), mx.sym.var("a")),
+        lambda: (mx.nd.ones(2, mx.cpu(1)), mx.nd.ones(2, mx.cpu(2))),
+    ],
+    ids=["none", "number", "symbol", "contexts"],
+)
+def test_inputs_that_a_graph_cannot_take_are_value_errors(inputs):
+    net = nn.HybridLambda("elemwise_add")
+    net.hybridize(static_alloc=True, data_indices=0, param_indices=1)
+    with pytest.raises(ValueError, match=r"takes|inputs are on"):
+        net(*inputs())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: gluon.Parameter("w", shape=(0, 2)).initialize(), "all its sizes"),
+        (lambda: nn.Lambda(3), "neither a function"),
+        (lambda: nn.HybridLambda(3), "neither a function"),
+        (lambda: gluon.data.vision.transforms.RandomRotation((9, -9)), "rising"),
+        (lambda: gluon.data.vision.transforms.RandomRotation((0, 9), rotate_with_proba=2), "to 1"),
+    ],
+)
+def test_wrong_settings_are_value_errors(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_values_that_do_not_fit_are_assertion_errors():
+    net = nn.Dense(2, in_units=2)
+    net.initialize()
+    with pytest.raises(AssertionError, match="cannot take"):
+        net.weight.set_data(mx.nd.ones((3, 3)))
+    with pytest.raises(AssertionError, match="allow_missing"):
+        net.params.load_dict({})
+
+
+def test_blocks_that_are_only_in_a_container_draw_a_warning(recwarn):
+    net, layer = gluon.Block(), nn.Dense(2)
+    net.layers = {"first": [layer], "width": 2}
+    with pytest.warns(UserWarning, match=r"Block\.layers holds blocks"):
+        net.collect_params()
+    net.register_child(layer)
+    net.collect_params()
+    assert not recwarn
+
+
+def test_a_sequential_that_could_be_one_graph_says_so():
+    net = nn.Sequential()
+    net.add(nn.Dense(2))
+    with pytest.warns(UserWarning, match="HybridSequential"):
+        net.hybridize()
+
+
+def test_gradients_and_states_are_where_scripts_look_for_them():
+    param = gluon.Parameter("w", shape=2)
+    assert param._grad is None
+    param.initialize()
+    trainer = gluon.Trainer([param], "sgd", {"learning_rate": 1, "momentum": 0.5})
+    with autograd.record():
+        (param.data() * 3).backward()
+    trainer.step(1)
+    assert param._grad[0] is param.grad()
+    assert not trainer._update_on_kvstore
+    assert trainer._updaters[0].states[0].asnumpy().tolist() == [-3, -3]
+
+
+def test_a_symbol_block_prints_its_symbol():
+    data = mx.sym.var("data")
+    block = gluon.SymbolBlock(mx.sym.relu(data, name="top"), data)
+    assert repr(block) == "SymbolBlock(\n<Symbol top> : 1 -> 1\n)"
+
+
+@pytest.mark.parametrize("is_hybrid", [False, True])
+def test_sdml_loss(is_hybrid):
+    loss = gluon.loss.SDMLLoss(0.1)
+    loss.hybridize(is_hybrid)
+    got = loss(normal(4, 3), normal(4, 3, seed=1)).asnumpy()
+    np.testing.assert_allclose(got, [2.1338, 6.4215, 0.9444, 9.755], atol=1e-4)
+
+
+def test_interval_sampler():
+    assert list(gluon.contrib.data.IntervalSampler(7, 3)) == [0, 3, 6, 1, 4, 2, 5]
+    assert list(gluon.contrib.data.IntervalSampler(7, 3, rollover=False)) == [0, 3, 6]

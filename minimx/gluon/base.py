@@ -7,6 +7,7 @@ import contextlib
 import re
 import textwrap
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -23,6 +24,18 @@ class _Scope(threading.local):
 
 
 _scope = _Scope()
+
+
+def _blocks_in(container: Any) -> Iterator[Block]:
+    """Those in nested lists, tuples and dicts."""
+    pending, seen = [container], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Block):
+            yield item
+        elif isinstance(item, list | tuple | dict) and id(item) not in seen:
+            seen.add(id(item))
+            pending += item.values() if isinstance(item, dict) else item
 
 
 class Block:
@@ -130,12 +143,26 @@ class Block:
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
         """Its parameters and its children's; those that a regular expression matches, if given."""
+        self._warn_of_strays()
         found = ParameterDict(self._params.prefix)
         own = dict(self._params.items()) | {p.name: p for p in self._reg_params.values()}
         found.update({n: p for n, p in own.items() if not select or re.match(select, n)})
         for child in self._children.values():
             found.update(child.collect_params(select))
         return found
+
+    def _warn_of_strays(self) -> None:
+        """Blocks that are only kept in a list would be neither trained nor saved."""
+        known = set(map(id, self._children.values()))
+        for name, value in vars(self).items():
+            if not isinstance(value, list | tuple | dict):
+                continue
+            if any(id(block) not in known for block in _blocks_in(value)):
+                warnings.warn(
+                    f"{type(self).__name__}.{name} holds blocks that are not its children: "
+                    "put them in a Sequential, or call register_child",
+                    stacklevel=3,
+                )
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """The parameters by their paths of attribute names, such as "features.0.weight"."""

@@ -11,7 +11,7 @@ from .. import ndarray as nd, symbol as sym
 from ..base.attributes import parse
 from ..base.cache import Cache
 from ..base.dtypes import DType, as_dtype
-from ..base.errors import MXNetError, check, check_argument
+from ..base.errors import ArgumentError, check, check_argument
 from ..base.files import Path
 from ..base.lists import as_list
 from ..base.modes import mode_scope, modes
@@ -32,7 +32,10 @@ __all__ = ["Block", "HybridBlock", "SymbolBlock"]
 _KEPT_SIGNATURES = 32
 _KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 # These chose among ways to get the same results, which minimx now does by itself.
-_HINTS = {"static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size"}
+_HINTS = {
+    "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size",
+    "data_indices", "param_indices",
+}  # fmt: skip
 
 _clock = itertools.count()
 
@@ -110,6 +113,15 @@ class _Traced:
                 if Port(node, 0) in found:
                     param.shape = spelt(found[Port(node, 0)])
 
+    def infer_dtypes(self, arrays: Sequence[NDArray]) -> None:
+        """Give the parameters that have no dtype those that follow from these inputs."""
+        given = {node: array.spec.dtype for node, array in zip(self._fed, arrays)}
+        given |= {node: as_dtype(p.dtype) for node, p in self._params.items() if p._has_dtype}
+        found = infer_dtypes(self.symbol._interface.nodes, given, fill=True)
+        for node, param in self._params.items():
+            if found[Port(node, 0)] != as_dtype(param.dtype):
+                param.cast(found[Port(node, 0)])
+
     def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
         device, self.called_at = arrays[0].device, next(_clock)
         resident = [
@@ -121,7 +133,9 @@ class _Traced:
         replay = self._replays.get(key)
         if replay is None:
             for array in arrays:
-                check(array.device is device, f"the inputs are on {device} and {array.device}")
+                check_argument(
+                    array.device is device, f"the inputs are on {device} and {array.device}"
+                )
             specs = (array.spec for array in (*arrays, *resident))
             variables = dict(zip([*self._fed, *self._params], specs))
             graph = lower(self.symbol._heads, variables, modes.training)
@@ -184,6 +198,8 @@ class HybridBlock(Block):
         arrays: list[NDArray] = []
         structure = _flatten(args, arrays)
         if structure not in self._traces:
+            is_mixed = len({isinstance(array, Symbol) for array in arrays}) > 1
+            check_argument(not is_mixed, f"{self.name} takes NDArrays or Symbols, but not both")
             with settling:
                 if structure not in self._traces:
                     self._traces[structure] = self._trace(structure, len(arrays))
@@ -211,6 +227,11 @@ class HybridBlock(Block):
         traced, arrays = self._traced(args)
         traced.infer_shapes(arrays)
 
+    def infer_type(self, *args: Any) -> None:
+        """Work out the dtypes of parameters made with `dtype=None`. The others must fit."""
+        traced, arrays = self._traced(args)
+        traced.infer_dtypes(arrays)
+
     def _settle(self, args: Sequence[Any], params: Sequence[Parameter]) -> None:
         with settling:
             if not all(shape_is_known(param.shape) for param in params):
@@ -229,7 +250,7 @@ class HybridBlock(Block):
             return self._forward_symbols(*args)
         if first is None:
             kinds = ", ".join(type(arg).__name__ for arg in args)
-            raise MXNetError(f"{type(self).__name__} takes NDArrays or Symbols, not ({kinds})")
+            raise ArgumentError(f"{type(self).__name__} takes NDArrays or Symbols, not ({kinds})")
         if not self._active:
             return self._forward_arrays(first, args)
         traced, arrays = self._traced(args)
@@ -307,6 +328,9 @@ class SymbolBlock(HybridBlock):
                 self._params.get(node.name, init=init, allow_deferred_init=True, **options)
         shared = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (these are names)
         self._reg_params = {name[shared:]: param for name, param in self._params.items()}
+
+    def _settings(self) -> str:
+        return f"\n{self._symbol} : {len(self._input_names)} -> {len(self._symbol)}\n"
 
     @staticmethod
     def imports(

@@ -11,8 +11,9 @@ from .block import HybridBlock
 
 __all__ = [
     "CTCLoss", "CosineEmbeddingLoss", "HingeLoss", "HuberLoss", "KLDivLoss", "L1Loss", "L2Loss",
-    "LogisticLoss", "Loss", "PoissonNLLLoss", "SigmoidBCELoss", "SigmoidBinaryCrossEntropyLoss",
-    "SoftmaxCELoss", "SoftmaxCrossEntropyLoss", "SquaredHingeLoss", "TripletLoss",
+    "LogisticLoss", "Loss", "PoissonNLLLoss", "SDMLLoss", "SigmoidBCELoss",
+    "SigmoidBinaryCrossEntropyLoss", "SoftmaxCELoss", "SoftmaxCrossEntropyLoss",
+    "SquaredHingeLoss", "TripletLoss",
 ]  # fmt: skip
 
 
@@ -261,6 +262,35 @@ class TripletLoss(Loss):
         near, far = (F.square(_reshape_like(F, x, pred) - pred) for x in (positive, negative))
         gap = F.sum(near - far, axis=self._batch_axis, exclude=True)
         return _apply_weighting(F, F.relu(gap + self._margin), self._weight)
+
+
+class SDMLLoss(Loss):
+    """Smoothed deep metric learning: row i of x1 belongs with row i of x2, and with no other.
+
+    It is the divergence of the softmax of the negative squared distances from labels that
+    spread `smoothing_parameter` over the wrong rows.
+    """
+
+    def __init__(
+        self,
+        smoothing_parameter: float = 0.3,
+        weight: float | None = 1.0,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        check_argument(batch_axis == 0, "SDMLLoss takes a sample in each row: batch_axis must be 0")
+        super().__init__(weight, batch_axis, **kwargs)
+        self.kl_loss = KLDivLoss(weight=weight)
+        self.smoothing_parameter = smoothing_parameter
+
+    def hybrid_forward(self, F: Any, x1: Any, x2: Any) -> Any:
+        distances = F.broadcast_sub(x1.expand_dims(1), x2.expand_dims(0)).square().sum(axis=2)
+        rows = F.contrib.arange_like(distances, axis=0)
+        is_wrong = F.broadcast_not_equal(rows.expand_dims(1), rows.expand_dims(0))
+        shares = F.broadcast_div(is_wrong, is_wrong.sum(axis=1, keepdims=True))
+        smoothing = self.smoothing_parameter
+        labels = (1 - smoothing) * (1 - is_wrong) + smoothing * shares
+        return self.kl_loss(F.log_softmax(-distances, axis=1), labels)
 
 
 class PoissonNLLLoss(Loss):

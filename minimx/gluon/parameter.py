@@ -12,7 +12,7 @@ from .. import initializer, kvstore, ndarray as nd, symbol as sym
 from ..backends import Device
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
-from ..base.errors import MXNetError, check
+from ..base.errors import MXNetError, check, check_argument
 from ..base.lists import as_list
 from ..base.modes import mode_scope
 from ..context import Context, cpu, current_context, device_of
@@ -35,6 +35,10 @@ class DeferredInitializationError(MXNetError):
     """A parameter was used before the first batch had settled its shape."""
 
 
+class MismatchError(MXNetError, AssertionError):
+    """Values that do not fit the parameters. MXNet scripts catch this as `AssertionError`."""
+
+
 def shape_is_known(shape: Sequence[int] | None) -> bool:
     return shape is not None and all(size > 0 for size in shape)
 
@@ -44,7 +48,8 @@ def merge_shapes(name: str, known: Sequence[int] | None, given: Sequence[int]) -
     if known is None:
         return tuple(given)
     fits = len(known) == len(given) and all(a == b or min(a, b) <= 0 for a, b in zip(known, given))
-    check(fits, f"{name} has shape {tuple(known)}, so it cannot take {tuple(given)}")
+    if not fits:
+        raise MismatchError(f"{name} has shape {tuple(known)}, so it cannot take {tuple(given)}")
     return tuple(b if a <= 0 else a for a, b in zip(known, given))
 
 
@@ -53,6 +58,7 @@ class Parameter:
 
     grad_req: "write", "add" or "null". It is always "null" unless `differentiable`.
     shape: A 0 is a size that the first batch settles, if `allow_deferred_init`.
+    dtype: None is float32, unless `HybridBlock.infer_type` finds another.
     lr_mult, wd_mult: Factors for the learning rate and the weight decay.
     init: Its own initializer, which comes before the network's.
     """
@@ -75,6 +81,7 @@ class Parameter:
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._shape: Any = None if shape is None else parse(Shape, shape)
         self._dtype = as_dtype(dtype or "float32").type
+        self._has_dtype = dtype is not None
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._replicas: dict[Device, NDArray] = {}
         self._deferred_init: Any = ()  # (initializer, contexts, network's initializer, value)
@@ -125,6 +132,10 @@ class Parameter:
     def _data(self) -> list[NDArray] | None:
         return list(self._replicas.values()) or None
 
+    @property
+    def _grad(self) -> list[NDArray] | None:
+        return self.list_grad() if self._replicas and self._grad_req != "null" else None
+
     def _adopt(self, arrays: Sequence[NDArray]) -> None:
         for array in arrays if self._grad_req != "null" else ():
             array.attach_grad(self._grad_req)
@@ -147,7 +158,7 @@ class Parameter:
             warnings.warn(f"{self.name} has a value already; pass force_reinit=True", stacklevel=2)
             return
         is_known = shape_is_known(self._shape)
-        check(
+        check_argument(
             is_known or self._allow_deferred_init,
             f"{self.name} cannot be initialized with shape {self._shape}: give all its sizes",
         )
@@ -225,7 +236,7 @@ class Parameter:
         self._shape = shape
 
     def cast(self, dtype: Any) -> None:
-        self._dtype, self._var = as_dtype(dtype).type, None
+        self._dtype, self._has_dtype, self._var = as_dtype(dtype).type, True, None
         self._adopt([array.detach().astype(dtype) for array in self._replicas.values()])
 
     def list_data(self) -> list[NDArray]:
@@ -265,7 +276,7 @@ class Parameter:
         return [array.context for array in self.list_data()]
 
     def zero_grad(self) -> None:
-        for grad in self.list_grad() if self._replicas and self._grad_req != "null" else ():
+        for grad in self._grad or ():
             nd.zeros(grad.shape, out=grad)
 
     def var(self) -> sym.Symbol:
@@ -276,9 +287,8 @@ class Parameter:
                     self.init if isinstance(self.init, str) or hasattr(self.init, "dumps") else None
                 )
                 factors = self.lr_mult, self.wd_mult
-                self._var = sym.var(
-                    self.name, None, self._shape, *factors, self._dtype, init, "default"
-                )
+                dtype = self._dtype if self._has_dtype else None
+                self._var = sym.var(self.name, None, self._shape, *factors, dtype, init, "default")
             return self._var
 
 

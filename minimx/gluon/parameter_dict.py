@@ -17,7 +17,7 @@ from ..base.lists import as_list
 from ..checkpoint import bare_name
 from ..context import Context, device_of
 from ..ndarray import NDArray
-from .parameter import DEFAULT_INITIALIZER, Constant, Parameter
+from .parameter import DEFAULT_INITIALIZER, Constant, MismatchError, Parameter
 
 
 def read_named(filename: Path) -> dict[str, NDArray]:
@@ -49,7 +49,7 @@ def load_into(
         for name in values.keys() & params.keys():
             params[name]._check_load(values[name], cast_dtype)
     except MXNetError as error:
-        raise MXNetError(f"cannot load {source}: {error}") from None
+        raise MismatchError(f"cannot load {source}: {error}") from None
     for name in values.keys() & params.keys():
         params[name]._load_init(values[name], ctx, cast_dtype, dtype_source)
 

@@ -33,6 +33,7 @@ class Trainer:
     """
 
     _amp_loss_scaler: object  # `amp.init_trainer` sets it
+    _update_on_kvstore = False  # which tells scripts to look for the states in `_updaters`
 
     def __init__(
         self,
@@ -70,6 +71,10 @@ class Trainer:
         return self._updater.optimizer
 
     _optimizer = optimizer
+
+    @property
+    def _updaters(self) -> list[opt.Updater]:
+        return [self._updater]
 
     @property
     def learning_rate(self) -> float:

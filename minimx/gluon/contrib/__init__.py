@@ -1,5 +1,5 @@
 """What MXNet kept apart from its stable Gluon."""
 
-from . import nn
+from . import data, nn
 
-__all__ = ["nn"]
+__all__ = ["data", "nn"]

@@ -1,10 +1,12 @@
 """Containers, and the layers without a window or a normalization."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import ndarray as nd
 from ...base.attributes import Shape
+from ...base.errors import check_argument
 from ...unsupported import refuse_sparse
 from ..block import Block, HybridBlock
 from .activations import Activation
@@ -45,6 +47,15 @@ class Sequential(_Chain):
 
     def forward(self, x: Any, *others: Any) -> Any:
         return self._through(x, *others)
+
+    def hybridize(self, active: bool = True, **kwargs: Any) -> None:
+        if active and len(self) and all(isinstance(block, HybridBlock) for block in self):
+            warnings.warn(
+                f"each block of {self.name} becomes a graph of its own; "
+                "a HybridSequential would run them as one",
+                stacklevel=2,
+            )
+        super().hybridize(active, **kwargs)
 
 
 class HybridSequential(_Chain, HybridBlock):
@@ -168,12 +179,18 @@ class Flatten(HybridBlock):
         return F.Flatten(x)
 
 
+def _resolved(function: str | Callable[..., Any]) -> Any:
+    found = getattr(nd, function) if isinstance(function, str) else function
+    check_argument(callable(found), f"{function!r} is neither a function nor the name of one")
+    return found
+
+
 class Lambda(Block):
     """A function of arrays, or the name of one in `mx.nd`."""
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
-        self._function = getattr(nd, function) if isinstance(function, str) else function
+        self._function = _resolved(function)
 
     def forward(self, *args: Any) -> Any:
         return self._function(*args)
@@ -187,8 +204,7 @@ class HybridLambda(HybridBlock):
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
-        if isinstance(function, str):
-            getattr(nd, function)  # to refuse an unknown name now
+        _resolved(function)  # to refuse a wrong one now
         self._function = function
 
     def hybrid_forward(self, F: Any, *args: Any) -> Any:
