@@ -17,6 +17,10 @@ class ArgumentError(MXNetError, ValueError):
     """A bad value, where MXNet raises `ValueError`. Either name catches it."""
 
 
+class ArgumentTypeError(MXNetError, TypeError):
+    """A value of the wrong kind, where MXNet raises `TypeError`."""
+
+
 class UsageError(MXNetError, UserWarning):
     """A call out of turn, where MXNet raises `UserWarning`."""
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import MXNetError, check, import_extra
+from .errors import MXNetError, check, check_argument, import_extra
 
 _AUTOMATIC, _RANDOM = 9, 10
 
@@ -27,7 +27,9 @@ def decode(content: Any, flag: int, source: object) -> Any:
 
 def interpolation(interp: int, sizes: tuple[int, ...], randint: Any) -> int:
     """OpenCV's method: 10 is any, and 9 suits (old height, old width, new height, new width)."""
-    check(interp in (*range(6), _AUTOMATIC, _RANDOM), f"there is no interpolation method {interp}")
+    check_argument(
+        interp in (*range(6), _AUTOMATIC, _RANDOM), f"there is no interpolation method {interp}"
+    )
     if interp == _RANDOM:
         return int(randint(0, 4))
     if interp != _AUTOMATIC:

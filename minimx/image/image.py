@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import ndarray as nd
 from ..base import opencv
-from ..base.errors import check, check_argument
+from ..base.errors import ArgumentTypeError, check, check_argument
 from ..base.files import Path, read_bytes
 from ..context import cpu, device_of
 from ..ndarray import NDArray
@@ -170,9 +170,11 @@ def imrotate(
     check_argument(not (zoom_in and zoom_out), "give zoom_in or zoom_out, but not both")
     check_argument(src.ndim in (3, 4), f"{src.shape} is not an image's shape, nor a batch's")
     if np.dtype(src.dtype).kind in "iub":
-        raise TypeError(f"only images of floats can be turned, not of {np.dtype(src.dtype)}")
+        raise ArgumentTypeError(
+            f"only images of floats can be turned, not of {np.dtype(src.dtype)}"
+        )
     if src.ndim == 3 and np.size(rotation_degrees) > 1:
-        raise TypeError("one image takes one angle")
+        raise ArgumentTypeError("one image takes one angle")
     batch = src.reshape((1, *src.shape)) if src.ndim == 3 else src
     height, width = batch.shape[2:]
     angle = np.radians(np.broadcast_to(np.asarray(rotation_degrees), len(batch)))[:, None, None]

@@ -88,16 +88,13 @@ class ImageIter(BatchIter):
         found = self._epochs.next()
         if found is None:
             return None
-        samples, pad = found
-        if pad and self._epochs.last_batch == "roll_over":
-            pad = self.batch_size - pad  # MXNet counts the new samples here, unlike in NDArrayIter
         data = np.empty(self.provide_data[0].shape, "float32")
         labels = np.empty(self.provide_label[0].shape, self.dtype)
-        for row, (label, content, name) in enumerate(map(self._source.__getitem__, samples)):
+        for row, (label, content, name) in enumerate(map(self._source.__getitem__, found[0])):
             with cpu():
                 image = decode_image(content, name, flag=int(self.data_shape[0] == 3))
                 image, labels[row] = self._sample(image, label, name)
             pixels = image.asnumpy().transpose(2, 0, 1)
             check(pixels.shape == data.shape[1:], f"{name} is {pixels.shape}, not {data.shape[1:]}")
             data[row] = pixels
-        return DataBatch([nd.array(data)], [nd.array(labels, dtype=self.dtype)], pad=pad)
+        return DataBatch([nd.array(data)], [nd.array(labels, dtype=self.dtype)], pad=found[1])

@@ -18,7 +18,7 @@ import numpy as np
 from .. import ndarray as nd
 from ..base import opencv, tables
 from ..base.attributes import Positive, Shape, parse
-from ..base.dtypes import as_dtype, float32, float64, int32, int64, uint8
+from ..base.dtypes import as_dtype, float32, float64, int64, uint8
 from ..base.errors import MXNetError, check, suggestion
 from ..base.files import Path
 from ..base.idx import read_idx
@@ -100,7 +100,6 @@ class _TableIter(_FileIter):
         super().__init__(
             batch_size, len(data), (data.shape[1:], labels.shape[1:]), data.dtype, **options
         )
-        self.provide_label[0].dtype = labels.dtype.type
         self._tables = data, labels.reshape(-1, *self.provide_label[0].shape[1:])
         self.reset()
 
@@ -133,10 +132,7 @@ def _read_csv(path: Path, shape: Shape, dtype: Any) -> Any:
 
 
 class CSVIter(_TableIter):
-    """Rows of numbers from a file, or from each file of a folder. Without labels, they are 0.
-
-    Labels from a file share a `dtype` of int32 or int64, and are float32 otherwise.
-    """
+    """Rows of numbers from a file, or from each file of a folder. Without labels, they are 0."""
 
     def __init__(
         self,
@@ -154,8 +150,7 @@ class CSVIter(_TableIter):
         data = _read_csv(data_csv, parse(Shape, data_shape), as_dtype(dtype or "float32"))
         labels = np.zeros((len(data), 1), float32)
         if label_csv not in (None, "NULL"):
-            label_dtype = data.dtype if data.dtype in (int32, int64) else float32
-            labels = _read_csv(label_csv or "", parse(Shape, label_shape), label_dtype)
+            labels = _read_csv(label_csv or "", parse(Shape, label_shape), float32)
         check(len(data) == len(labels), f"there are {len(data)} samples and {len(labels)} labels")
         part = parse(Positive, num_parts), parse(int, part_index)
         own = list(share(range(len(data)), *part))

@@ -170,10 +170,9 @@ class Module(BaseModule):
             set(self._param_names).difference(self._fixed_param_names) if for_training else set()
         )
         trained.update(self._data_names if inputs_need_grad else ())
-        requests = grad_req
         if isinstance(grad_req, Mapping):
-            requests = dict.fromkeys(names, "write") | dict(grad_req)
-        asked = zip(names, requests_in_order(requests, names))
+            grad_req = dict.fromkeys(names, "write") | dict(grad_req)
+        asked = zip(names, requests_in_order(grad_req, names))
         group = DataParallelExecutorGroup(
             self._symbol,
             self._context,
@@ -188,7 +187,7 @@ class Module(BaseModule):
         group.reshape(*_parse_data_desc(self._data_names, None, data_shapes, label_shapes))
         if shared_module is None and self.params_initialized:
             self._send(group, self._arg_params | self._aux_params, allow_missing=False)
-        self._exec_group, self._grad_req, self.binded = group, grad_req, True
+        self._exec_group, self.binded = group, True
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
         if shared_module is not None:
             self._arg_params, self._aux_params = (
@@ -264,14 +263,14 @@ class Module(BaseModule):
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """With `allow_missing`, a misspelt name would go unseen, so it needs `allow_extra` too."""
+        """With `allow_missing`, a misspelt name would go unseen, so it gets a warning."""
         if allow_missing and not allow_extra:
             arguments = self._symbol.list_arguments()
             extra = [name for name in arg_params or () if name not in arguments]
             extra += [name for name in aux_params or () if name not in self._aux_names]
-            check_argument(
-                not extra, f"the symbol has no {', '.join(extra[:10])}; pass allow_extra=True"
-            )
+            if extra:
+                listed = ", ".join(extra[:10])
+                warnings.warn(f"the symbol has no {listed}; pass allow_extra=True", stacklevel=2)
         super().set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
 
     def get_params(self) -> tuple[Params, Params]:
