@@ -198,19 +198,21 @@ class Formula(Optimizer):
         return Cache("optimizer steps", 8)
 
     def _update_all(self, parameters: Sequence[Trainee], scaler: LossScaler | None) -> None:
-        cls = type(self)
-        inherited = Formula.update, Optimizer.update_multi_precision
-        is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited
-        identity = scaler, scaler and scaler.is_applied, *[id(x) for p in parameters for x in p[1:]]
+        if not parameters:
+            return
+        cls, (indices, weights, grads, states) = type(self), zip(*parameters)
+        identity = scaler, scaler and scaler.is_applied, *map(id, weights + grads + states)
         batch = self._batches.get(identity)
         if batch is None:
-            devices = {weight.device for _, weight, _, _ in parameters if weight.size}
+            inherited = Formula.update, Optimizer.update_multi_precision
+            is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited
+            devices = {weight.device for weight in weights if weight.size}
             if not is_own or len(devices) != 1:
                 super()._update_all(parameters, scaler)
                 return
-            masters = [self._has_master(weight) for _, weight, _, _ in parameters]
+            masters = list(map(self._has_master, weights))
             groups = list(map(self._arrays, parameters, masters))
-        names, rows = self._count_steps([parameter[0] for parameter in parameters])
+        names, rows = self._count_steps(indices)
         if batch is None:
             names += ("goes",) if scaler else ()
             forms = (_Form(cls.step, names, has_master) for has_master in masters)

@@ -5,7 +5,6 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
-from ..base.lists import as_list
 from ..context import Context
 from ..ndarray import NDArray
 from .optimizer import Optimizer
@@ -31,17 +30,15 @@ class Updater:
             scaler.values = saved
 
     def __call__(self, index: Any, grad: Any, weight: Any) -> None:
-        states, unplaced = self.states, self._unplaced
-        parameters = [
-            (key, w, g, states[key] if key in states and not unplaced else self._state(key, w))
-            for key, g, w in zip(*map(as_list, (index, grad, weight)), strict=True)
-        ]
-        if isinstance(index, (list, tuple)):
-            self.optimizer._update_all(parameters, self.scaler)
-            if self.scaler:
-                self.scaler.is_applied = False
-        else:
-            self.optimizer.update_multi_precision(*parameters[0])
+        if not isinstance(index, (list, tuple)):
+            self.optimizer.update_multi_precision(index, weight, grad, self._state(index, weight))
+            return
+        states = list(map(self.states.get, index))
+        if self._unplaced or not all(map(self.states.__contains__, index)):
+            states = list(map(self._state, index, weight))
+        self.optimizer._update_all([*zip(index, weight, grad, states, strict=True)], self.scaler)
+        if self.scaler:
+            self.scaler.is_applied = False
 
     def _state(self, index: Any, weight: NDArray) -> Any:
         if index not in self.states:
