@@ -19,14 +19,6 @@ __all__ = [
 ]
 
 
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.entered: list[Context] = []
-
-
-_scopes = _Scopes()
-
-
 class Context:
     """A device type and number. In a `with` block it is where new arrays go by default."""
 
@@ -69,6 +61,14 @@ class Context:
         _scopes.entered.pop()
 
 
+class _Scopes(threading.local):
+    def __init__(self) -> None:
+        self.entered = [Context("cpu")]
+
+
+_scopes = _Scopes()
+
+
 def cpu(device_id: int = 0) -> Context:
     """The host. Different ids share its cores and memory, but count as different devices."""
     return Context("cpu", device_id)
@@ -86,7 +86,12 @@ def gpu(device_id: int = 0) -> Context:
 
 def current_context() -> Context:
     """The innermost context that this thread has entered, or else `cpu(0)`."""
-    return _scopes.entered[-1] if _scopes.entered else cpu()
+    return _scopes.entered[-1]
+
+
+def replace_current(ctx: Context) -> None:
+    """Make this the thread's current context: for good, or inside a `with`, until that ends."""
+    _scopes.entered[-1] = Context(ctx)
 
 
 def num_gpus() -> int:

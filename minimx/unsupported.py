@@ -26,6 +26,7 @@ FEATURES = {
     "ndarray.sparse": "sparse arrays",
     "symbol.sparse": "sparse arrays",
     "io.ImageDetRecordIter": "ImageDetRecordIter; mx.image.ImageDetIter reads the same files",
+    "test_utils.rand_sparse_ndarray": "sparse arrays",
     "io.LibSVMIter": "sparse arrays, which LibSVMIter gives",
 }
 

@@ -1,21 +1,26 @@
-"""How shapes are read, and facts about the GPUs."""
+"""How shapes are read, environment variables, and facts about the GPUs."""
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from .base.modes import mode_scope, modes
 from .context import gpu_memory_info as get_gpu_memory, num_gpus as get_gpu_count
+from .unsupported import missing
 
 __all__ = [
     "get_gpu_count",
     "get_gpu_memory",
+    "getenv",
     "is_np_array",
     "is_np_shape",
     "np_shape",
     "set_np_shape",
+    "setenv",
+    "use_np",
     "use_np_shape",
 ]
 
@@ -59,3 +64,28 @@ def use_np_shape(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
 
     return scoped
+
+
+def use_np(function: Callable[P, R]) -> Callable[P, R]:
+    """Mark a function or class as needing `mx.np`: calling it raises, but its file imports."""
+
+    @functools.wraps(function, updated=())
+    def refuse(*args: Any, **kwargs: Any) -> R:
+        raise missing(__package__, "np")
+
+    if isinstance(function, type):
+        return type(function)(function.__name__, (function,), {"__init__": refuse})
+    return refuse
+
+
+def getenv(name: str) -> str | None:
+    """An environment variable, or None."""
+    return os.environ.get(name)
+
+
+def setenv(name: str, value: str | None) -> None:
+    """Set an environment variable, or with None unset it."""
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value

@@ -20,7 +20,7 @@ LAYERS = [
     "ops",
     "graph",
     "imperative",
-    "faces name attribute util",
+    "faces name attribute util engine runtime",
     "ndarray",
     "symbol autograd",
     "executor random operator initializer lr_scheduler metric checkpoint recordio executor_manager",

@@ -1,5 +1,10 @@
 """`mx.test_utils` accepts what is right and refuses what is wrong."""
 
+import gzip
+import os
+import struct
+import sys
+
 import numpy as np
 import pytest
 
@@ -37,3 +42,130 @@ def test_samples():
     array = utils.rand_ndarray(shape, dtype="float64")
     assert (array.shape, array.dtype) == (shape, np.float64)
     utils.assert_exception(utils.rand_ndarray, mx.MXNetError, shape, "csr")
+
+
+def test_expectations_may_stop_early_but_not_run_over():
+    utils.check_symbolic_backward(PRODUCT, [A, B], [A], [A * B])
+    with pytest.raises(ValueError, match="3 values"):
+        utils.check_symbolic_backward(PRODUCT, [A, B], [A], [A * B, A * A, A])
+
+
+def test_an_ndarray_keeps_its_dtype():
+    large = mx.nd.array([2**24 + 1], dtype="int32")
+    utils.check_symbolic_forward(mx.sym.var("a") + 0, [large], [large])
+
+
+def test_numeric_grad_of_an_executor():
+    executor = PRODUCT.simple_bind(mx.cpu(), a=A.shape)
+    slopes = utils.numeric_grad(executor, {"a": A, "b": B}, eps=0.25)
+    utils.assert_almost_equal([slopes["a"], slopes["b"]], [B, A])
+
+
+def test_the_less_precise_dtype_sets_the_tolerance():
+    utils.assert_almost_equal(A + 1e-4, A.astype("float32"))
+    utils.assert_almost_equal(A + 0.5, A, atol={np.dtype("float64"): 1})
+    assert not utils.almost_equal(np.float32(1e-4), np.float32(0))
+    for a, b in [(A + 1e-4, A), (np.array([10**6]), np.array([10**6 + 1]))]:
+        utils.assert_exception(utils.assert_almost_equal, AssertionError, a, b)
+    with pytest.raises(AssertionError, match="shapes"):
+        utils.assert_almost_equal(np.ones(2), np.ones((2, 2)), use_broadcast=False)
+
+
+def test_some_elements_may_be_excused():
+    utils.assert_almost_equal_ignore_nan([np.nan, 1, 2], [0, 1, np.nan])
+    utils.assert_almost_equal_with_err([1, 2, 3, 0], [1, 2, 3, 4], etol=0.25)
+    with pytest.raises(AssertionError):
+        utils.assert_almost_equal_ignore_nan([np.nan, 1], [0, 2])
+    with pytest.raises(AssertionError):
+        utils.assert_almost_equal_with_err([1, 2, 0, 0], [1, 2, 3, 4], etol=0.25)
+
+
+def test_same_array():
+    x = mx.nd.zeros((2, 3))
+    assert utils.same_array(x, x.detach()) and utils.same_array(x[1], x[1])
+    assert not utils.same_array(x, x.copy()) and not utils.same_array(x[0], x[1])
+
+
+@pytest.mark.parametrize("axis", [None, -1, (0, 2)])
+def test_np_reduce(axis):
+    values = np.arange(24).reshape(2, 3, 4)
+    assert utils.same(utils.np_reduce(values, axis, True, np.sum), values.sum(axis, keepdims=True))
+
+
+def test_consistency():
+    a = mx.sym.var("a")
+    bindings = [{"ctx": mx.cpu(), "a": (2, 3), "type_dict": {"a": t}} for t in ("float16", "f8")]
+    square = mx.sym.square(a, name="y")
+    truth = utils.check_consistency(square, bindings, arg_params={"a": 2})
+    assert (truth["y_output"].dtype, truth["a"].asnumpy().max()) == (np.float64, 16)
+    half_blocked = mx.sym.elemwise_mul(a, mx.sym.BlockGrad(a), name="y")
+    utils.check_consistency([square, half_blocked], bindings, grad_req="null")
+    with pytest.raises(AssertionError, match="a of binding 0"):
+        utils.check_consistency([square, half_blocked], bindings, arg_params={"a": 2})
+
+
+def test_compare_optimizer():
+    def sgd(momentum):
+        return mx.optimizer.SGD(learning_rate=0.5, momentum=momentum)
+
+    utils.compare_optimizer(sgd(0.9), sgd(0.9), [(2, 3), (4,)], "float32", ntensors=2)
+    with pytest.raises(AssertionError):
+        utils.compare_optimizer(sgd(0.9), mx.optimizer.NAG(momentum=0.9), (2, 3), "float32")
+
+
+def test_environment_is_restored_after_an_error(monkeypatch):
+    monkeypatch.setenv("MINIMX_OLD", "1")
+    with pytest.raises(KeyError), utils.environment({"MINIMX_OLD": None, "MINIMX_NEW": "2"}):
+        assert mx.util.getenv("MINIMX_NEW") == "2"
+        os.environ["MINIMX_OLD"]
+    assert (mx.util.getenv("MINIMX_OLD"), mx.util.getenv("MINIMX_NEW")) == ("1", None)
+
+
+def test_retry_and_discard_stderr(capsys):
+    def third_time_lucky(calls):
+        calls.append(print("trying", file=sys.stderr))
+        assert len(calls) == 3
+
+    with utils.discard_stderr():
+        utils.retry(3)(third_time_lucky)([])
+        utils.assert_exception(utils.retry(2)(third_time_lucky), AssertionError, [])
+    assert capsys.readouterr().err == ""
+
+
+def test_a_default_context_lasts_until_its_scope_ends():
+    with mx.cpu(1):
+        utils.set_default_context(mx.cpu(2))
+        assert mx.nd.ones(1).context == utils.default_context() == mx.cpu(2)
+    assert mx.current_context() == mx.cpu()
+
+
+def test_dummy_iter_repeats_one_batch():
+    batches = utils.DummyIter(mx.io.NDArrayIter(A, batch_size=2))
+    assert next(batches) is next(batches) and batches.provide_data[0].shape == A.shape
+
+
+def test_mnist_is_unpacked(tmp_path):
+    images, labels = struct.pack(">4i", 0x803, 1, 1, 1) + b"7", struct.pack(">2ib", 0x801, 1, 3)
+    for stem in ("train", "t10k"):
+        (tmp_path / f"{stem}-images-idx3-ubyte.gz").write_bytes(gzip.compress(images))
+        (tmp_path / f"{stem}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(labels))
+    utils.get_mnist_ubyte(tmp_path)
+    assert (tmp_path / "t10k-images-idx3-ubyte").read_bytes() == images
+
+
+@pytest.mark.parametrize("marked", [lambda: None, type("Block", (), {})])
+def test_use_np_refuses_only_at_the_call(marked):
+    decorated = utils.use_np(marked)
+    with pytest.raises(mx.MXNetError, match=r"mx\.np"):
+        decorated()
+
+
+def test_bulk_size_and_features():
+    with mx.engine.bulk(8):
+        assert mx.engine.set_bulk_size(4) == 8
+    assert mx.engine.set_bulk_size(0) == 0
+    features = mx.runtime.Features()
+    assert features.is_enabled("cuda") == bool(mx.context.num_gpus())
+    assert features["TENSORRT"] in mx.runtime.feature_list() and not features["TENSORRT"].enabled
+    with pytest.raises(RuntimeError, match="did you mean 'CUDNN'"):
+        features.is_enabled("cudn")

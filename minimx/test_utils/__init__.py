@@ -1,8 +1,39 @@
 """Helpers that tutorials and tests written for MXNet import."""
 
-from ..context import current_context as default_context
-from .compare import almost_equal, assert_allclose, assert_almost_equal, assert_exception, same
-from .data import download, get_cifar10, get_mnist, get_mnist_iterator, list_gpus
+import os
+import sys
+from typing import Any
+
+import numpy as np
+from numpy import random as rnd
+
+from ..context import current_context as default_context, replace_current as set_default_context
+from ..ndarray import array
+from ..unsupported import missing
+from ..util import use_np
+from .compare import (
+    almost_equal,
+    assert_allclose,
+    assert_almost_equal,
+    assert_almost_equal_ignore_nan,
+    assert_almost_equal_with_err,
+    assert_exception,
+    compare_ndarray_tuple,
+    np_reduce,
+    same,
+    same_array,
+)
+from .consistency import check_consistency, compare_optimizer
+from .data import (
+    DummyIter,
+    download,
+    get_cifar10,
+    get_mnist,
+    get_mnist_iterator,
+    get_mnist_ubyte,
+    list_gpus,
+)
+from .running import discard_stderr, environment, is_aarch64_run, is_cd_run, retry
 from .samples import (
     default_dtype,
     rand_ndarray,
@@ -10,18 +41,47 @@ from .samples import (
     rand_shape_3d,
     rand_shape_nd,
     random_arrays,
+    random_sample,
+    random_uniform_arrays,
 )
 from .symbols import (
     check_numeric_gradient,
     check_symbolic_backward,
     check_symbolic_forward,
+    numeric_grad,
     simple_forward,
+)
+from .tolerances import (
+    default_atols,
+    default_numeric_eps,
+    default_rtols,
+    effective_dtype,
+    get_atol,
+    get_rtol,
+    get_tolerance,
+    get_tols,
 )
 
 __all__ = [
-    "almost_equal", "assert_allclose", "assert_almost_equal", "assert_exception",
-    "check_numeric_gradient", "check_symbolic_backward", "check_symbolic_forward",
-    "default_context", "default_dtype", "download", "get_cifar10", "get_mnist",
-    "get_mnist_iterator", "list_gpus", "rand_ndarray", "rand_shape_2d", "rand_shape_3d",
-    "rand_shape_nd", "random_arrays", "same", "simple_forward",
+    "DummyIter", "almost_equal", "assert_allclose", "assert_almost_equal",
+    "assert_almost_equal_ignore_nan", "assert_almost_equal_with_err", "assert_exception",
+    "check_consistency", "check_numeric_gradient", "check_symbolic_backward",
+    "check_symbolic_forward", "compare_ndarray_tuple", "compare_optimizer", "default_atols",
+    "default_context", "default_dtype", "default_numeric_eps", "default_rtols", "discard_stderr",
+    "download", "effective_dtype", "environment", "get_atol", "get_cifar10", "get_mnist",
+    "get_mnist_iterator", "get_mnist_ubyte", "get_rtol", "get_tolerance", "get_tols",
+    "is_aarch64_run", "is_cd_run", "list_gpus", "np_reduce", "numeric_grad", "rand_ndarray",
+    "rand_shape_2d", "rand_shape_3d", "rand_shape_nd", "random_arrays", "random_sample",
+    "random_uniform_arrays", "retry", "same", "same_array", "set_default_context",
+    "simple_forward", "use_np",
 ]  # fmt: skip
+# Tests written for MXNet import `*` from here, and use these without importing them.
+__all__ += ["array", "mx", "np", "os", "rnd", "sys"]
+
+
+def __getattr__(name: str) -> Any:
+    """`mx` is the alias if that is in use, so that importing `*` leaves a script's own as it is."""
+    if name != "mx":
+        raise missing(__name__, name)
+    package, alias = sys.modules[__name__.partition(".")[0]], sys.modules.get("mxnet")
+    return alias if getattr(alias, "nd", None) is package.nd else package

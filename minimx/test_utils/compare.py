@@ -1,41 +1,96 @@
 """Comparing arrays, and expecting errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from ..ndarray import NDArray
+from .tolerances import Tolerance, get_atol, get_rtol, get_tols
 
 
 def same(a: Any, b: Any) -> bool:
     return np.array_equal(a, b)
 
 
-def _tolerances(a: Any, rtol: float | None, atol: float | None) -> dict[str, Any]:
-    usual = {"float16": (1e-2, 1e-1), "float32": (1e-4, 1e-3)}.get(
-        np.asarray(a).dtype.name, (1e-5, 1e-20)
+def same_array(array1: NDArray, array2: NDArray) -> bool:
+    """Whether two arrays have one shape and the very same memory."""
+    if (array1.spec, array1.device) != (array2.spec, array2.device):
+        return False
+    first, second = (
+        array.buffer.ctypes.data if array.device.kind == "cpu" else array.buffer.data.ptr
+        for array in (array1, array2)
     )
-    return {"rtol": usual[0] if rtol is None else rtol, "atol": usual[1] if atol is None else atol}
+    return bool(first == second)
+
+
+def _on_host(a: Any, b: Any, use_broadcast: bool = True) -> Sequence[Any]:
+    a, b = np.asarray(a), np.asarray(b)
+    if not use_broadcast and a.shape != b.shape:
+        raise AssertionError(f"the shapes {a.shape} and {b.shape} differ")
+    return np.broadcast_arrays(a, b)
 
 
 def almost_equal(
-    a: Any, b: Any, rtol: float | None = None, atol: float | None = None, equal_nan: bool = False
+    a: Any,
+    b: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = False,
+    use_broadcast: bool = True,
 ) -> bool:
-    return bool(
-        np.allclose(np.asarray(a), np.asarray(b), equal_nan=equal_nan, **_tolerances(a, rtol, atol))
-    )
+    """As in MXNet, the default tolerances here are those of float64, whatever the dtype."""
+    got, want = _on_host(a, b, use_broadcast)
+    return bool(np.allclose(got, want, get_rtol(rtol), get_atol(atol), equal_nan))
 
 
 def assert_almost_equal(
     a: Any,
     b: Any,
-    rtol: float | None = None,
-    atol: float | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    names: tuple[str, str] = ("a", "b"),
+    equal_nan: bool = False,
+    use_broadcast: bool = True,
+    mismatches: tuple[int, int] = (10, 10),
+) -> None:
+    """The default tolerances are those of the less precise dtype.
+
+    `mismatches` only sized MXNet's report; the report here is NumPy's.
+    """
+    got, want = _on_host(a, b, use_broadcast)
+    rtol, atol = get_tols(a, b, rtol, atol)
+    np.testing.assert_allclose(got, want, rtol, atol, equal_nan, " and ".join(names))
+
+
+def assert_almost_equal_ignore_nan(
+    a: Any,
+    b: Any,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    names: tuple[str, str] = ("a", "b"),
+) -> None:
+    """Compare only the places where neither has a NaN."""
+    got, want = _on_host(a, b)
+    kept = ~(np.isnan(got) | np.isnan(want))
+    assert_almost_equal(got[kept], want[kept], *get_tols(a, b, rtol, atol), names)
+
+
+def assert_almost_equal_with_err(
+    a: Any,
+    b: Any,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    etol: float | None = None,
     names: tuple[str, str] = ("a", "b"),
     equal_nan: bool = False,
 ) -> None:
-    got, want = np.broadcast_arrays(np.asarray(a), np.asarray(b))
-    options = {"equal_nan": equal_nan, "err_msg": " and ".join(names)}
-    np.testing.assert_allclose(got, want, **{**_tolerances(a, rtol, atol), **options})
+    """Let the fraction `etol` of the elements be out of tolerance."""
+    got, want = _on_host(a, b)
+    rtol, atol = get_tols(a, b, rtol, atol)
+    wrong = np.count_nonzero(~np.isclose(got, want, rtol, atol, equal_nan))
+    if wrong > (etol or 0) * got.size:
+        assert_almost_equal(got, want, rtol, atol, names, equal_nan)
 
 
 def assert_allclose(
@@ -44,7 +99,28 @@ def assert_allclose(
     assert_almost_equal(a, b, rtol, atol, equal_nan=equal_nan)
 
 
+def compare_ndarray_tuple(t1: Any, t2: Any, rtol: Tolerance = None, atol: Tolerance = None) -> None:
+    """Compare arrays, or nested tuples of them, wherever both sides have one."""
+    if t1 is None or t2 is None:
+        return
+    if isinstance(t1, tuple | list):
+        for first, second in zip(t1, t2):
+            compare_ndarray_tuple(first, second, rtol, atol)
+    else:
+        assert_almost_equal(t1, t2, rtol, atol)
+
+
 def assert_exception(
     f: Callable[..., Any], exception_type: type[Exception], *args: Any, **kwargs: Any
 ) -> None:
     np.testing.assert_raises(exception_type, f, *args, **kwargs)
+
+
+def np_reduce(dat: Any, axis: Any, keepdims: bool, numpy_reduce_func: Callable[..., Any]) -> Any:
+    """Reduce along some axes, or all for None, with a function that takes one axis."""
+    axes = range(dat.ndim) if axis is None else np.atleast_1d(axis).astype(int) % dat.ndim
+    for each in sorted(axes, reverse=True):
+        dat = numpy_reduce_func(dat, axis=each)
+        if keepdims:
+            dat = np.expand_dims(dat, each)
+    return dat

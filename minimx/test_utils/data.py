@@ -1,11 +1,12 @@
 """The devices and data sets that tutorials ask for."""
 
+import gzip
 import os
 import zipfile
 from typing import Any
 
 from .. import downloads, io
-from ..base.files import Path
+from ..base.files import Path, atomic_writer
 from ..context import num_gpus
 from ..gluon.data.vision import MNIST
 
@@ -38,16 +39,27 @@ def get_mnist(path: Path = "data") -> dict[str, Any]:
     return found
 
 
+def _mnist_files(path: Path, stem: str) -> list[str]:
+    """The images and the labels, fetched if need be. They may have ".gz" after these names."""
+    MNIST(path, train=stem == "train")
+    return [os.path.join(path, f"{stem}-{kind}-ubyte") for kind in ("images-idx3", "labels-idx1")]
+
+
+def get_mnist_ubyte(path: Path = "data") -> None:
+    """Make sure that PATH has MNIST's four files, unpacked."""
+    for name in _mnist_files(path, "train") + _mnist_files(path, "t10k"):
+        if not os.path.exists(name):
+            with gzip.open(f"{name}.gz") as packed, atomic_writer(name) as file:
+                file.write(packed.read())
+
+
 def get_mnist_iterator(
     batch_size: int, input_shape: Any, num_parts: int = 1, part_index: int = 0, path: Path = "data"
 ) -> tuple[io.MNISTIter, io.MNISTIter]:
     """The training and the test iterator."""
 
     def iterator(stem: str) -> io.MNISTIter:
-        MNIST(path, train=stem == "train")  # fetches the files
-        names = (
-            os.path.join(path, f"{stem}-{kind}-ubyte") for kind in ("images-idx3", "labels-idx1")
-        )
+        names = _mnist_files(path, stem)
         image, label = (name if os.path.exists(name) else f"{name}.gz" for name in names)
         return io.MNISTIter(
             image=image, label=label, batch_size=batch_size, input_shape=input_shape,
@@ -62,3 +74,16 @@ def get_cifar10(path: Path = "data") -> None:
     if not all(os.path.exists(os.path.join(path, "cifar", f"{n}.rec")) for n in ("train", "test")):
         with zipfile.ZipFile(download(_CIFAR_RECORDS, dirname=path)) as archive:
             archive.extractall(path)
+
+
+class DummyIter(io.DataIter):
+    """Gives another iterator's first batch for ever, to time a model without its input."""
+
+    def __init__(self, real_iter: Any) -> None:
+        super().__init__(real_iter.batch_size)
+        self.provide_data, self.provide_label = real_iter.provide_data, real_iter.provide_label
+        self.real_iter = real_iter
+        self.the_batch: io.DataBatch = next(real_iter)
+
+    def next(self) -> io.DataBatch:
+        return self.the_batch

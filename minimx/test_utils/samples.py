@@ -1,5 +1,6 @@
 """Random shapes and arrays, drawn from NumPy's global generator."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,26 @@ def random_arrays(*shapes: Shape) -> Any:
     return arrays[0] if len(arrays) == 1 else arrays
 
 
+def random_uniform_arrays(
+    *shapes: Shape, low: float = 0.0, high: float = 1.0, dtype: Any = np.float32
+) -> list[Any]:
+    """A list with a uniform NumPy array for each shape."""
+    return [np.random.uniform(low, high, shape).astype(dtype) for shape in shapes]
+
+
+def random_sample(population: Sequence[Any], k: int) -> list[Any]:
+    """`k` of the items, none drawn twice."""
+    return [population[at] for at in np.random.choice(len(population), k, replace=False)]
+
+
 def rand_ndarray(
-    shape: Shape, stype: str = "default", *, dtype: Any = None, ctx: Context | None = None
+    shape: Shape,
+    stype: str = "default",
+    density: float | None = None,
+    dtype: Any = None,
+    *,
+    ctx: Context | None = None,
 ) -> NDArray:
+    """A standard normal array. As in MXNet, `density` has no meaning for a dense one."""
     check_dense(stype)
     return nd.array(random_arrays(shape), ctx, dtype)

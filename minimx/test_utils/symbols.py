@@ -1,6 +1,7 @@
 """Checks of a symbol's outputs and gradients.
 
-Values are given by name in a dict, or in a list in the symbol's own order.
+Values are given by name in a dict, or in a list in the symbol's own order. A list of what is
+expected may stop early. NumPy inputs are converted to `dtype`; an NDArray keeps its own.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,14 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
+from ..base.dtypes import float32, is_float
 from ..base.errors import check_argument
 from ..context import Context, current_context
 from ..symbol import Symbol
+from ..symbol.executor import Executor
+from ..unsupported import check_dense
 from .compare import assert_almost_equal
+from .tolerances import Tolerance, default_numeric_eps, get_tolerance
 
 
 def _named(values: Any, names: Sequence[str]) -> dict[str, Any]:
@@ -20,7 +25,7 @@ def _named(values: Any, names: Sequence[str]) -> dict[str, Any]:
         unknown = sorted(set(values) - set(names))
         check_argument(not unknown, f"{unknown} are not among {names}")
         return dict(values)
-    check_argument(len(values) == len(names), f"there are {len(values)} values for {names}")
+    check_argument(len(values) <= len(names), f"there are {len(values)} values for {names}")
     return dict(zip(names, values))
 
 
@@ -29,10 +34,13 @@ def _bind(
 ) -> Any:
     """An executor on copies of the values, with gradients that start at zero."""
 
+    def copy(value: Any) -> nd.NDArray:
+        keeps = isinstance(value, nd.NDArray) or (isinstance(dtype, str) and dtype == "asnumpy")
+        values = np.asarray(value)
+        return nd.array(values, ctx, values.dtype if keeps or dtype is None else dtype)
+
     def copies(values: Any, names: Sequence[str]) -> dict[str, Any]:
-        kind = None if isinstance(dtype, str) and dtype == "asnumpy" else dtype
-        given = {name: np.asarray(value) for name, value in _named(values, names).items()}
-        return {name: nd.array(value, ctx, kind or value.dtype) for name, value in given.items()}
+        return {name: copy(value) for name, value in _named(values, names).items()}
 
     args = copies(location, sym.list_arguments())
     states = copies({} if aux_states is None else aux_states, sym.list_auxiliary_states())
@@ -53,8 +61,8 @@ def check_symbolic_forward(
     sym: Symbol,
     location: Any,
     expected: Any,
-    rtol: float | None = None,
-    atol: float | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     aux_states: Any = None,
     ctx: Context | None = None,
     equal_nan: bool = False,
@@ -73,15 +81,16 @@ def check_symbolic_backward(
     location: Any,
     out_grads: Any,
     expected: Any,
-    rtol: float | None = None,
-    atol: float | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     aux_states: Any = None,
     grad_req: Any = "write",
     ctx: Context | None = None,
-    *,
+    grad_stypes: Any = None,
     equal_nan: bool = False,
     dtype: Any = np.float32,
 ) -> Any:
+    check_dense(*_named(grad_stypes or {}, sym.list_arguments()).values())
     executor = _bind(sym, location, aux_states, ctx, dtype, grad_req)
     outputs = executor.forward(is_train=True)
     heads = None
@@ -100,41 +109,76 @@ def check_symbolic_backward(
     return executor.grad_dict
 
 
+def _slopes(
+    executor: Executor,
+    name: str,
+    weights: Sequence[Any],
+    states: Mapping[str, Any],
+    step: float,
+    is_train: bool,
+) -> Any:
+    """Central differences, by one argument, of the sum of the outputs times their weights."""
+    argument = executor.arg_dict[name]
+    values = argument.asnumpy()
+    if not is_float(values.dtype):
+        return np.zeros(values.shape)
+
+    def total(at: Any, change: float) -> float:
+        moved = values.copy()
+        moved[at] += change
+        argument[...] = moved
+        for state, value in states.items():
+            executor.aux_dict[state][...] = value
+        pairs = zip(executor.forward(is_train), weights)
+        return float(sum(np.sum(np.asarray(y, float) * weight) for y, weight in pairs))
+
+    rises = [total(at, step / 2) - total(at, -step / 2) for at in np.ndindex(values.shape)]
+    argument[...] = values
+    return np.reshape(rises, values.shape) / step
+
+
+def numeric_grad(
+    executor: Executor,
+    location: Mapping[str, Any],
+    aux_states: Mapping[str, Any] | None = None,
+    eps: float = 1e-4,
+    use_forward_train: bool = True,
+    dtype: Any = np.float32,
+) -> dict[str, Any]:
+    """Central differences of the sum of the first output, by each argument in `location`."""
+    for name, value in location.items():
+        executor.arg_dict[name][...] = value
+    return {
+        name: _slopes(executor, name, [1], aux_states or {}, eps, use_forward_train).astype(dtype)
+        for name in location
+    }
+
+
 def check_numeric_gradient(
     sym: Symbol,
     location: Any,
     aux_states: Any = None,
-    numeric_eps: float | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
+    numeric_eps: Tolerance = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
     grad_nodes: Any = None,
     use_forward_train: bool = True,
     ctx: Context | None = None,
-    *,
+    grad_stype_dict: Mapping[str, str] | None = None,
     dtype: Any = np.float32,
 ) -> None:
     """Compare the gradients of a random mix of the outputs with central differences."""
+    check_dense(*(grad_stype_dict or {}).values())
     if not isinstance(grad_nodes, Mapping):
         grad_nodes = dict.fromkeys(grad_nodes or sym.list_arguments(), "write")
     executor = _bind(sym, location, aux_states, ctx, dtype, grad_nodes)
+    states = {name: array.asnumpy() for name, array in executor.aux_dict.items()}
     outputs = executor.forward(is_train=True)
     heads = [nd.array(np.random.uniform(0.1, 1.1, y.shape), y.context, y.dtype) for y in outputs]
     executor.backward(heads)
-    step = numeric_eps or 2.0 ** -{2: 6, 4: 9, 8: 14}[outputs[0].dtype(0).itemsize]
-
-    def mix(name: str, values: Any, at: Any, change: float) -> float:
-        moved = values.copy()
-        moved[at] += change
-        executor.arg_dict[name][:] = moved
-        pairs = zip(executor.forward(use_forward_train), heads)
-        return float(sum(np.vdot(np.asarray(y, float), head.asnumpy()) for y, head in pairs))
-
+    weights, steps = [head.asnumpy() for head in heads], default_numeric_eps()
+    step = get_tolerance(outputs[0], numeric_eps, steps) or steps[float32]
     for name in (name for name, request in grad_nodes.items() if request != "null"):
-        values = executor.arg_dict[name].asnumpy()
-        rises = [
-            mix(name, values, at, step / 2) - mix(name, values, at, -step / 2)
-            for at in np.ndindex(values.shape)
-        ]
-        executor.arg_dict[name][:] = values
-        slopes, labels = np.reshape(rises, values.shape) / step, (name, "its finite differences")
+        slopes = _slopes(executor, name, weights, states, step, use_forward_train)
+        labels = name, "its finite differences"
         assert_almost_equal(executor.grad_dict[name], slopes, rtol, atol, labels)

@@ -1,0 +1,123 @@
+"""Checks that two ways of computing something agree."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import ndarray as nd
+from ..base.attributes import Shape
+from ..base.errors import check_argument
+from ..ndarray import NDArray
+from ..optimizer import Optimizer
+from ..symbol import Symbol
+from ..symbol.executor import Executor
+from ..unsupported import check_dense
+from .compare import assert_almost_equal, compare_ndarray_tuple
+from .tolerances import Tolerance, get_tols
+
+
+def check_consistency(
+    sym: Symbol | Sequence[Symbol],
+    ctx_list: Sequence[Mapping[str, Any]],
+    scale: float = 1.0,
+    grad_req: Any = "write",
+    arg_params: Mapping[str, Any] | None = None,
+    aux_params: Mapping[str, Any] | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    raise_on_err: bool = True,
+    ground_truth: Mapping[str, Any] | None = None,
+    equal_nan: bool = False,
+    use_uniform: bool = False,
+    rand_type: Any = np.float64,
+) -> Mapping[str, Any]:
+    """Compare the outputs and gradients of a symbol, or one each, under several bindings.
+
+    An item of `ctx_list` holds arguments for `simple_bind`. Arguments not in `arg_params` are
+    random, and states not in `aux_params` are zero. The reference, which is returned, is
+    `ground_truth`, or else the outputs and gradients of the most precise binding, by name.
+    """
+    symbols = [sym] * len(ctx_list) if isinstance(sym, Symbol) else sym
+    check_argument(len(symbols) == len(ctx_list) > 1, "give two or more bindings, a symbol each")
+    names = [(each.list_arguments(), each.list_outputs()) for each in symbols]
+    np.testing.assert_equal(names, names[:1] * len(names), "the arguments or outputs differ")
+    executors = [s.simple_bind(grad_req=grad_req, **how) for s, how in zip(symbols, ctx_list)]
+
+    def draw(shape: Shape) -> Any:
+        unit = np.random.uniform(-0.92, 0.92, shape) if use_uniform else np.random.randn(*shape)
+        return np.asarray(unit * scale).astype(rand_type)
+
+    values = {name: draw(array.shape) for name, array in executors[0].arg_dict.items()}
+    values |= {**(arg_params or {}), **(aux_params or {})}
+    for executor in executors:
+        for name, array in (executor.arg_dict | executor.aux_dict).items():
+            array[...] = values.get(name, 0)
+
+    def results(executor: Executor, with_grads: bool) -> dict[str, Any]:
+        return executor.output_dict | (executor.grad_dict if with_grads else {})
+
+    best = max(executors, key=lambda executor: executor.outputs[0].spec.dtype.itemsize)
+    truth = results(best, grad_req != "null") if ground_truth is None else ground_truth
+
+    def compare(with_grads: bool) -> None:
+        for number, executor in enumerate(executors):
+            # A float32 gradient is no more precise than the float16 output that it came through.
+            least = get_tols(executor.outputs[0], best.outputs[0], rtol, atol)
+            for name, got in results(executor, with_grads).items():
+                if got is None or got is truth[name]:
+                    continue
+                limits = np.maximum(least, get_tols(got, truth[name], rtol, atol))
+                labels = f"{name} of binding {number}", "the reference"
+                try:
+                    assert_almost_equal(got, truth[name], limits[0], limits[1], labels, equal_nan)
+                except AssertionError as error:
+                    if raise_on_err:
+                        raise
+                    warnings.warn(str(error), stacklevel=3)
+
+    for executor in executors:
+        executor.forward(is_train=False)
+    compare(with_grads=False)
+    if grad_req != "null":
+        _train_alike(executors)
+        compare(with_grads=True)
+    return truth
+
+
+def _train_alike(executors: Sequence[Executor]) -> None:
+    """Run forward and backward. All get as head gradients the least precise outputs."""
+    outputs = [executor.forward(is_train=True) for executor in executors]
+    heads = [min(alike, key=lambda y: y.spec.dtype.itemsize).asnumpy() for alike in zip(*outputs)]
+    for executor in executors:
+        pairs = zip(heads, executor.outputs)
+        executor.backward([nd.array(head, y.context, y.dtype) for head, y in pairs])
+
+
+def compare_optimizer(
+    opt1: Optimizer,
+    opt2: Optimizer,
+    shape: Shape | list[Shape],
+    dtype: Any,
+    w_stype: str = "default",
+    g_stype: str = "default",
+    rtol: Tolerance = 1e-4,
+    atol: Tolerance = 1e-5,
+    compare_states: bool = True,
+    ntensors: int = 1,
+) -> None:
+    """Compare one step of two optimizers on a random weight, or on a list of `ntensors`."""
+    check_dense(w_stype, g_stype)
+    shapes = shape if isinstance(shape, list) else [shape]
+    check_argument(len(shapes) == ntensors, f"there are {len(shapes)} shapes, not {ntensors}")
+
+    def step(optimizer: Optimizer, index: int, values: Any) -> tuple[NDArray, Any]:
+        weight, grad = (nd.array(each, dtype=dtype) for each in values)
+        state = optimizer.create_state_multi_precision(index, weight)
+        optimizer.update_multi_precision(index, weight, grad, state)
+        return weight, state if compare_states else None
+
+    for index, sizes in enumerate(shapes):
+        values = np.random.uniform(size=sizes), np.random.uniform(size=sizes)
+        compare_ndarray_tuple(step(opt1, index, values), step(opt2, index, values), rtol, atol)
