@@ -117,3 +117,16 @@ def test_a_script_trains_as_it_does_on_mxnet(run, name):
     expected = [float(line) for line in script.with_suffix(".txt").read_text().split()]
     assert len(expected) == 50
     assert losses == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_imports_of_mxnets_own_tests_work(run):
+    code = """
+        import mxnet.ndarray.sparse, mxnet.numpy
+        from mxnet import engine, runtime
+        from mxnet.base import NotImplementedForSymbol, _as_list, data_dir, py_str
+        from mxnet.ndarray.ndarray import _STORAGE_TYPE_STR_TO_ID, py_slice
+        from mxnet.test_utils import *
+
+        print(mx.__version__, np.__name__, sys.__name__, array is mx.nd.array, py_str(b"x"))
+    """
+    assert run(code) == "1.9.1 numpy sys True x"

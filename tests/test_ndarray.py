@@ -112,3 +112,58 @@ def test_a_new_shape_on_every_call_keeps_the_parameters_and_few_executors(ctx):
         assert output.shape == (1, 2, size - 2, 38 - size)
         np.testing.assert_allclose(output.asnumpy()[0, 1], 0.75, rtol=1e-5)
     assert len(module._exec_group._by_shapes) <= 4
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("name", ["isnan", "isinf", "isfinite"])
+def test_special_values_are_found(name, dtype, ctx):
+    values = np.array([np.inf, -np.inf, np.nan, 0, 65504], dtype)
+    found = getattr(mx.nd.contrib, name)(mx.nd.array(values, dtype=dtype)).asnumpy()
+    assert found.dtype == dtype and found.tolist() == getattr(np, name)(values).tolist()
+
+
+@pytest.mark.parametrize("axes", [(3, 0), (0, -4), ([0, 0], [0, 1]), ([0, 1], [1, -2])])
+def test_moveaxis_refuses_bad_axes(axes):
+    with pytest.raises(ValueError, match=r"out of range|twice"):
+        mx.nd.moveaxis(mx.nd.ones((1, 2, 3)), *axes)
+
+
+def test_a_script_may_mark_a_gradient_as_stale():
+    x = mx.nd.ones(2)
+    x.attach_grad()
+    assert not x._fresh_grad
+    with mx.autograd.record():
+        (x + 1).backward()
+    assert x._fresh_grad
+    x._fresh_grad = False
+    assert not x._fresh_grad
+
+
+def test_a_symbol_file_says_how_its_shapes_are_read():
+    text = mx.sym.var("w", shape=(4, 0)).tojson()
+    with mx.np_shape():
+        assert mx.sym.load_json(text).infer_shape_partial()[0] == [(4, -1)]
+        text = mx.sym.var("w", shape=(4, 0)).tojson()
+        assert mx.sym.load_json(text).infer_shape()[0] == [(4, 0)]
+    assert json.loads(text)["attrs"]["is_np_shape"] == ["int", 1]
+
+
+@pytest.mark.parametrize(
+    ("layer", "declared", "output", "expected"),
+    [
+        (lambda a: a.split(num_outputs=3)[1], (0, 15, 0), (3, 5, 2), (3, 15, 2)),
+        (lambda a: mx.sym.concat(a, mx.sym.var("b", shape=(0, 5))), (0, 9), (2, 0), (2, 9)),
+        (
+            lambda a: mx.sym.Convolution(a, kernel=(3, 3), num_filter=4),
+            (0, 2, 0, 0),
+            (5, 4, 8, 6),
+            (5, 2, 10, 8),
+        ),
+        # Either operand may be the one of size one, and either part may be the longer.
+        (lambda a: mx.sym.broadcast_add(a, mx.sym.var("b", shape=(0, 3))), (0, 3), (5, 3), (0, 3)),
+        (lambda a: mx.sym.concat(a, mx.sym.var("b", shape=(2, 0))), (2, 0), (2, 900), (2, 0)),
+    ],
+)
+def test_an_output_decides_unknown_sizes(layer, declared, output, expected):
+    total = layer(mx.sym.var("a", shape=declared)) + mx.sym.var("c", shape=output)
+    assert total.infer_shape_partial()[0][0] == expected

@@ -2,6 +2,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from .creation import isfinite as isfinite, isinf as isinf, isnan as isnan
 from .ndarray import NDArray
 
 def AdaptiveAvgPooling2D(

@@ -12,7 +12,6 @@ from ..base.errors import MXNetError, check, check_argument
 from ..context import Context, device_of
 from ..faces import on_numbers
 from ..ir import Spec
-from ..ops.movement import normalize_axis
 from ..ops.named import MOST_AXES
 from ..unsupported import check_dense
 from .ndarray import NDArray, arithmetic_method, operator_function
@@ -126,12 +125,19 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
 
 def moveaxis(tensor: NDArray, source: int | Shape, destination: int | Shape) -> NDArray:
     """Move axes to new positions. The others keep their order."""
-    sources, destinations = (
-        [normalize_axis(axis, tensor.ndim) for axis in parse(Shape, axes)]
-        for axes in (source, destination)
-    )
+    ndim = tensor.ndim
+
+    def positions(given: int | Shape) -> list[int]:
+        axes = parse(Shape, given)
+        is_in_range = all(-ndim <= axis < ndim for axis in axes)
+        check_argument(is_in_range, f"axis {given} is out of range for {ndim} axes")
+        found = [axis % ndim for axis in axes]
+        check_argument(len(set(found)) == len(found), f"{given} names an axis twice")
+        return found
+
+    sources, destinations = positions(source), positions(destination)
     check_argument(len(sources) == len(destinations), "give one destination for each source")
-    order = [axis for axis in range(tensor.ndim) if axis not in sources]
+    order = [axis for axis in range(ndim) if axis not in sources]
     for place, axis in sorted(zip(destinations, sources)):
         order.insert(place, axis)
     return _call("transpose", tensor, axes=order)
@@ -139,6 +145,21 @@ def moveaxis(tensor: NDArray, source: int | Shape, destination: int | Shape) -> 
 
 def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
     return _call("one_hot", indices, depth=out.shape[1], dtype=out.dtype, out=out)
+
+
+def isnan(data: NDArray) -> NDArray:
+    """One for each NaN and zero elsewhere, in the dtype of the data."""
+    return _call("_not_equal", data, data)
+
+
+def isfinite(data: NDArray) -> NDArray:
+    """Zero for each NaN or infinity and one elsewhere, in the dtype of the data."""
+    return _call("logical_not", isnan(data - data))  # infinity minus itself is NaN
+
+
+def isinf(data: NDArray) -> NDArray:
+    """One for each infinity of either sign and zero elsewhere, in the dtype of the data."""
+    return isnan(data - data) - isnan(data)
 
 
 def binary_function(name: str) -> Callable[[Any, Any], Any]:

@@ -38,6 +38,10 @@ else:
 
 _NO_ATTRIBUTES: dict[str, Any] = {}
 
+# Libraries and tests written for MXNet import these two from this module.
+_STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
+py_slice = slice
+
 
 def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
     """`mx.nd.NAME`."""
@@ -333,6 +337,18 @@ class NDArray(Methods):
         """The gradient's array, or None without `attach_grad`."""
         entry = self.origin[0] if self.origin else None
         return entry.grad if isinstance(entry, Variable) else None
+
+    @property
+    def _fresh_grad(self) -> bool:
+        """Whether backward has written `grad` since a Trainer used it. Scripts also set it."""
+        entry = self.origin[0] if self.origin else None
+        return isinstance(entry, Variable) and entry.is_fresh
+
+    @_fresh_grad.setter
+    def _fresh_grad(self, is_fresh: bool) -> None:
+        entry = self.origin[0] if self.origin else None
+        if isinstance(entry, Variable):  # no other array has a gradient to be stale
+            entry.is_fresh = bool(is_fresh)
 
     def detach(self) -> NDArray:
         """A view that is not on the tape."""

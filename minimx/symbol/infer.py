@@ -160,26 +160,42 @@ class _Shapes:
             found = _probe(shapes, lambda *given: _forward(op, list(map(Spec, given, dtypes))))
             for port in outputs:
                 self.learn(port, found.get(port.position))
-            unknowns = sum(shape.count(None) for shape in shapes)
-            if not unknowns:
+            if all(None not in shape for shape in shapes):
                 self._settled.add(node)
-            elif unknowns == 1:
-                self._pull_back(node, op, shapes, dtypes)
+            elif any(found.get(port.position) != self.known.get(port) for port in outputs):
+                for axis in {at for shape in shapes for at, n in enumerate(shape) if n is None}:
+                    with contextlib.suppress(MXNetError):
+                        self._pull_back(node, op, axis, dtypes)
 
     def _pull_back(
-        self, node: SymbolNode, op: Operator, shapes: Sequence[Partial], dtypes: Sequence[DType]
+        self, node: SymbolNode, op: Operator, axis: int, dtypes: Sequence[DType]
     ) -> None:
-        """Where an output's size is the inputs' one unknown size, what is known of it goes back."""
-        known = self.known.get(Port(node, 0), ())
-        with contextlib.suppress(MXNetError):
-            tried = [
-                _forward(op, [Spec(_filled(s, size), t) for s, t in zip(shapes, dtypes)])[0]
-                for size in _PROBES
-            ]
-            for size, *probed in zip(known, *tried):
-                if size is not None and tuple(probed) == _PROBES:
-                    for port, shape in zip(node.inputs, shapes):
-                        self.learn(port, _filled(shape, size))
+        """Learn the inputs' unknown size on one axis from an output size that moves with it."""
+        shapes = [self.known[port] for port in node.inputs]
+        lacking = [at for at, shape in enumerate(shapes) if shape[axis : axis + 1] == (None,)]
+        small, large = _PROBES
+
+        def sized(at: int, size: int) -> Partial:
+            return (*shapes[at][:axis], size, *shapes[at][axis + 1 :])
+
+        def outputs(changed: Sequence[int], size: int, others: int) -> dict[int, Shape]:
+            given = [sized(at, size) if at in changed else s for at, s in enumerate(shapes)]
+            return _forward(op, [Spec(_filled(s, others), t) for s, t in zip(given, dtypes)])
+
+        for at in lacking if len(lacking) > 1 else ():
+            with contextlib.suppress(MXNetError):
+                outputs([at], 1, small)
+                return  # they need not be equal, as in a broadcast
+        trials = [
+            outputs(lacking, *pair) for pair in [(small, small), (large, small), (large, large)]
+        ]
+        for port in node.outputs():
+            tried = (trial[port.position] for trial in trials)
+            for size, low, high, with_others in zip(self.known.get(port, ()), *tried):
+                follows = high - low == large - small and high == with_others
+                if size is not None and follows and size + small >= low:
+                    for at in lacking:
+                        self.learn(node.inputs[at], sized(at, size + small - low))
 
 
 def _filled(shape: Partial, size: int) -> Shape:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import attribute, name as naming
+from ..base import NotImplementedForSymbol
 from ..base.attributes import admits_none, parse, to_text
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
@@ -388,7 +389,7 @@ class Symbol(Methods):
         return self.abs()
 
     def __bool__(self) -> bool:
-        raise MXNetError("a Symbol has no values yet, so it is neither true nor false")
+        raise NotImplementedForSymbol("a Symbol has no values yet, so it is neither true nor false")
 
 
 add_methods(Symbol, operator_function)
