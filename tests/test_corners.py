@@ -184,3 +184,22 @@ def test_an_empty_index_beside_records_is_reported(tmp_path):
     writer.close()
     with pytest.warns(RuntimeWarning, match=r"a\.idx is empty"):
         assert mx.recordio.MXIndexedRecordIO(*paths, "r").read() == b"without a key"
+
+
+@pytest.mark.parametrize("kind", ["cpu_shared", "cpu_pinned"])
+def test_shared_and_pinned_arrays_meet_those_of_the_cpu(kind):
+    there, x = mx.Context(kind), nd.ones(2)
+    batch = nd.stack(x, x, out=nd.empty((2, 2), there))
+    assert batch.context == there and (batch + x).context == (x + batch).context == mx.cpu()
+    dense = gluon.nn.Dense(1)
+    dense.initialize("ones")
+    batch.attach_grad()
+    with mx.autograd.record():
+        y = dense(batch) + batch
+    y.backward()
+    assert y.sum() == 12 and batch.grad.sum() == 12
+
+
+def test_a_cells_first_states_may_come_from_a_function_without_names():
+    states = gluon.rnn.GRUCell(2).begin_state(3, lambda shape: nd.ones(shape))
+    assert states[0].sum() == 6

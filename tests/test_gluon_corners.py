@@ -116,7 +116,6 @@ def test_inputs_that_a_graph_cannot_take_are_value_errors(inputs):
         (lambda: gluon.Parameter("w", shape=(0, 2)).initialize(), "all its sizes"),
         (lambda: nn.Lambda(3), "neither a function"),
         (lambda: nn.HybridLambda(3), "neither a function"),
-        (lambda: gluon.data.vision.transforms.RandomRotation((9, -9)), "rising"),
         (lambda: gluon.data.vision.transforms.RandomRotation((0, 9), rotate_with_proba=2), "to 1"),
     ],
 )

@@ -15,7 +15,9 @@ def get_device(name: str, index: int = 0) -> Device:
 
             _devices.setdefault((name, index), CudaDevice(name, index))
         else:
-            _devices.setdefault((name, index), Device(name, index))
+            device = Device(name, index)
+            device.home = device if name == "cpu" else get_device("cpu", index)
+            _devices.setdefault((name, index), device)
     return _devices[name, index]
 
 

@@ -42,6 +42,7 @@ class Device:
 
     def __init__(self, name: str, index: int) -> None:
         self.name, self.index = name, index
+        self.home = self  # for pinned and shared memory the CPU, whose arrays theirs may meet
 
     def __str__(self) -> str:
         return f"{self.name}({self.index})"

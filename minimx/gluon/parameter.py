@@ -63,6 +63,8 @@ class Parameter:
     init: Its own initializer, which comes before the network's.
     """
 
+    _has_dtype = True  # for pickles that do not say
+
     def __init__(
         self,
         name: str,
@@ -249,6 +251,7 @@ class Parameter:
         raise MXNetError(f"{self.name} has no value: call initialize, or load parameters")
 
     def _on(self, device: Device) -> NDArray:
+        device = device if device in self._replicas else device.home
         if device not in self._replicas:
             homes = ", ".join(str(array.device) for array in self.list_data())
             raise MXNetError(f"{self.name} is on {homes}, but not on {device}")

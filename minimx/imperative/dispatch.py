@@ -43,7 +43,8 @@ def invoke(
     for array in inputs:
         if array.device is not device:
             with blaming(cls, node):
-                raise _elsewhere(array.device, device)
+                device = _meeting_place(device, array.device)
+            key += (device,)
         key += array.spec
         buffers += (array.buffer,)
     if attributes:
@@ -89,8 +90,10 @@ def _describing(
     return {**attributes, **open_facts}
 
 
-def _elsewhere(device: Device, first: Device) -> MXNetError:
-    return MXNetError(f"the inputs are on {first} and {device}; move one with as_in_context")
+def _meeting_place(first: Device, second: Device) -> Device:
+    if first.home is not second.home:
+        raise MXNetError(f"the inputs are on {first} and {second}; move one with as_in_context")
+    return first.home
 
 
 def _holds_array(value: Any) -> bool:
@@ -134,12 +137,13 @@ def evaluate(
     """Call `function(*values, *static)` on arrays and numbers. It is traced once a signature."""
     first = next(operand for operand in operands if isinstance(operand, Array))
     inputs = [x if isinstance(x, Array) else Number(_plain(x)) for x in operands]
+    device = first.device
     for operand in operands:
-        if isinstance(operand, Array) and operand.device is not first.device:
-            raise _elsewhere(operand.device, first.device)
+        if isinstance(operand, Array) and operand.device is not device:
+            device = _meeting_place(device, operand.device)
     specs = tuple(array.spec for array in inputs)
-    routine = _routines.get(key := (function, first.device, specs, static))
+    routine = _routines.get(key := (function, device, specs, static))
     if routine is None:
         graph = trace(lambda *values: function(*values, *static), specs)
-        routine = _routines.put(key, Routine(graph, first.device, function.__name__))
+        routine = _routines.put(key, Routine(graph, device, function.__name__))
     return routine(inputs, type(first), out)

@@ -118,8 +118,8 @@ class Routine:
             if not isinstance(array, Array):
                 raise MXNetError(f"{self.title}: out must be an NDArray, not {type(array)}")
             check_writable(array)
-        given = [(array.spec, array.device) for array in out]
-        wanted = [(value.spec, self.device) for value in self.graph.outputs]
+        given = [(array.spec, array.device.home) for array in out]
+        wanted = [(value.spec, self.device.home) for value in self.graph.outputs]
         if given != wanted:
             texts = [", ".join("{} on {}".format(*item) for item in it) for it in (given, wanted)]
             raise MXNetError(f"{self.title}: out is {texts[0]}, but the result is {texts[1]}")

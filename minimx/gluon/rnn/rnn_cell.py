@@ -1,5 +1,6 @@
 """Recurrent cells, which take one step: (input, states) to (output, new states)."""
 
+import inspect
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,6 +10,14 @@ from ...base.errors import MXNetError
 from ...base.lists import as_list
 from ..block import Block, HybridBlock
 from .unrolling import States, Unrolling, is_merged
+
+
+def _takes_name(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind_partial(name="")
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 class RecurrentCell(Block):
@@ -33,12 +42,12 @@ class RecurrentCell(Block):
     def begin_state(
         self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
-        """The states to start from, made by `func(name=..., shape=..., **kwargs)`."""
-        states = []
+        """The states to start from: `func(shape=..., **kwargs)`, with a `name` if it takes one."""
+        states, is_named = [], _takes_name(func)
         for info in self.state_info(batch_size):
             self._init_counter += 1
-            name = f"{self.prefix}begin_state_{self._init_counter}"
-            states.append(func(**{"name": name, "shape": info["shape"]} | kwargs))
+            naming = {"name": f"{self.prefix}begin_state_{self._init_counter}"} if is_named else {}
+            states.append(func(shape=info["shape"], **naming | kwargs))
         return states
 
     def __call__(self, *args: Any) -> Any:

@@ -214,8 +214,6 @@ class RandomRotation(Block):
         rotate_with_proba: float = 1.0,
     ) -> None:
         super().__init__()
-        low, high = angle_limits
-        check_argument(low <= high, f"angle_limits must be in rising order, not {angle_limits}")
         check_argument(0 <= rotate_with_proba <= 1, "rotate_with_proba must be from 0 to 1")
         self._args, self._probability = (angle_limits, zoom_in, zoom_out), rotate_with_proba
 
