@@ -23,6 +23,7 @@ _MOVED = {
     "symbol.symbol": "symbol",
     "image.image": "image",
     "io.io": "io",
+    "contrib.amp.amp": "contrib.amp",
     "contrib.onnx": "onnx",
     "contrib.onnx.mx2onnx": "onnx",
     "onnx.mx2onnx": "onnx",

@@ -19,11 +19,18 @@ __all__ = [
 ]
 
 
+class _Current:
+    def __get__(self, instance: object, owner: type) -> Context:
+        return current_context()
+
+
 class Context:
     """A device type and number. In a `with` block it is where new arrays go by default."""
 
     devtype2str = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type = {name: code for code, name in devtype2str.items()}
+
+    default_ctx = _Current()  # the older name of `current_context()`
 
     device_type: str
     device_id: int

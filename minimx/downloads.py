@@ -15,11 +15,6 @@ _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _CHUNK_BYTES, _TIMEOUT_SECONDS = 1 << 16, 60
 
 
-def data_dir() -> str:
-    """Where models and data sets are kept: MXNET_HOME, or else ~/.mxnet."""
-    return os.environ.get("MXNET_HOME") or os.path.join(os.path.expanduser("~"), ".mxnet")
-
-
 def repository_url(path: str = "") -> str:
     """A file of MXNet's repository, or of the mirror that MXNET_GLUON_REPO names."""
     return f"{os.environ.get('MXNET_GLUON_REPO', _REPOSITORY).rstrip('/')}/{path}"

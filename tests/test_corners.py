@@ -203,3 +203,9 @@ def test_shared_and_pinned_arrays_meet_those_of_the_cpu(kind):
 def test_a_cells_first_states_may_come_from_a_function_without_names():
     states = gluon.rnn.GRUCell(2).begin_state(3, lambda shape: nd.ones(shape))
     assert states[0].sum() == 6
+
+
+def test_older_names_lead_to_the_current_ones():
+    assert mx.contrib.amp.amp.init is mx.contrib.amp.init
+    with mx.cpu(1):
+        assert mx.Context.default_ctx == mx.cpu(1)

@@ -140,9 +140,7 @@ def test_a_script_may_mark_a_gradient_as_stale():
 
 
 def test_a_symbol_file_says_how_its_shapes_are_read():
-    text = mx.sym.var("w", shape=(4, 0)).tojson()
     with mx.np_shape():
-        assert mx.sym.load_json(text).infer_shape_partial()[0] == [(4, -1)]
         text = mx.sym.var("w", shape=(4, 0)).tojson()
         assert mx.sym.load_json(text).infer_shape()[0] == [(4, 0)]
     assert json.loads(text)["attrs"]["is_np_shape"] == ["int", 1]

@@ -64,7 +64,7 @@ def test_numeric_grad_of_an_executor():
 def test_the_less_precise_dtype_sets_the_tolerance():
     utils.assert_almost_equal(A + 1e-4, A.astype("float32"))
     utils.assert_almost_equal(A + 0.5, A, atol={np.dtype("float64"): 1})
-    assert not utils.almost_equal(np.float32(1e-4), np.float32(0))
+    assert utils.almost_equal(np.float32(1e-4), 0) and not utils.almost_equal(1e-4, 0)
     for a, b in [(A + 1e-4, A), (np.array([10**6]), np.array([10**6 + 1]))]:
         utils.assert_exception(utils.assert_almost_equal, AssertionError, a, b)
     with pytest.raises(AssertionError, match="shapes"):

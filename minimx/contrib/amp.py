@@ -4,6 +4,7 @@ After `init`, convolutions and dense layers compute in 16 bits. The parameters s
 """
 
 import contextlib
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ __all__ = [
 ]  # fmt: skip
 
 __getattr__ = refusing(__name__)
+amp = sys.modules[__name__]  # in MXNet, a package holds a module of the same name
 
 
 def init(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..base.attributes import parse, to_text
+from ..base.attributes import to_text
 from ..base.errors import MXNetError, check, suggestion
 from ..base.modes import modes
 from ..ops.registry import find, lookup, registered
@@ -39,7 +39,7 @@ def to_json(heads: Sequence[Port], skipped: Sequence[str] = ()) -> str:
         # MXNet's reader knows no \u escapes.
         return json.dumps(fields | attributes | {"inputs": edges(node.inputs)}, ensure_ascii=False)
 
-    convention = {"is_np_shape": ["int", 1]} if modes.np_shape else {}
+    convention = {"is_np_shape": ["int", 1]} if modes.np_shape else {}  # which MXNet reads
     rest = {
         "arg_nodes": [numbers[node] for node in nodes if node.op is None],
         "node_row_ptr": [0, *itertools.accumulate(len(node.outputs()) for node in nodes)],
@@ -56,8 +56,7 @@ def from_json(text: str) -> list[Port]:
     document = _parse(text.removeprefix("\ufeff"))
     records = _field(document, "nodes", list, "the file")
     _check_operators_exist([_field(r, "op", str, f"node {at}") for at, r in enumerate(records)])
-    version = _number(document, "mxnet_version")
-    is_of_other_convention = modes.np_shape and not _number(document, "is_np_shape")
+    version = _version(document)
     nodes: list[SymbolNode] = []
     for number, record in enumerate(records):
         name = _field(record, "name", str, f"node {number}")
@@ -66,8 +65,6 @@ def from_json(text: str) -> list[Port]:
         inputs = [_port(edge, nodes, where) for edge in _field(record, "inputs", list, where)]
         if record["op"] == "null":
             check(not inputs, f"{where} is a variable, but has inputs")
-            if is_of_other_convention and "__shape__" in attributes:
-                attributes["__shape__"] = _with_np_unknowns(attributes["__shape__"])
             nodes.append(SymbolNode(name, attributes))
         else:
             nodes.append(_operator_node(record["op"], name, attributes, inputs, version))
@@ -95,21 +92,11 @@ def _field(record: Any, name: str, kind: type, where: str) -> Any:
     return value
 
 
-def _number(document: dict[str, Any], name: str) -> int:
-    """An integer attribute of the whole file; 0 if there is none."""
-    attributes = document.get("attrs")
-    match attributes.get(name) if isinstance(attributes, dict) else None:
-        case ["int", int(number)]:
-            return number
+def _version(document: dict[str, Any]) -> int:
+    match document:
+        case {"attrs": {"mxnet_version": ["int", int(version)]}}:
+            return version
     return 0
-
-
-def _with_np_unknowns(text: str) -> str:
-    """A shape written outside `np_shape`, where 0 is an unknown size and () an unknown shape."""
-    shape = parse(tuple[int | None, ...] | None, text)
-    if not shape:
-        return "None"
-    return to_text(tuple(size or -1 for size in shape)) if 0 in shape else text
 
 
 def _check_operators_exist(names: Sequence[str]) -> None:

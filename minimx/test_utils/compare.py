@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ndarray import NDArray
-from .tolerances import Tolerance, get_atol, get_rtol, get_tols
+from .tolerances import Tolerance, get_tols
 
 
 def same(a: Any, b: Any) -> bool:
@@ -17,11 +17,7 @@ def same_array(array1: NDArray, array2: NDArray) -> bool:
     """Whether two arrays have one shape and the very same memory."""
     if (array1.spec, array1.device) != (array2.spec, array2.device):
         return False
-    first, second = (
-        array.buffer.ctypes.data if array.device.kind == "cpu" else array.buffer.data.ptr
-        for array in (array1, array2)
-    )
-    return bool(first == second)
+    return array1.device.address(array1.buffer) == array2.device.address(array2.buffer)
 
 
 def _on_host(a: Any, b: Any, use_broadcast: bool = True) -> Sequence[Any]:
@@ -39,9 +35,8 @@ def almost_equal(
     equal_nan: bool = False,
     use_broadcast: bool = True,
 ) -> bool:
-    """As in MXNet, the default tolerances here are those of float64, whatever the dtype."""
     got, want = _on_host(a, b, use_broadcast)
-    return bool(np.allclose(got, want, get_rtol(rtol), get_atol(atol), equal_nan))
+    return bool(np.allclose(got, want, *get_tols(a, b, rtol, atol), equal_nan))
 
 
 def assert_almost_equal(

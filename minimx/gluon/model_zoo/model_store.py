@@ -4,9 +4,10 @@ import os
 import tempfile
 import zipfile
 
+from ...base import data_dir
 from ...base.errors import MXNetError, check, check_argument
 from ...base.files import Path
-from ...downloads import check_sha1, data_dir, download, repository_url
+from ...downloads import check_sha1, download, repository_url
 
 __all__ = ["get_model_file", "purge", "short_hash"]
 

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from .... import ndarray as nd, recordio
+from ....base import data_dir
 from ....base.errors import check
 from ....base.files import Path, atomic_writer, read_bytes
 from ....base.idx import read_idx
 from ....context import cpu
-from ....downloads import data_dir, download, repository_url
+from ....downloads import download, repository_url
 from ....image.image import decode_image, imread
 from ..dataset import Dataset, RecordFileDataset
 
