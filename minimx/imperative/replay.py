@@ -12,7 +12,7 @@ from ..base.modes import modes
 from ..graph.frame import Frame
 from .array import Array, Storage, stamp
 from .routine import Routine, RoutineEntry, Training, drawing
-from .tape import Gradients
+from .tape import Gradients, Origin
 
 A = TypeVar("A", bound=Array)
 
@@ -25,7 +25,7 @@ class _Lease:
     def __init__(self, forward: Frame, visible: int, wrap: type[Array]) -> None:
         self.forward, self.storage = forward, Storage()
         self.backwards: dict[Hashable, Frame] = {}
-        self._targets: dict[int, Array] = {}
+        self._partners: dict[int, Array] = {}
         self._seeds: dict[int, Array] = {}
         self._seeded: dict[int, object] = {}  # what was last copied into each
         self._wrap, program = wrap, forward.program
@@ -40,13 +40,14 @@ class _Lease:
             self._seeds[index] = self._wrap.allocate(spec, program.device)
         return self._seeds[index]
 
-    def keep_to(self, at: int, target: Array | None) -> Array | None:
-        """The target for an input's gradient, if it is the first that was offered.
+    def partner(self, at: int, source: Origin | None, target: Array | None) -> Array | None:
+        """The target for an input's gradient, if it is the seed of the first block to feed it.
 
-        Each target needs a frame of its own. A parameter's stays the same, but an input's may not.
+        Each target needs a frame of its own, and those of an input may never repeat.
         """
-        is_first = target is not None and self._targets.setdefault(at, target) is target
-        return target if is_first else None
+        if target is None or source is None or not isinstance(source[0], _ReplayEntry):
+            return None
+        return target if self._partners.setdefault(at, target) is target else None
 
     def fill_seed(self, index: int, given: Array) -> Buffer:
         """A loss gets the same ones in every step, and then they are there already."""
@@ -167,8 +168,10 @@ class _ReplayEntry(RoutineEntry):
             return super().backward(seeds, targets)
         lease = self._lease
         assert lease is not None
+        # A parameter's gradient is written straight to its array, which stays the same.
+        first, sources = self._first_resident, self.sources
         homes = [
-            targets[at] if at >= self._first_resident else lease.keep_to(at, targets[at])
+            targets[at] if at >= first else lease.partner(at, sources[at], targets[at])
             for at in positions
         ]
         buffers = [None if home is None else home.buffer for home in homes]

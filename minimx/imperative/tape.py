@@ -130,10 +130,9 @@ def propagate(
         incoming, is_reached = [], False
         for index in range(entry.count):
             output = entry, index
-            incoming.append(
-                totals.setdefault(output) if output in kept else totals.pop(output, None)
-            )
-            is_reached |= incoming[-1] is not None
+            total = totals.setdefault(output) if output in kept else totals.pop(output, None)
+            incoming.append(total)
+            is_reached |= total is not None
         if is_reached and entry.sources:
             if entry is not entries[0]:
                 entry.verify()  # again, since a later entry may have written to its target
