@@ -131,3 +131,10 @@ def test_a_subclass_can_augment_boxes_itself(picture):
 
     boxes = Halved(1, (3, 4, 4), imglist=[[2, 5, 0, 0, 0, 1, 1, picture]])
     assert next(boxes).label[0].asnumpy().tolist() == [[[0, 0, 0, 0.5, 0.5]]]
+
+
+@pytest.mark.parametrize("cell", ["inf", "nan", "3000000000", "-1e10"])
+def test_a_cell_that_no_integer_holds_is_refused_with_its_line(cell, tmp_path):
+    (tmp_path / "data").write_text(f"1\n{cell}\n")
+    with pytest.raises(mx.MXNetError, match=r"line 2: .* has no value in int32"):
+        mx.io.CSVIter(data_csv=tmp_path / "data", data_shape=(1,), batch_size=1, dtype="int32")

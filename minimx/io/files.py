@@ -18,7 +18,7 @@ import numpy as np
 from .. import ndarray as nd
 from ..base import opencv, tables
 from ..base.attributes import Positive, Shape, parse
-from ..base.dtypes import as_dtype, float32, float64, int64, uint8
+from ..base.dtypes import as_dtype, float32, float64, uint8
 from ..base.errors import MXNetError, check, suggestion
 from ..base.files import Path
 from ..base.idx import read_idx
@@ -109,21 +109,27 @@ class _TableIter(_FileIter):
             yield DataBatch([data], [labels], pad, samples)
 
 
-def _whole_number(text: str) -> int:
+def _whole_numbers(cells: list[str], dtype: Any) -> list[int]:
     """Exact also beyond 2**53, as hashed ids are."""
-    return int(text if text.removeprefix("-").isdecimal() else tables.number(text))
+    limits = np.iinfo(dtype)
+    values = [int(x) if x.removeprefix("-").isdecimal() else tables.number(x) for x in cells]
+    for value in values:
+        if not limits.min <= value <= limits.max:
+            raise ValueError(f"{value} has no value in {dtype}")
+    return list(map(int, values))
 
 
 def _read_csv(path: Path, shape: Shape, dtype: Any) -> Any:
-    number = _whole_number if dtype == int64 else tables.number
-
     def row(line: str) -> Any:
-        values = list(map(number, tables.fields(line)))
+        cells = tables.fields(line)
+        values = (
+            _whole_numbers(cells, dtype) if dtype.kind in "iu" else [*map(tables.number, cells)]
+        )
         if len(values) != math.prod(shape):
             raise ValueError(
                 f"it has {len(values)} values, but the shape {shape} needs {math.prod(shape)}"
             )
-        return np.array(values).astype(dtype)
+        return np.array(values, dtype)
 
     names = sorted(os.listdir(path)) if os.path.isdir(path) else None
     paths = [path] if names is None else [os.path.join(path, name) for name in names]
