@@ -152,3 +152,11 @@ print(mx.explain(y.simple_bind(mx.cpu(), x=(1, 2, 5, 5))))
     result = python(code, MINIMX_ONEDNN="1", MINIMX_ONEDNN_LIBRARY="/no/libdnnl.so.3")
     assert "onednn_conv declined: oneDNN cannot be loaded: /no/libdnnl.so.3" in result.stdout
     assert result.stderr.count("RuntimeWarning: oneDNN cannot be loaded") == 1
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 7, 4), (8, 17, 9, 6)])
+def test_one_filter_as_large_as_its_input_is_a_dot_product(shape):
+    x, w = np.random.randn(*shape), np.random.randn(1, *shape[1:])
+    options = {"kernel": shape[2:], "num_filter": 1, "no_bias": True}
+    y = mx.nd.Convolution(mx.nd.array(x), mx.nd.array(w), **options)
+    np.testing.assert_allclose(y.asnumpy().ravel(), (x * w).sum((1, 2, 3)), atol=1e-3)

@@ -105,6 +105,7 @@ class _Convolution:
         free = [dnn.layout(window.channel_first(it), None) for it in (geometry.x, geometry.y)]
         x, y = [self.x, self.y] if window.channel_last else free
         self._y: object = y
+        self._filters = geometry.w[0]
         self._x_and_w, self._limit = (x, dnn.layout(w, None)), geometry.workspace_bytes
         gaps = [step - 1 for step in window.dilate]
         self._steps = [dims(sizes) for sizes in (window.stride, gaps, window.pad, window.pad)]
@@ -125,6 +126,9 @@ class _Convolution:
         wrap: Callable[[Operation], Plan] = _plan,
     ) -> Plan:
         require(not description.implementation.startswith("ref"), "oneDNN has only a slow loop")
+        # Where the kernel covers its input, version 3.13 can misorder a lone filter's weights.
+        is_product = description.implementation.startswith("ip:")
+        require(self._filters > 1 or not is_product, "oneDNN's inner product needs two filters")
         plan = wrap(Operation(description, inputs, output))
         require(plan.workspace_bytes <= self._limit, "it needs more than the workspace")
         if dnn.WEIGHTS not in inputs or description.takes(dnn.WEIGHTS, self.w):
