@@ -160,3 +160,18 @@ def test_one_filter_as_large_as_its_input_is_a_dot_product(shape):
     options = {"kernel": shape[2:], "num_filter": 1, "no_bias": True}
     y = mx.nd.Convolution(mx.nd.array(x), mx.nd.array(w), **options)
     np.testing.assert_allclose(y.asnumpy().ravel(), (x * w).sum((1, 2, 3)), atol=1e-3)
+
+
+@needs_onednn
+@pytest.mark.parametrize("instructions", ["AVX2", "ALL"])
+def test_a_strided_pointwise_weight_gradient_of_few_channels_stays_in_bounds(instructions):
+    code = """
+import minimx as mx
+x, w = mx.nd.ones((32, 64, 64, 4)), mx.nd.ones((16, 1, 1, 4))
+w.attach_grad()
+with mx.autograd.record():
+    y = mx.nd.Convolution(x, w, None, (1, 1), (2, 2), num_filter=16, no_bias=True, layout="NHWC")
+y.backward()
+assert (w.grad.asnumpy() == 32**3).all()
+"""
+    python(code, ONEDNN_MAX_CPU_ISA=instructions, OMP_NUM_THREADS="2")

@@ -28,6 +28,7 @@ from ..window import Window
 _DIRECT, _SCALE_AND_SHIFT = 1, 6
 _POOLING = {"max": 511, "avg": 767, "avg_inside": 1023}
 _FEWEST_PRODUCTS = 1 << 16  # for less, NumPy is done sooner, and its BLAS starts no thread
+_WIDEST_VECTOR = 16  # floats
 _LOWEST = np.finfo(float32).min
 
 _passing: Cache[Plan] = Cache("oneDNN's newest kernels", 128)
@@ -181,8 +182,13 @@ def onednn_data_gradient(op: ConvDataGrad, call: Call) -> Plan:
 @_on_onednn
 def onednn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     conv = _Convolution(op.geometry)
+    window, description = op.geometry.window, conv.backward("weights", None)
+    # This kernel packs a strided input in whole vectors, but sizes its scratch memory without them.
+    packs = description.implementation.startswith("jit_1x1") and max(window.stride) > 1
+    fills_vector = window.split(op.geometry.w)[1] >= _WIDEST_VECTOR
+    require(fills_vector or not packs, "oneDNN would overrun its scratch memory")
     inputs = {dnn.SRC: conv.x, dnn.DIFF_DST: conv.y}
-    return conv.plan(conv.backward("weights", None), inputs, {dnn.DIFF_WEIGHTS: conv.w})
+    return conv.plan(description, inputs, {dnn.DIFF_WEIGHTS: conv.w})
 
 
 def _pooling(op: Pool | PoolGrad | MaxPool | Unpool) -> tuple[Description, Sequence[Any]]:
