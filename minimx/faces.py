@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .base.errors import MXNetError, check, suggestion
+from .base.errors import ArgumentTypeError, MXNetError, check, suggestion
 from .ops.docs import docstring, signature
 from .ops.named import blaming
 from .ops.registry import Operator, declared_inputs, find, registered
@@ -48,12 +48,8 @@ def split_arguments(
     return given, named, attributes
 
 
-class _InputTypeError(MXNetError, TypeError):
-    pass
-
-
 def _not_an_input(value: object, array_type: type) -> MXNetError:
-    return _InputTypeError(f"an input must be {array_type.__name__}, not {type(value).__name__}")
+    return ArgumentTypeError(f"an input must be {array_type.__name__}, not {type(value).__name__}")
 
 
 class Namespace:
