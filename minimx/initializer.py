@@ -63,16 +63,6 @@ class Initializer:
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Initializer):
-            return NotImplemented
-        ours, theirs = self._kwargs, other._kwargs
-        is_alike = type(self) is type(other) and ours.keys() == theirs.keys()
-        return is_alike and all(np.array_equal(ours[name], theirs[name]) for name in ours)
-
-    def __hash__(self) -> int:
-        return hash(type(self))
-
     def set_verbosity(
         self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
     ) -> Initializer:

@@ -209,3 +209,17 @@ def test_older_names_lead_to_the_current_ones():
     assert mx.contrib.amp.amp.init is mx.contrib.amp.init
     with mx.cpu(1):
         assert mx.Context.default_ctx == mx.cpu(1)
+
+
+@pytest.mark.parametrize("begin", [0, 1])
+def test_the_size_of_a_long_slice_does_not_decide_its_sources(begin):
+    a, var = mx.sym.zeros((0, 3)), mx.sym.var
+    part = mx.sym.slice(a, begin=(begin, 0), end=(begin + 2000, 3))
+    group = mx.sym.Group([a.relu().relu() + var("p"), part + var("o")])
+    assert group.infer_shape(p=(3000, 3), o=(2000, 3))[1] == [(3000, 3), (2000, 3)]
+
+
+def test_an_unknown_size_is_not_inferred_as_zero():
+    joined = mx.sym.concat(mx.sym.var("a", shape=(0, 3)), mx.sym.var("b"), dim=0) + mx.sym.var("o")
+    with pytest.warns(UserWarning):
+        assert joined.infer_shape(b=(4, 3), o=(4, 3)) == (None, None, None)

@@ -247,10 +247,3 @@ def test_explain_names_nodes_and_kernels(ctx):
     )
     with pytest.raises(mx.MXNetError, match="explain takes"):
         mx.explain(net)
-
-
-def test_a_smaller_executor_shares_the_outputs(ctx):
-    large = (mx.sym.var("x") + 4).simple_bind(ctx, x=(3,))
-    large.reshape(x=(2,)).forward()
-    large.reshape(allow_up_sizing=True, x=(4,)).forward(x=np.ones(4))
-    assert large.outputs[0].asnumpy().tolist() == [4, 4, 0]

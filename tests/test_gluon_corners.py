@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from minimx import autograd, gluon
+from minimx import autograd, gluon, nd
 from minimx.gluon import nn, rnn
 
 
@@ -180,3 +180,35 @@ def test_sdml_loss(is_hybrid):
 def test_interval_sampler():
     assert list(gluon.contrib.data.IntervalSampler(7, 3)) == [0, 3, 6, 1, 4, 2, 5]
     assert list(gluon.contrib.data.IntervalSampler(7, 3, rollover=False)) == [0, 3, 6]
+
+
+def test_a_scripts_own_cells_keep_their_attributes_and_states():
+    class Plain(gluon.rnn.GRUCell):
+        def begin_state(self, batch_size=0, func=nd.zeros):
+            return [func((batch_size, 4)) + 1]
+
+    class Counting(gluon.rnn.ModifierCell):
+        def state_info(self, batch_size=0):
+            return [*self.base_cell.state_info(batch_size), {"shape": (batch_size, 7)}]
+
+    stack = gluon.rnn.SequentialRNNCell()
+    stack.add(Plain(4))
+    stack._cells = list(stack)
+    stack.initialize()
+    (first,) = stack.begin_state(2, dtype="float16")
+    assert first.dtype == np.float16 and first.sum() == 8
+    assert stack.unroll(3, nd.ones((2, 3, 5)), merge_outputs=True)[0].shape == (2, 3, 4)
+    states = Counting(Plain(4)).begin_state(
+        2, lambda shape, **more: nd.array(np.ones(shape), **more)
+    )
+    assert [state.shape for state in states] == [(2, 4), (2, 7)]
+
+
+@pytest.mark.parametrize("lengths", [None, [1, 3]])
+def test_time_may_be_the_last_axis(lengths):
+    cell = gluon.rnn.BidirectionalCell(gluon.rnn.GRUCell(4), gluon.rnn.GRUCell(4))
+    cell.initialize()
+    x, valid = nd.random.normal(shape=(2, 3, 5)), lengths and nd.array(lengths)
+    wanted = cell.unroll(3, x, None, "NTC", True, valid)[0].swapaxes(1, 2)
+    found = cell.unroll(3, x.swapaxes(1, 2), None, "NCT", True, valid)[0]
+    np.testing.assert_allclose(found.asnumpy(), wanted.asnumpy(), 1e-5, 1e-7)

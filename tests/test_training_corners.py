@@ -72,12 +72,6 @@ def test_pcc_correlates_the_classes_of_all_batches():
     assert math.isnan(metric.get()[1]) and metric.get_global()[1] == pytest.approx(expected)
 
 
-def test_initializers_are_equal_by_kind_and_settings():
-    assert mx.init.Constant(nd.ones(2)) == mx.init.Constant(nd.ones(2))
-    assert mx.init.Uniform(1) not in (mx.init.Uniform(2), mx.init.Normal(1), "uniform", None)
-    assert len({mx.init.Xavier(), mx.init.Xavier()}) == 1
-
-
 def test_a_spatial_transformer_starts_as_the_identity():
     weight, bias = nd.ones((6, 2)), nd.ones(6)
     mx.init.One()("stn_loc_weight", weight)

@@ -147,6 +147,12 @@ def _divide(x: Buffer, y: Buffer) -> Buffer:
     return x / y if is_float(x.dtype) else (x - np.fmod(x, y)) // y
 
 
+def _clip(x: Buffer, low: Buffer, high: Buffer) -> Buffer:
+    """Where the bounds cross, the upper one is tested first."""
+    raised = np.maximum(x, low)
+    return np.where(x > high, high, raised) if np.any(low > high) else np.minimum(raised, high)
+
+
 def _power(x: Buffer, y: Buffer) -> Buffer:
     return np.power(x, y) if is_float(x.dtype) else np.rint(np.float_power(x, y))
 
@@ -191,7 +197,7 @@ where: Function = _arithmetic(
 )
 clip = _arithmetic(
     "clip",
-    lambda x, low, high: np.where(x > high, high, np.maximum(x, low)),
+    _clip,
     "x > z ? z : x < y ? y : x",
     lambda dy, y, x, low, high: where((x >= low) & (x <= high), dy, 0),
 )

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..backends import Buffer
-from ..base.attributes import Shape
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import mode_scope, modes
 from ..context import Context, context_of, device_of
@@ -280,7 +278,6 @@ class Executor:
 
         Unless `partial_shaping` is set, only the named arguments may change their shapes.
         An array that gets smaller shares the old one's memory; to grow needs `allow_up_sizing`.
-        The outputs share memory too, where they fit.
         """
         names = self._symbol.list_arguments() + self._symbol.list_auxiliary_states()
         arrays = self.arg_arrays + self.aux_arrays
@@ -295,7 +292,7 @@ class Executor:
             change = f"{name} would change from {array.shape} to {spec.shape}"
             check(partial_shaping or name in kwargs, f"{change}; pass partial_shaping=True")
             if spec.size <= array.size:
-                return _start_of(array, spec.shape)
+                return array.view(array.buffer.reshape(-1)[: spec.size].reshape(spec.shape))
             check(allow_up_sizing, f"{change}; pass allow_up_sizing=True")
             return zeros(spec.shape, self._ctx, spec.dtype)
 
@@ -306,12 +303,7 @@ class Executor:
         ]
         arguments, states = resized_arrays[: len(grads)], resized_arrays[len(grads) :]
         with self._as_when_bound():
-            result = Executor(self._symbol, self._ctx, arguments, grads, self._requests, states)
-        result.outputs = [
-            _start_of(old, new.shape) if new.size <= old.size else new
-            for old, new in zip(self.outputs, result.outputs)
-        ]
-        return result
+            return Executor(self._symbol, self._ctx, arguments, grads, self._requests, states)
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], None], monitor_all: bool = False
@@ -327,11 +319,6 @@ class Executor:
 
     def debug_str(self) -> str:
         return str(explain(self))
-
-
-def _start_of(array: NDArray, shape: Shape) -> NDArray:
-    """A view of as many of an array's first elements as the shape holds."""
-    return array.view(array.buffer.reshape(-1)[: math.prod(shape)].reshape(shape))
 
 
 def assign(targets: Mapping[str, NDArray], values: Mapping[str, Any], what: str) -> None:

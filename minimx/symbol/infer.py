@@ -191,11 +191,18 @@ class _Shapes:
         ]
         for port in node.outputs():
             tried = (trial[port.position] for trial in trials)
-            for size, low, high, with_others in zip(self.known.get(port, ()), *tried):
-                follows = high - low == large - small and high == with_others
-                if size is not None and follows and size + small >= low:
+            columns = enumerate(zip(self.known.get(port, ()), *tried))
+            for place, (size, low, high, with_others) in columns:
+                if size is None or high - low != large - small or high != with_others:
+                    continue
+                guess = size + small - low
+                # Beyond the probes an output may stop growing, as a slice does at its end.
+                near = (
+                    outputs(lacking, n, small)[port.position][place] for n in (guess, guess + 1)
+                )
+                if guess >= (0 if modes.np_shape else 1) and list(near) == [size, size + 1]:
                     for at in lacking:
-                        self.learn(node.inputs[at], sized(at, size + small - low))
+                        self.learn(node.inputs[at], sized(at, guess))
 
 
 def _filled(shape: Partial, size: int) -> Shape:

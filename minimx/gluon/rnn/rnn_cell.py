@@ -1,8 +1,9 @@
 """Recurrent cells, which take one step: (input, states) to (output, new states)."""
 
+import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ... import ndarray as nd
@@ -12,12 +13,15 @@ from ..block import Block, HybridBlock
 from .unrolling import States, Unrolling, is_merged
 
 
-def _takes_name(function: Callable[..., Any]) -> bool:
+def _inner_cells(cell: Block) -> list["RecurrentCell"]:
+    return [child for child in cell._children.values() if isinstance(child, RecurrentCell)]
+
+
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
-        inspect.signature(function).bind_partial(name="")
-    except (TypeError, ValueError):
-        return False
-    return True
+        return inspect.signature(function).parameters
+    except ValueError:  # some built-in functions do not say
+        return {}
 
 
 class RecurrentCell(Block):
@@ -26,24 +30,21 @@ class RecurrentCell(Block):
     # The numbers of the last step and of the last state that it made, which go into their names.
     _counter = _init_counter = -1
 
-    def _cells(self) -> list["RecurrentCell"]:
-        return [cell for cell in self._children.values() if isinstance(cell, RecurrentCell)]
-
     def reset(self) -> None:
         """Forget what belongs to the last sequence."""
         self._counter = self._init_counter = -1
-        for cell in self._cells():
+        for cell in _inner_cells(self):
             cell.reset()
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """By default, the states of the cells inside it."""
-        return [info for cell in self._cells() for info in cell.state_info(batch_size)]
+        return [info for cell in _inner_cells(self) for info in cell.state_info(batch_size)]
 
     def begin_state(
         self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
         """The states to start from: `func(shape=..., **kwargs)`, with a `name` if it takes one."""
-        states, is_named = [], _takes_name(func)
+        states, is_named = [], "name" in _parameters(func)
         for info in self.state_info(batch_size):
             self._init_counter += 1
             naming = {"name": f"{self.prefix}begin_state_{self._init_counter}"} if is_named else {}
@@ -214,8 +215,16 @@ class _Composite(RecurrentCell):
     def begin_state(
         self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
-        options = {"batch_size": batch_size, "func": func, **kwargs}
-        return [state for cell in self._cells() for state in cell.begin_state(**options)]
+        if type(self).state_info is not RecurrentCell.state_info:  # it has states of its own
+            return super().begin_state(batch_size, func, **kwargs)
+        states = []
+        for cell in _inner_cells(self):
+            takes_more = any(
+                p.kind is p.VAR_KEYWORD for p in _parameters(cell.begin_state).values()
+            )
+            make, more = (func, kwargs) if takes_more else (functools.partial(func, **kwargs), {})
+            states += cell.begin_state(batch_size=batch_size, func=make, **more)
+        return states
 
 
 class _Stack(_Composite):
@@ -288,7 +297,8 @@ class BidirectionalCell(_Stack, HybridRecurrentCell):
         behind, right_states = call.through(right, call.reversed(steps), right_states, False)
         behind = call.formed(call.reversed(behind), is_merged(ahead))
         if is_merged(ahead):
-            outputs = call.F.concat(ahead, behind, dim=2, name=f"{prefix}out")
+            features = 2 if call.axis < 2 else 1
+            outputs = call.F.concat(ahead, behind, dim=features, name=f"{prefix}out")
         else:
             pairs = enumerate(zip(ahead, behind))
             outputs = [call.F.concat(*pair, name=f"{prefix}t{at}") for at, pair in pairs]

@@ -1,5 +1,6 @@
 """The two forms of a sequence: a list with an array for each step, or one merged array."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,9 +74,13 @@ class Unrolling:
         if self.valid_length is None:
             return sequence
         merged = self.formed(sequence, True)
-        return self.F.SequenceMask(
-            merged, self.valid_length, use_sequence_length=True, axis=self.axis
+        mask = functools.partial(
+            self.F.SequenceMask, sequence_length=self.valid_length, use_sequence_length=True
         )
+        if self.axis < 2:
+            return mask(merged, axis=self.axis)
+        # The operator finds time and the batch only among the first two axes.
+        return mask(merged.swapaxes(1, self.axis), axis=1).swapaxes(1, self.axis)
 
     def reversed(self, steps: list[Any]) -> list[Any]:
         """Each sample from its own end to its start."""
