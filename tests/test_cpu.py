@@ -175,3 +175,16 @@ y.backward()
 assert (w.grad.asnumpy() == 32**3).all()
 """
     python(code, ONEDNN_MAX_CPU_ISA=instructions, OMP_NUM_THREADS="2")
+
+
+@needs_onednn
+def test_threads_that_load_onednn_together_share_one_engine():
+    code = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from minimx.backends import onednn
+start = threading.Barrier(8)
+with ThreadPoolExecutor(8) as pool:
+    assert len(set(pool.map(lambda _: (start.wait(), onednn.load())[1], range(8)))) == 1
+"""
+    python(code)

@@ -1,11 +1,11 @@
 """Matrix products through cuBLAS. CuPy's own cannot be captured in a CUDA graph."""
 
 import ctypes
-import functools
 import threading
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
+from ..base.cache import unique
 from ..base.dtypes import DType, float32, float64
 from ..base.errors import MXNetError
 from ..base.settings import tf32_allowed
@@ -51,7 +51,7 @@ class _Handle:
             self._stream = stream
 
 
-@functools.cache
+@unique
 def _handle(device_index: int) -> _Handle:
     return _Handle()
 

@@ -12,6 +12,7 @@ from ctypes import byref, c_double, c_float, c_int, c_int64, c_void_p
 from typing import Any, Literal, NamedTuple
 
 from ..base.attributes import Shape
+from ..base.cache import unique
 from ..base.dtypes import DType, float32, float64
 from ..base.errors import MXNetError
 from ..base.settings import determinism_enforced, tf32_allowed
@@ -156,7 +157,7 @@ class _Handle:
             _call(function, self.pointer, *arguments)
 
 
-@functools.cache
+@unique
 def _handle_of(device_index: int) -> _Handle:
     return _Handle()
 

@@ -1,7 +1,6 @@
 """The CPU, whose interface every device shares."""
 
 import contextvars
-import functools
 import mmap
 import secrets
 import time
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..base.cache import unique
 from ..base.errors import MXNetError
 from ..ir import Spec
 
@@ -118,7 +118,8 @@ class Device:
     def release_cached_memory(self) -> None:
         """Give up the memory that is only kept for reuse."""
 
-    @functools.cached_property
+    @property
+    @unique
     def generator(self) -> Buffer:
         return self.copy(self._generator_state(Device.first_seed))
 

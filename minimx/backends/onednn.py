@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.attributes import Shape
+from ..base.cache import unique
 from ..base.errors import MXNetError
 from ..base.settings import onednn_library
 from .host import Buffer
@@ -76,7 +77,7 @@ class Library:
         return pointer
 
 
-@functools.cache
+@unique
 def load() -> Library | str:
     """The library, or why there is none."""
     chosen, reason = onednn_library(), "it is not installed"

@@ -1,9 +1,10 @@
-"""A cache that cannot grow without bound."""
+"""Caches: one that cannot grow without bound, and one for what must exist only once."""
 
+import functools
 import os
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 from .errors import warn_once
@@ -50,6 +51,17 @@ class Cache(dict[Hashable, V], Generic[V]):
         if len(self._dropped) > 4 * self._capacity:
             self._dropped.clear()
         self._dropped.add(hash(oldest))
+
+
+def unique(make: Callable[..., V]) -> Callable[..., V]:
+    """Like `functools.cache`, but threads that ask at the same moment get one and the same."""
+    made: dict[Hashable, V] = {}
+
+    @functools.wraps(make)
+    def get(*key: Hashable) -> V:
+        return made[key] if key in made else made.setdefault(key, make(*key))
+
+    return get
 
 
 def clear_caches() -> None:

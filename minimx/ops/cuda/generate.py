@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from ...backends import get_device
+from ...base.cache import unique
 from ..movement import Constant, Iota
 from ..plan import Call, Plan, implement
 from ..randomness import Uniform
@@ -14,7 +15,7 @@ from .launch import blocks, kernel, one_launch
 def cuda_constant(op: Constant, call: Call) -> Plan:
     """The values go to the GPU on the first run, which is never a capture."""
     device = functools.partial(get_device, call.device, call.device_id)
-    resident = functools.cache(lambda: device().copy(op.array()))
+    resident = unique(lambda: device().copy(op.array()))
     return Plan(lambda out: device().write(out, resident()), capturable=True)
 
 
