@@ -15,7 +15,8 @@ def test_the_stubs_and_the_operator_table_are_fresh():
 @pytest.mark.parametrize("face", [mx.nd, mx.sym])
 def test_help_explains_each_parameter(face):
     text = pydoc.plain(pydoc.render_doc(face.Convolution))
-    assert "Convolution(data=None, weight=None, bias=None, kernel=" in text
+    # Python 3.13 puts each parameter of a long signature on a line of its own.
+    assert "Convolution(data=None,weight=None,bias=None,kernel=" in "".join(text.split())
     assert "num_group : int (at least 1), default 1\n        Channels are split" in text
     assert "num_filter" in inspect.signature(face.Convolution).parameters
     assert {"Convolution", "zeros", "contrib"} <= set(dir(face)) & set(face.__all__)

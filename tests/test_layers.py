@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -83,5 +84,6 @@ def test_a_gpu_without_cupy_says_what_to_install():
 
 
 def test_a_gpu_that_is_not_there_is_refused():
-    with pytest.raises(mx.MXNetError, match=r"no usable GPU|no gpu\(99\)"):
+    cause = r"no usable GPU|no gpu\(99\)" if find_spec("cupy") else "a GPU needs CuPy"
+    with pytest.raises(mx.MXNetError, match=cause):
         mx.nd.ones(2, mx.gpu(99))
