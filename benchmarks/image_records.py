@@ -20,12 +20,14 @@ images = mx.io.ImageRecordIter(
     path_imgrec=sys.argv[2], preprocess_threads=int(sys.argv[3]), batch_size=32, verbose=False,
     data_shape=(3, 224, 224), rand_crop=True, rand_mirror=True, mean_r=124, mean_g=117, mean_b=104,
 )
+for batch in images:  # an epoch that is not timed, in which libraries load
+    batch.data[0].wait_to_read()
 start, count = time.perf_counter(), 0
-for epoch in range(3):
+for epoch in range(8):
+    images.reset()
     for batch in images:
         batch.data[0].wait_to_read()
         count += 32
-    images.reset()
 print(count / (time.perf_counter() - start))
 """
 
