@@ -188,3 +188,18 @@ with ThreadPoolExecutor(8) as pool:
     assert len(set(pool.map(lambda _: (start.wait(), onednn.load())[1], range(8)))) == 1
 """
     python(code)
+
+
+@needs_onednn
+@pytest.mark.parametrize(("kernel", "groups"), [(1, 1), (3, 1), (3, 32)])
+def test_a_fused_relu6_is_exact_for_tiny_numbers_and_keeps_nan(kernel, groups):
+    values = np.array([1e-30, 1e-8, 0.1, 5.9, 7, 1e30, -1e-8, -3, np.nan], "float32")
+    weight = np.zeros((32, 32 // groups, kernel, kernel), "float32")
+    weight[:, 0, 0, 0] = 1
+    net = nn.HybridSequential()
+    net.add(nn.Conv2D(32, kernel, groups=groups), nn.HybridLambda(lambda F, x: F.clip(x, 0, 6)))
+    net.initialize(mx.init.Constant(weight))
+    net.hybridize()
+    y = net(mx.nd.array(np.broadcast_to(values[:, None, None, None], (9, 32, 8, 8)))).asnumpy()
+    assert "onednn_fused_conv" in {row.kernel for row in mx.explain(net).rows}
+    np.testing.assert_array_equal(y.reshape(9, -1).T, [values.clip(0, 6)] * y[0].size)
