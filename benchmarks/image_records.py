@@ -11,7 +11,7 @@ import numpy as np
 
 import minimx as mx
 
-IMAGES, THREADS, ROUNDS = 512, (1, 2), 3
+IMAGES, THREADS, ROUNDS = 512, (1, 2), 9
 
 TIMING = """
 import sys, time
