@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from . import jpeg
 from .errors import MXNetError, check, check_argument, import_extra
 
-_AUTOMATIC, _RANDOM = 9, 10
+_AUTOMATIC, ANY_METHOD = 9, 10
 
 
 def opencv() -> Any:
@@ -15,22 +16,38 @@ def opencv() -> Any:
 
 def decode(content: Any, flag: int, source: object) -> Any:
     """(height, width, channels) in BGR order; in colour if `flag` is 1, and grey if it is 0."""
-    cv2, encoded = opencv(), np.frombuffer(content, np.uint8)
-    try:
-        image = cv2.imdecode(encoded, int(flag)) if encoded.size else None
-    except cv2.error:
-        image = None
+    image = _decoded(content, flag)
+    if image is None and (whole := bytes(content)).startswith(jpeg.START):
+        # If only the end marker is missing, bytes before the marker that we add change nothing.
+        image, padded = (_decoded(whole + fill + jpeg.END, flag) for fill in (b"", b"\x55\xaa" * 2))
+        if not np.array_equal(image, padded):
+            image = None
     if image is None:
         raise MXNetError(f"{source} is not an image that can be decoded")
     return image.reshape(*image.shape[:2], -1)
 
 
+def _decoded(content: Any, flag: int) -> Any:
+    cv2, encoded = opencv(), np.frombuffer(content, np.uint8)
+    try:
+        return cv2.imdecode(encoded, int(flag)) if encoded.size else None
+    except cv2.error:
+        return None
+
+
+def decode_channels(content: Any, channels: int, source: object) -> Any:
+    """As grey, BGR or BGRA, with eight bits for each."""
+    image = decode(content, {1: 0, 3: 1, 4: -1}[channels], source)
+    check(image.shape[2] == channels, f"{source} has {image.shape[2]} channels, not {channels}")
+    return (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image
+
+
 def interpolation(interp: int, sizes: tuple[int, ...], randint: Any) -> int:
     """OpenCV's method: 10 is any, and 9 suits (old height, old width, new height, new width)."""
     check_argument(
-        interp in (*range(6), _AUTOMATIC, _RANDOM), f"there is no interpolation method {interp}"
+        interp in (*range(6), _AUTOMATIC, ANY_METHOD), f"there is no interpolation method {interp}"
     )
-    if interp == _RANDOM:
+    if interp == ANY_METHOD:
         return int(randint(0, 4))
     if interp != _AUTOMATIC:
         return interp
