@@ -82,7 +82,7 @@ def cpu(device_id: int = 0) -> Context:
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
-    """The host. Every copy to a GPU goes through pinned memory, whatever its context."""
+    """The host. Copies to a GPU overlap with its kernels from every context alike."""
     return Context("cpu_pinned", device_id)
 
 

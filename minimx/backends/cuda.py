@@ -1,14 +1,13 @@
 """An NVIDIA GPU, through CuPy: memory, transfers and CUDA graphs.
 
 All threads compute on the default stream, so their work is ordered with each other's and with
-that of CuPy and PyTorch. Only a capture uses another.
+that of CuPy and PyTorch. Captures and large uploads use others.
 """
 
 import collections
 import ctypes
 import functools
 import gc
-import os
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +16,13 @@ import numpy as np
 
 from ..base.cache import clear_caches
 from ..base.errors import MXNetError, check
+from ..base.forking import at_fork
 from ..ir import Spec
 from .host import Buffer, Device
 
 INSTALL_HINT = 'install minimx with the extra for your CUDA version, "cu12" or "cu13"'
 _MOST_STAGED_BYTES = 1 << 28
+_LARGE_UPLOAD_BYTES = 1 << 20
 _TIMED_RUNS = 3
 
 _is_started = _is_orphaned = False  # the second is set in a child that was forked after the start
@@ -32,7 +33,7 @@ def _after_fork() -> None:
     _is_orphaned = _is_started
 
 
-os.register_at_fork(after_in_child=_after_fork)
+at_fork(after_in_child=_after_fork)
 
 
 @functools.cache
@@ -95,7 +96,7 @@ class CudaDevice(Device):
         self._runtime = self.xp.cuda.runtime
         self._has_siblings = count > 1
         self._runtime.setDevice(index)
-        self._lock = threading.RLock()
+        self._lock, self.capture_lock = threading.RLock(), threading.RLock()
         self._staged: collections.deque[tuple[Any, Any, int]] = collections.deque()
         self._staged_bytes = 0
 
@@ -126,6 +127,7 @@ class CudaDevice(Device):
         return free, total
 
     def release_cached_memory(self) -> None:
+        self.synchronize()
         self.run(self.xp.get_default_memory_pool().free_all_blocks)
 
     def view(self, arena: Buffer, offset: int, spec: Spec) -> Buffer:
@@ -149,23 +151,51 @@ class CudaDevice(Device):
             target.data.copy_from_device_async(memory, size)
 
     def _upload(self, target: Buffer, source: Buffer) -> None:
-        """Copy through pinned memory that is kept until the GPU has read it: no waiting."""
+        """The source is read before this returns, without waiting for the kernels before it."""
         size = target.nbytes
-        if size > _MOST_STAGED_BYTES:
-            target.set(np.ascontiguousarray(source))
+        if size < _LARGE_UPLOAD_BYTES:
+            pinned = self.xp.cuda.alloc_pinned_memory(size)
+            np.copyto(np.ndarray(target.shape, target.dtype, pinned), source)
+            target.data.copy_from_host_async(pinned.ptr, size)
+            self.keep_until_read(pinned, size)
             return
-        pinned = self.xp.cuda.alloc_pinned_memory(size)
-        np.copyto(np.ndarray(target.shape, target.dtype, pinned), source)
-        target.data.copy_from_host_async(pinned.ptr, size)
-        read = self.xp.cuda.Event(disable_timing=True)
+        source = np.ascontiguousarray(np.broadcast_to(source, target.shape), target.dtype)
+        compute, landing = self.xp.cuda.get_current_stream(), target
+        if size > 4 * _MOST_STAGED_BYTES:
+            compute.synchronize()
+        with self._transfer_stream as transfer:
+            if not compute.done:  # those kernels may still use the target's memory
+                landing = self.empty(Spec(target.shape, target.dtype))
+            landing.data.copy_from_host_async(source.ctypes.data, size, transfer)
+            transfer.synchronize()
+        if landing is not target:
+            target.data.copy_from_device_async(landing.data, size)
+            self.keep_until_read(landing, size)
+
+    @functools.cached_property
+    def _transfer_stream(self) -> Any:
+        return self.xp.cuda.Stream(non_blocking=True)
+
+    def keep_until_read(self, memory: object, size: int) -> None:
+        """Hold memory until the work given so far is done. If too much is held, wait for that."""
+        read = self.xp.cuda.Event(block=size >= _LARGE_UPLOAD_BYTES, disable_timing=True)
         read.record()
         with self._lock:
-            self._staged.append((read, pinned, size))
+            staged = self._staged
+            staged.append((read, memory, size))
             self._staged_bytes += size
-            while len(self._staged) > 64 or self._staged_bytes > _MOST_STAGED_BYTES:
-                oldest = self._staged.popleft()
+            while len(staged) > 64 or (self._staged_bytes > _MOST_STAGED_BYTES and len(staged) > 2):
+                oldest = staged.popleft()
                 oldest[0].synchronize()
                 self._staged_bytes -= oldest[2]
+
+    def page_lock(self, memory: Any) -> Callable[[], None]:
+        address, portable = memory.ctypes.data, 1
+        try:
+            self.run(self._runtime.hostRegister, address, memory.nbytes, portable)
+        except self._runtime.CUDARuntimeError:  # the driver will stage it, which is only slower
+            return lambda: None
+        return lambda: self.run(self._runtime.hostUnregister, address)
 
     @functools.cached_property
     def _capture_stream(self) -> Any:
@@ -173,7 +203,7 @@ class CudaDevice(Device):
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         self.activate()
-        with self._lock:
+        with self.capture_lock:
             outer, stream = self.xp.cuda.get_current_stream(), self._capture_stream
             stream.use()
             try:
@@ -245,4 +275,7 @@ class CudaDevice(Device):
 
     def synchronize(self) -> None:
         self.activate()
+        with self._lock:
+            staged, self._staged, self._staged_bytes = self._staged, collections.deque(), 0
         self.xp.cuda.get_current_stream().synchronize()
+        staged.clear()

@@ -81,6 +81,10 @@ class Device:
         self.write(target, source)
         return target
 
+    def page_lock(self, memory: Any) -> Callable[[], None]:
+        """Let this device read an array of the host directly. Returns the call that undoes it."""
+        return lambda: None
+
     def is_aligned(self, buffer: Buffer) -> bool:
         return self.alignment == 1 or self.address(buffer) % self.alignment == 0
 

@@ -18,6 +18,7 @@ from typing import Any
 from ..base.attributes import Shape
 from ..base.cache import unique
 from ..base.errors import MXNetError
+from ..base.forking import at_fork
 from ..base.settings import onednn_library
 from .host import Buffer
 
@@ -61,7 +62,7 @@ class Library:
         self.call("set_primitive_cache_capacity", 0)  # the callers keep what they need
         # GNU's OpenMP would wait forever, in a forked child, for threads that only the parent has.
         if pause := getattr(self._library, "omp_pause_resource_all", None):
-            os.register_at_fork(before=lambda: pause(1))
+            at_fork(before=lambda: pause(1))
 
     def __getattr__(self, function: str) -> Any:
         vars(self)[function] = found = getattr(self._library, f"dnnl_{function}")

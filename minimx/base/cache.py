@@ -1,21 +1,19 @@
 """Caches: one that cannot grow without bound, and one for what must exist only once."""
 
 import functools
-import os
 import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 from .errors import warn_once
+from .forking import at_fork
 
 V = TypeVar("V")
 
 _caches: "weakref.WeakValueDictionary[int, Cache[Any]]" = weakref.WeakValueDictionary()
 _lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Cache(dict[Hashable, V], Generic[V]):

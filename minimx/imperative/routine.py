@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -12,6 +11,7 @@ from typing import TypeVar
 from ..backends import Buffer, Device
 from ..backends.host import quiet_context
 from ..base.errors import MXNetError
+from ..base.forking import at_fork
 from ..base.modes import modes
 from ..graph import passes
 from ..graph.gradient import Derivative, Seed
@@ -24,9 +24,7 @@ from .tape import Entry, Gradients, check_writable
 A = TypeVar("A", bound=Array)
 
 _drawing, _nothing = threading.RLock(), contextlib.nullcontext()
-os.register_at_fork(
-    before=_drawing.acquire, after_in_parent=_drawing.release, after_in_child=_drawing.release
-)
+at_fork(before=_drawing.acquire, after_in_parent=_drawing.release, after_in_child=_drawing.release)
 
 
 def drawing(graph: Graph) -> contextlib.AbstractContextManager[object]:
