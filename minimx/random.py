@@ -1,6 +1,7 @@
 """Seeding, and the samplers of `mx.nd.random`."""
 
 from .backends import Device, open_devices
+from .base import seeding
 from .base.errors import check_argument
 from .context import Context, device_of
 from .ndarray.random import (
@@ -46,3 +47,5 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
             device.seed(int(seed_state))
     else:
         device_of(ctx).seed(int(seed_state), distinct=False)
+    if ctx == "all" or device_of(ctx).kind == "cpu":
+        seeding.seed(int(seed_state))

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from minimx.backends import cudnn, nvrtc
+from minimx.backends import cudnn, nvjpeg, nvrtc
 from minimx.base.dtypes import bool_, float16
 from minimx.gluon import nn
+from minimx.io import gpu_decoder
 from minimx.ops import Call, Spec
 from minimx.ops.update import AllFinite
 
@@ -55,6 +56,18 @@ def test_nvrtc_compiles_every_kernel():
     chosen = [k for k in kernels if k.name != "strided_map"] + list(generated.values())
     with ThreadPoolExecutor(2) as pool:
         assert all(pool.map(lambda kernel: kernel.compile("sm_90"), chosen))
+
+
+@pytest.mark.parametrize("dtype, channels", [("float32", 3), ("uint8", 1), ("float64", 3)])
+def test_nvrtc_compiles_the_decoders_kernel(dtype, channels):
+    assert gpu_decoder.batch_kernel(np.dtype(dtype), channels).compile("sm_90")
+
+
+def test_nvjpeg_has_the_calls_that_we_make():
+    calls = (
+        "CreateEx JpegStateCreate DecodeBatchedInitialize DecodeBatched JpegStateDestroy Destroy"
+    )
+    assert all(hasattr(nvjpeg.library(), f"nvjpeg{name}") for name in calls.split())
 
 
 def problem(ndim, dtype="float32", channel_last=False, output=4):

@@ -123,9 +123,13 @@ def random_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box
 
 def center_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box]:
     """A crop from the middle, and its box. From too small an image it is enlarged."""
-    height, width = src.shape[:2]
+    return _cropped(src, center_box(src.shape, size), size, interp)
+
+
+def center_box(shape: tuple[int, ...], size: Size) -> Box:
+    height, width = shape[:2]
     w, h = scale_down((width, height), size)
-    return _cropped(src, ((width - w) // 2, (height - h) // 2, w, h), size, interp)
+    return (width - w) // 2, (height - h) // 2, w, h
 
 
 def random_size_crop(
@@ -137,17 +141,23 @@ def random_size_crop(
     min_area: float | None = None,
 ) -> tuple[NDArray, Box]:
     """A crop with a random share of the area and a random aspect ratio, resized, and its box."""
-    height, width = src.shape[:2]
-    area = area if min_area is None else min_area
+    box = random_box(src.shape, size, area if min_area is None else min_area, ratio, random)
+    return _cropped(src, box, size, interp)
+
+
+def random_box(
+    shape: tuple[int, ...], size: Size, area: Any, ratio: tuple[float, float], rng: Any
+) -> Box:
+    """After ten draws that do not fit, the box in the middle."""
+    height, width = shape[:2]
     shares = area if isinstance(area, list | tuple) else (area, 1.0)
     for _ in range(10):
-        pixels = random.uniform(*shares) * height * width
-        aspect = math.exp(random.uniform(*map(math.log, ratio)))
+        pixels = rng.uniform(*shares) * height * width
+        aspect = math.exp(rng.uniform(*map(math.log, ratio)))
         w, h = round(math.sqrt(pixels * aspect)), round(math.sqrt(pixels / aspect))
         if 0 < w <= width and 0 < h <= height:
-            box = random.randint(0, width - w), random.randint(0, height - h), w, h
-            return _cropped(src, box, size, interp)
-    return center_crop(src, size, interp)
+            return rng.randint(0, width - w), rng.randint(0, height - h), w, h
+    return center_box(shape, size)
 
 
 def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:

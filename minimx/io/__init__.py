@@ -2,7 +2,8 @@
 
 from ..unsupported import refusing
 from .arrays import NDArrayIter
-from .files import CSVIter, ImageRecordIter, ImageRecordUInt8Iter, MNISTIter
+from .files import CSVIter, MNISTIter
+from .image_records import ImageRecordIter, ImageRecordUInt8Iter
 from .io import DataBatch, DataDesc, DataIter
 from .wrappers import PrefetchingIter, ResizeIter
 

@@ -66,29 +66,38 @@ class Augmentation:
     std_a: float = 1
 
     def __call__(self, image: Any, out: Any, rng: Random, mean_image: Any) -> None:
-        image = self._recolour(self._crop(self._warp(image, rng), rng), rng)
-        if self.mirror or (self.rand_mirror and rng.random() < 0.5):
+        image, is_mirrored = self.transformed(image, rng)
+        if is_mirrored:
             image = opencv.opencv().flip(image, 1)
             mean_image = None if mean_image is None else mean_image[..., ::-1]
         planes = list(opencv.opencv().split(image))
         planes[:3] = planes[:3][::-1]
-        gain = (1 + rng.uniform(-1, 1) * self.max_random_contrast) * self.scale
-        light = rng.uniform(-1, 1) * self.max_random_illumination * self.scale
-        means = (
-            (self.mean_r, self.mean_g, self.mean_b, self.mean_a)
-            if mean_image is None
-            else mean_image
-        )
-        deviations = self.std_r, self.std_g, self.std_b, self.std_a
-        for target, plane, mean, deviation in zip(out, planes, means, deviations):
+        means, gains, biases = self.levels(rng)
+        for channel, (target, plane) in enumerate(zip(out, planes)):
+            gain, bias = gains[channel], biases[channel]
             if out.dtype == np.uint8:
                 target[...] = plane
-                continue
-            np.subtract(plane, mean, out=target, dtype=out.dtype)
-            if gain != deviation:
-                target *= gain / deviation
-            if light:
-                target += light / deviation
+            elif mean_image is None:  # one pass, through a table of the 256 possible results
+                table = (np.arange(256, dtype=out.dtype) - means[channel]) * gain + bias
+                opencv.opencv().LUT(plane, table, target)
+            else:
+                target[...] = np.subtract(plane, mean_image[channel], dtype=out.dtype) * gain + bias
+
+    def transformed(self, image: Any, rng: Random) -> tuple[Any, bool]:
+        """The image warped, cropped and recoloured, and whether it is to be mirrored."""
+        image = self._recolour(self._crop(self._warp(image, rng), rng), rng)
+        return image, self.mirror or (self.rand_mirror and rng.random() < 0.5)
+
+    def levels(self, rng: Random) -> tuple[list[float], list[float], list[float]]:
+        """For red, green, blue and alpha, the terms of (pixel - mean) * gain + bias."""
+        gain = (1 + rng.uniform(-1, 1) * self.max_random_contrast) * self.scale
+        light = rng.uniform(-1, 1) * self.max_random_illumination * self.scale
+        deviations = self.std_r, self.std_g, self.std_b, self.std_a
+        return (
+            [self.mean_r, self.mean_g, self.mean_b, self.mean_a],
+            [gain / deviation for deviation in deviations],
+            [light / deviation for deviation in deviations],
+        )
 
     def _resized(self, image: Any, width: int, height: int, rng: Random) -> Any:
         method = opencv.interpolation(

@@ -17,6 +17,7 @@ from .randomness import uniform
 from .registry import Operator, composite, lookup
 
 Amount: TypeAlias = Annotated[float, Between(0)]
+Bounds: TypeAlias = tuple[tuple[str, float, float], ...]  # each adjustment's kind, least and most
 
 # The principal components of ImageNet's colours (Krizhevsky et al., 2012), one in each column.
 EIGENVECTORS = np.array(
@@ -25,7 +26,7 @@ EIGENVECTORS = np.array(
 EIGENVALUES = np.array([55.46, 4.794, 1.148])
 
 
-def _check_grey_or_rgb(shape: tuple[int, ...]) -> None:
+def check_grey_or_rgb(shape: tuple[int, ...]) -> None:
     check_image(shape)
     check(shape[2] in (1, 3), f"an image has 1 or 3 channels, not {shape[2]}")
 
@@ -67,7 +68,7 @@ class Jitter(Operator):
     because a graph cannot branch on a draw, and would have to compute every order.
     """
 
-    bounds: tuple[tuple[str, float, float], ...]
+    bounds: Bounds
 
     def infer(self, image: Spec, draws: Spec) -> Spec:
         return image
@@ -90,7 +91,7 @@ def _limits(dtype: DType) -> tuple[float, float]:
 
 
 def _jitter(image: Value, *bounds: tuple[str, float, float]) -> Value:
-    _check_grey_or_rgb(image.shape)
+    check_grey_or_rgb(image.shape)
     return Jitter(bounds)(image, uniform((len(bounds), 2))) if bounds else image
 
 
@@ -123,13 +124,17 @@ def random_color_jitter(
     saturation: How far the factor for the saturation may be from 1.
     hue: How far the hues may rotate either way, in full turns.
     """
+    return _jitter(data, *jitter_bounds(brightness, contrast, saturation, hue))
+
+
+def jitter_bounds(brightness: float, contrast: float, saturation: float, hue: float) -> Bounds:
     spreads = {"brightness": brightness, "contrast": contrast, "saturation": saturation}
     bounds = [(kind, 1 - spread, 1 + spread) for kind, spread in spreads.items() if spread]
-    return _jitter(data, *bounds, *([("hue", -hue, hue)] if hue else []))
+    return (*bounds, ("hue", -hue, hue)) if hue else tuple(bounds)
 
 
 def _light(image: Value, alpha: Value) -> Value:
-    _check_grey_or_rgb(image.shape)
+    check_grey_or_rgb(image.shape)
     if image.shape[2] == 1:
         return image
     components = constant(EIGENVECTORS * EIGENVALUES, alpha.dtype)

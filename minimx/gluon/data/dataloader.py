@@ -1,27 +1,18 @@
 """DataLoader: batches from a data set, made here or in workers."""
 
-import collections
-import contextlib
+import functools
 import itertools
-import multiprocessing
-import os
-import pickle
-import queue
-import random
-import signal
-import sys
-import threading
-import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from multiprocessing import connection
 from typing import Any
 
 import numpy as np
 
-from ... import ndarray as nd, random as mx_random
-from ...base.errors import MXNetError, check_argument
-from ...context import cpu
+from ... import ndarray as nd
+from ...base import seeding
+from ...base.errors import check_argument
+from ...io.prefetch import Prefetcher, timed
+from ...io.ring import Arena
+from ...io.workers import Part
 from ...ndarray import NDArray
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
@@ -43,113 +34,52 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
 default_mp_batchify_fn = default_batchify_fn
 
 
-def _serve(job: Callable[[Any], Any], pipe: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
-    if "cv2" in sys.modules:
-        sys.modules["cv2"].setNumThreads(0)
-    requests: queue.SimpleQueue[tuple[Any, int]] = queue.SimpleQueue()
-
-    def listen() -> None:
-        """Always reading, so that the two ends never both wait to write."""
-        parent: Any = multiprocessing.parent_process()
-        with contextlib.suppress(EOFError, OSError):
-            while parent.sentinel not in connection.wait([pipe, parent.sentinel]):
-                requests.put(pipe.recv())
-        os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
-    while True:
-        indices, seed = requests.get()
-        random.seed(seed)  # or every fork would augment alike
-        np.random.seed(seed)
-        mx_random.seed(seed, cpu())
-        try:
-            with cpu():
-                pipe.send((job(indices), None, ""))
-        except Exception as error:
-            pipe.send((None, _portable(error), traceback.format_exc()))
+def _columns(sample: Any, rows: int, arena: Arena) -> Any:
+    """What `default_batchify_fn` would make of such samples, still empty."""
+    if isinstance(sample, tuple):
+        return [_columns(item, rows, arena) for item in sample]
+    one = default_batchify_fn([sample])
+    return NDArray.own(arena.empty((rows, *one.shape[1:]), one.dtype), one.device)
 
 
-def _portable(error: Exception) -> Exception:
-    try:
-        pickle.loads(pickle.dumps(error))
-    except Exception:
-        return MXNetError(f"{type(error).__name__}: {error}")
-    return error
+def _store(columns: Any, row: int, sample: Any) -> bool:
+    """Write a sample into its row. False if it is unlike those that the columns are for."""
+    if isinstance(columns, list):
+        is_alike = isinstance(sample, tuple) and len(sample) == len(columns)
+        return is_alike and all(map(_store, columns, itertools.repeat(row), sample))
+    values = sample.buffer if isinstance(sample, NDArray) else np.asarray(sample)
+    is_alike = isinstance(values, np.ndarray) and values.dtype == columns.buffer.dtype
+    if is_alike := is_alike and values.shape == columns.shape[1:]:
+        columns.buffer[row] = values
+    return is_alike
 
 
-class _Worker:
-    """A forked process that makes the batches it is asked for, in order."""
-
-    def __init__(self, job: Callable[[Any], Any]) -> None:
-        # A fork, since scripts pass lambdas, which cannot be pickled.
-        forks = "fork" in multiprocessing.get_all_start_methods()
-        context: Any = multiprocessing.get_context("fork" if forks else None)
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(job, theirs), daemon=True)
-        self._process.start()
-        theirs.close()
-
-    def submit(self, indices: Any, seed: int) -> Callable[[float], Any]:
-        with contextlib.suppress(OSError):  # its death is reported with the result
-            self._pipe.send((indices, seed))
-        return self._result
-
-    def _result(self, timeout: float) -> Any:
-        try:
-            if not self._pipe.poll(timeout):
-                raise MXNetError(f"no batch came within the timeout of {timeout} s")
-            batch, error, trace = self._pipe.recv()
-        except (EOFError, OSError):
-            raise MXNetError("a DataLoader worker died; it may have run out of memory") from None
-        if trace:
-            raise error from MXNetError(f"in a DataLoader worker:\n{trace}")
-        return batch
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._process.join()
-        self._pipe.close()
-
-
-class _MultiWorkerIter:
-    """One epoch's batches, in order, from workers that end with it."""
-
-    def __init__(self, loader: "DataLoader") -> None:
-        self._loader = loader
-
-    def __iter__(self) -> Iterator[Any]:
-        loader = self._loader
-        with contextlib.ExitStack() as cleanup:
-            results = self._submitted(cleanup)
-            pending = collections.deque(itertools.islice(results, max(loader._prefetch, 1)))
-            while pending:
-                batch = pending.popleft()(loader._timeout)
-                pending.extend(itertools.islice(results, 1))
-                yield batch
-
-    def _submitted(self, cleanup: contextlib.ExitStack) -> Iterator[Callable[[float], Any]]:
-        """For each batch, a function that waits for it."""
-        loader, workers = self._loader, []
-        if loader._thread_pool:
-            pool = ThreadPoolExecutor(loader._num_workers)
-            cleanup.callback(pool.shutdown, wait=False, cancel_futures=True)
-            return (pool.submit(loader._batch, batch).result for batch in loader._batch_sampler)
-        for _ in range(loader._num_workers):
-            workers.append(_Worker(loader._batch))
-            cleanup.callback(workers[-1].stop)
-        seeds = random.Random(float(nd.random.uniform(ctx=cpu(), dtype="float64")))
-        turns = zip(itertools.cycle(workers), loader._batch_sampler)
-        return (worker.submit(batch, seeds.getrandbits(32)) for worker, batch in turns)
+def _make_batch(dataset: Any, batchify_fn: Any, part: Part, arena: Arena | None) -> Any:
+    """A whole batch; or, of a part, the batch's arrays with only its rows written."""
+    if arena is None or len(part.samples) == part.batch_size:
+        return batchify_fn([seeding.read_sample(dataset, *sample) for sample in part.samples])
+    columns = None
+    for row, (index, key) in enumerate(part.samples, part.first_row):
+        sample = seeding.read_sample(dataset, index, key)
+        if columns is None:
+            columns = _columns(sample, part.batch_size, arena)
+        if arena.has_overflowed or not _store(columns, row, sample):
+            return None
+    return columns
 
 
 class DataLoader:
     """Iterates over batches of a data set.
 
-    Give `batch_size`, with `shuffle` or a `sampler`; or else a `batch_sampler`. With `num_workers`,
-    that many processes (or threads, with `thread_pool`) stay `prefetch` batches ahead, and wait at
-    most `timeout` seconds for one. Every copy to a GPU is staged in pinned memory, and workers
-    start anew each epoch, so `pin_memory`, `pin_device_id` and `auto_reload` change nothing.
+    Give `batch_size`, with `shuffle` or a `sampler`; or else a `batch_sampler`.
+
+    num_workers: How many processes make batches; or threads, with `thread_pool`. They start at the
+        first batch and last as long as the loader, so they see no later change of the data set.
+    prefetch: How many batches are under way. By default, enough to keep the workers busy.
+    timeout: The most seconds to wait for a worker.
+
+    Workers' batches are page-locked whenever a GPU is in use, so `pin_memory` and `pin_device_id`
+    change nothing. Nor does `auto_reload`.
     """
 
     def __init__(
@@ -182,21 +112,32 @@ class DataLoader:
             )
         self._dataset, self._batch_sampler = dataset, batch_sampler
         self._batchify_fn = batchify_fn or default_batchify_fn
-        self._num_workers, self._thread_pool, self._timeout = (
-            max(num_workers, 0),
-            thread_pool,
-            timeout,
-        )
-        self._prefetch = 2 * self._num_workers if prefetch is None else prefetch
+        self._num_workers = max(num_workers, 0)
+        self._prefetch, self._thread_pool, self._timeout = prefetch, thread_pool, timeout
 
-    def _batch(self, indices: Any) -> Any:
-        return self._batchify_fn([self._dataset[index] for index in indices])
+    @functools.cached_property
+    def _prefetcher(self) -> Prefetcher:
+        return Prefetcher(
+            functools.partial(_make_batch, self._dataset, self._batchify_fn),
+            self._num_workers,
+            splits=self._batchify_fn is default_batchify_fn,
+            ahead=None if self._prefetch is None else max(self._prefetch, 1),
+            use_threads=self._thread_pool,
+            timeout=self._timeout,
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_prefetcher"}
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
+        epoch = seeding.epochs.getrandbits(64)
+        keys = itertools.count(epoch << 64)
+        batches = (list(zip(indices, keys)) for indices in self._batch_sampler)
         if self._num_workers:
-            return iter(_MultiWorkerIter(self))
+            return timed(self._prefetcher.run(batches, epoch))
+        make = functools.partial(_make_batch, self._dataset, self._batchify_fn)
         # Not `map`, which would take a data set's StopIteration for the end of the epoch.
-        return (self._batch(indices) for indices in self._batch_sampler)
+        return timed(make(Part(samples, 0, len(samples), 0), None) for samples in batches)

@@ -6,7 +6,7 @@ Any valid files under `root` are used as they are. Missing ones are downloaded.
 import os
 import tarfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from ....image.image import decode_image, imread
 from ..dataset import Dataset, RecordFileDataset
 
 Transform = Callable[[Any, Any], Any] | None
+
+_LITTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}  # hidden, though without a dot
 
 
 def _sample(transform: Transform, image: Any, label: Any) -> Any:
@@ -147,23 +149,52 @@ class ImageRecordDataset(RecordFileDataset):
         return _sample(self._transform, image, header.label)
 
 
+def _visible(folder: str) -> list[os.DirEntry[str]]:
+    """Sorted, without what editors, archivers and file managers leave behind."""
+    with os.scandir(folder) as entries:
+        kept = [e for e in entries if not e.name.startswith(".") and e.name not in _LITTER]
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def _files_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    if (real := os.path.realpath(folder)) in above:  # a link that leads back up
+        return
+    for entry in _visible(folder):
+        if entry.is_dir():
+            yield from _files_under(entry.path, (*above, real))
+        else:
+            yield entry.path
+
+
 class ImageFolderDataset(Dataset):
-    """JPEG and PNG files in a folder for each class. `synsets` has the folders' sorted names."""
+    """JPEG, PNG, WebP, BMP and TIFF files, at any depth under a folder for each class.
+
+    `synsets` has the folders' sorted names. Hidden files and folders are passed over.
+    """
 
     def __init__(self, root: Path, flag: int = 1, transform: Transform = None) -> None:
         self._root, self._flag, self._transform = os.path.expanduser(root), flag, transform
-        self._exts = [".jpg", ".jpeg", ".png"]
+        self._exts = [".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"]
         self._list_images(self._root)
 
+    def _is_picture(self, path: str) -> bool:
+        return os.path.splitext(path)[1].lower() in self._exts
+
     def _list_images(self, root: str) -> None:
-        self.synsets = sorted(entry.name for entry in os.scandir(root) if entry.is_dir())
+        entries = _visible(root)
+        self.synsets = [entry.name for entry in entries if entry.is_dir()]
         self.items = []
-        for label, folder in enumerate(os.path.join(root, name) for name in self.synsets):
-            for path in (os.path.join(folder, name) for name in sorted(os.listdir(folder))):
-                if os.path.splitext(path)[1].lower() in self._exts:
+        for label, name in enumerate(self.synsets):
+            for path in _files_under(os.path.join(root, name), (os.path.realpath(root),)):
+                if self._is_picture(path):
                     self.items.append((path, label))
                 else:
-                    warnings.warn(f"{path} is left out: it is no JPEG or PNG file", stacklevel=3)
+                    warnings.warn(f"{path} is left out: it is no picture", stacklevel=3)
+        loose = [e.name for e in entries if not e.is_dir() and self._is_picture(e.name)]
+        if loose:
+            problem = f"{root} has pictures outside any class folder, such as {loose[0]}"
+            check(self.items, f"{problem}: put the pictures of each class in a folder of its own")
+            warnings.warn(f"{problem}; they are left out", stacklevel=3)
 
     def __len__(self) -> int:
         return len(self.items)

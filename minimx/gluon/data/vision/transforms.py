@@ -1,4 +1,8 @@
-"""Transforms of (height, width, channels) images. Sizes are one number, or (width, height)."""
+"""Transforms of (height, width, channels) images. Sizes are one number, or (width, height).
+
+Most are written twice: with operators, for symbols, batches, GPUs and the tape; and as
+`on_pixels`, with NumPy and OpenCV, which is several times cheaper for one picture on the host.
+"""
 
 import math
 import random
@@ -8,11 +12,15 @@ from typing import Any
 import numpy as np
 
 from .... import image, ndarray as nd
+from ....base import opencv, seeding
 from ....base.errors import check_argument
 from ....base.lists import as_list
+from ....image.image import Box, center_box, random_box
 from ....ndarray import NDArray
+from ....ops import color
 from ...block import Block, HybridBlock
 from ...nn import Lambda, Sequential
+from . import pixels as on_host
 
 __all__ = [
     "Cast", "CenterCrop", "Compose", "CropResize", "Normalize", "RandomApply", "RandomBrightness",
@@ -33,6 +41,15 @@ class Compose(Sequential):
         super().__init__()
         self.add(*(step if isinstance(step, Block) else Lambda(step) for step in transforms))
 
+    def forward(self, x: Any, *others: Any) -> Any:
+        steps = list(self._children.values())
+        while steps:
+            if not others:
+                x, steps = on_host.run_leading(steps, x)
+            if steps:
+                x, others = steps.pop(0)(x, *others), ()
+        return x
+
 
 class RandomApply(Compose):
     """A transform, or a list of them, with probability p."""
@@ -42,7 +59,7 @@ class RandomApply(Compose):
         self.p = p
 
     def forward(self, x: Any, *others: Any) -> Any:
-        return super().forward(x, *others) if random.random() < self.p else x
+        return super().forward(x, *others) if seeding.generator(random).random() < self.p else x
 
 
 class Cast(HybridBlock):
@@ -52,6 +69,10 @@ class Cast(HybridBlock):
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.cast(x, dtype=self._dtype)
+
+    @property
+    def table_key(self) -> Any:
+        return "cast", self._dtype
 
 
 class _ImageOperator(HybridBlock):
@@ -65,8 +86,48 @@ class _ImageOperator(HybridBlock):
         return getattr(F.image, self._operator)(x, *self._parameters)
 
 
+class _RandomOperator(_ImageOperator):
+    """In a loader it draws from the sample's key, which an operator cannot."""
+
+    def forward(self, x: Any, *others: Any) -> Any:
+        is_keyed = seeding.is_in_loader() and on_host.is_ours(self) and on_host.is_on_host(x)
+        pixels = self.on_pixels(x.buffer) if is_keyed else None
+        return super().forward(x, *others) if pixels is None else on_host.wrapped(pixels, x)
+
+    def on_pixels(self, pixels: Any) -> Any:
+        if min(self._parameters, default=0) < 0:
+            return None  # the operator says what is wrong
+        return self._drawn(pixels, seeding.generator(seeding.transforms))
+
+    def _drawn(self, pixels: Any, rng: random.Random) -> Any:
+        raise NotImplementedError
+
+
+class _Jitter(_RandomOperator):
+    def _bounds(self) -> color.Bounds:
+        least, most = self._parameters
+        return ((self._operator.removeprefix("random_"), least, most),)
+
+    def _drawn(self, pixels: Any, rng: random.Random) -> Any:
+        color.check_grey_or_rgb(pixels.shape)
+        bounds = self._bounds()
+        draws = np.array([(rng.random(), rng.random()) for _ in bounds])
+        return color.Jitter(bounds).reference(np, pixels, draws).astype(pixels.dtype, order="C")
+
+
+def _crop(pixels: Any, box: Box, size: Any, interpolation: int, rng: Any) -> Any:
+    x, y, width, height = box
+    part = pixels[y : y + height, x : x + width]
+    if (width, height) == size:
+        return part
+    method = opencv.interpolation(interpolation, (height, width, *size[::-1]), rng.randint)
+    return opencv.resize(part, int(size[0]), int(size[1]), method)
+
+
 class ToTensor(_ImageOperator):
     """To (channels, height, width), divided by 255."""
+
+    starts_table, table_key = True, "to_tensor"
 
     def __init__(self) -> None:
         super().__init__("to_tensor")
@@ -78,12 +139,19 @@ class Normalize(_ImageOperator):
     def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
         super().__init__("normalize", *(tuple(np.ravel(given).tolist()) for given in (mean, std)))
 
+    @property
+    def table_key(self) -> Any:
+        return self._parameters
+
 
 class Resize(_ImageOperator):
     """With `keep_ratio`, one number is the shorter side."""
 
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__("resize", size, keep_ratio, interpolation)
+
+    def on_pixels(self, pixels: Any) -> Any:
+        return on_host.resized(pixels, *self._parameters)
 
 
 class CropResize(_ImageOperator):
@@ -107,46 +175,61 @@ class CropResize(_ImageOperator):
             x if self._size is None else F.image.resize(x, self._size, False, self._interpolation)
         )
 
+    def on_pixels(self, pixels: Any) -> Any:
+        x, y, width, height = self._parameters
+        part = pixels[y : y + height, x : x + width]
+        if min(x, y, width - 1, height - 1) < 0 or part.shape[:2] != (height, width):
+            return None  # the operator says what is wrong
+        if self._size is None:
+            return part
+        return on_host.resized(part, self._size, False, self._interpolation)
 
-class RandomFlipLeftRight(_ImageOperator):
+
+class RandomFlipLeftRight(_RandomOperator):
     def __init__(self) -> None:
         super().__init__("random_flip_left_right")
 
+    def _drawn(self, pixels: Any, rng: random.Random) -> Any:
+        return on_host.mirrored(pixels) if rng.random() < 0.5 else pixels
 
-class RandomFlipTopBottom(_ImageOperator):
+
+class RandomFlipTopBottom(_RandomOperator):
     def __init__(self) -> None:
         super().__init__("random_flip_top_bottom")
 
+    def _drawn(self, pixels: Any, rng: random.Random) -> Any:
+        return pixels[::-1] if rng.random() < 0.5 else pixels
 
-class RandomBrightness(_ImageOperator):
+
+class RandomBrightness(_Jitter):
     """By a factor within `brightness` of one."""
 
     def __init__(self, brightness: float) -> None:
         super().__init__("random_brightness", max(1 - brightness, 0), 1 + brightness)
 
 
-class RandomContrast(_ImageOperator):
+class RandomContrast(_Jitter):
     """By a factor within `contrast` of one."""
 
     def __init__(self, contrast: float) -> None:
         super().__init__("random_contrast", max(1 - contrast, 0), 1 + contrast)
 
 
-class RandomSaturation(_ImageOperator):
+class RandomSaturation(_Jitter):
     """By a factor within `saturation` of one."""
 
     def __init__(self, saturation: float) -> None:
         super().__init__("random_saturation", max(1 - saturation, 0), 1 + saturation)
 
 
-class RandomHue(_ImageOperator):
+class RandomHue(_Jitter):
     """By up to `hue` of a full turn."""
 
     def __init__(self, hue: float) -> None:
         super().__init__("random_hue", max(1 - hue, 0), 1 + hue)
 
 
-class RandomColorJitter(_ImageOperator):
+class RandomColorJitter(_Jitter):
     """All four, in a random order."""
 
     def __init__(
@@ -154,12 +237,25 @@ class RandomColorJitter(_ImageOperator):
     ) -> None:
         super().__init__("random_color_jitter", brightness, contrast, saturation, hue)
 
+    def _bounds(self) -> color.Bounds:
+        return color.jitter_bounds(*self._parameters)
 
-class RandomLighting(_ImageOperator):
+
+class RandomLighting(_RandomOperator):
     """Adds ImageNet's principal components of colour, with factors of the deviation `alpha`."""
 
     def __init__(self, alpha: float) -> None:
         super().__init__("random_lighting", alpha)
+
+    def _drawn(self, pixels: Any, rng: random.Random) -> Any:
+        color.check_grey_or_rgb(pixels.shape)
+        if pixels.shape[2] == 1:
+            return pixels
+        alpha = [rng.gauss(0, *self._parameters) for _ in range(3)]
+        lit = pixels + ((color.EIGENVECTORS * color.EIGENVALUES) @ alpha).astype(np.float32)
+        if pixels.dtype.kind in "iu":
+            lit = lit.clip(np.iinfo(pixels.dtype).min, np.iinfo(pixels.dtype).max)
+        return lit.astype(pixels.dtype)
 
 
 class CenterCrop(Block):
@@ -171,6 +267,11 @@ class CenterCrop(Block):
 
     def forward(self, x: NDArray) -> NDArray:
         return image.center_crop(x, *self._args)[0]
+
+    def on_pixels(self, pixels: Any) -> Any:
+        size, interpolation = self._args
+        rng = seeding.generator(random) if interpolation == opencv.ANY_METHOD else random
+        return _crop(pixels, center_box(pixels.shape, size), size, interpolation, rng)
 
 
 class RandomResizedCrop(Block):
@@ -187,7 +288,18 @@ class RandomResizedCrop(Block):
         self._args = _pair(size), scale, ratio, interpolation
 
     def forward(self, x: NDArray) -> NDArray:
-        return image.random_size_crop(x, *self._args)[0]
+        if on_host.is_picture(x):
+            return on_host.wrapped(self.on_pixels(x.buffer), x)
+        size, scale, ratio, interpolation = self._args
+        box = random_box(x.shape, size, scale, ratio, seeding.generator(random))
+        return image.fixed_crop(x, *box, size, interpolation)
+
+    def on_pixels(self, pixels: Any) -> Any:
+        size, scale, ratio, interpolation = self._args
+        rng = seeding.generator(random)
+        return _crop(
+            pixels, random_box(pixels.shape, size, scale, ratio, rng), size, interpolation, rng
+        )
 
 
 class Rotate(Block):
@@ -218,7 +330,13 @@ class RandomRotation(Block):
         self._args, self._probability = (angle_limits, zoom_in, zoom_out), rotate_with_proba
 
     def forward(self, x: NDArray) -> NDArray:
-        return image.random_rotate(x, *self._args) if np.random.random() < self._probability else x
+        # A loader leaves NumPy's generator alone, since it shuffles with that.
+        rng: Any = seeding.generator(random) if seeding.is_in_loader() else np.random
+        if rng.random() >= self._probability:
+            return x
+        limits, zoom_in, zoom_out = self._args
+        angles = [rng.uniform(*limits) for _ in range(len(x) if x.ndim == 4 else 1)]
+        return image.imrotate(x, angles, zoom_in, zoom_out)
 
 
 class RandomErasing(Block):
@@ -246,19 +364,21 @@ class RandomErasing(Block):
             layout,
         )
 
-    def _box(self, height: int, width: int) -> list[int]:
-        for _ in range(10 * (random.random() < self._p)):
-            area = random.uniform(*self._scale) * height * width
-            aspect = math.exp(random.uniform(*map(math.log, self._ratio)))
+    def _box(self, height: int, width: int, rng: Any) -> list[int]:
+        attempts = 10 if rng.random() < self._p else 0
+        for _ in range(attempts):
+            area = rng.uniform(*self._scale) * height * width
+            aspect = math.exp(rng.uniform(*map(math.log, self._ratio)))
             h, w = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
             if h <= height and w <= width:
-                return [random.randint(0, height - h), random.randint(0, width - w), h, w]
+                return [rng.randint(0, height - h), rng.randint(0, width - w), h, w]
         return [0, 0, 0, 0]
 
     def forward(self, x: NDArray) -> NDArray:
         batch = x.reshape((1, *x.shape)) if x.ndim == 3 else x
-        sizes = [batch.shape[1 + self._layout.index(axis)] for axis in "HW"]
-        boxes = [self._box(*sizes) for _ in range(len(batch))]
+        height, width = (batch.shape[1 + self._layout.index(axis)] for axis in "HW")
+        rng = seeding.generator(random)
+        boxes = [self._box(height, width, rng) for _ in range(len(batch))]
         anchors, shapes = [[box[:2]] for box in boxes], [[box[2:]] for box in boxes]
         erased: NDArray = nd.erase(
             batch, anchors, shapes, f"N{self._layout}", fill_value=self._value

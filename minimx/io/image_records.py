@@ -1,0 +1,186 @@
+"""ImageRecordIter: batches of decoded and augmented pictures from a record file."""
+
+import itertools
+import math
+import os
+import random
+import typing
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import ndarray as nd
+from ..base import opencv
+from ..base.attributes import Positive, Shape, parse
+from ..base.dtypes import DType, as_dtype, float32, float64, uint8
+from ..base.errors import MXNetError, check
+from ..base.files import Path
+from ..context import cpu, device_of, gpu
+from . import gpu_decoder
+from .files import FileIter, on_host
+from .io import DataBatch
+from .prefetch import Prefetcher, timed
+from .record_augment import Augmentation
+from .ring import Arena
+from .sources import ImageSource, read_list
+from .workers import Part
+
+
+@dataclass
+class _Records:
+    """What the workers do. A sample is a record's number and the seed of its augmentation."""
+
+    source: ImageSource
+    augment: Augmentation
+    label_shape: Shape
+    dtype: DType
+    mean_image: Any = None
+
+    def read(self, index: int) -> tuple[Any, bytes, str]:
+        label, content, name = self.source[index]
+        count, width = np.size(label), math.prod(self.label_shape)
+        check(count == width, f"{name} has {count} labels, but label_width is {width}")
+        return np.reshape(label, self.label_shape), content, name
+
+    def decoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:
+        shape = self.augment.data_shape
+        data = arena.empty((part.batch_size, *shape), self.dtype)
+        labels = arena.empty((part.batch_size, *self.label_shape), float32)
+        for row, (index, seed) in enumerate(part.samples, part.first_row):
+            labels[row], content, name = self.read(index)
+            image = opencv.decode_channels(content, shape[0], name)
+            self.augment(image, data[row], random.Random(seed), self.mean_image)
+        return data, labels
+
+    def encoded(self, part: Part, arena: Arena) -> tuple[gpu_decoder.EncodedBatch, Any]:
+        labels, contents, names = zip(*(self.read(index) for index, _ in part.samples))
+        seeds = [seed for _, seed in part.samples]
+        batch = gpu_decoder.prepare(self.augment, contents, names, seeds, arena)
+        return batch, np.array(labels, float32)
+
+
+class ImageRecordIter(FileIter):
+    """RGB images from a record file, decoded and augmented ahead of their use.
+
+    Further keywords are those of `record_augment.Augmentation`.
+
+    preprocess_threads: The number of worker processes, up to the number of cores.
+    shuffle: Whether each epoch has a new order of all records. `shuffle_chunk_size` adds nothing.
+    mean_img: A file with the mean image, which is computed if it does not exist.
+    dtype: A uint8 batch is not normalized.
+    decoder: "opencv" gives batches on the CPU. "nvjpeg" makes them on `gpu(device_id)`.
+    prefetch_buffer: How many batches are under way.
+    """
+
+    def __init__(
+        self,
+        *,
+        path_imgrec: Path,
+        data_shape: Shape,
+        batch_size: int,
+        path_imgidx: Path | None = None,
+        path_imglist: Path | None = None,
+        label_width: int = 1,
+        preprocess_threads: int = 4,
+        num_parts: int = 1,
+        part_index: int = 0,
+        shuffle: bool = False,
+        shuffle_chunk_size: int = 0,
+        shuffle_chunk_seed: int = 0,
+        seed: int = 0,
+        seed_aug: int | None = None,
+        mean_img: Path | None = None,
+        aug_seq: str = "aug_default",
+        dtype: Any = None,
+        decoder: str = "opencv",
+        device_id: int = 0,
+        prefetch_buffer: int | None = None,
+        **options: Any,
+    ) -> None:
+        shape, dtype = parse(Shape, data_shape), as_dtype(dtype or "float32")
+        check(len(shape) == 3 and shape[0] in (1, 3, 4), f"data_shape {shape} is not an image's")
+        check(
+            dtype in (float32, float64, uint8),
+            f"dtype must be float32, float64 or uint8, not {dtype}",
+        )
+        check(aug_seq == "aug_default", f"there is no augmentation {aug_seq!r}")
+        check(decoder in ("opencv", "nvjpeg"), f"decoder is 'opencv' or 'nvjpeg', not {decoder!r}")
+        augment = Augmentation(shape, **_take_augmentation(options))
+        listed = read_list(path_imglist) if path_imglist else None
+        part = parse(Positive, num_parts), parse(int, part_index)
+        source = ImageSource(path_imgrec, path_imgidx, listed, None, part)
+        shapes = shape, (parse(Positive, label_width),)
+        known = Augmentation.__annotations__
+        super().__init__(batch_size, len(source), shapes, dtype, _known=known, **options)
+        self._shuffles = parse(bool, shuffle) or parse(int, shuffle_chunk_size) > 0
+        self._ordering = np.random.default_rng([abs(int(seed)), abs(int(shuffle_chunk_seed))])
+        self._seeds = random.Random(int(seed if seed_aug is None else seed_aug))
+
+        opencv.opencv()  # loaded once, before the workers fork
+        records = _Records(source, augment, self.provide_label[0].shape[1:], dtype)
+        workers = min(parse(Positive, preprocess_threads), os.cpu_count() or 1)
+        ahead = None if prefetch_buffer is None else parse(Positive, prefetch_buffer)
+        self._decoder = None
+        if decoder == "nvjpeg":
+            gpu_decoder.check_augmentation(augment, mean_img)
+            device = device_of(gpu(max(parse(int, device_id), 0)))
+            self._decoder = gpu_decoder.GpuDecoder(device, shape, dtype)
+            self._prefetcher = Prefetcher(records.encoded, workers, splits=False, ahead=ahead)
+            return
+        if mean_img:
+            records.mean_image = _mean_image(mean_img, records, self._seeds)
+        descs = self.provide_data + self.provide_label
+        size = Arena.size_for(math.prod(d.shape) * np.dtype(d.dtype).itemsize for d in descs)
+        self._prefetcher = Prefetcher(records.decoded, workers, True, size, ahead)
+
+    def _batches(self) -> Iterator[DataBatch]:
+        if self._shuffles:
+            self._ordering.shuffle(self._order)
+        spans, ahead = itertools.tee(self._spans())
+        seeds = random.Random(self._seeds.random())
+        samples = ([(int(index), seeds.getrandbits(32)) for index in span] for span, _ in ahead)
+        made = self._prefetcher.run(samples, seed=0)
+        if self._decoder:
+            pairs = self._decoder.run(made)
+        else:
+            pairs = ((on_host(data), labels) for data, labels in made)
+        return timed(
+            DataBatch([data], [on_host(labels)], pad, indices)
+            for (data, labels), (indices, pad) in zip(pairs, spans)
+        )
+
+
+def _take_augmentation(options: dict[str, Any]) -> dict[str, Any]:
+    types, settings = typing.get_type_hints(Augmentation), {}
+    for name in types.keys() & options.keys():
+        try:
+            settings[name] = parse(types[name], options.pop(name))
+        except MXNetError as error:
+            raise MXNetError(f"ImageRecordIter: {name} {error}") from None
+    return settings
+
+
+def _mean_image(path: Path, records: _Records, rng: random.Random) -> Any:
+    shape = records.augment.data_shape
+    if not os.path.exists(path):
+        levels = ("mean_", "std_", "scale", "max_random_contrast", "max_random_illumination")
+        settings = vars(records.augment).items()
+        plain = Augmentation(**{n: v for n, v in settings if not n.startswith(levels)})
+        total, sample = np.zeros(shape), np.empty(shape)
+        for index in range(len(records.source)):
+            _, content, name = records.source[index]
+            plain(opencv.decode_channels(content, shape[0], name), sample, rng, None)
+            total += sample
+        nd.save(path, {"mean_img": nd.array(total / len(records.source), cpu())})
+    loaded = nd.load(path)
+    mean = next(iter(loaded.values() if isinstance(loaded, dict) else loaded)).asnumpy()
+    check(mean.shape == shape, f"the mean image in {path} is {mean.shape}, not {shape}")
+    return mean
+
+
+def ImageRecordUInt8Iter(**options: Any) -> ImageRecordIter:
+    """ImageRecordIter with the pixels as they are."""
+    options["dtype"] = "uint8"
+    return ImageRecordIter(**options)
