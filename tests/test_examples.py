@@ -4,6 +4,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+import minimx as mx
 
 ROOT = Path(__file__).parent.parent
 
@@ -69,6 +72,41 @@ def test_cutout_trains_and_saves_a_picture(ctx, tmp_path):
 def test_gluon_resnet(ctx):
     options = "--ctx", ctx.device_type, "--epochs", 4, "--width", 6
     assert accuracy(run("gluon_resnet.py", *options)) >= 0.6
+
+
+def write_pictures(folder, count):
+    """Plain JPEGs whose class is their brightest channel, as a folder and as records."""
+    rng, writer = np.random.default_rng(0), mx.recordio.MXRecordIO(folder / "a.rec", "w")
+    for index in range(count):
+        image = np.tile(rng.integers(0, 100, 3, "uint8"), (40, 48, 1))
+        image[..., index % 3] += 150
+        record = mx.recordio.pack_img(mx.recordio.IRHeader(0, index % 3, index, 0), image)
+        writer.write(record)
+        (folder / "pictures" / str(index % 3)).mkdir(parents=True, exist_ok=True)
+        path = folder / "pictures" / str(index % 3) / f"{index}.jpg"
+        path.write_bytes(mx.recordio.unpack(record)[1])
+    writer.close()
+
+
+@pytest.mark.parametrize("source", ["pictures", "a.rec"])
+def test_train_images(ctx, tmp_path, source):
+    write_pictures(tmp_path, 160)
+    options = (
+        "--model",
+        "mobilenet0.25",
+        "--size",
+        32,
+        "--epochs",
+        30,
+        "--batch-size",
+        32,
+        "--lr",
+        0.01,
+    )
+    data = tmp_path / source, "--val", tmp_path / source
+    result = run("train_images.py", *data, *options, "--ctx", ctx.device_type, "--workers", 2)
+    assert accuracy(result) >= 0.9
+    assert "images/s" in result.stderr
 
 
 def test_fine_tune(ctx):
