@@ -11,6 +11,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -121,9 +122,13 @@ def fit(records):
     options = {"learning_rate": 0.002, "momentum": 0.9}
 
     def epoch():
-        module.fit(
-            records.iterator, num_epoch=1, initializer=mx.init.Xavier(), optimizer_params=options
-        )
+        with warnings.catch_warnings(action="ignore"):  # that the second call keeps the weights
+            module.fit(
+                records.iterator,
+                num_epoch=1,
+                initializer=mx.init.Xavier(),
+                optimizer_params=options,
+            )
         mx.nd.waitall()
 
     return epoch
