@@ -40,10 +40,10 @@ class _Package(types.ModuleType):
     __version__ = MXNET_VERSION
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(sys.modules[__package__], name)
+        return getattr(sys.modules["minimx"], name)
 
     def __dir__(self) -> list[str]:
-        return dir(sys.modules[__package__])
+        return dir(sys.modules["minimx"])
 
 
 class _Absent(types.ModuleType):
@@ -66,7 +66,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
         if inner and inner not in FEATURES:
             try:
-                importlib.import_module(f"{__package__}.{_MOVED.get(inner, inner)}")
+                importlib.import_module(f"minimx.{_MOVED.get(inner, inner)}")
             except ModuleNotFoundError:
                 return None
         return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
@@ -78,9 +78,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: types.ModuleType) -> None:
         inner = module.__name__.partition(".")[2]
         if inner and inner not in FEATURES:
-            real = sys.modules[f"{__package__}.{_MOVED.get(inner, inner)}"]
+            real = sys.modules[f"minimx.{_MOVED.get(inner, inner)}"]
             if inner in _MOVED:  # a module of its own: the import sets it on the real parent
-                own = sys.modules.get(f"{__package__}.{inner}")
+                own = sys.modules.get(f"minimx.{inner}")
                 if own is not None:
                     vars(module).update({k: v for k, v in vars(own).items() if k[:2] != "__"})
                 vars(module)["__getattr__"] = lambda name: getattr(real, name)

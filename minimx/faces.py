@@ -87,7 +87,7 @@ class Namespace:
         function.__doc__ = docstring(cls, self._array_type)
         vars(function)["__signature__"] = signature(cls, self._array_type)
         # A user's operator may be defined again, so only our own functions are kept.
-        if cls.__module__.startswith(f"{__package__}."):
+        if cls.__module__.startswith("minimx."):
             self._members[name] = function
         return function
 

@@ -78,14 +78,14 @@ class Jitter(Operator):
         for (_, fraction), (kind, low, high) in sorted(zip(draws.tolist(), self.bounds)):
             x = _ADJUSTMENTS[kind](xp, x, low + (high - low) * fraction)
             if not is_float(image.dtype):
-                x = xp.trunc(xp.clip(x, *_limits(image.dtype)))
+                x = xp.trunc(xp.clip(x, *integer_limits(image.dtype)))
         return x.transpose(1, 2, 0)
 
     def gradient(self, dy: Value, y: Value, image: Value, draws: Value) -> None:
         return None
 
 
-def _limits(dtype: DType) -> tuple[float, float]:
+def integer_limits(dtype: DType) -> tuple[float, float]:
     check(dtype.kind in "iu", f"an image holds numbers, not {dtype}")
     return float(np.iinfo(dtype).min), float(np.iinfo(dtype).max)
 
@@ -139,7 +139,9 @@ def _light(image: Value, alpha: Value) -> Value:
         return image
     components = constant(EIGENVECTORS * EIGENVALUES, alpha.dtype)
     lit = image + (components * alpha).sum(1)
-    return (lit if is_float(image.dtype) else clip(lit, *_limits(image.dtype))).astype(image.dtype)
+    return (lit if is_float(image.dtype) else clip(lit, *integer_limits(image.dtype))).astype(
+        image.dtype
+    )
 
 
 @composite("_image_adjust_lighting", same_shape=True)

@@ -18,7 +18,7 @@ from .randomness import uniform
 from .registry import Operator, composite, operator
 
 
-def _check_image_or_batch(shape: Shape) -> None:
+def check_image_or_batch(shape: Shape) -> None:
     check(len(shape) in (3, 4), f"data must be an image or a batch of them, not of shape {shape}")
 
 
@@ -29,7 +29,7 @@ def check_image(shape: Shape) -> None:
 @composite("_image_to_tensor", output_dtypes=lambda op, shared: [float32])
 def to_tensor(data: Value) -> Value:
     """Move the channels of an image or a batch before the height, and divide by 255 in float32."""
-    _check_image_or_batch(data.shape)
+    check_image_or_batch(data.shape)
     planes = data.transpose((*range(data.ndim - 3), -1, -3, -2))
     return planes.astype(float32) / 255
 
@@ -43,7 +43,7 @@ def normalize(
     mean: One number, or one for each channel.
     std: One number, or one for each channel.
     """
-    _check_image_or_batch(data.shape)
+    check_image_or_batch(data.shape)
     channels = data.shape[-3]
     dtype = widened(data.dtype) if is_float(data.dtype) else float64
 
@@ -65,7 +65,7 @@ def crop(
     width: The number of columns.
     height: The number of rows.
     """
-    _check_image_or_batch(data.shape)
+    check_image_or_batch(data.shape)
     rows, columns = data.shape[-3:-1]
     check(
         x + width <= columns and y + height <= rows,
@@ -117,7 +117,7 @@ class Resize(Operator):
     host_only = True
 
     def infer(self, data: Spec) -> Spec:
-        _check_image_or_batch(data.shape)
+        check_image_or_batch(data.shape)
         size, (rows, columns, channels) = self.size, data.shape[-3:]
         check(rows and columns and channels, f"cannot resize an empty image of {data.shape}")
         check(len(size) in (1, 2) and min(size) > 0, f"size {size} must be 1 or 2 positive sizes")

@@ -125,7 +125,7 @@ _choices: Cache[Choice] = Cache("kernel plans", 2048)
 
 def _load_built_in(device: str) -> None:
     check(device in ("cpu", "gpu"), f"the device must be 'cpu' or 'gpu', not {device!r}")
-    importlib.import_module(".cuda" if device == "gpu" else ".cpu", __package__)
+    importlib.import_module("minimx.ops.cuda" if device == "gpu" else "minimx.ops.cpu")
 
 
 def implement(op: str | type[Operator], device: str, *kernels: FCompute) -> None:
@@ -136,7 +136,7 @@ def implement(op: str | type[Operator], device: str, *kernels: FCompute) -> None
     _load_built_in(device)
     _lists.setdefault((lookup(op) if isinstance(op, str) else op, device), [])[:0] = kernels
     # The built-in ones are listed before anything is planned for their device.
-    if not all(kernel.__module__.startswith(f"{__package__}.") for kernel in kernels):
+    if not all(kernel.__module__.startswith("minimx.ops.") for kernel in kernels):
         clear_caches()
 
 

@@ -135,7 +135,8 @@ class RunningSum(Operator):
         return xp.cumsum(x.astype(accumulator(x.dtype), copy=False), self.axis)
 
     def gradient(self, dy: Value, y: Value, x: Value) -> Value:
-        return reverse(self(reverse(dy, axis=(self.axis,))), axis=(self.axis,))
+        backwards = (*[slice(None)] * self.axis, slice(None, None, -1))
+        return self(dy[backwards])[backwards]
 
 
 @composite("_np_cumsum", "cumsum")
