@@ -22,10 +22,10 @@ from . import (
 )
 from .attribute import AttrScope
 from .base import MXNetError
+from .base.unsupported import missing
 from .context import Context, cpu, cpu_pinned, current_context, gpu
-from .graph.explain import explain
-from .graph.passes import without_passes
-from .unsupported import missing
+from .execution.explain import explain
+from .graph.pipeline import without_passes
 from .util import is_np_array, is_np_shape, np_shape, set_np_shape, use_np_shape
 
 if TYPE_CHECKING:
@@ -127,7 +127,7 @@ _SHORT["viz"] = "visualization"
 
 def alias() -> None:
     """From now on `import mxnet` gives minimx, here and in `multiprocessing`'s workers."""
-    from .aliasing import install
+    from .compat.alias import install
 
     install()
 

@@ -49,10 +49,10 @@ def main() -> None:
         _run(_parser().parse_args(sys.argv[1:3]).script)
         return
     options = vars(_parser().parse_args())
-    from . import commands
+    from . import cli
 
     try:
-        getattr(commands, options.pop("command"))(**options)
+        getattr(cli, options.pop("command"))(**options)
     except BrokenPipeError:  # such as into `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (MXNetError, OSError) as error:

@@ -7,7 +7,7 @@ from typing import Any
 from .base.errors import check
 from .base.lists import as_list
 from .base.modes import mode_scope, modes
-from .imperative import differentiate
+from .imperative import backward as backward_pass
 from .imperative.tape import Entry, Gradients
 from .ndarray import NDArray, zeros
 
@@ -79,7 +79,7 @@ def mark_variables(
     requests = [grad_reqs] * len(arrays) if isinstance(grad_reqs, str) else grad_reqs
     check(len(arrays) == len(grads) == len(requests), "give one gradient for each variable")
     for array, buffer, request in zip(arrays, grads, requests):
-        differentiate.mark_variable(array, buffer, request)
+        backward_pass.mark_variable(array, buffer, request)
 
 
 def backward(
@@ -90,7 +90,7 @@ def backward(
 ) -> None:
     """Compute the gradient of every variable that the heads depend on. A head's own is ones."""
     seeds = None if head_grads is None else as_list(head_grads)
-    differentiate.backward(as_list(heads), seeds, retain_graph, train_mode)
+    backward_pass.backward(as_list(heads), seeds, retain_graph, train_mode)
 
 
 def grad(
@@ -104,7 +104,7 @@ def grad(
     """Return gradients, and leave `.grad` alone. With `create_graph` they are recorded too."""
     seeds = None if head_grads is None else as_list(head_grads)
     retain = create_graph if retain_graph is None else retain_graph
-    grads = differentiate.grad(
+    grads = backward_pass.grad(
         as_list(heads), as_list(variables), seeds, retain, create_graph, train_mode
     )
     return grads[0] if isinstance(variables, NDArray) else grads

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from .checkpoint import BatchEndParam, save_checkpoint
+from .symbol.checkpoint import BatchEndParam, save_checkpoint
 
 __all__ = [
     "LogValidationMetricsCallback",

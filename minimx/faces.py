@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .base.errors import ArgumentTypeError, MXNetError, check, suggestion
+from .base.unsupported import missing
 from .ops.docs import docstring, signature
 from .ops.named import blaming
 from .ops.registry import Operator, declared_inputs, find, registered
-from .unsupported import missing
 
 NUMBERS = (float, int, np.generic)
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from . import ndarray as nd
+from .base.class_registry import ClassRegistry
 from .base.errors import ArgumentError, check_argument
-from .base.files import Path
-from .base.registry import ClassRegistry
-from .checkpoint import bare_name
+from .files.access import Path
 from .ndarray import NDArray, load
+from .symbol.checkpoint import bare_name
 
 __all__ = [
     "Bilinear", "Constant", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed",

@@ -10,11 +10,11 @@ import numpy as np
 
 from . import io, metric
 from .base.errors import check, check_argument
-from .base.files import Path
-from .checkpoint import BatchEndParam, Params, load_checkpoint, load_params, save_checkpoint
+from .files.access import Path
 from .module import Module
 from .module.base_module import DEFAULT_INITIALIZER
 from .symbol import Symbol
+from .symbol.checkpoint import BatchEndParam, Params, load_checkpoint, load_params, save_checkpoint
 
 __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 

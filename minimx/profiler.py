@@ -15,8 +15,8 @@ from typing import Any, Self
 
 from .backends import Device
 from .base.errors import ArgumentError, check_argument, printable, suggestion
-from .base.files import atomic_writer
-from .graph.program import Step, observers
+from .execution.program import Step, observers
+from .files.access import atomic_writer
 
 __all__ = [
     "Counter", "Domain", "Event", "Frame", "Marker", "Task", "dump", "dumps", "pause", "resume",

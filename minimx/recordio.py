@@ -14,9 +14,9 @@ from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
-from .base import opencv, tables
 from .base.errors import MXNetError, check, check_argument, warn_once
-from .base.files import Path, open_to_read
+from .files import opencv, tables
+from .files.access import Path, open_to_read
 
 __all__ = [
     "IRHeader",

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
 
 from .base.modes import mode_scope, modes
+from .base.unsupported import missing
 from .context import gpu_memory_info as get_gpu_memory, num_gpus as get_gpu_count
-from .unsupported import missing
 
 __all__ = [
     "get_gpu_count",

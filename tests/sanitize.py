@@ -15,7 +15,7 @@ import cupy
 
 import minimx as mx
 from minimx.contrib import amp
-from minimx.imperative.replay import Replay
+from minimx.imperative.block_call import Replay
 from minimx.ops import precision
 
 from calling import TYPED_SAMPLES, assert_close, eager, forward, inputs_of

@@ -8,7 +8,7 @@ import pytest
 
 import minimx as mx
 from minimx import gluon, nd
-from minimx.graph.passes import is_on
+from minimx.graph.pipeline import is_on
 
 
 def test_an_array_as_an_attribute_is_read_at_each_call():

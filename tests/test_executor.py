@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from minimx.graph.memory import plan_memory
+from minimx.execution.memory import plan_memory
 
 from conftest import HAS_ONEDNN
 

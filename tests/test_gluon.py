@@ -13,6 +13,7 @@ import pytest
 
 import minimx as mx
 from minimx import autograd, gluon
+from minimx.files import downloads
 from minimx.gluon import nn
 from minimx.gluon.model_zoo import model_store, vision
 
@@ -191,7 +192,7 @@ def test_pretrained_weights_are_downloaded_once_and_mended(repository, tmp_path)
 
 
 def test_a_bad_download_leaves_no_file(repository, tmp_path):
-    url, target = mx.downloads.repository_url("weights"), tmp_path / "fetched" / "file"
+    url, target = downloads.repository_url("weights"), tmp_path / "fetched" / "file"
     with pytest.raises(mx.MXNetError, match="its SHA-1 is"):
         gluon.utils.download(url, target, sha1_hash="0" * 40, retries=1)
     with pytest.raises(mx.MXNetError, match="404"):

@@ -5,9 +5,9 @@ import pytest
 
 import minimx as mx
 from minimx.backends import Device
-from minimx.graph import passes
+from minimx.execution.program import Program
+from minimx.graph import pipeline
 from minimx.graph.gradient import Seed
-from minimx.graph.program import Program
 from minimx.ops.cpu import chunked
 from minimx.symbol.infer import infer_specs, lower
 
@@ -24,7 +24,7 @@ def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, mo
     network = RandomNetwork(seed)
     check = network.checker(ctx)
     check(network.results(ctx))
-    with mx.without_passes(list(passes.PASSES)[seed % len(passes.PASSES)]):
+    with mx.without_passes(list(pipeline.PASSES)[seed % len(pipeline.PASSES)]):
         check(network.results(ctx))
 
 
@@ -33,7 +33,7 @@ def test_the_gpus_rewrites_preserve_them_too(seed, monkeypatch):
     """Graphs as the passes leave them for a GPU, run by their definitions on the CPU."""
     network, cpu = RandomNetwork(seed), mx.backends.get_device("cpu")
     check = network.checker(mx.cpu())
-    prepare, finish = passes.prepare, passes.finish
+    prepare, finish = pipeline.prepare, pipeline.finish
     monkeypatch.setattr(passes, "_generates_kernels", lambda device: True)
     monkeypatch.setattr(passes, "prepare", lambda g, _, trains: prepare(g, PLANNED_GPU, trains))
     monkeypatch.setattr(passes, "finish", lambda g, *_: Program(finish(g, PLANNED_GPU).graph, cpu))
@@ -62,11 +62,11 @@ def planned(net, shape, trains=True):
     graph = lower(symbol._heads, variables, trains)
     if trains:
         wanted = [node in arguments[1:] for node in variables]
-        derivative = passes.for_training(graph, PLANNED_GPU, wanted)
+        derivative = pipeline.for_training(graph, PLANNED_GPU, wanted)
         parts = derivative.forward, derivative.backward((Seed.GIVEN,)).graph
-        programs = [passes.finish(part, PLANNED_GPU) for part in parts]
+        programs = [pipeline.finish(part, PLANNED_GPU) for part in parts]
     else:
-        programs = [passes.for_inference(graph, PLANNED_GPU, range(1, len(variables)))]
+        programs = [pipeline.for_inference(graph, PLANNED_GPU, range(1, len(variables)))]
     return [step for program in programs for step in program.steps[program.prelude :] if step.plan]
 
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import minimx as mx
-from minimx.base import jpeg
+from minimx.files import jpeg
 from minimx.gluon.data import DataLoader, SimpleDataset
 from minimx.gluon.data.vision import ImageFolderDataset, transforms as T
 

@@ -16,8 +16,8 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from hypothesis.extra import numpy as arrays
 
 import minimx as mx
-from minimx.graph.memory import plan_memory
-from minimx.graph.program import Program
+from minimx.execution.memory import plan_memory
+from minimx.execution.program import Program
 
 from calling import SAMPLES
 from random_graphs import RandomNetwork

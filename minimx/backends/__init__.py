@@ -1,6 +1,6 @@
 """Devices and vendor libraries: memory, streams and bindings. They know no operator."""
 
-from .host import Buffer, Device
+from .device import Buffer, Device
 
 __all__ = ["Buffer", "Device", "get_device"]
 

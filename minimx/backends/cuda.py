@@ -18,7 +18,7 @@ from ..base.cache import clear_caches
 from ..base.errors import MXNetError, check
 from ..base.forking import at_fork
 from ..ir import Spec
-from .host import Buffer, Device
+from .device import Buffer, Device
 
 INSTALL_HINT = 'install minimx with the extra for your CUDA version, "cu12" or "cu13"'
 _MOST_STAGED_BYTES = 1 << 28

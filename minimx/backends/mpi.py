@@ -13,7 +13,7 @@ import numpy as np
 from ..base.dtypes import widened
 from ..base.errors import MXNetError, check, warn_once
 from .cuda import current_stream
-from .host import Buffer, Device, to_host
+from .device import Buffer, Device, to_host
 
 # A launcher sets one of these. Only the first two are the number of processes.
 _SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"

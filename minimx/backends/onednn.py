@@ -20,7 +20,7 @@ from ..base.cache import unique
 from ..base.errors import MXNetError
 from ..base.forking import at_fork
 from ..base.settings import onednn_library
-from .host import Buffer
+from .device import Buffer
 
 # The numbers below are the enums of dnnl_types.h.
 SRC, DST, WEIGHTS, BIAS, MEAN, VARIANCE, SCALE, SHIFT, WORKSPACE = 1, 17, 33, 41, 49, 50, 51, 52, 64

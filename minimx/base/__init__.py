@@ -1,4 +1,4 @@
-"""What every layer shares: errors, dtypes, attribute parsing, caches and files."""
+"""What every layer shares: errors, dtypes, attribute parsing and caches."""
 
 import os
 

@@ -1,9 +1,9 @@
 """What MXNet kept apart from its stable interface."""
 
 from .. import onnx
+from ..base.unsupported import refusing
 from ..ndarray import contrib as nd, contrib as ndarray
 from ..symbol import contrib as sym, contrib as symbol
-from ..unsupported import refusing
 from . import amp, io
 
 __all__ = ["amp", "io", "nd", "ndarray", "onnx", "sym", "symbol"]

@@ -10,11 +10,11 @@ from typing import Any
 
 from ..base.dtypes import as_dtype, is_float
 from ..base.errors import check, check_argument
+from ..base.unsupported import refusing
 from ..gluon import Trainer
 from ..ndarray import NDArray
 from ..ops import lookup, precision
 from ..optimizer.scaler import LossScaler
-from ..unsupported import refusing
 
 __all__ = [
     "init", "init_trainer", "list_conditional_fp32_ops", "list_fp32_ops", "list_lp16_ops",

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from .. import name as naming, ndarray as nd
-from ..base.files import Path
+from ..files.access import Path
 from .parameter import DEFAULT_INITIALIZER, Parameter
 from .parameter_dict import ParameterDict, load_into, read_named
 from .summary import summarize

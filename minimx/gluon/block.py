@@ -12,15 +12,15 @@ from ..base.attributes import parse
 from ..base.cache import Cache
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, check, check_argument
-from ..base.files import Path
 from ..base.lists import as_list
 from ..base.modes import mode_scope, modes
-from ..checkpoint import epoch_path, save_checkpoint, symbol_path
-from ..graph.frame import Frame
-from ..imperative.replay import Replay
-from ..imperative.routine import Compiled
+from ..execution.frame import Frame
+from ..files.access import Path
+from ..imperative.block_call import Replay
+from ..imperative.traced import Compiled
 from ..ndarray import NDArray
 from ..symbol import Symbol
+from ..symbol.checkpoint import epoch_path, save_checkpoint, symbol_path
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, lower, spelt
 from ..symbol.node import Port
 from .base import Block

@@ -15,10 +15,10 @@ from ..base.dtypes import as_dtype
 from ..base.errors import MXNetError, check, check_argument
 from ..base.lists import as_list
 from ..base.modes import mode_scope
+from ..base.unsupported import check_dense
 from ..context import Context, cpu, current_context, device_of
-from ..imperative.differentiate import check_request
+from ..imperative.backward import check_request
 from ..ndarray import NDArray
-from ..unsupported import check_dense
 
 DEFAULT_INITIALIZER = initializer.Uniform()
 

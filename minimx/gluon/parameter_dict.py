@@ -12,11 +12,11 @@ from .. import ndarray as nd
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
 from ..base.errors import MXNetError, check, check_argument
-from ..base.files import Path
 from ..base.lists import as_list
-from ..checkpoint import bare_name
 from ..context import Context, device_of
+from ..files.access import Path
 from ..ndarray import NDArray
+from ..symbol.checkpoint import bare_name
 from .parameter import DEFAULT_INITIALIZER, Constant, MismatchError, Parameter
 
 

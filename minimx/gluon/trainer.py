@@ -6,9 +6,9 @@ from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
 from ..base.errors import UsageError, check_argument
-from ..base.files import Path, atomic_writer
-from ..distributed import Job, Replicas
+from ..files.access import Path, atomic_writer
 from ..imperative.tape import Variable
+from ..kvstore.job import Job, Replicas
 from ..ndarray import NDArray
 from ..optimizer.states import load_states
 from .parameter import Parameter, after_first_value

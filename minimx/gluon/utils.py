@@ -13,11 +13,7 @@ from .. import kvstore, ndarray as nd
 from ..base.errors import check_argument
 from ..base.modes import mode_scope
 from ..context import Context
-from ..downloads import (
-    check_sha1,
-    download,
-    repository_url as _get_repo_url,  # noqa: F401 (GluonCV imports it)
-)
+from ..files.downloads import check_sha1, download
 from ..ndarray import NDArray
 from .parameter import shape_is_known
 

@@ -1,1 +1,1 @@
-"""From a Graph to work on a device: gradients, kernel choice, memory, and replay."""
+"""From a graph to a graph: the gradient and the passes. Nothing here runs."""

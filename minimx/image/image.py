@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
-from ..base import opencv
 from ..base.errors import ArgumentTypeError, check, check_argument
-from ..base.files import Path, read_bytes
 from ..context import cpu, device_of
+from ..files import opencv
+from ..files.access import Path, read_bytes
 from ..ndarray import NDArray
 
 Size = tuple[int, int]

@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import ndarray as nd
 from ..base.errors import check, check_argument
-from ..base.files import Path
 from ..context import cpu
+from ..files.access import Path
 from ..io.arrays import Epochs
 from ..io.io import BatchIter, DataBatch, DataDesc
 from ..io.sources import ImageSource, read_list

@@ -6,17 +6,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..backends import Device
-from ..backends.host import quiet_context
+from ..backends.device import quiet_context
 from ..base.cache import Cache
 from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..context import device_of
-from ..graph.program import observers
+from ..execution.program import observers
 from ..ir import NUMBER, Value, trace
 from ..ops.named import apply, blaming, build, scalar_parameters
 from ..ops.registry import Operator
 from .array import Array, Number, Storage
-from .routine import Routine
+from .traced import Routine
 
 A = TypeVar("A", bound=Array)
 

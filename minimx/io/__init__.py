@@ -1,6 +1,6 @@
 """Iterators that feed a Module with batches."""
 
-from ..unsupported import refusing
+from ..base.unsupported import refusing
 from .arrays import NDArrayIter
 from .files import CSVIter, MNISTIter
 from .image_records import ImageRecordIter, ImageRecordUInt8Iter

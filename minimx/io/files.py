@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ..base import tables
 from ..base.attributes import Positive, Shape, parse
 from ..base.dtypes import as_dtype, float32
 from ..base.errors import MXNetError, check, suggestion
-from ..base.files import Path
-from ..base.idx import read_idx
 from ..context import cpu, device_of
+from ..files import tables
+from ..files.access import Path
+from ..files.mnist import read_idx
 from ..ndarray import NDArray
 from .io import BatchIter, DataBatch, DataDesc
 from .sources import share

@@ -18,10 +18,10 @@ import numpy as np
 from ..backends import Buffer, Device, nvjpeg
 from ..backends.cuda import CudaDevice
 from ..backends.nvrtc import CudaKernel, cuda_kernel
-from ..base import jpeg, opencv
 from ..base.attributes import Shape
 from ..base.dtypes import DType, uint8
 from ..base.errors import check
+from ..files import jpeg, opencv
 from ..ir import Spec
 from ..ndarray import NDArray
 from ..ops.cuda.launch import THREADS, blocks, c_type

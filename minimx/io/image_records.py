@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
-from ..base import opencv
 from ..base.attributes import Positive, Shape, parse
 from ..base.dtypes import DType, as_dtype, float32, float64, uint8
 from ..base.errors import MXNetError, check
-from ..base.files import Path
 from ..context import cpu, device_of, gpu
+from ..files import opencv
+from ..files.access import Path
 from . import gpu_decoder
 from .files import FileIter, on_host
 from .io import DataBatch

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..base import opencv
 from ..base.attributes import Shape
 from ..base.errors import check
+from ..files import opencv
 from ..ops.color import EIGENVALUES, EIGENVECTORS
 
 # What a unit of each principal component of ImageNet's colours adds to blue, green and red.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import recordio
-from ..base import tables
 from ..base.errors import check, check_argument
-from ..base.files import Path, read_bytes
+from ..files import tables
+from ..files.access import Path, read_bytes
 
 Listed = tuple[int, Any, str]  # an image's number, its labels and its path
 

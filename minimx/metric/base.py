@@ -6,9 +6,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..base.class_registry import ClassRegistry
 from ..base.errors import ArgumentError, check_argument
 from ..base.lists import as_list
-from ..base.registry import ClassRegistry
 from ..ndarray import NDArray
 
 Names = Sequence[str] | None

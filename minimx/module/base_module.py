@@ -8,13 +8,13 @@ from typing import Any
 
 from .. import kvstore as kv, metric, ndarray as nd
 from ..base.errors import check, check_argument
-from ..base.files import Path
 from ..base.lists import as_list
-from ..checkpoint import BatchEndParam, Params, read_params, write_params
+from ..base.unsupported import refuse_sparse
+from ..files.access import Path
 from ..initializer import Uniform
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
-from ..unsupported import refuse_sparse
+from ..symbol.checkpoint import BatchEndParam, Params, read_params, write_params
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)

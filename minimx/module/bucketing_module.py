@@ -8,10 +8,10 @@ from typing import Any
 
 from .. import name as naming
 from ..base.errors import check_argument
-from ..base.files import Path
-from ..checkpoint import Params, epoch_path, load_params, save_checkpoint
+from ..files.access import Path
 from ..io import DataBatch
 from ..symbol import Symbol
+from ..symbol.checkpoint import Params, epoch_path, load_params, save_checkpoint
 from .base_module import BaseModule
 from .module import Module
 

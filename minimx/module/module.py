@@ -9,25 +9,20 @@ from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
-from ..base.files import Path, atomic_writer
 from ..base.lists import as_list
-from ..checkpoint import Params, epoch_path, load_checkpoint, save_checkpoint
 from ..context import Context, cpu
-from ..distributed import Replicas
-from ..graph.frame import Frame
+from ..execution.frame import Frame
+from ..files.access import Path, atomic_writer
 from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
+from ..kvstore.job import Replicas
 from ..metric import EvalMetric
 from ..ndarray import NDArray
 from ..optimizer.states import load_states
 from ..symbol import Symbol
 from ..symbol.binding import requests_in_order
-from .base_module import (
-    DEFAULT_INITIALIZER,
-    DEFAULT_OPTIMIZER_PARAMS,
-    BaseModule,
-    _parse_data_desc,
-)
+from ..symbol.checkpoint import Params, epoch_path, load_checkpoint, save_checkpoint
+from .base_module import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, BaseModule, _parse_data_desc
 from .executor_group import DataParallelExecutorGroup
 
 

@@ -7,8 +7,8 @@ import logging
 from typing import Any
 
 from ..base.errors import check, check_argument
-from ..checkpoint import Params
 from ..io import DataBatch, DataDesc
+from ..symbol.checkpoint import Params
 from .base_module import BaseModule
 
 

@@ -9,11 +9,11 @@ from ..backends import open_devices
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype, float32
 from ..base.errors import MXNetError, check, check_argument
+from ..base.unsupported import check_dense
 from ..context import Context, device_of
 from ..faces import on_numbers
 from ..ir import Spec
 from ..ops.named import MOST_AXES
-from ..unsupported import check_dense
 from .ndarray import NDArray, arithmetic_method, operator_function
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..backends import Buffer
-from ..backends.host import to_host
+from ..backends.device import to_host
 from ..base.dtypes import int64, is_float, widened
 from ..base.errors import ArgumentError
 from ..base.modes import modes

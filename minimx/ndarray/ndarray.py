@@ -9,26 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backends import Device
-from ..backends.host import to_host
+from ..backends.device import to_host
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..base.unsupported import UnsupportedError, check_dense
 from ..context import Context, context_of, device_of
-from ..faces import (
-    ARITHMETIC,
-    NUMBERS,
-    add_methods,
-    split_arguments,
-    split_v2_attributes,
-)
-from ..imperative import differentiate
+from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments, split_v2_attributes
 from ..imperative.array import Array
+from ..imperative.backward import backward, mark_variable
 from ..imperative.dispatch import invoke
 from ..imperative.tape import Linear, Variable, check_writable, is_tracked
 from ..ops.named import blaming, build
 from ..ops.registry import Operator, declared_inputs, lookup
 from ..ops.shapes import decode_shape
-from ..unsupported import UnsupportedError, check_dense
 from . import indexing
 
 if TYPE_CHECKING:
@@ -330,7 +324,7 @@ class NDArray(Methods):
         check_dense(stype)
         options = {"shape": self.shape, "dtype": self.spec.dtype, "ctx": self.context}
         grad = invoke(lookup("_zeros"), (), options, NDArray)[0]._viewed_as(self.shape)
-        differentiate.mark_variable(self, grad, grad_req)
+        mark_variable(self, grad, grad_req)
 
     @property
     def grad(self) -> Any:
@@ -358,7 +352,7 @@ class NDArray(Methods):
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
         """Compute the gradient of every variable that this depends on; its own is `out_grad`."""
-        differentiate.backward([self], [out_grad], retain_graph, train_mode)
+        backward([self], [out_grad], retain_graph, train_mode)
 
     # Arithmetic. Arrays broadcast, and a number takes the dtype of the array.
 

@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..backends import Device
-from ..backends.host import to_host
+from ..backends.device import to_host
 from ..base.dtypes import CODES, from_code
 from ..base.errors import MXNetError, check, check_argument
-from ..base.files import Path, atomic_writer, open_to_read
 from ..context import Context, device_of
+from ..files.access import Path, atomic_writer, open_to_read
 from ..ir import Spec
 from ..ops.named import MOST_AXES
 from .ndarray import NDArray

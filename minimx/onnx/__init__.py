@@ -1,6 +1,6 @@
 """Export to ONNX."""
 
-from ..unsupported import refusing
+from ..base.unsupported import refusing
 from .export import export_model
 
 __all__ = ["export_model"]

@@ -11,12 +11,12 @@ from .. import ndarray as nd, symbol as symbols
 from ..base.attributes import Shape
 from ..base.dtypes import DType, as_dtype, int64
 from ..base.errors import MXNetError, check, check_argument, import_extra
-from ..base.files import Path, atomic_writer
 from ..base.lists import as_list
-from ..checkpoint import bare_name
+from ..files.access import Path, atomic_writer
 from ..ir import Graph, Spec
 from ..ops import precision
 from ..symbol import Symbol
+from ..symbol.checkpoint import bare_name
 from ..symbol.infer import infer_specs, lower
 from .builder import Body, Builder, Call, Tensor
 from .rules import OPSET, translate

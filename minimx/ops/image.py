@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 
 from ..backends import Buffer
-from ..base import opencv
 from ..base.attributes import Between, NonNegative, Positive, Shape
 from ..base.dtypes import float32, float64, is_float, widened
 from ..base.errors import check
+from ..files import opencv
 from ..ir import Spec, Value
 from .movement import constant
 from .pointwise import divide, where

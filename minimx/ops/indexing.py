@@ -10,8 +10,8 @@ from ..backends import Buffer
 from ..base.attributes import NonNegative, Positive, Shape
 from ..base.dtypes import DType, float32, int64
 from ..base.errors import MXNetError, check
+from ..base.unsupported import refuse_sparse
 from ..ir import Spec, Value
-from ..unsupported import refuse_sparse
 from .gather import as_indices, scatter_add, take, take_along
 from .movement import concatenate, full, iota, normalize_axis, replaced
 from .pointwise import clip, equal, not_equal, where

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..backends import Buffer, Device, get_device
-from ..backends.host import to_host
+from ..backends.device import to_host
 from ..base.cache import Cache, clear_caches
 from ..base.errors import check, suggestion, warn_once
 from ..ir import NUMBER, Spec, Value

@@ -13,7 +13,7 @@ from .movement import replaced
 from .pointwise import equal, isnan, sqrt, square, where
 from .reduction import ArgReduce, accumulator, normalize_axes, reduce
 from .registry import Operator, composite, numbered
-from .shapes import axis_or_flat, reverse, squeeze
+from .shapes import axis_or_flat, squeeze
 from .unary import as_float
 
 

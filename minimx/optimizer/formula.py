@@ -13,8 +13,8 @@ from ..base.dtypes import float64, widened
 from ..base.errors import MXNetError, check
 from ..base.lists import as_list
 from ..base.modes import mode_scope
-from ..graph import passes
-from ..graph.frame import Frame
+from ..execution.frame import Frame
+from ..graph import pipeline
 from ..imperative.dispatch import evaluate
 from ..ir import NUMBER, Spec, Value, trace, write_back
 from ..ndarray import NDArray, zeros
@@ -102,7 +102,7 @@ class _Batch:
         specs = [Spec((len(self._order), len(names)), float64), *(array.spec for array in arrays)]
         graph = trace(function, specs)
         self._written = [arrays[at - 1].storage for at, _ in graph.updates]
-        program = passes.finish(graph, first.device)
+        program = pipeline.finish(graph, first.device)
         self.frame = Frame(program, [None, *(array.buffer for array in arrays)], [])
         self._rows: object = None
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
+from ..base.class_registry import ClassRegistry
 from ..base.dtypes import widened
 from ..base.errors import UsageError
-from ..base.registry import ClassRegistry
 from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
 from .scaler import LossScaler

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..base.dtypes import as_dtype
 from ..base.errors import MXNetError, check
-from ..base.files import Path, read_bytes
+from ..files.access import Path, read_bytes
 from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
 from ..ndarray.serial import restore_array

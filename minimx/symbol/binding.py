@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..base.errors import check, check_argument
 from ..context import Context
-from ..imperative.differentiate import check_request
+from ..imperative.backward import check_request
 from ..ir import Spec
 from ..ndarray import NDArray, zeros
 from .executor import Executor

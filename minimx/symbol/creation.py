@@ -8,9 +8,9 @@ from .. import attribute
 from ..base.attributes import Shape, to_text
 from ..base.dtypes import CODES, as_dtype
 from ..base.errors import MXNetError, check_argument
-from ..base.files import Path, read_text
+from ..base.unsupported import check_dense
 from ..faces import on_numbers
-from ..unsupported import check_dense
+from ..files.access import Path, read_text
 from .node import SymbolNode, is_dunder
 from .symbol import Symbol, arithmetic_method, load_json, operator_function
 

@@ -10,9 +10,9 @@ from ..backends import Buffer
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import mode_scope, modes
 from ..context import Context, context_of, device_of
-from ..graph import passes
-from ..graph.explain import explain
-from ..graph.frame import Frame
+from ..execution.explain import explain
+from ..execution.frame import Frame
+from ..graph import pipeline
 from ..graph.gradient import Seed
 from ..graph.scaling import scale_gradients
 from ..imperative.array import stamp
@@ -48,10 +48,10 @@ class _Pass:
             if executor._loss_scale is not None:
                 graph = scale_gradients(graph, wanted)
                 self._arrays.append(executor._loss_scale)
-            self._derivative = passes.for_training(graph, executor._device, wanted)
-            program = passes.finish(self._derivative.forward, executor._device)
+            self._derivative = pipeline.for_training(graph, executor._device, wanted)
+            program = pipeline.finish(self._derivative.forward, executor._device)
         else:
-            program = passes.for_inference(graph, executor._device, executor._weight_positions())
+            program = pipeline.for_inference(graph, executor._device, executor._weight_positions())
         inputs, outputs = (
             [a.buffer for a in arrays] for arrays in (self._arrays, executor.outputs)
         )
@@ -96,7 +96,7 @@ class _Pass:
             external = self.forward.inputs + self.forward.outputs
             inputs: list[Buffer] = [external[at] for at in self._derivative.saved]
             self.backwards[seeds] = Frame(
-                passes.finish(graph, self.forward.program.device),
+                pipeline.finish(graph, self.forward.program.device),
                 inputs + [grad.buffer for grad in added.values()],
                 [grad.buffer for grad in written.values()],
             )

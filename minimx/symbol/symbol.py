@@ -12,13 +12,13 @@ from ..base import NotImplementedForSymbol
 from ..base.attributes import admits_none, parse, to_text
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
-from ..base.files import Path, atomic_writer
 from ..base.modes import modes
+from ..base.unsupported import check_dense
 from ..context import Context
 from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments, split_v2_attributes
+from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
 from ..ops.registry import Operator, lookup, parameter_types
-from ..unsupported import check_dense
 from . import serial
 from .binding import bind, simple_bind
 from .executor import Executor

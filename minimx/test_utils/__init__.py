@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy import random as rnd
 
+from ..base.unsupported import missing
 from ..context import current_context as default_context, replace_current as set_default_context
 from ..ndarray import array
-from ..unsupported import missing
 from ..util import use_np
 from .compare import (
     almost_equal,

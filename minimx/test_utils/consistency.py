@@ -9,11 +9,11 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.attributes import Shape
 from ..base.errors import check_argument
+from ..base.unsupported import check_dense
 from ..ndarray import NDArray
 from ..optimizer import Optimizer
 from ..symbol import Symbol
 from ..symbol.executor import Executor
-from ..unsupported import check_dense
 from .compare import assert_almost_equal, compare_ndarray_tuple
 from .tolerances import Tolerance, get_tols
 

@@ -5,9 +5,10 @@ import os
 import zipfile
 from typing import Any
 
-from .. import downloads, io
-from ..base.files import Path, atomic_writer
+from .. import io
 from ..context import num_gpus
+from ..files import downloads
+from ..files.access import Path, atomic_writer
 from ..gluon.data.vision import MNIST
 
 _CIFAR_RECORDS = "http://data.mxnet.io/mxnet/data/cifar10.zip"

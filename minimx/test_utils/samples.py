@@ -7,9 +7,9 @@ import numpy as np
 
 from .. import ndarray as nd
 from ..base.attributes import Shape
+from ..base.unsupported import check_dense
 from ..context import Context
 from ..ndarray import NDArray
-from ..unsupported import check_dense
 
 
 def default_dtype() -> type:

@@ -12,10 +12,10 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.dtypes import float32, is_float
 from ..base.errors import check_argument
+from ..base.unsupported import check_dense
 from ..context import Context, current_context
 from ..symbol import Symbol
 from ..symbol.executor import Executor
-from ..unsupported import check_dense
 from .compare import assert_almost_equal
 from .tolerances import Tolerance, default_numeric_eps, get_tolerance
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ... import recordio
 from ...base.errors import check_argument
-from ...base.files import Path
+from ...files.access import Path
 from ...ndarray import NDArray
 
 

@@ -6,8 +6,8 @@ import zipfile
 
 from ...base import data_dir
 from ...base.errors import MXNetError, check, check_argument
-from ...base.files import Path
-from ...downloads import check_sha1, download, repository_url
+from ...files.access import Path
+from ...files.downloads import check_sha1, download, repository_url
 
 __all__ = ["get_model_file", "purge", "short_hash"]
 

@@ -7,7 +7,7 @@ from typing import Any
 from ... import ndarray as nd
 from ...base.attributes import Shape
 from ...base.errors import check_argument
-from ...unsupported import refuse_sparse
+from ...base.unsupported import refuse_sparse
 from ..block import Block, HybridBlock
 from .activations import Activation
 

@@ -14,10 +14,10 @@ import numpy as np
 from .... import ndarray as nd, recordio
 from ....base import data_dir
 from ....base.errors import check
-from ....base.files import Path, atomic_writer, read_bytes
-from ....base.idx import read_idx
 from ....context import cpu
-from ....downloads import download, repository_url
+from ....files.access import Path, atomic_writer, read_bytes
+from ....files.downloads import download, repository_url
+from ....files.mnist import read_idx
 from ....image.image import decode_image, imread
 from ..dataset import Dataset, RecordFileDataset
 

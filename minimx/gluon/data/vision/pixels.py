@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ....base import opencv
 from ....base.cache import Cache
 from ....context import cpu, device_of
+from ....files import opencv
 from ....imperative.tape import is_tracked
 from ....ir import Spec
 from ....ndarray import NDArray

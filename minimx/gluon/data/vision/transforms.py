@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from .... import image, ndarray as nd
-from ....base import opencv, seeding
+from ....base import seeding
 from ....base.errors import check_argument
 from ....base.lists import as_list
+from ....files import opencv
 from ....image.image import Box, center_box, random_box
 from ....ndarray import NDArray
 from ....ops import color

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ....base.errors import ArgumentError, suggestion
-from ....base.files import Path
+from ....files.access import Path
 from ..model_store import get_model_file
 from .branched import DENSENETS, DenseNet, Inception3, SqueezeNet
 from .plain import VGG, VGG_DEPTHS, AlexNet, MobileNet, MobileNetV2

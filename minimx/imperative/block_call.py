@@ -9,10 +9,10 @@ from typing import TypeVar
 from ..backends import Buffer
 from ..base.cache import Cache
 from ..base.modes import modes
-from ..graph.frame import Frame
+from ..execution.frame import Frame
 from .array import Array, Storage, stamp
-from .routine import Routine, RoutineEntry, Training, drawing
 from .tape import Gradients, Origin
+from .traced import Routine, RoutineEntry, Training, drawing
 
 A = TypeVar("A", bound=Array)
 

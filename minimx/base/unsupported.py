@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .base.errors import MXNetError
+from .errors import MXNetError
 
 _CONVERTING = "converting one model to mixed precision; after amp.init, all run that way"
 

@@ -9,6 +9,7 @@ from ..backends import Device
 from ..base.cache import clear_caches
 from ..base.errors import check, suggestion
 from ..base.settings import passes_off
+from ..execution.program import Program
 from ..ir import Graph
 from ..ops.conv import BiasAdd
 from . import patterns
@@ -16,7 +17,6 @@ from .fusion import fuse_pointwise
 from .gradient import Derivative
 from .layout import channel_last
 from .packing import batch_repacking
-from .program import Program
 from .rewrite import Rule, expand, rewrite
 
 PASSES = {

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import MXNetError
-from .files import Path, read_bytes
+from ..base.errors import MXNetError
+from .access import Path, read_bytes
 
 
 def read_idx(path: Path) -> Any:

@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from ..backends import Buffer, Device
-from ..backends.host import quiet_context
+from ..backends.device import quiet_context
 from ..base.errors import MXNetError
 from ..base.forking import at_fork
 from ..base.modes import modes
-from ..graph import passes
+from ..execution.program import Program, observers
+from ..graph import pipeline
 from ..graph.gradient import Derivative, Seed
-from ..graph.program import Program, observers
 from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Spec
 from .array import Array, Number, Storage
@@ -128,7 +128,7 @@ class _Part(Routine):
 
     @functools.cached_property
     def program(self) -> Program:
-        return passes.finish(self.graph, self.device)
+        return pipeline.finish(self.graph, self.device)
 
     def part(self, graph: Graph, title: str) -> Routine:
         return _Part(graph, self.device, title)
@@ -143,10 +143,10 @@ class Compiled(_Part):
 
     @functools.cached_property
     def program(self) -> Program:
-        return passes.for_inference(self.graph, self.device, self._constants)
+        return pipeline.for_inference(self.graph, self.device, self._constants)
 
     def differentiate(self, wanted: Sequence[bool]) -> Derivative:
-        return passes.for_training(self.graph, self.device, wanted)
+        return pipeline.for_training(self.graph, self.device, wanted)
 
 
 class Training:

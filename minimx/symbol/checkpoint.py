@@ -5,11 +5,11 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from . import ndarray as nd, symbol as sym
-from .base.errors import check
-from .base.files import Path
-from .ndarray import NDArray
-from .symbol import Symbol
+from .. import ndarray as nd, symbol as sym
+from ..base.errors import check
+from ..files.access import Path
+from ..ndarray import NDArray
+from . import Symbol
 
 Params = dict[str, NDArray]
 

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from typing import BinaryIO, TypeAlias
 
-from .errors import MXNetError
+from ..base.errors import MXNetError
 
 Path: TypeAlias = str | os.PathLike[str]
 

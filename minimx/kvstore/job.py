@@ -11,13 +11,13 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .backends import Buffer, Device
-from .backends.mpi import World, world
-from .base.dtypes import DType
-from .base.errors import MXNetError, check
-from .ir import Spec
-from .ndarray import NDArray
-from .optimizer import Updater
+from ..backends import Buffer, Device
+from ..backends.mpi import World, world
+from ..base.dtypes import DType
+from ..base.errors import MXNetError, check
+from ..ir import Spec
+from ..ndarray import NDArray
+from ..optimizer import Updater
 
 _BUCKET_BYTES = 32 << 20
 _SUM, _UPDATE = "a sum of gradients", "an update"

@@ -8,8 +8,8 @@ import sys
 import types
 from typing import Any
 
-from .base.errors import check
-from .unsupported import FEATURES, UnsupportedError
+from ..base.errors import check
+from ..base.unsupported import FEATURES, UnsupportedError
 
 MXNET_VERSION = "1.9.1"
 

@@ -3,18 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import ndarray as nd
-from .base.errors import MXNetError, check, suggestion
-from .base.files import Path, atomic_writer
-from .base.lists import as_list
-from .base.modes import mode_scope
-from .context import Context, gpu, num_gpus
-from .distributed import Buckets, current_job
-from .ndarray import NDArray
-from .optimizer import Optimizer, Updater
-from .optimizer.states import load_states
-
-__all__ = ["KVStore", "create", "worker_gpu"]
+from .. import ndarray as nd
+from ..base.errors import MXNetError, check, suggestion
+from ..base.lists import as_list
+from ..base.modes import mode_scope
+from ..context import Context, gpu, num_gpus
+from ..files.access import Path, atomic_writer
+from ..ndarray import NDArray
+from ..optimizer import Optimizer, Updater
+from ..optimizer.states import load_states
+from .job import Buckets, current_job
 
 _KINDS = (
     "local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"

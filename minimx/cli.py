@@ -18,7 +18,7 @@ from .base.attributes import Shape, parse
 from .base.errors import MXNetError, check, printable, suggestion
 from .base.settings import cudnn_enabled, onednn_enabled
 from .context import Context, cpu
-from .graph.explain import explain
+from .execution.explain import explain
 from .ir import Graph
 from .onnx.export import export_model, label_names, read_parameters
 from .ops.conv import Conv, ConvDataGrad

@@ -8,8 +8,8 @@ import urllib.request
 import warnings
 from http.client import HTTPException
 
-from .base.errors import MXNetError, check_argument
-from .base.files import Path, atomic_writer
+from ..base.errors import MXNetError, check_argument
+from .access import Path, atomic_writer
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _CHUNK_BYTES, _TIMEOUT_SECONDS = 1 << 16, 60

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from .errors import MXNetError
-from .files import Path, read_text
+from ..base.errors import MXNetError
+from .access import Path, read_text
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..backends import Buffer, Device
 from ..base.dtypes import uint8
+from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
 from ..ops.alias import Alias, Substitute
 from ..ops.fused import Fused
@@ -15,7 +16,6 @@ from ..ops.packing import Repack
 from ..ops.plan import Call, Choice, Plan, choose
 from ..ops.pointwise import Pointwise
 from ..ops.registry import Operator
-from .rewrite import expand
 
 _LIGHT = Repack, Pointwise, Fused, Slice, Transpose
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..base.errors import MXNetError, check, check_argument, import_extra
 from . import jpeg
-from .errors import MXNetError, check, check_argument, import_extra
 
 _AUTOMATIC, ANY_METHOD = 9, 10
 

@@ -1,0 +1,1 @@
+"""What only programs that were written for MXNet need."""
