@@ -11,9 +11,9 @@ import timing
 
 from minimx.ndarray.erasing import ROOM
 from minimx.ops import Call, Decline, Spec, kernels_of
-from minimx.ops.conv import BiasAdd, BiasGrad
-from minimx.ops.erase import Erase
-from minimx.ops.erase_lists import region_arrays
+from minimx.ops.library.vision.erase import region_arrays
+from minimx.ops.primitives.conv import BiasAdd, BiasGrad
+from minimx.ops.primitives.erase import Erase
 
 LAYOUTS = ("NCHW", "NHWC")
 TARGET = 0.75  # of the copy rate, for our own kernels

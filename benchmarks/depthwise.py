@@ -22,8 +22,8 @@ import torch
 
 from minimx.base.dtypes import as_dtype
 from minimx.ops import Call, Spec, kernels_of
-from minimx.ops.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from minimx.ops.window import Window
+from minimx.ops.primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
+from minimx.ops.primitives.window import Window
 
 BATCH = 128
 LAYERS = [  # channels, the input's side, stride

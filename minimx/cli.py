@@ -21,8 +21,8 @@ from .context import Context, cpu
 from .execution.explain import explain
 from .ir import Graph
 from .onnx.export import export_model, label_names, read_parameters
-from .ops.conv import Conv, ConvDataGrad
-from .ops.matmul import MatMul
+from .ops.primitives.conv import Conv, ConvDataGrad
+from .ops.primitives.matmul import MatMul
 from .symbol.executor import Executor
 from .visualization import Layers, print_summary
 

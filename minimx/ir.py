@@ -21,7 +21,7 @@ from .base.dtypes import DType, int64
 from .base.errors import check
 
 if TYPE_CHECKING:
-    from .ops.registry import Operator
+    from .ops.core.registry import Operator
 
 
 def dense_strides(shape: Shape) -> Shape:

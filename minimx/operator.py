@@ -21,7 +21,7 @@ from .base.modes import mode_scope
 from .context import Context
 from .ir import Spec, Value, is_training, write_back
 from .ndarray import NDArray
-from .ops.registry import Operator, operator
+from .ops.core.registry import Operator, operator
 
 __all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
 

@@ -92,7 +92,7 @@ def assert_close(got, want, dtype):
 @contextlib.contextmanager
 def watching_choices():
     """Collects (operator, call, the kernel's name) for all that is planned inside."""
-    seen, ask = [], mx.ops.plan._ask
+    seen, ask = [], mx.ops.core.kernels._ask
 
     def asking(op, call):
         choice = ask(op, call)
@@ -101,5 +101,5 @@ def watching_choices():
         return choice
 
     mx.base.cache.clear_caches()
-    with mock.patch.object(mx.ops.plan, "_ask", asking):
+    with mock.patch.object(mx.ops.core.kernels, "_ask", asking):
         yield seen

@@ -16,7 +16,7 @@ import cupy
 import minimx as mx
 from minimx.contrib import amp
 from minimx.imperative.block_call import Replay
-from minimx.ops import precision
+from minimx.ops.core import precision
 
 from calling import TYPED_SAMPLES, assert_close, eager, forward, inputs_of
 from random_graphs import RandomNetwork

@@ -6,7 +6,7 @@ import pytest
 import minimx as mx
 from minimx import autograd, gluon
 from minimx.contrib import amp
-from minimx.ops import precision
+from minimx.ops.core import precision
 
 nn = gluon.nn
 RNG = np.random.default_rng(0)

@@ -14,7 +14,7 @@ from minimx.base.dtypes import bool_, float16
 from minimx.gluon import nn
 from minimx.io import gpu_decoder
 from minimx.ops import Call, Spec
-from minimx.ops.update import AllFinite
+from minimx.ops.primitives.multi_tensor import AllFinite
 
 from calling import TYPED_SAMPLES, eager, inputs_of, watching_choices
 from test_passes import block, planned
@@ -39,7 +39,7 @@ def test_nvrtc_compiles_every_kernel():
             update = mx.optimizer.get_updater(mx.optimizer.create(name, multi_precision=True))
             update(0, mx.nd.ones(3, dtype="float16"), mx.nd.ones(3, dtype="float16"))
     plan_for_the_gpu(seen)
-    mx.ops.plan.choose(AllFinite(), Call((Spec((3,), float16),), (Spec((), bool_),), "gpu"))
+    mx.ops.core.kernels.choose(AllFinite(), Call((Spec((3,), float16),), (Spec((), bool_),), "gpu"))
     layers = nn.Conv2D(5, 7, 2), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(3, 2)
     planned(block(*layers, nn.Conv2D(8, 1), nn.GlobalAvgPool2D()), (4, 3, 64, 64))
     kernels = nvrtc.known_kernels()

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 import minimx as mx
 from minimx.context import device_of
 from minimx.imperative import dispatch
-from minimx.ops import plan
+from minimx.ops.core import kernels as plan
 
 from cases.erase import erased
 

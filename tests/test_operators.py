@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from minimx.ops import docs, plan
+from minimx.ops.core import docs, kernels as plan
 
 from calling import (
     SAMPLES,

@@ -9,7 +9,8 @@ from minimx.execution.program import Program
 from minimx.graph import pipeline
 from minimx.graph.gradient import Seed
 from minimx.ops.cpu import chunked
-from minimx.symbol.infer import infer_specs, lower
+from minimx.symbol.infer import infer_specs
+from minimx.symbol.lowering import lower
 
 from random_graphs import RandomNetwork
 
@@ -19,7 +20,7 @@ PLANNED_GPU = type("PlannedGpu", (Device,), {"kind": "gpu"})("gpu", 0)  # planni
 
 @pytest.mark.parametrize("seed", range(24))
 def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, monkeypatch):
-    monkeypatch.setattr(passes, "_CACHED_ELEMENTS", 1)  # so that a CPU fuses these small arrays
+    monkeypatch.setattr(pipeline, "_CACHED_ELEMENTS", 1)  # so that a CPU fuses these small arrays
     monkeypatch.setattr(chunked, "CHUNK", 500)
     network = RandomNetwork(seed)
     check = network.checker(ctx)
@@ -34,9 +35,11 @@ def test_the_gpus_rewrites_preserve_them_too(seed, monkeypatch):
     network, cpu = RandomNetwork(seed), mx.backends.get_device("cpu")
     check = network.checker(mx.cpu())
     prepare, finish = pipeline.prepare, pipeline.finish
-    monkeypatch.setattr(passes, "_generates_kernels", lambda device: True)
-    monkeypatch.setattr(passes, "prepare", lambda g, _, trains: prepare(g, PLANNED_GPU, trains))
-    monkeypatch.setattr(passes, "finish", lambda g, *_: Program(finish(g, PLANNED_GPU).graph, cpu))
+    monkeypatch.setattr(pipeline, "_generates_kernels", lambda device: True)
+    monkeypatch.setattr(pipeline, "prepare", lambda g, _, trains: prepare(g, PLANNED_GPU, trains))
+    monkeypatch.setattr(
+        pipeline, "finish", lambda g, *_: Program(finish(g, PLANNED_GPU).graph, cpu)
+    )
     check(network.results(mx.cpu(), runs=1))
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from minimx.ops import Operator, Plan, Scalar, Value, composite, implement, operator, plan, require
+from minimx.ops import Operator, Plan, Scalar, Value, composite, implement, operator, require
+from minimx.ops.core import kernels as plan
 
 
 @operator("TestScale", "test_scale")

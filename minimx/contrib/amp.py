@@ -13,7 +13,8 @@ from ..base.errors import check, check_argument
 from ..base.unsupported import refusing
 from ..gluon import Trainer
 from ..ndarray import NDArray
-from ..ops import lookup, precision
+from ..ops import lookup
+from ..ops.core import precision
 from ..optimizer.scaler import LossScaler
 
 __all__ = [

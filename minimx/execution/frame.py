@@ -7,14 +7,12 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from ..backends import Buffer
-from ..base.cache import Cache
 from ..base.dtypes import uint8
 from ..ir import Node, Spec, Value
-from ..ops.plan import Plan
 from .memory import Block, plan_memory
+from .overlap import launch_overlapped
 from .program import Launch, Program, observers
-
-_winners: Cache[Plan] = Cache("timed kernels", 8192)
+from .tuning import autotune
 
 
 class Frame:
@@ -97,9 +95,7 @@ class _Stretch:
             return
         self._runs += 1
         if self._runs == 2 and self._program.device.captures:
-            self._launches = self._program.device.run(
-                _launch_fastest, self._program, self._launches
-            )
+            self._launches = self._program.device.run(autotune, self._program, self._launches)
             self._capture()
         else:
             for part in self._parts:
@@ -113,49 +109,7 @@ class _Stretch:
         parts, graphs, program = [], 0, self._program
         for capturable, group in itertools.groupby(self._launches, lambda it: it.plan.capturable):
             launches = list(group)
-            work = functools.partial(program.device.run, _overlap, program, launches)
+            work = functools.partial(program.device.run, launch_overlapped, program, launches)
             parts.append(program.device.capture(work) if capturable else self._work(launches))
             graphs += capturable
         self._parts, self.graphs = parts, graphs
-
-
-def _launch_fastest(program: Program, launches: Sequence[Launch]) -> list[Launch]:
-    """Make the launches. Where a plan has rivals, all get the same operands, and one is kept."""
-    kept = []
-    for plan, buffers, number in launches:
-        winner = _winners.get(plan)
-        if plan.rivals and winner is None:
-            works = {rival: functools.partial(rival.run, *buffers) for rival in plan.rivals()}
-            winner = _winners.put(plan, min(works, key=lambda it: program.device.time(works[it])))
-        kept.append(Launch(winner or plan, buffers, number))
-        kept[-1].plan.run(*buffers)
-    return kept
-
-
-def _overlap(program: Program, launches: Sequence[Launch]) -> None:
-    """Fork the steps that run aside. A later one awaits those whose memory it would disturb."""
-    device = program.device
-    pending: list[tuple[Callable[[], None], list[Block], list[Block]]] = []
-
-    def spans(buffers: Sequence[Buffer]) -> list[Block]:
-        arrays = [buffer for buffer in buffers if getattr(buffer, "nbytes", 0)]
-        return [(start := device.address(array), start + array.nbytes) for array in arrays]
-
-    for plan, buffers, number in launches:
-        count = len(program.steps[number].operands) if 0 <= number < len(program.steps) else 0
-        reads, writes = spans(buffers[:count]), spans(buffers[count:])
-        if number in program.aside:
-            pending.append((device.fork(functools.partial(plan.run, *buffers)), reads, writes))
-            continue
-        for at, (join, their_reads, their_writes) in reversed(list(enumerate(pending))):
-            if _meet(writes, their_reads + their_writes) or _meet(reads, their_writes):
-                join()
-                del pending[: at + 1]  # forks run in order
-                break
-        plan.run(*buffers)
-    if pending:
-        pending[-1][0]()
-
-
-def _meet(ours: Sequence[Block], theirs: Sequence[Block]) -> bool:
-    return any(a[0] < b[1] and b[0] < a[1] for a in ours for b in theirs)

@@ -9,13 +9,13 @@ from ..backends import Buffer, Device
 from ..base.dtypes import uint8
 from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
-from ..ops.alias import Alias, Substitute
-from ..ops.fused import Fused
-from ..ops.movement import Broadcast, Slice, Transpose
-from ..ops.packing import Repack
-from ..ops.plan import Call, Choice, Plan, choose
-from ..ops.pointwise import Pointwise
-from ..ops.registry import Operator
+from ..ops.core.kernels import Call, Choice, Plan, choose
+from ..ops.core.registry import Operator
+from ..ops.primitives.fused import Fused
+from ..ops.primitives.movement import Broadcast, Slice, Transpose
+from ..ops.primitives.pointwise import Pointwise
+from ..ops.primitives.relayout import Repack
+from ..ops.primitives.views import Alias, Substitute
 
 _LIGHT = Repack, Pointwise, Fused, Slice, Transpose
 

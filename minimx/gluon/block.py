@@ -2,149 +2,34 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .. import ndarray as nd, symbol as sym
 from ..base.attributes import parse
-from ..base.cache import Cache
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, check, check_argument
 from ..base.lists import as_list
-from ..base.modes import mode_scope, modes
+from ..base.modes import mode_scope
 from ..execution.frame import Frame
 from ..files.access import Path
-from ..imperative.block_call import Replay
-from ..imperative.traced import Compiled
 from ..ndarray import NDArray
 from ..symbol import Symbol
 from ..symbol.checkpoint import epoch_path, save_checkpoint, symbol_path
-from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, lower, spelt
+from ..symbol.infer import infer_dtypes
 from ..symbol.node import Port
 from .base import Block
+from .hybrid_cache import TracedBlock, flatten, regroup
 from .parameter import Parameter, settling, shape_is_known
 from .parameter_dict import ParameterDict
 
 __all__ = ["Block", "HybridBlock", "SymbolBlock"]
-
-_KEPT_SIGNATURES = 32
-_KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 # These chose among ways to get the same results, which minimx now does by itself.
 _HINTS = {
     "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size",
     "data_indices", "param_indices",
 }  # fmt: skip
-
-_clock = itertools.count()
-
-
-def _flatten(nested: Any, leaves: list[Any]) -> Any:
-    """The structure of nested lists of arrays or symbols, which are added to `leaves`."""
-    if isinstance(nested, NDArray):
-        leaves.append(nested)
-        return True
-    if isinstance(nested, (list, tuple)):
-        return tuple([_flatten(item, leaves) for item in nested])
-    if nested is None:
-        return None
-    check_argument(
-        isinstance(nested, Symbol),
-        f"a graph takes and gives arrays, or lists of them, not {type(nested).__name__}",
-    )
-    if len(nested) > 1:
-        return _flatten(list(nested), leaves)
-    leaves.append(nested)
-    return True
-
-
-def _regroup(structure: Any, leaves: Iterator[Any]) -> Any:
-    if isinstance(structure, tuple):
-        return [_regroup(item, leaves) for item in structure]
-    return None if structure is None else next(leaves)
-
-
-class _Traced:
-    """A block as a symbol, and its compiled forms for the signatures that were seen last."""
-
-    def __init__(
-        self, inputs: Sequence[Symbol], output: Any, params: Mapping[str, Parameter]
-    ) -> None:
-        heads: list[Symbol] = []
-        self.structure = _flatten(output, heads)
-        self.inputs, self.symbol = list(inputs), sym.Group(heads)
-        self._fed = [symbol._port().node for symbol in inputs]
-        others = [n for n in self.symbol._interface.nodes if n.op is None and n not in self._fed]
-        unknown = ", ".join(node.name for node in others if node.name not in params)
-        check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
-        self._params = {node: params[node.name] for node in others}
-        self._replays: Cache[Replay] = Cache("a block's graphs", _KEPT_SIGNATURES)
-        self._framed: list[Replay] = []  # the most recent last
-        self.called_at = -1
-
-    @property
-    def latest(self) -> Replay | None:
-        return self._framed[-1] if self._framed else None
-
-    def _turn_to(self, replay: Replay) -> None:
-        kept = set(self._replays.values())
-        framed = [other for other in self._framed if other is not replay and other in kept]
-        if framed and framed[-1].calls <= 1:  # a shape that is seen just once keeps no frame
-            framed.pop().drop_frames()
-        while len(framed) >= _KEPT_FRAMES or sum(old.nbytes for old in framed[:-2]) > _KEPT_BYTES:
-            framed.pop(0).drop_frames()
-        self._framed = [*framed, replay]
-
-    @property
-    def params(self) -> list[Parameter]:
-        return list(self._params.values())
-
-    def infer_shapes(self, arrays: Sequence[NDArray]) -> None:
-        """Give the parameters the sizes that follow from these inputs."""
-        nodes = self.symbol._interface.nodes
-        dtypes = {node: array.spec.dtype for node, array in zip(self._fed, arrays)}
-        dtypes |= {node: as_dtype(param.dtype) for node, param in self._params.items()}
-        with mode_scope(np_shape=False):  # a parameter's 0 is unknown, whatever the scope
-            shapes = {node: as_partial(param.shape or ()) for node, param in self._params.items()}
-            shapes |= {node: array.shape for node, array in zip(self._fed, arrays)}
-            found = infer_shapes(nodes, shapes, infer_dtypes(nodes, dtypes, fill=True))
-            for node, param in self._params.items():
-                if Port(node, 0) in found:
-                    param.shape = spelt(found[Port(node, 0)])
-
-    def infer_dtypes(self, arrays: Sequence[NDArray]) -> None:
-        """Give the parameters that have no dtype those that follow from these inputs."""
-        given = {node: array.spec.dtype for node, array in zip(self._fed, arrays)}
-        given |= {node: as_dtype(p.dtype) for node, p in self._params.items() if p._has_dtype}
-        found = infer_dtypes(self.symbol._interface.nodes, given, fill=True)
-        for node, param in self._params.items():
-            if found[Port(node, 0)] != as_dtype(param.dtype):
-                param.cast(found[Port(node, 0)])
-
-    def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
-        device, self.called_at = arrays[0].device, next(_clock)
-        resident = [
-            param._replicas[device] if device in param._replicas else param._on(device)
-            for param in self._params.values()
-        ]
-        signature = [(array.spec, array.device) for array in arrays]
-        key = modes.training, modes.np_shape, *signature, *map(id, resident)
-        replay = self._replays.get(key)
-        if replay is None:
-            for array in arrays:
-                check_argument(
-                    array.device is device, f"the inputs are on {device} and {array.device}"
-                )
-            specs = (array.spec for array in (*arrays, *resident))
-            variables = dict(zip([*self._fed, *self._params], specs))
-            graph = lower(self.symbol._heads, variables, modes.training)
-            routine = Compiled(graph, device, title, range(len(arrays), len(variables)))
-            replay = self._replays.put(key, Replay(routine, resident))
-        if self._framed[-1:] != [replay]:
-            self._turn_to(replay)
-        outputs = replay(arrays, NDArray)
-        return outputs[0] if self.structure is True else _regroup(self.structure, iter(outputs))
 
 
 class HybridBlock(Block):
@@ -159,7 +44,7 @@ class HybridBlock(Block):
         self._clear_cached_op()
 
     def _clear_cached_op(self) -> None:
-        self._traces: dict[Any, _Traced] = {}  # by the structure of the inputs
+        self._traces: dict[Any, TracedBlock] = {}  # by the structure of the inputs
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_traces": {}}
@@ -194,9 +79,9 @@ class HybridBlock(Block):
         self._clear_cached_op()
         super().cast(dtype)
 
-    def _traced(self, args: Sequence[Any]) -> tuple[_Traced, list[NDArray]]:
+    def _traced(self, args: Sequence[Any]) -> tuple[TracedBlock, list[NDArray]]:
         arrays: list[NDArray] = []
-        structure = _flatten(args, arrays)
+        structure = flatten(args, arrays)
         if structure not in self._traces:
             is_mixed = len({isinstance(array, Symbol) for array in arrays}) > 1
             check_argument(not is_mixed, f"{self.name} takes NDArrays or Symbols, but not both")
@@ -205,10 +90,10 @@ class HybridBlock(Block):
                     self._traces[structure] = self._trace(structure, len(arrays))
         return self._traces[structure], arrays
 
-    def _trace(self, structure: Any, count: int) -> _Traced:
+    def _trace(self, structure: Any, count: int) -> TracedBlock:
         inputs = [sym.var("data" if count == 1 else f"data{at}") for at in range(count)]
-        output = self._forward_symbols(*_regroup(structure, iter(inputs)))
-        return _Traced(inputs, output, dict(self.collect_params().items()))
+        output = self._forward_symbols(*regroup(structure, iter(inputs)))
+        return TracedBlock(inputs, output, dict(self.collect_params().items()))
 
     def _forward_symbols(self, *args: Any) -> Any:
         params = {name: param.var() for name, param in self._reg_params.items()}
@@ -261,7 +146,7 @@ class HybridBlock(Block):
     def hybrid_forward(self, F: Any, *args: Any, **params: Any) -> Any:
         raise NotImplementedError
 
-    def _last_trace(self) -> _Traced:
+    def _last_trace(self) -> TracedBlock:
         check(self._traces, "call hybridize, and then the block on a batch, first")
         return max(self._traces.values(), key=lambda traced: traced.called_at)
 
@@ -308,8 +193,8 @@ class SymbolBlock(HybridBlock):
             outputs = outputs[0]
         heads: list[Symbol] = []
         variables: list[Symbol] = []
-        self._structure = _flatten(outputs, heads)
-        _flatten(as_list(inputs), variables)
+        self._structure = flatten(outputs, heads)
+        flatten(as_list(inputs), variables)
         for variable in variables:
             check_argument(variable._port().node.op is None, f"{variable} is not a variable")
         self._symbol, self._input_names = sym.Group(heads), [v.name for v in variables]
@@ -350,7 +235,7 @@ class SymbolBlock(HybridBlock):
 
     def _forward_symbols(self, *args: Any) -> Any:
         given: list[Symbol] = []
-        _flatten(args, given)
+        flatten(args, given)
         names = self._input_names
         check_argument(
             len(given) == len(names), f"it takes {', '.join(names)}, not {len(given)} inputs"
@@ -358,12 +243,12 @@ class SymbolBlock(HybridBlock):
         replacements: dict[str, Any] = {name: param.var() for name, param in self._params.items()}
         used = set(self._symbol.list_inputs())
         replacements |= {name: symbol for name, symbol in zip(names, given) if name in used}
-        return _regroup(self._structure, iter(self._symbol(**replacements)))
+        return regroup(self._structure, iter(self._symbol(**replacements)))
 
-    def _trace(self, structure: Any, count: int) -> _Traced:
+    def _trace(self, structure: Any, count: int) -> TracedBlock:
         inputs = [sym.var(name) for name in self._input_names]
         check_argument(count == len(inputs), f"it takes {len(inputs)} inputs, not {count}")
-        return _Traced(inputs, self._forward_symbols(*inputs), dict(self._params.items()))
+        return TracedBlock(inputs, self._forward_symbols(*inputs), dict(self._params.items()))
 
     def hybridize(self, active: bool = True, *args: Any, **kwargs: Any) -> None:
         """A symbol has only one way to run."""

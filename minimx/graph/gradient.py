@@ -7,11 +7,11 @@ from typing import NamedTuple
 from ..base.dtypes import is_float
 from ..base.errors import MXNetError, check
 from ..ir import NUMBER, Graph, Node, Value, as_values, labelled, walk
-from ..ops.alias import Reshape, Substitute, WithGradient, with_gradient
-from ..ops.movement import full, zeros
-from ..ops.packing import Repack, SpaceToDepth
-from ..ops.pointwise import Pointwise
-from ..ops.registry import Compound
+from ..ops.core.registry import Compound
+from ..ops.primitives.movement import full, zeros
+from ..ops.primitives.pointwise import Pointwise
+from ..ops.primitives.relayout import Repack, SpaceToDepth
+from ..ops.primitives.views import Reshape, Substitute, WithGradient, with_gradient
 
 _LONGEST_CHAIN = 12  # of pointwise nodes that backward computes again
 

@@ -11,13 +11,14 @@ from ..base.errors import check, suggestion
 from ..base.settings import passes_off
 from ..execution.program import Program
 from ..ir import Graph
-from ..ops.conv import BiasAdd
-from . import patterns
-from .fusion import fuse_pointwise
+from ..ops.primitives.conv import BiasAdd
 from .gradient import Derivative
-from .layout import channel_last
-from .packing import batch_repacking
-from .rewrite import Rule, expand, rewrite
+from .passes.folding import drop_bias_before_norm, fold_batch_norm
+from .passes.layout import channel_last
+from .passes.operators import fuse_into_convolution, record_maxima
+from .passes.packing import batch_repacking
+from .passes.pointwise import fuse_pointwise, plain_forms, statistics_in_one_pass
+from .rewrite import Rule, drop_gradient_rules, expand, rewrite
 
 PASSES = {
     "folding": "BatchNorm goes into the weights before it in inference; in training, the bias goes",
@@ -78,15 +79,15 @@ def _without_collections() -> Iterator[None]:
 def prepare(graph: Graph, device: Device, trains: bool) -> Graph:
     """The passes that come before the gradient; `trains` says whether one is taken."""
     if is_on("folding") and not trains:
-        graph = rewrite(graph, patterns.fold_batch_norm)
+        graph = rewrite(graph, fold_batch_norm)
     if is_on("layout"):
         graph = channel_last(graph, 16 * (device.kind == "gpu" and is_on("padding")))
     if is_on("folding") and any(isinstance(node.op, BiasAdd) for node in graph.nodes):
-        graph = rewrite(graph, patterns.drop_bias_before_norm)
-    rules: list[Rule] = [patterns.statistics_in_one_pass] * _generates_kernels(device)
+        graph = rewrite(graph, drop_bias_before_norm)
+    rules: list[Rule] = [statistics_in_one_pass] * _generates_kernels(device)
     if is_on("operators"):
-        rules.append(functools.partial(patterns.fuse_into_convolution, trains=trains))
-        rules += [patterns.record_maxima] * trains
+        rules.append(functools.partial(fuse_into_convolution, trains=trains))
+        rules += [record_maxima] * trains
     return expand(rewrite(graph, *rules), device)
 
 
@@ -104,7 +105,7 @@ def for_training(graph: Graph, device: Device, wanted: Sequence[bool]) -> Deriva
 @_without_collections()
 def finish(graph: Graph, device: Device, constants: Collection[int] = ()) -> Program:
     """The passes that come after the gradient. `constants` are inputs that seldom change."""
-    rules = [patterns.drop_gradient_rules, *[patterns.plain_forms] * is_on("pointwise")]
+    rules = [drop_gradient_rules, *[plain_forms] * is_on("pointwise")]
     graph = rewrite(expand(graph, device), *rules)
     if not is_on("packing"):
         constants = ()

@@ -6,8 +6,9 @@ from typing import TypeAlias
 
 from ..backends import Device
 from ..ir import Graph, Node, Value, as_values, labelled
-from ..ops.plan import Call, choose
-from ..ops.registry import Compound
+from ..ops.core.kernels import Call, choose
+from ..ops.core.registry import Compound
+from ..ops.primitives.views import WithGradient
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 # A rule gets a node whose inputs are rewritten already, and how often each value is read.
@@ -58,3 +59,8 @@ def expand(graph: Graph, device: Device) -> Graph:
     while any(map(is_stranded, graph.nodes)):
         graph = rewrite(graph, rule)
     return graph
+
+
+def drop_gradient_rules(node: Node, reads: Counter[Value]) -> Replacement:
+    """Once no gradient is to be taken, they only hide what lies behind them."""
+    return node.inputs[0] if isinstance(node.op, WithGradient) else None

@@ -11,7 +11,7 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.errors import check_argument
 from ..ndarray import NDArray
-from ..ops.color import EIGENVALUES, EIGENVECTORS
+from ..ops.library.vision.color import EIGENVALUES, EIGENVECTORS
 from . import image
 from .image import Size
 

@@ -7,7 +7,7 @@ from ..base.cache import Cache
 from ..base.errors import MXNetError, check, check_argument
 from ..base.modes import mode_scope
 from ..ir import Value
-from ..ops.movement import full
+from ..ops.primitives.movement import full
 from .array import Array
 from .dispatch import evaluate
 from .tape import Variable, propagate

@@ -13,8 +13,8 @@ from ..base.modes import modes
 from ..context import device_of
 from ..execution.program import observers
 from ..ir import NUMBER, Value, trace
-from ..ops.named import apply, blaming, build, scalar_parameters
-from ..ops.registry import Operator
+from ..ops.core.by_name import apply, blaming, build, scalar_parameters
+from ..ops.core.registry import Operator
 from .array import Array, Number, Storage
 from .traced import Routine
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..base.attributes import Shape
 from ..base.errors import check
 from ..files import opencv
-from ..ops.color import EIGENVALUES, EIGENVECTORS
+from ..ops.library.vision.color import EIGENVALUES, EIGENVECTORS
 
 # What a unit of each principal component of ImageNet's colours adds to blue, green and red.
 _LIGHTING = (EIGENVECTORS * EIGENVALUES)[::-1]

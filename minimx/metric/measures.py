@@ -11,10 +11,10 @@ from ..base.lists import as_list
 from ..base.modes import mode_scope
 from ..ir import Operand, Value
 from ..ndarray import NDArray, concatenate, moveaxis
-from ..ops.gather import take_along
-from ..ops.movement import iota, normalize_axis, replaced
-from ..ops.pointwise import equal, isnan, log, maximum, not_equal, sqrt, square, where
-from ..ops.reduction import ArgReduce, reduce
+from ..ops.primitives.gather import take_along
+from ..ops.primitives.movement import iota, normalize_axis, replaced
+from ..ops.primitives.pointwise import equal, isnan, log, maximum, not_equal, sqrt, square, where
+from ..ops.primitives.reduction import ArgReduce, reduce
 from .base import EvalMetric, Names, alias, check_label_shapes, register
 from .tally import Tally
 

@@ -14,7 +14,7 @@ from ..executor_manager import _split_input_slice
 from ..io import DataDesc
 from ..metric import EvalMetric
 from ..ndarray import NDArray
-from ..ops import precision
+from ..ops.core import precision
 from ..optimizer.scaler import LossScaler
 from ..symbol import Symbol
 from ..symbol.executor import Executor

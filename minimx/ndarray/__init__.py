@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ..faces import Namespace
+from ..ops.core.namespaces import Namespace
 from . import (
     _internal as _internal,
     contrib as contrib,

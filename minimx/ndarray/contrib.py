@@ -1,6 +1,6 @@
 """`mx.nd.contrib`: operators that MXNet kept apart from its stable ones."""
 
-from ..faces import Namespace
+from ..ops.core.namespaces import Namespace
 from .creation import isfinite as isfinite, isinf as isinf, isnan as isnan
 from .ndarray import make_function
 

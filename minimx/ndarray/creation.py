@@ -11,9 +11,9 @@ from ..base.dtypes import as_dtype, float32
 from ..base.errors import MXNetError, check, check_argument
 from ..base.unsupported import check_dense
 from ..context import Context, device_of
-from ..faces import on_numbers
 from ..ir import Spec
-from ..ops.named import MOST_AXES
+from ..ops.core.by_name import MOST_AXES
+from ..ops.core.namespaces import on_numbers
 from .ndarray import NDArray, arithmetic_method, operator_function
 
 

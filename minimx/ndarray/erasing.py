@@ -11,10 +11,10 @@ from ..base.dtypes import uint8
 from ..base.errors import check
 from ..imperative.dispatch import evaluate
 from ..ir import Spec, Value
-from ..ops.erase import Erase, fill_array
-from ..ops.erase_lists import region_arrays
-from ..ops.named import blaming, build
-from ..ops.registry import lookup
+from ..ops.core.by_name import blaming, build
+from ..ops.core.registry import lookup
+from ..ops.library.vision.erase import fill_array, region_arrays
+from ..ops.primitives.erase import Erase
 from .ndarray import NDArray
 
 # Lists are padded to this many regions a sample, so that their lengths need no new plan.

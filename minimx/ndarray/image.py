@@ -1,6 +1,6 @@
 """`mx.nd.image`: operators on images."""
 
-from ..faces import Namespace
+from ..ops.core.namespaces import Namespace
 from .ndarray import make_function
 
 Namespace(globals(), make_function, "NDArray", prefix="_image_")

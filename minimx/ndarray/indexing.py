@@ -14,7 +14,7 @@ from ..imperative.array import Array
 from ..imperative.dispatch import evaluate
 from ..imperative.tape import Linear, check_writable, is_tracked
 from ..ir import Spec, Value
-from ..ops.pointwise import unbroadcast
+from ..ops.primitives.pointwise import unbroadcast
 
 A = TypeVar("A", bound=Array)
 Key = tuple[Any, ...]

@@ -15,14 +15,20 @@ from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.unsupported import UnsupportedError, check_dense
 from ..context import Context, context_of, device_of
-from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments, split_v2_attributes
 from ..imperative.array import Array
 from ..imperative.backward import backward, mark_variable
 from ..imperative.dispatch import invoke
 from ..imperative.tape import Linear, Variable, check_writable, is_tracked
-from ..ops.named import blaming, build
-from ..ops.registry import Operator, declared_inputs, lookup
-from ..ops.shapes import decode_shape
+from ..ops.core.by_name import blaming, build
+from ..ops.core.namespaces import (
+    ARITHMETIC,
+    NUMBERS,
+    add_methods,
+    split_arguments,
+    split_v2_attributes,
+)
+from ..ops.core.registry import Operator, declared_inputs, lookup
+from ..ops.library.tensor.shapes import decode_shape
 from . import indexing
 
 if TYPE_CHECKING:

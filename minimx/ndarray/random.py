@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from ..base.attributes import Shape
 from ..base.errors import check, check_argument
 from ..context import Context
-from ..faces import Namespace
+from ..ops.core.namespaces import Namespace
 from .ndarray import NDArray, make_function, operator_function
 
 Size: TypeAlias = int | Shape | None

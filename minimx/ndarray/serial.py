@@ -15,7 +15,7 @@ from ..base.errors import MXNetError, check, check_argument
 from ..context import Context, device_of
 from ..files.access import Path, atomic_writer, open_to_read
 from ..ir import Spec
-from ..ops.named import MOST_AXES
+from ..ops.core.by_name import MOST_AXES
 from .ndarray import NDArray
 
 _LIST_MAGIC = 0x112

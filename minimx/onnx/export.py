@@ -14,10 +14,11 @@ from ..base.errors import MXNetError, check, check_argument, import_extra
 from ..base.lists import as_list
 from ..files.access import Path, atomic_writer
 from ..ir import Graph, Spec
-from ..ops import precision
+from ..ops.core import precision
 from ..symbol import Symbol
 from ..symbol.checkpoint import bare_name
-from ..symbol.infer import infer_specs, lower
+from ..symbol.infer import infer_specs
+from ..symbol.lowering import lower
 from .builder import Body, Builder, Call, Tensor
 from .rules import OPSET, translate
 

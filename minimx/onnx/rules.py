@@ -10,13 +10,11 @@ import numpy as np
 
 from ..base.dtypes import bool_, float32, int64, is_float
 from ..ir import NUMBER, Graph, Node, Value, trace, walk
-from ..ops import pointwise as p
-from ..ops.alias import Alias, Reshape, Substitute, WithGradient
-from ..ops.conv import BiasAdd, Conv, ConvDataGrad
-from ..ops.gather import Take
-from ..ops.indexing import InRange
-from ..ops.matmul import MatMul
-from ..ops.movement import (
+from ..ops.primitives import pointwise as p
+from ..ops.primitives.conv import BiasAdd, Conv, ConvDataGrad
+from ..ops.primitives.gather import InRange, Take
+from ..ops.primitives.matmul import MatMul
+from ..ops.primitives.movement import (
     Broadcast,
     Concat,
     Constant,
@@ -27,12 +25,12 @@ from ..ops.movement import (
     Unslice,
     concatenate,
 )
-from ..ops.pooling import Pool, PoolGrad
-from ..ops.recurrence import Recurrence
-from ..ops.reduction import ArgReduce, Reduce, Softmax
-from ..ops.sorting import ArgSort
-from ..ops.statistics import RunningSum
-from ..ops.window import Window
+from ..ops.primitives.pooling import Pool, PoolGrad
+from ..ops.primitives.recurrence import Recurrence
+from ..ops.primitives.reduction import ArgReduce, Reduce, RunningSum, Softmax
+from ..ops.primitives.sort import ArgSort
+from ..ops.primitives.views import Alias, Reshape, Substitute, WithGradient
+from ..ops.primitives.window import Window
 from .builder import Body, Builder, Tensor
 
 OPSET = 17

@@ -6,10 +6,11 @@ import pkgutil
 from ..backends.nvrtc import cuda_kernel
 from ..base.errors import check
 from ..ir import Spec, Value, is_training, write_back
-from .alias import stop_gradient, with_gradient
-from .plan import Call, Decline, Plan, implement, kernels_of, prefer_kernels, require
-from .pointwise import Function
-from .registry import REQUIRED, Operator, Scalar, composite, lookup, operator, registered
+from . import library
+from .core.kernels import Call, Decline, Plan, implement, kernels_of, prefer_kernels, require
+from .core.registry import REQUIRED, Operator, Scalar, composite, lookup, operator, registered
+from .primitives.pointwise import Function
+from .primitives.views import stop_gradient, with_gradient
 
 __all__ = [
     "REQUIRED",
@@ -38,6 +39,5 @@ __all__ = [
 ]
 
 # Importing a family registers its operators. A device's kernels wait until it is used.
-for _module in pkgutil.iter_modules(__path__):
-    if _module.name not in ("cpu", "cuda"):
-        importlib.import_module(f"{__name__}.{_module.name}")
+for _module in pkgutil.walk_packages(library.__path__, f"{library.__name__}."):
+    importlib.import_module(_module.name)

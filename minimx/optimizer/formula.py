@@ -18,9 +18,9 @@ from ..graph import pipeline
 from ..imperative.dispatch import evaluate
 from ..ir import NUMBER, Spec, Value, trace, write_back
 from ..ndarray import NDArray, zeros
-from ..ops.movement import iota
-from ..ops.pointwise import equal, where
-from ..ops.update import ForEach
+from ..ops.primitives.movement import iota
+from ..ops.primitives.multi_tensor import ForEach
+from ..ops.primitives.pointwise import equal, where
 from .optimizer import Optimizer, Trainee
 from .scaler import LossScaler, adapt
 

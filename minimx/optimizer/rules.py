@@ -10,8 +10,8 @@ from .. import ndarray as nd
 from ..base.modes import mode_scope
 from ..ir import Value
 from ..ndarray import NDArray
-from ..ops.pointwise import clip, equal, maximum, sign, sqrt, where
-from ..ops.update import adam_step, blend, limit, sgd_step
+from ..ops.library.optimizer import adam_step, blend, sgd_step
+from ..ops.primitives.pointwise import clip, equal, limit, maximum, sign, sqrt, where
 from .formula import Formula
 from .optimizer import registry
 

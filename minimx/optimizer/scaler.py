@@ -8,8 +8,8 @@ from ..context import Context
 from ..imperative.dispatch import evaluate
 from ..ir import Value, write_back
 from ..ndarray import NDArray, full
-from ..ops.pointwise import clip, divide, where
-from ..ops.update import AllFinite
+from ..ops.primitives.multi_tensor import AllFinite
+from ..ops.primitives.pointwise import clip, divide, where
 
 _FIRST, _LEAST, _MOST = 2.0**16, 2.0**-14, 2.0**24
 _STEPS_TO_DOUBLE = 2000

@@ -9,8 +9,8 @@ from ..base.attributes import Shape, to_text
 from ..base.dtypes import CODES, as_dtype
 from ..base.errors import MXNetError, check_argument
 from ..base.unsupported import check_dense
-from ..faces import on_numbers
 from ..files.access import Path, read_text
+from ..ops.core.namespaces import on_numbers
 from .node import SymbolNode, is_dunder
 from .symbol import Symbol, arithmetic_method, load_json, operator_function
 

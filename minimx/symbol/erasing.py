@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..ops.erase import named_axes
-from ..ops.erase_lists import region_arrays
-from ..ops.named import blaming
-from ..ops.registry import lookup
+from ..ops.core.by_name import blaming
+from ..ops.core.registry import lookup
+from ..ops.library.vision.erase import region_arrays
+from ..ops.primitives.erase import named_axes
 from .symbol import Symbol, operator_function
 
 

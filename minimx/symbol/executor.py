@@ -14,12 +14,14 @@ from ..execution.explain import explain
 from ..execution.frame import Frame
 from ..graph import pipeline
 from ..graph.gradient import Seed
-from ..graph.scaling import scale_gradients
+from ..graph.passes.loss_scale import scale_gradients
 from ..imperative.array import stamp
 from ..ir import Graph, Value
 from ..ndarray import NDArray, zeros
-from ..ops import movement, precision
-from .infer import infer_specs, lower
+from ..ops.core import precision
+from ..ops.primitives import movement
+from .infer import infer_specs
+from .lowering import lower
 
 if TYPE_CHECKING:
     from .symbol import Symbol

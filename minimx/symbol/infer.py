@@ -1,4 +1,4 @@
-"""The shapes and dtypes of a symbol, and its lowering to the IR.
+"""The shapes and dtypes of a symbol.
 
 An operator computes its outputs' shapes from complete ones. It may also say what its weights
 must be, or that everything has one shape. These rules run both ways, until nothing changes.
@@ -13,10 +13,10 @@ from ..base.cache import Cache
 from ..base.dtypes import DType, as_dtype, float16, float32, float64, is_float
 from ..base.errors import ArgumentError, MXNetError, check, suggestion
 from ..base.modes import modes
-from ..ir import Graph, Spec, Value, trace
-from ..ops import precision
-from ..ops.named import apply, blaming
-from ..ops.registry import Operator
+from ..ir import Spec, trace
+from ..ops.core import precision
+from ..ops.core.by_name import apply, blaming
+from ..ops.core.registry import Operator
 from .node import Interface, Port, SymbolNode
 
 Partial: TypeAlias = tuple[int | None, ...]  # None is an unknown size
@@ -140,7 +140,7 @@ class _Shapes:
 
     def _apply_rules(self, node: SymbolNode, op: Operator) -> None:
         inputs, outputs = node.named_inputs(), node.outputs()
-        if _has_open_shape(node):
+        if has_open_shape(node):
             self.learn(outputs[0], as_partial(vars(op)["shape"]))
             return
         if op.same_shape:
@@ -209,7 +209,7 @@ def _filled(shape: Partial, size: int) -> Shape:
     return tuple(size if n is None else n for n in shape)
 
 
-def _has_open_shape(node: SymbolNode) -> bool:
+def has_open_shape(node: SymbolNode) -> bool:
     """Whether a node makes an array of a shape that it leaves to its readers to complete."""
     shape = None if node.inputs or node.op is None else vars(node.op).get("shape")
     return bool(shape) and complete(as_partial(shape or ())) is None
@@ -289,31 +289,3 @@ def infer_specs(
         listed = ", ".join(node.name for node in unknown[:10])
         check(fallback, f"nothing decides the shape of {listed}; give the shape of each input")
         given[unknown[0]] = (fallback or {})[unknown[0].name]
-
-
-def lower(heads: Sequence[Port], variables: Mapping[SymbolNode, Spec], training: bool) -> Graph:
-    """The graph from the variables, in this order, to the heads."""
-    nodes = Interface.of(heads).nodes
-    shapes: Mapping[Port, Partial] = {}
-    if any(map(_has_open_shape, nodes)):
-        dtypes = infer_dtypes(nodes, {node: spec.dtype for node, spec in variables.items()}, True)
-        shapes = infer_shapes(nodes, {node: spec.shape for node, spec in variables.items()}, dtypes)
-
-    def function(*inputs: Value) -> list[Value]:
-        values = {Port(node, 0): value for node, value in zip(variables, inputs)}
-        for node in nodes:
-            if (op := node.op) is not None:
-                with blaming(type(op), node.name):
-                    if _has_open_shape(node):
-                        op = _with_shape(op, complete(shapes.get(Port(node, 0))))
-                    results = apply(op, [values[port] for port in node.inputs], node.name)
-                values.update(zip(node.outputs(), results, strict=True))
-        return [values[port] for port in heads]
-
-    return trace(function, variables.values(), training)
-
-
-def _with_shape(op: Operator, shape: Shape | None) -> Operator:
-    if shape is None:
-        raise MXNetError(f"nothing decides the unknown sizes in its shape {vars(op)['shape']}")
-    return op.replace(shape=shape)

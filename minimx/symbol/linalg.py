@@ -1,6 +1,6 @@
 """`mx.sym.linalg`: linear algebra."""
 
-from ..faces import Namespace
+from ..ops.core.namespaces import Namespace
 from .symbol import make_function
 
 Namespace(globals(), make_function, "Symbol", prefix="_linalg_")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..base.errors import check
-from ..ops.named import blaming, build, names_for
-from ..ops.registry import Operator
+from ..ops.core.by_name import blaming, build, names_for
+from ..ops.core.registry import Operator
 
 # Hints that may be written bare, and are stored between double underscores.
 HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")

@@ -1,6 +1,6 @@
 """`mx.sym.op`: just the operators."""
 
-from ..faces import Namespace
+from ..ops.core.namespaces import Namespace
 from .symbol import make_function
 
 Namespace(globals(), make_function, "Symbol")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..faces import Namespace
 from ..ndarray.random import Samplers, Size
+from ..ops.core.namespaces import Namespace
 from .symbol import Symbol, make_function, operator_function
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..base.attributes import to_text
 from ..base.errors import MXNetError, check, suggestion
 from ..base.modes import modes
-from ..ops.registry import find, lookup, registered
+from ..ops.core.registry import find, lookup, registered
 from .node import HINTS, Port, SymbolNode, is_dunder, operator_node, topological
 
 VERSION = 10901

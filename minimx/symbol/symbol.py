@@ -15,10 +15,16 @@ from ..base.errors import ArgumentError, MXNetError, check, check_argument, sugg
 from ..base.modes import modes
 from ..base.unsupported import check_dense
 from ..context import Context
-from ..faces import ARITHMETIC, NUMBERS, add_methods, split_arguments, split_v2_attributes
 from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
-from ..ops.registry import Operator, lookup, parameter_types
+from ..ops.core.namespaces import (
+    ARITHMETIC,
+    NUMBERS,
+    add_methods,
+    split_arguments,
+    split_v2_attributes,
+)
+from ..ops.core.registry import Operator, lookup, parameter_types
 from . import serial
 from .binding import bind, simple_bind
 from .executor import Executor

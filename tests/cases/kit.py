@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from minimx.ops import lookup
-from minimx.ops.named import build
+from minimx.ops.core.by_name import build
 
 
 class Draw:

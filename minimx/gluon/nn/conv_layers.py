@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from ...base.attributes import Shape, parse
 from ...base.errors import check_argument
-from ...ops.window import Window
+from ...ops.primitives.window import Window
 from ..block import HybridBlock
 from .basic_layers import Weighted
 

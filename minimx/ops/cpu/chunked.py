@@ -11,12 +11,12 @@ import numpy as np
 
 from ...backends import Buffer
 from ...ir import NUMBER, Node, Value
-from ..alias import Alias, unreshaped
-from ..fused import Fused, Stages
-from ..movement import Slice
-from ..plan import Call, Decline, Plan, implement, require
-from ..pointwise import Pointwise
-from ..update import ForEach
+from ..core.kernels import Call, Decline, Plan, implement, require
+from ..primitives.fused import Fused, Stages
+from ..primitives.movement import Slice
+from ..primitives.multi_tensor import ForEach
+from ..primitives.pointwise import Pointwise
+from ..primitives.views import Alias, unreshaped
 from .pointwise import into, may_overwrite
 from .reduction import sum_rows
 

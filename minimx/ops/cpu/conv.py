@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from ...backends import Buffer
 from ...base.dtypes import float32, float64
-from ..conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..plan import Call, Plan, implement, require
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
 
 _CACHE_BYTES = 4 << 20
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ...backends import Buffer
-from ..erase import Erase
-from ..plan import Call, Plan, implement
+from ..core.kernels import Call, Plan, implement
+from ..primitives.erase import Erase
 
 
 def numpy_erase(op: Erase, call: Call) -> Plan:

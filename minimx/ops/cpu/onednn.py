@@ -16,14 +16,14 @@ from ...base.cache import Cache
 from ...base.dtypes import float32, uint8
 from ...base.settings import onednn_enabled
 from ...ir import Spec, dense_strides
-from ..batch_norm import BatchNormalize, BatchNormalizeGrad
-from ..conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..fused import FusedConv
-from ..matmul import MatMul
-from ..packing import Repack
-from ..plan import Call, Decline, FCompute, Packing, Plan, implement, require
-from ..pooling import MaxPool, Pool, PoolGrad, Unpool
-from ..window import Window
+from ..core.kernels import Call, Decline, FCompute, Packing, Plan, implement, require
+from ..primitives.batch_norm import BatchNormalize, BatchNormalizeGrad
+from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
+from ..primitives.fused import FusedConv
+from ..primitives.matmul import MatMul
+from ..primitives.pooling import MaxPool, Pool, PoolGrad, Unpool
+from ..primitives.relayout import Repack
+from ..primitives.window import Window
 
 _DIRECT, _SCALE_AND_SHIFT = 1, 6
 _POOLING = {"max": 511, "avg": 767, "avg_inside": 1023}

@@ -8,11 +8,10 @@ import numpy as np
 from ...backends import Buffer
 from ...base.dtypes import DType, bool_, float32, float64
 from ...ir import NUMBER, Spec
-from .. import batch_norm, pointwise as p
-from ..activation import leak
-from ..conv import BiasAdd
-from ..plan import Call, Plan, implement, require
-from ..update import limit
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives import batch_norm, pointwise as p
+from ..primitives.conv import BiasAdd
+from ..primitives.pointwise import leak, limit
 
 _WORTH_CLIPPING = 2048  # elements
 _ZEROS = {dtype: np.zeros((), dtype) for dtype in (float32, float64)}  # faster than a Python 0

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...backends import Buffer
-from ..conv import BiasGrad
-from ..plan import Call, Plan, implement, require
-from ..reduction import Reduce, accumulator
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives.conv import BiasGrad
+from ..primitives.reduction import Reduce, accumulator
 
 _COMBINE: dict[str, Any] = {
     "sum": np.add,

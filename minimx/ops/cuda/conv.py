@@ -12,10 +12,10 @@ from ...base.dtypes import float16, float64, uint8, widened
 from ...base.errors import MXNetError
 from ...base.settings import autotune, cudnn_enabled, determinism_enforced
 from ...ir import Spec
-from ..conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..fused import ConvWithSums, FusedConv
-from ..movement import replaced
-from ..plan import Call, Decline, Plan, implement, require
+from ..core.kernels import Call, Decline, Plan, implement, require
+from ..primitives.conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
+from ..primitives.fused import ConvWithSums, FusedConv
+from ..primitives.movement import replaced
 from .depthwise import (
     depthwise_conv,
     depthwise_data_gradient,

@@ -15,8 +15,8 @@ from ...backends.cudnn import Direction
 from ...backends.nvrtc import CudaKernel
 from ...base.dtypes import widened
 from ...ir import Spec
-from ..conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..plan import Call, Plan, require
+from ..core.kernels import Call, Plan, require
+from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from .launch import (
     aligned,
     blocks,

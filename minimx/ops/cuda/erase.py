@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from ...backends import Buffer
-from ..erase import Erase
-from ..plan import Call, Plan, implement, require
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives.erase import Erase
 from .launch import THREADS, blocks, kernel, struct
 
 _PACKS = 4  # of 16 bytes, that a thread has in flight

@@ -10,10 +10,10 @@ from ...backends import Buffer
 from ...backends.nvrtc import cuda_kernel
 from ...base.dtypes import float64, int64, is_float, widened
 from ...ir import NUMBER, Node, Spec, Value
-from ..fused import Fused, Stages
-from ..movement import Slice
-from ..plan import Call, Plan, implement, require
-from ..pointwise import Pointwise, number_as
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives.fused import Fused, Stages
+from ..primitives.movement import Slice
+from ..primitives.pointwise import Pointwise, number_as
 from .launch import THREADS, blocks, c_type, source, struct, vector_width
 from .scalar import statement, type_of
 from .strided import Access, broadcast, dense, merge_axes, sliced

@@ -8,9 +8,9 @@ from ...backends import Buffer
 from ...base.dtypes import float32, float64
 from ...base.settings import determinism_enforced
 from ...ir import Spec
-from ..gather import ScatterAdd, Take
-from ..movement import replaced
-from ..plan import Call, Plan, implement, reference_on_host, require
+from ..core.kernels import Call, Plan, implement, reference_on_host, require
+from ..primitives.gather import ScatterAdd, Take
+from ..primitives.movement import replaced
 from .launch import THREADS, blocks, kernel, one_launch
 from .strided import filler
 

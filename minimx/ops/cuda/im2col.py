@@ -9,8 +9,8 @@ from ...backends import Buffer
 from ...backends.cublas import Gemm, Matrix
 from ...base.dtypes import DType, widened
 from ...ir import Spec
-from ..conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..plan import Call, Plan
+from ..core.kernels import Call, Plan
+from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from .launch import THREADS, aligned, blocks, kernel, struct, window_members
 from .strided import copier, dense
 

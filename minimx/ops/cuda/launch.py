@@ -12,8 +12,8 @@ from ...backends import Buffer
 from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.attributes import Shape
 from ...base.dtypes import DType, int32
-from ..plan import Call, Plan, require
-from ..window import Window
+from ..core.kernels import Call, Plan, require
+from ..primitives.window import Window
 
 THREADS = 256  # in a block, unless a kernel has its reasons
 

@@ -5,8 +5,8 @@ import math
 from ...backends.cublas import Gemm, Matrix
 from ...base.dtypes import is_float
 from ...ir import Spec
-from ..matmul import MatMul
-from ..plan import Call, Plan, implement, require
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives.matmul import MatMul
 from .launch import require_int32
 
 

@@ -3,9 +3,9 @@
 import itertools
 
 from ...backends import Buffer
-from ..movement import Broadcast, Concat, Fill, Slice, Transpose, Unslice
-from ..plan import Call, Plan, implement
-from ..pointwise import Pointwise
+from ..core.kernels import Call, Plan, implement
+from ..primitives.movement import Broadcast, Concat, Fill, Slice, Transpose, Unslice
+from ..primitives.pointwise import Pointwise
 from .strided import Access, StridedMap, broadcast, copier, dense, filler, sliced
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base.dtypes import is_float
-from ..plan import Call, Plan, implement, require
-from ..pooling import MaxPool, Pool, PoolGrad, Unpool
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives.pooling import MaxPool, Pool, PoolGrad, Unpool
 from .launch import kernel, one_launch, require_int32, struct, vector_width, window_members
 
 

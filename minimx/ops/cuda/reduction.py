@@ -9,8 +9,8 @@ import numpy as np
 from ...backends import Buffer
 from ...base.dtypes import DType
 from ...ir import Spec
-from ..plan import Call, Plan, implement, require
-from ..reduction import ArgReduce, Reduce, Softmax, accumulator
+from ..core.kernels import Call, Plan, implement, require
+from ..primitives.reduction import ArgReduce, Reduce, Softmax, accumulator
 from .launch import THREADS, blocks, kernel, one_launch, vector_width
 
 _ENOUGH_BLOCKS = 2048  # to keep a large GPU busy

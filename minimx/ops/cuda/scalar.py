@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from ...base.dtypes import float64
 from ...ir import NUMBER, Node, Value
-from ..alias import Number
-from ..pointwise import NumberMath, Pointwise
+from ..primitives.pointwise import NumberMath, Pointwise
+from ..primitives.views import Number
 from .launch import c_type
 
 OPERAND_NAMES = "xyzuvw"

@@ -16,7 +16,7 @@ from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.attributes import Shape
 from ...base.dtypes import DType, int32, int64, is_float, widened
 from ...ir import NUMBER, Spec, dense_strides
-from ..pointwise import number_as
+from ..primitives.pointwise import number_as
 from .launch import THREADS, blocks, c_type, source, struct, vector_width
 from .scalar import OPERAND_NAMES
 

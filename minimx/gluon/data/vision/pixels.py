@@ -17,8 +17,8 @@ from ....files import opencv
 from ....imperative.tape import is_tracked
 from ....ir import Spec
 from ....ndarray import NDArray
-from ....ops.image import Resize
-from ....ops.named import blaming, build
+from ....ops.core.by_name import blaming, build
+from ....ops.primitives.image import Resize
 from ...block import Block
 
 _tables: Cache[Any] = Cache("tables of pixel values", 64)

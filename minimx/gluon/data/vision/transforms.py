@@ -18,7 +18,8 @@ from ....base.lists import as_list
 from ....files import opencv
 from ....image.image import Box, center_box, random_box
 from ....ndarray import NDArray
-from ....ops import color
+from ....ops.library.vision import color
+from ....ops.primitives.image import Bounds, Jitter
 from ...block import Block, HybridBlock
 from ...nn import Lambda, Sequential
 from . import pixels as on_host
@@ -105,7 +106,7 @@ class _RandomOperator(_ImageOperator):
 
 
 class _Jitter(_RandomOperator):
-    def _bounds(self) -> color.Bounds:
+    def _bounds(self) -> Bounds:
         least, most = self._parameters
         return ((self._operator.removeprefix("random_"), least, most),)
 
@@ -113,7 +114,7 @@ class _Jitter(_RandomOperator):
         color.check_grey_or_rgb(pixels.shape)
         bounds = self._bounds()
         draws = np.array([(rng.random(), rng.random()) for _ in bounds])
-        return color.Jitter(bounds).reference(np, pixels, draws).astype(pixels.dtype, order="C")
+        return Jitter(bounds).reference(np, pixels, draws).astype(pixels.dtype, order="C")
 
 
 def _crop(pixels: Any, box: Box, size: Any, interpolation: int, rng: Any) -> Any:
@@ -238,7 +239,7 @@ class RandomColorJitter(_Jitter):
     ) -> None:
         super().__init__("random_color_jitter", brightness, contrast, saturation, hue)
 
-    def _bounds(self) -> color.Bounds:
+    def _bounds(self) -> Bounds:
         return color.jitter_bounds(*self._parameters)
 
 

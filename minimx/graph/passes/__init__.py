@@ -1,0 +1,1 @@
+"""The optimization passes. `pipeline.py` puts them in order."""

@@ -1,0 +1,41 @@
+"""Constant folding around BatchNorm: into the weights before it, or of the bias before it."""
+
+from collections import Counter
+
+from ...ir import Node, Value, labelled
+from ...ops.primitives.batch_norm import BatchNormalize, normalize
+from ...ops.primitives.conv import BiasAdd, Conv
+from ...ops.primitives.pointwise import Pointwise, multiply
+from ...ops.primitives.relayout import uncast
+from ..rewrite import Replacement
+
+
+def fold_batch_norm(node: Node, reads: Counter[Value]) -> Replacement:
+    """With fixed statistics, scale a convolution's weights in the place of its result."""
+    if not (isinstance(node.op, Pointwise) and node.op.function is normalize):
+        return None
+    (y, *vectors), bias = node.inputs, None
+    if isinstance(y.op, BiasAdd) and reads[y] == 1:
+        y, bias = y.inputs
+    if not (isinstance(y.op, Conv) and reads[y] == 1):
+        return None
+    geometry, (x, w) = y.op.geometry, y.inputs
+    adding = BiasAdd(geometry.window.channel_axis, geometry.cudnn_off)
+    if any(vector.shape != adding.spread(y.shape) for vector in vectors):
+        return None
+    centre, scale, shift = (vector.reshape((-1,)) for vector in vectors)
+    w = multiply(uncast(w), scale.reshape((-1, *[1] * (w.ndim - 1))), dtype=w.dtype)
+    bias = normalize(0 if bias is None else uncast(bias), centre, scale, shift, dtype=w.dtype)
+    with labelled(y.node.label if y.node else ""):
+        return adding(y.op(x, w), bias)
+
+
+def drop_bias_before_norm(node: Node, reads: Counter[Value]) -> Replacement:
+    """Subtracting the batch's mean takes a bias out again, so it only moves that mean."""
+    match node.outputs[0]:
+        case Value(BatchNormalize() as op, [Value(BiasAdd(axis=axis), [x, bias]), gamma, beta]):
+            if axis == op.axis:
+                bias = uncast(bias).astype(beta.dtype)
+                y, mean, variance = op.outputs(x, gamma, beta + 0 * bias)  # so that NaN shows
+                return y, mean + bias, variance
+    return None

@@ -1,0 +1,52 @@
+"""Operator fusion: a convolution takes in its epilogue, and max pooling records its taps."""
+
+import math
+from collections import Counter
+
+from ...base.dtypes import is_float
+from ...ir import Node, Value, labelled
+from ...ops.core.registry import Operator
+from ...ops.primitives.conv import BiasAdd, Conv
+from ...ops.primitives.fused import FusedConv
+from ...ops.primitives.pointwise import Pointwise, add, clip, relu
+from ...ops.primitives.pooling import MaxPool, Pool
+from ...ops.primitives.views import Number
+from ..rewrite import Replacement
+
+
+def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Replacement:
+    """A bias, then a residual, then a ReLU. The result keeps the convolution's name."""
+
+    def extended(y: Value, op: Operator, *more: Value) -> Value:
+        with labelled(y.node.label if y.node else ""):
+            return op(*y.inputs, *more)
+
+    def is_open(y: Value) -> bool:
+        return isinstance(y.op, FusedConv) and y.op.ceiling is None and reads[y] == 1
+
+    match node.outputs[0]:
+        case Value(BiasAdd(), [Value(Conv(geometry=geometry)) as y, bias]) if reads[y] == 1:
+            return extended(y, FusedConv(geometry), bias)
+        case Value(Pointwise(function=function), operands) as z if z.spec == operands[0].spec:
+            pass
+        case _:
+            return None
+    if function is add and operands[0].spec == operands[1].spec:
+        for y, residual in (operands, operands[::-1]):
+            if y.op and is_open(y) and len(y.inputs) == 3:
+                return extended(y, y.op, residual)
+    y, *limits = operands
+    numbers = [limit.op.value for limit in limits if isinstance(limit.op, Number)]
+    is_relu6 = function is clip and len(numbers) == 2 and numbers[0] == 0 < numbers[1]
+    if y.op and is_open(y) and (function is relu or (is_relu6 and not trains)):
+        return extended(y, y.op.replace(ceiling=numbers[1] if is_relu6 else math.inf))
+    return None
+
+
+def record_maxima(node: Node, reads: Counter[Value]) -> Replacement:
+    """A byte for each maximum spares backward the search for it, and its input being saved."""
+    op, (y, *_) = node.op, node.outputs
+    if isinstance(op, Pool) and op.kind == "max" and is_float(y.dtype):
+        fits = math.prod(op.window.kernel) <= MaxPool.MOST_TAPS
+        return MaxPool(**op.parameters()).outputs(*node.inputs)[0] if fits else None
+    return None

@@ -1,0 +1,197 @@
+"""The kernel contract, and how a kernel is chosen.
+
+Each operator has an ordered list of FCompute functions for each kind of device. Each is asked
+once for a signature, and returns a Plan or declines. The reference kernel ends every list and
+never declines. So falling back happens while planning, never after something was written.
+"""
+
+import contextlib
+import importlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...backends import Buffer, Device, get_device
+from ...backends.device import to_host
+from ...base.cache import Cache, clear_caches
+from ...base.errors import check, suggestion, warn_once
+from ...ir import NUMBER, Spec, Value
+from .registry import Compound, Operator, lookup
+
+
+class Call(NamedTuple):
+    """What a kernel is asked to plan for. No array that it names is empty."""
+
+    inputs: tuple[Spec, ...]
+    outputs: tuple[Spec, ...]
+    device: str = "cpu"
+    device_id: int = 0
+    training: bool = False  # set only for a composite, since no primitive depends on it
+
+    @staticmethod
+    def of(inputs: Iterable[Value], outputs: Iterable[Value], device: Device) -> "Call":
+        reads, writes = (tuple(value.spec for value in part) for part in (inputs, outputs))
+        return Call(reads, writes, device.kind, device.index)
+
+    def elementwise(self) -> frozenset[tuple[int, int]]:
+        """`Plan.in_place` for a kernel that computes each element from those at its place."""
+        return frozenset((0, at) for at, spec in enumerate(self.inputs) if spec == self.outputs[0])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A kernel made ready for one Call.
+
+    `run` takes the input buffers, the output buffers and, if `workspace_bytes` is not 0, that
+    much scratch memory. It overwrites the outputs and keeps no state. Buffers are dense, and on
+    a GPU they are aligned to 16 bytes. An operand of spec NUMBER arrives as a Python number.
+
+    `capturable` promises that `run` only launches work on CuPy's current stream: it neither
+    allocates nor waits. `in_place` lists the (output, input) positions that may be one buffer.
+    `rivals` gives other plans that fit in its workspace. A graph that is run again times them.
+    """
+
+    run: Callable[..., object]
+    workspace_bytes: int = 0
+    capturable: bool = False
+    in_place: frozenset[tuple[int, int]] = frozenset()
+    rivals: Callable[[], Sequence["Plan"]] | None = None
+    packing: Callable[[], "Packing"] | None = None
+
+
+class Packing(NamedTuple):
+    """A plan in two parts, for when its input at `position` seldom changes."""
+
+    position: int
+    spec: Spec  # of that input in the kernel's own form
+    pack: Plan  # makes that form
+    use: Plan  # takes it in the input's place
+
+
+FCompute: TypeAlias = Callable[[Any, Call], Plan]
+
+
+class Decline(Exception):
+    """Raised by a kernel that does not take a call. With `warn`, the user is told once."""
+
+    def __init__(self, reason: str, warn: bool = False) -> None:
+        super().__init__(reason)
+        self.warn = warn
+
+
+def require(condition: object, reason: str) -> None:
+    """Decline with the reason unless the condition holds."""
+    if not condition:
+        raise Decline(reason)
+
+
+class Choice(NamedTuple):
+    """The kernel that took a call, and the (name, reason) of each that was asked before it."""
+
+    kernel: str
+    plan: Plan | None
+    declined: tuple[tuple[str, str], ...] = ()
+
+
+def reference(op: Operator, call: Call) -> Plan:
+    """The operator's own definition, on NumPy or CuPy."""
+    count = len(call.inputs)
+
+    def run(*buffers: Buffer) -> None:
+        op.compute(get_device(call.device, call.device_id).xp, buffers[:count], buffers[count:])
+
+    return Plan(run)
+
+
+def reference_on_host(op: Operator, call: Call) -> Plan:
+    """The operator's own definition on NumPy, with copies from the device and back."""
+    count = len(call.inputs)
+
+    def run(*buffers: Buffer) -> None:
+        results = [np.empty(*spec) for spec in call.outputs]
+        op.compute(np, [to_host(buffer) for buffer in buffers[:count]], results)
+        for output, result in zip(buffers[count:], results):
+            get_device(call.device, call.device_id).write(output, result)
+
+    return Plan(run)
+
+
+_lists: dict[tuple[type[Operator], str], list[FCompute]] = {}
+_preferred: list[str] = []
+_choices: Cache[Choice] = Cache("kernel plans", 2048)
+
+
+def _load_built_in(device: str) -> None:
+    check(device in ("cpu", "gpu"), f"the device must be 'cpu' or 'gpu', not {device!r}")
+    importlib.import_module("minimx.ops.cuda" if device == "gpu" else "minimx.ops.cpu")
+
+
+def implement(op: str | type[Operator], device: str, *kernels: FCompute) -> None:
+    """Put kernels, in this order, at the head of an operator's list for "cpu" or "gpu".
+
+    A composite may have kernels too. They replace its forward pass where they do not decline.
+    """
+    _load_built_in(device)
+    _lists.setdefault((lookup(op) if isinstance(op, str) else op, device), [])[:0] = kernels
+    # The built-in ones are listed before anything is planned for their device.
+    if not all(kernel.__module__.startswith("minimx.ops.") for kernel in kernels):
+        clear_caches()
+
+
+def has_kernels(cls: type[Operator]) -> bool:
+    return (cls, "cpu") in _lists or (cls, "gpu") in _lists
+
+
+def kernels_of(op: str | type[Operator], device: str) -> list[FCompute]:
+    """An operator's list of kernels, in the order in which they are asked."""
+    _load_built_in(device)
+    cls = lookup(op) if isinstance(op, str) else op
+    listed = list(_lists.get((cls, device), ()))
+    if not hasattr(cls, "lower") and not issubclass(cls, Compound):
+        listed.append(reference_on_host if cls.host_only and device != "cpu" else reference)
+    return listed
+
+
+@contextlib.contextmanager
+def prefer_kernels(*names: str) -> Iterator[None]:
+    """Ask the kernels with these names first, in all that any thread plans meanwhile."""
+    _load_built_in("cpu")
+    _load_built_in("gpu")
+    listed = [reference, reference_on_host, *(k for kernels in _lists.values() for k in kernels)]
+    known = {kernel.__name__ for kernel in listed}
+    for name in names:
+        check(name in known, f"there is no kernel {name!r}{suggestion(name, known)}")
+    outer = list(_preferred)
+    _preferred[:] = names
+    clear_caches()
+    try:
+        yield
+    finally:
+        _preferred[:] = outer
+        clear_caches()
+
+
+def choose(op: Operator, call: Call) -> Choice:
+    """The first kernel that takes the call. The plan is None if a definition must serve."""
+    if not op.is_pure:
+        return _ask(op, call)
+    return _choices.get((op, call)) or _choices.put((op, call), _ask(op, call))
+
+
+def _ask(op: Operator, call: Call) -> Choice:
+    if not any(spec.size for spec in call.outputs):
+        return Choice("nothing to do", Plan(lambda *buffers: None, capturable=True))
+    kernels = sorted(kernels_of(type(op), call.device), key=lambda k: k.__name__ not in _preferred)
+    has_empty = not all(spec.size for spec in (*call.inputs, *call.outputs) if spec != NUMBER)
+    declined: list[tuple[str, str]] = []
+    for kernel in kernels:
+        try:
+            require(not has_empty or kernel in (reference, reference_on_host), "an array is empty")
+            return Choice(kernel.__name__, kernel(op, call), tuple(declined))
+        except Decline as refusal:
+            declined.append((kernel.__name__, str(refusal)))
+            if refusal.warn:
+                warn_once(f"{refusal}; falling back to another kernel")
+    return Choice("its definition", None, tuple(declined))

@@ -1,0 +1,169 @@
+"""What `mx.nd` and `mx.sym` share: functions and methods generated from the registry."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...base.errors import ArgumentTypeError, MXNetError, check, suggestion
+from ...base.unsupported import missing
+from .by_name import blaming
+from .docs import docstring, signature
+from .registry import Operator, declared_inputs, find, registered
+
+NUMBERS = (float, int, np.generic)
+
+
+def split_arguments(
+    cls: type[Operator], args: Sequence[Any], kwargs: Mapping[str, Any], array_type: type
+) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
+    """A call's inputs by position, its inputs by name, and its attributes.
+
+    Inputs come first, and then the parameters in their order. An input that is None is absent.
+    """
+    declared = declared_inputs(cls)
+    names = [item.name for item in declared if item.kind is not item.VAR_POSITIONAL]
+    most = len(names) if len(names) == len(declared) else len(args)
+    count = 0
+    while count < min(most, len(args)) and isinstance(args[count], array_type | None):
+        count += 1
+    with blaming(cls):
+        required = sum(item.default is item.empty for item in declared)
+        if count < min(required, len(args)) or len(args) - count > len(cls.defaults):
+            raise _not_an_input(args[count], array_type)
+        attributes = dict(zip(cls.defaults, args[count:]))
+        named = {}
+        for name, value in kwargs.items():
+            check(name not in attributes and name not in names[:count], f"{name} is given twice")
+            if isinstance(value, array_type) and name not in cls.defaults:
+                named[name] = value
+            elif name not in names:
+                attributes[name] = value
+            elif value is not None:
+                raise _not_an_input(value, array_type)
+    given = list(args[:count])
+    if any(item is None for item in given):
+        named |= {name: item for name, item in zip(names, given) if item is not None}
+        given = []
+    return given, named, attributes
+
+
+def _not_an_input(value: object, array_type: type) -> MXNetError:
+    return ArgumentTypeError(f"an input must be {array_type.__name__}, not {type(value).__name__}")
+
+
+class Namespace:
+    """Gives a module a function for each operator, made when it is first asked for.
+
+    The module's `__all__` is those functions, and the names in `own`.
+    """
+
+    def __init__(
+        self,
+        members: dict[str, Any],
+        make: Callable[[type[Operator], str], Callable[..., Any]],
+        array_type: str,
+        prefix: str = "",
+        own: Sequence[str] = (),
+    ) -> None:
+        self._members, self._make, self._array_type = members, make, array_type
+        self._prefix, self._own = prefix, own
+        members.update(__getattr__=self.get, __dir__=lambda: sorted({*members, *self.names()}))
+
+    def names(self) -> list[str]:
+        inside = (n.removeprefix(self._prefix) for n in registered() if n.startswith(self._prefix))
+        return [name for name in inside if not name.startswith("_")]
+
+    def get(self, name: str) -> Any:
+        if name == "__all__":
+            return sorted({*self._own, *self.names()})
+        cls = find(self._prefix + name)
+        if cls is None:
+            hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""
+            raise missing(self._members["__name__"], name, hint)
+        function = self._make(cls, name)
+        function.__name__ = function.__qualname__ = name
+        function.__module__ = self._members["__name__"]
+        function.__doc__ = docstring(cls, self._array_type)
+        vars(function)["__signature__"] = signature(cls, self._array_type)
+        # A user's operator may be defined again, so only our own functions are kept.
+        if cls.__module__.startswith("minimx."):
+            self._members[name] = function
+        return function
+
+
+class Forms(NamedTuple):
+    """The operators behind one arithmetic function. A symbol's automatic name follows them."""
+
+    broadcast: str
+    alike: str
+    scalar: str
+    reflected: str
+
+
+def _forms(broadcast: str, alike: str, reflected: str = "") -> Forms:
+    scalar = f"{alike}Scalar" if alike[1].isupper() else f"{alike}_scalar"
+    return Forms(f"broadcast_{broadcast}", alike, scalar, reflected or scalar)
+
+
+ARITHMETIC = {
+    "add": _forms("add", "_Plus"),
+    "subtract": _forms("sub", "_Minus", "_RMinusScalar"),
+    "multiply": _forms("mul", "_Mul"),
+    "divide": _forms("div", "_Div", "_RDivScalar"),
+    "modulo": _forms("mod", "_Mod", "_RModScalar"),
+    "power": _forms("power", "_Power", "_RPowerScalar"),
+    "maximum": _forms("maximum", "_Maximum"),
+    "minimum": _forms("minimum", "_Minimum"),
+    "hypot": _forms("hypot", "_Hypot"),
+    "equal": _forms("equal", "_equal"),
+    "not_equal": _forms("not_equal", "_not_equal"),
+    "greater": _forms("greater", "_greater", "_lesser_scalar"),
+    "greater_equal": _forms("greater_equal", "_greater_equal", "_lesser_equal_scalar"),
+    "lesser": _forms("lesser", "_lesser", "_greater_scalar"),
+    "lesser_equal": _forms("lesser_equal", "_lesser_equal", "_greater_equal_scalar"),
+    "logical_and": _forms("logical_and", "_logical_and"),
+    "logical_or": _forms("logical_or", "_logical_or"),
+    "logical_xor": _forms("logical_xor", "_logical_xor"),
+}
+
+# The operators that arrays and symbols also have as methods.
+METHOD_NAMES = """
+abs arccos arccosh arcsin arcsinh arctan arctanh argmax argmax_channel argmin argsort
+broadcast_axes broadcast_like broadcast_to cbrt ceil clip cos cosh degrees depth_to_space diag exp
+expand_dims expm1 fix flatten flip floor log log10 log1p log2 log_softmax max mean min nanprod
+nansum norm one_hot ones_like pad pick prod radians rcbrt reciprocal relu repeat reshape_like rint
+round rsqrt shape_array sigmoid sign sin sinh size_array slice slice_axis slice_like softmax
+softmin sort space_to_depth split sqrt square squeeze sum swapaxes take tan tanh tile
+topk transpose trunc zeros_like
+""".split()  # noqa: SIM905
+
+
+def add_methods(cls: type, functions: Callable[[str], Callable[..., Any]]) -> None:
+    """Give a class the operator methods that it does not define itself."""
+
+    def make(name: str) -> Callable[..., Any]:
+        def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+            return functions(name)(self, *args, **kwargs)
+
+        method.__name__, method.__doc__ = name, f"The operator `{name}`, with this as its data."
+        return method
+
+    for name in METHOD_NAMES:
+        if name not in vars(cls):
+            setattr(cls, name, make(name))
+
+
+def split_v2_attributes(indices_or_sections: int | Sequence[int]) -> dict[str, Any]:
+    """NumPy's way to say where to cut, as the attributes of `_split_v2`."""
+    if isinstance(indices_or_sections, NUMBERS):
+        return {"indices": (), "sections": indices_or_sections}
+    return {"indices": (0, *indices_or_sections)}
+
+
+def on_numbers(name: str, lhs: Any, rhs: Any) -> Any:
+    """An arithmetic function's result where neither operand is an array."""
+    if not (isinstance(lhs, NUMBERS) and isinstance(rhs, NUMBERS)):
+        raise TypeError(f"{name} does not take {type(lhs).__name__} and {type(rhs).__name__}")
+    result = getattr(np, name.replace("lesser", "less").replace("modulo", "mod"))(lhs, rhs).item()
+    return int(result) if isinstance(result, bool) else result

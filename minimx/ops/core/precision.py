@@ -1,0 +1,90 @@
+"""Mixed precision: in which float type each named operator computes."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from ...base.cache import clear_caches
+from ...base.dtypes import DType, float16, float32, is_float, promote
+from ...ir import Value
+from .registry import Operator
+
+# These gain from tensor cores.
+NARROW = ("Convolution", "Deconvolution", "FullyConnected", "RNN")
+# These overflow 16 bits, or add up many numbers, or need the digits for coordinates and losses.
+WIDE = (
+    "arccos", "arcsin", "arctanh", "cosh", "erfinv", "sinh", "tan", "exp", "expm1", "log", "log10",
+    "log2", "log1p", "square", "reciprocal", "rsqrt", "rcbrt", "gamma", "gammaln", "_power",
+    "broadcast_power", "_power_scalar", "_rpower_scalar", "_rdiv_scalar", "_hypot",
+    "broadcast_hypot", "_hypot_scalar", "sum", "nansum", "prod", "nanprod", "mean", "norm",
+    "moments", "argsort", "topk", "_linalg_gemm", "_linalg_gemm2", "softmax", "log_softmax",
+    "softmin", "SoftmaxActivation", "InstanceNorm", "LayerNorm", "GroupNorm", "L2Normalization",
+    "LRN", "SoftmaxOutput", "LinearRegressionOutput", "LogisticRegressionOutput",
+    "MAERegressionOutput", "SVMOutput", "softmax_cross_entropy", "smooth_l1", "MakeLoss",
+    "make_loss", "CTCLoss", "Custom", "_contrib_MultiBoxPrior", "_contrib_MultiBoxTarget",
+    "_contrib_MultiBoxDetection", "_contrib_DeformableConvolution",
+    "_contrib_DeformablePSROIPooling",
+)  # fmt: skip
+# (operator, parameter, values) for which it is wide
+WIDE_IF = (("Activation", "act_type", ("softrelu",)), ("LeakyReLU", "act_type", ("elu", "selu")))
+
+
+class Precision(NamedTuple):
+    """Operators that are in none of the lists compute in the widest type of their inputs."""
+
+    dtype: DType
+    narrow: frozenset[str]
+    wide: frozenset[str]
+    wide_if: tuple[tuple[str, str, tuple[str, ...]], ...]
+
+    def _is_wide(self, op: Operator) -> bool:
+        conditions = (item[1:] for item in self.wide_if if item[0] == op.name)
+        return op.name in self.wide or any(
+            str(getattr(op, n)) in values for n, values in conditions
+        )
+
+    def convert(self, op: Operator, inputs: Mapping[str, Value]) -> dict[str, Value]:
+        """The inputs in the types that the operator is to get."""
+        floats = {
+            name: value
+            for name, value in inputs.items()
+            if is_float(value.dtype) and name not in (*op.any_dtype, *op.states)
+        }
+        leading = [
+            v.dtype for n, v in floats.items() if op.input_dtype(n, self.dtype) == self.dtype
+        ]
+        if not leading or (shared := promote(leading)).itemsize > 4:
+            return dict(inputs)
+        shared = float32 if self._is_wide(op) else self.dtype if op.name in self.narrow else shared
+        return {**inputs, **{n: v.astype(op.input_dtype(n, shared)) for n, v in floats.items()}}
+
+
+_chosen: list[Precision | None] = [None]
+_scoped: contextvars.ContextVar[Precision | None] = contextvars.ContextVar("precision")
+
+
+def current() -> Precision | None:
+    return _scoped.get(_chosen[0])
+
+
+def needs_scaling() -> bool:
+    """Whether gradients would underflow without a loss scale."""
+    precision = current()
+    return precision is not None and precision.dtype == float16
+
+
+def choose(precision: Precision | None) -> None:
+    """For all threads, from now on."""
+    _chosen[0] = precision
+    clear_caches()
+
+
+@contextlib.contextmanager
+def using(precision: Precision | None) -> Iterator[None]:
+    """For what this thread traces meanwhile, and does not cache."""
+    token = _scoped.set(precision)
+    try:
+        yield
+    finally:
+        _scoped.reset(token)

@@ -1,0 +1,1 @@
+"""MXNet's named operators, written in primitives."""

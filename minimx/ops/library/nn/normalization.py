@@ -1,0 +1,136 @@
+"""Normalization within each example, which is the same in training and in inference."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+from ....base.attributes import Few, Positive, Shape
+from ....base.errors import check
+from ....ir import Value
+from ...core.registry import Operator, composite
+from ...primitives.batch_norm import moments, normalize, standardize
+from ...primitives.movement import broadcast_to, normalize_axis, pad_zeros, replaced
+from ...primitives.pointwise import multiply, rsqrt, square
+from ..vision.checks import widen
+
+
+def _check_axes(shape: Shape, least: int) -> None:
+    check(len(shape) >= least, f"data needs at least {least} axes, not shape {shape}")
+
+
+def _affine_shapes(size: int) -> dict[str, Shape]:
+    return {"gamma": (size,), "beta": (size,)}
+
+
+def _with_statistics(op: Operator) -> tuple[str, ...]:
+    return ("output", "mean", "std") if vars(op)["output_mean_var"] else ("output",)
+
+
+@composite(
+    "LayerNorm",
+    input_shapes=lambda op, data: _affine_shapes(data[normalize_axis(op.axis, len(data))]),
+    output_names=_with_statistics,
+)
+def layer_norm(
+    data: Value,
+    gamma: Value,
+    beta: Value,
+    *,
+    axis: int = -1,
+    eps: float = 1e-5,
+    output_mean_var: bool = False,
+) -> Sequence[Value]:
+    """Normalize along one axis, then scale and shift each place along it.
+
+    output_mean_var: Whether to return the mean and the standard deviation as well.
+    """
+    axis, x = normalize_axis(axis, data.ndim), widen(data)
+    spread = replaced((1,) * x.ndim, axis, x.shape[axis])
+    centre, variance = moments(x, [axis])
+    inverse = rsqrt(variance + eps)
+    y = normalize(x, centre, inverse * gamma.reshape(spread), beta.reshape(spread))
+    return [
+        part.astype(data.dtype) for part in ((y, centre, 1 / inverse) if output_mean_var else (y,))
+    ]
+
+
+@composite(
+    "GroupNorm",
+    input_shapes=lambda op, data: _affine_shapes(op.num_groups),
+    output_names=_with_statistics,
+)
+def group_norm(
+    data: Value,
+    gamma: Value,
+    beta: Value,
+    *,
+    num_groups: Positive = 1,
+    eps: float = 1e-5,
+    output_mean_var: bool = False,
+) -> Sequence[Value]:
+    """Normalize each group of channels of each example, then scale and shift it.
+
+    gamma: The scale: one for each group, not for each channel.
+    beta: The shift, likewise.
+    num_groups: The number of groups of neighbouring channels.
+    output_mean_var: Whether to return the mean and the standard deviation as well.
+    """
+    _check_axes(data.shape, 3)
+    batch, channels = data.shape[:2]
+    fits = channels > 0 and channels % num_groups == 0
+    check(fits, f"{channels} channels do not split into {num_groups} groups")
+    x = data.reshape((batch, num_groups, math.prod(data.shape[1:]) // num_groups))
+    centre, variance = moments(x, [2])
+    inverse = rsqrt(variance + eps)
+    gamma, beta = (broadcast_to(widen(each)[:, None], centre.shape) for each in (gamma, beta))
+    y = standardize(x, gamma, beta, centre, inverse).reshape(data.shape)
+    statistics = (centre, 1 / inverse) if output_mean_var else ()
+    return [y, *(part[..., 0].astype(data.dtype) for part in statistics)]
+
+
+def _instance_shapes(op: Operator, data: Shape) -> dict[str, Shape]:
+    _check_axes(data, 3)
+    return _affine_shapes(data[1])
+
+
+@composite("InstanceNorm", input_shapes=_instance_shapes)
+def instance_norm(data: Value, gamma: Value, beta: Value, *, eps: float = 1e-3) -> Value:
+    """Normalize each channel of each example, then scale and shift it."""
+    return group_norm(data, gamma, beta, num_groups=data.shape[1], eps=eps)[0]
+
+
+@composite("L2Normalization", same_shape=True)
+def l2_normalization(
+    data: Value,
+    *,
+    eps: float = 1e-10,
+    mode: Literal["instance", "channel", "spatial"] = "instance",
+) -> Value:
+    """Divide by the Euclidean norm.
+
+    eps: Added to the sum of the squares, against division by zero.
+    mode: The norm is that of each example, of the channels at each position, or of each
+        channel's map.
+    """
+    _check_axes(data.shape, 1 if mode == "instance" else 3)
+    axes = {"instance": range(1, data.ndim), "channel": [1], "spatial": range(2, data.ndim)}[mode]
+    x = widen(data)
+    return multiply(x, rsqrt(square(x).sum(axes, keepdims=True) + eps), dtype=data.dtype)
+
+
+@composite("LRN", same_shape=True)
+def local_response_norm(
+    data: Value, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2.0, nsize: Few
+) -> Value:
+    """x / (knorm + alpha / nsize * s) ^ beta, where s sums the squares of neighbouring channels.
+
+    alpha: The weight of the squares.
+    beta: The exponent.
+    knorm: The constant.
+    nsize: The number of channels in the window. An even one reaches as far as the odd one below.
+    """
+    _check_axes(data.shape, 2)
+    x, channels, reach = widen(data), data.shape[1], (nsize - 1) // 2
+    squares = pad_zeros(square(x), [(0, 0), (reach, reach), *[(0, 0)] * (x.ndim - 2)])
+    first, *others = (squares[:, at : at + channels] for at in range(2 * reach + 1))
+    return multiply(x, (knorm + alpha / nsize * sum(others, first)) ** -beta, dtype=data.dtype)

@@ -1,0 +1,114 @@
+"""MXNet's names for the pointwise functions of two operands.
+
+Each comes in up to four forms: on arrays of one shape, on arrays that broadcast, and with a
+number on the right or on the left. A comparison gives 0 or 1 in the dtype of its operands.
+"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from ....base.dtypes import DType
+from ....ir import Value
+from ...core.registry import Scalar, composite
+from ...primitives import pointwise as p
+from ...primitives.pointwise import Function
+
+hypot = Function("hypot", np.hypot, "hypot(x, y)", lambda dy, y, a, b: (dy * a / y, dy * b / y))
+
+
+def _swapped(function: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda a, b, dtype: function(b, a, dtype=dtype)
+
+
+def _register(
+    function: Callable[..., Value], meaning: str, alike: str, broadcast: str, *scalar: str
+) -> None:
+    """Each form is given as its name and aliases. `meaning` speaks of the operands {0} and {1}."""
+
+    def on_arrays(shapes: str) -> Callable[[Value, Value], Value]:
+        def lower(lhs: Value, rhs: Value) -> Value:
+            return function(lhs, rhs, dtype=lhs.dtype)
+
+        lower.__doc__ = f"{meaning.format('lhs', 'rhs')}, for arrays {shapes}."
+        return lower
+
+    def on_scalar(order: int) -> Callable[..., Value]:
+        def lower(data: Value, *, scalar: Scalar = 1.0, is_int: bool = True) -> Value:
+            return function(*(data, scalar)[::order], dtype=data.dtype)
+
+        lower.__doc__ = f"""{meaning.format(*("data", "scalar")[::order])}.
+
+        is_int: Has no effect, since the number takes the dtype of the array.
+        """
+        return lower
+
+    composite(*alike.split(), same_shape=True)(on_arrays("of one shape"))
+    composite(*broadcast.split())(on_arrays("that broadcast"))
+    for names, order in zip(scalar, (1, -1)):
+        composite(*names.split(), same_shape=True)(on_scalar(order))
+
+
+_register(
+    p.add, "{0} + {1}", "elemwise_add _add _plus _Plus _grad_add", "broadcast_add broadcast_plus",
+    "_plus_scalar _PlusScalar",
+)  # fmt: skip
+_register(
+    p.subtract, "{0} - {1}", "elemwise_sub _sub _minus _Minus", "broadcast_sub broadcast_minus",
+    "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar",
+)  # fmt: skip
+_register(
+    p.multiply, "{0} * {1}", "elemwise_mul _mul _Mul", "broadcast_mul", "_mul_scalar _MulScalar"
+)
+_register(
+    p.divide, "{0} / {1}, toward zero for integers", "elemwise_div _div _Div", "broadcast_div",
+    "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar",
+)  # fmt: skip
+
+# Regular names: the stem, the function, its meaning, and whether a number may stand on the left.
+for _stem, _function, _meaning, _is_reflected in (
+    ("mod", p.mod, "The remainder of {0} / {1}, with the divisor's sign", True),
+    ("power", p.power, "{0} to the power of {1}", True),
+    ("maximum", p.maximum, "The larger of {0} and {1}", False),
+    ("minimum", p.minimum, "The smaller of {0} and {1}", False),
+    ("hypot", hypot, "The length of the vector ({0}, {1})", False),
+    ("equal", p.equal, "Whether {0} == {1}", False),
+    ("not_equal", p.not_equal, "Whether {0} != {1}", False),
+    ("greater", _swapped(p.less), "Whether {0} > {1}", False),
+    ("greater_equal", _swapped(p.less_equal), "Whether {0} >= {1}", False),
+    ("lesser", p.less, "Whether {0} < {1}", False),
+    ("lesser_equal", p.less_equal, "Whether {0} <= {1}", False),
+    ("logical_and", p.logical_and, "Whether both {0} and {1} are not zero", False),
+    ("logical_or", p.logical_or, "Whether {0} or {1} is not zero", False),
+    ("logical_xor", p.logical_xor, "Whether just one of {0} and {1} is not zero", False),
+):
+    _old = _stem.title().replace("_", "")
+    _scalar_forms = f"_{_stem}_scalar _{_old}Scalar", f"_r{_stem}_scalar _R{_old}Scalar"
+    _names = f"_{_stem} _{_stem.title()}", f"broadcast_{_stem}", *_scalar_forms[: 1 + _is_reflected]
+    _register(_function, _meaning, *_names)
+
+
+@composite("add_n", "ElementWiseSum", same_shape=True, counts_inputs=True)
+def add_n(*args: Value) -> Value:
+    """The sum of arrays of one shape.
+
+    args: The arrays.
+    """
+    return functools.reduce(p.add, args)
+
+
+@composite("clip", same_shape=True)
+def clip(data: Value, *, a_min: Scalar, a_max: Scalar) -> Value:
+    """Limit the elements to a range. NaN stays NaN.
+
+    a_min: The least value.
+    a_max: The greatest value.
+    """
+    return p.clip(data, a_min, a_max)
+
+
+@composite("Cast", "cast", same_shape=True)
+def cast(data: Value, *, dtype: DType) -> Value:
+    """Convert the elements to another type. An integer type truncates toward zero."""
+    return data.astype(dtype)

@@ -1,0 +1,151 @@
+"""MXNet's operators that make an array from nothing, or from the shape of another."""
+
+import math
+
+from ....base.attributes import NonNegative, Positive, Shape
+from ....base.dtypes import DType, float32, float64, int64, is_float
+from ....base.errors import check
+from ....ir import Spec, Value
+from ...core.registry import Scalar, composite
+from ...primitives.movement import constant, full, iota, normalize_axis
+from ...primitives.pointwise import equal
+
+
+@composite("_full")
+def _full(*, shape: Shape, ctx: str = "", dtype: DType = float32, value: Scalar) -> Value:
+    """An array that holds one value everywhere.
+
+    value: The value.
+    """
+    return full(Spec(shape, dtype), value)
+
+
+@composite("_zeros")
+def _zeros(*, shape: Shape = (), ctx: str = "", dtype: DType = float32) -> Value:
+    """An array of zeros. In a symbol, a 0 in the shape is inferred from how it is used."""
+    return full(Spec(shape, dtype), 0)
+
+
+@composite("_ones")
+def _ones(*, shape: Shape = (), ctx: str = "", dtype: DType = float32) -> Value:
+    """An array of ones. In a symbol, a 0 in the shape is inferred from how it is used."""
+    return full(Spec(shape, dtype), 1)
+
+
+@composite("zeros_like", same_shape=True)
+def zeros_like(data: Value) -> Value:
+    """Zeros in the shape and dtype of the input."""
+    return full(data.spec, 0)
+
+
+@composite("ones_like", same_shape=True)
+def ones_like(data: Value) -> Value:
+    """Ones in the shape and dtype of the input."""
+    return full(data.spec, 1)
+
+
+@composite("shape_array", output_dtypes=lambda op, shared: [int64])
+def shape_array(data: Value) -> Value:
+    """The shape of the input, in int64."""
+    return constant(data.shape, int64)
+
+
+@composite("size_array", output_dtypes=lambda op, shared: [int64])
+def size_array(data: Value) -> Value:
+    """The number of elements of the input, in int64."""
+    return full(Spec((1,), int64), data.size)
+
+
+def _progression(size: int, start: Scalar, step: Scalar, repeat: int, dtype: DType) -> Value:
+    """An integer dtype truncates `start` and `step`."""
+    steps = iota(size) / repeat if repeat > 1 else iota(size)
+    return (steps.astype(float64 if is_float(dtype) else int64) * step + start).astype(dtype)
+
+
+@composite("_arange")
+def _arange(
+    *,
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: Positive = 1,
+    infer_range: bool = False,
+    ctx: str = "",
+    dtype: DType = float32,
+) -> Value:
+    """Evenly spaced values.
+
+    start: The first value.
+    stop: The value to stop before. If None, the range is from 0 to `start`.
+    step: The distance between values.
+    repeat: How often each value appears.
+    infer_range: Asks for a `stop` of None to be inferred from the graph, which is not supported.
+    """
+    if stop is None:
+        check(not infer_range, "infer_range is not supported; give `stop`, or use arange_like")
+        start, stop = 0, start
+    fits = step and 0 <= (stop - start) / step < math.inf
+    check(fits, f"steps of {step} do not lead from {start} to {stop}")
+    return _progression(math.ceil((stop - start) / step) * repeat, start, step, repeat, dtype)
+
+
+@composite("_contrib_arange_like")
+def arange_like(
+    data: Value,
+    *,
+    start: Scalar = 0.0,
+    step: Scalar = 1.0,
+    repeat: Positive = 1,
+    ctx: str = "",
+    axis: int | None = None,
+) -> Value:
+    """Evenly spaced values, in the shape and dtype of the input.
+
+    start: The first value.
+    step: The distance between values.
+    repeat: How often each value appears.
+    ctx: Has no effect, since the result lies where the input does.
+    axis: If given, the result is a vector as long as this axis.
+    """
+    shape = data.shape if axis is None else (data.shape[normalize_axis(axis, data.ndim)],)
+    return _progression(math.prod(shape), start, step, repeat, data.dtype).reshape(shape)
+
+
+@composite("_linspace")
+def _linspace(
+    *,
+    start: Scalar,
+    stop: Scalar,
+    num: NonNegative,
+    endpoint: bool = True,
+    ctx: str = "",
+    dtype: DType = float32,
+) -> Value:
+    """A number of evenly spaced values.
+
+    start: The first value.
+    stop: The end of the range.
+    num: The number of values.
+    endpoint: Whether `stop` is the last value, or lies one step after it.
+    """
+    # Dividing last keeps whole numbers exact, which an integer dtype would otherwise round down.
+    offsets = iota(num).astype(float64) * (stop - start) / max(num - endpoint, 1)
+    return (offsets + start).astype(dtype)
+
+
+def diagonal_mask(rows: int, columns: int, k: int) -> Value:
+    """True on the diagonal that lies k above the main one."""
+    return equal(iota(rows, 0, 2) + k, iota(columns, 1, 2))
+
+
+@composite("_eye")
+def _eye(
+    *, N: NonNegative, M: NonNegative = 0, k: int = 0, ctx: str = "", dtype: DType = float32
+) -> Value:
+    """A matrix with ones on a diagonal, and zeros elsewhere.
+
+    N: The number of rows.
+    M: The number of columns; N if 0.
+    k: How far above the main diagonal the ones lie.
+    """
+    return diagonal_mask(N, M or N, k).astype(dtype)

@@ -1,0 +1,204 @@
+"""MXNet's operators that choose elements by indices or conditions held in an array.
+
+Indices may have any dtype, and are truncated to integers.
+"""
+
+import math
+from typing import Literal
+
+from ....base.attributes import NonNegative, Positive, Shape
+from ....base.dtypes import DType, float32, int64
+from ....base.errors import MXNetError, check
+from ....base.unsupported import refuse_sparse
+from ....ir import Spec, Value
+from ...core.registry import Operator, Scalar, composite, operator
+from ...primitives.gather import InRange, as_indices, scatter_add, take, take_along
+from ...primitives.movement import concatenate, full, iota, normalize_axis, replaced
+from ...primitives.pointwise import clip, equal, not_equal, where
+from ...primitives.sort import argsort
+
+Mode = Literal["clip", "wrap", "raise"]
+
+
+def _bounded(indices: Value, size: int, mode: Mode) -> Value:
+    whole = as_indices(indices)
+    if mode == "raise":
+        return InRange(size)(whole)
+    return whole % size if mode == "wrap" else clip(whole, 0, size - 1)
+
+
+@composite("take", any_dtype=("indices",))
+def take_slices(a: Value, indices: Value, *, axis: int = 0, mode: Mode = "clip") -> Value:
+    """The slices at some indices along an axis, which the axes of the indices replace.
+
+    a: The input.
+    indices: The positions along the axis.
+    mode: What an index out of range means: the nearest end, its remainder, or an error. For
+        "raise", negative ones count from the end.
+    """
+    size = a.shape[normalize_axis(axis, a.ndim)]
+    return take(a, indices if mode == "clip" else _bounded(indices, size, mode), axis)
+
+
+def _picked_axis(axis: int | None, ndim: int) -> int:
+    if axis is None:
+        raise MXNetError("axis must be one axis, not None")
+    return normalize_axis(axis, ndim)
+
+
+@composite(
+    "pick",
+    "choose_element_0index",
+    any_dtype=("index",),
+    any_shape=("index",),
+    input_shapes=lambda op, data: {
+        "index": replaced(data, _picked_axis(op.axis, len(data))) or (1,)
+    },
+)
+def pick(
+    data: Value,
+    index: Value,
+    *,
+    axis: int | None = -1,
+    keepdims: bool = False,
+    mode: Literal["clip", "wrap"] = "clip",
+) -> Value:
+    """One element of each line along an axis.
+
+    axis: The axis of the lines. None is refused.
+    index: The position in each line. It has the shape of the result, with the axis or without.
+    mode: What an index out of range means: the nearest end, or its remainder.
+    """
+    axis = _picked_axis(axis, data.ndim)
+    dropped, kept = replaced(data.shape, axis), replaced(data.shape, axis, 1)
+    fits = index.shape in (dropped, kept)
+    check(fits, f"index has shape {index.shape}, but must have {dropped} as data has {data.shape}")
+    picked = take_along(data, _bounded(index.reshape(kept), data.shape[axis], mode), axis)
+    return picked if keepdims else picked.reshape(dropped)
+
+
+@composite("batch_take", any_dtype=("indices",))
+def batch_take(a: Value, indices: Value) -> Value:
+    """One element of each row: `pick` along the last axis.
+
+    a: The input.
+    indices: The position in each row.
+    """
+    return pick(a, indices)
+
+
+@composite("one_hot", any_dtype=("indices",))
+def one_hot(
+    indices: Value,
+    *,
+    depth: NonNegative,
+    on_value: Scalar = 1.0,
+    off_value: Scalar = 0.0,
+    dtype: DType = float32,
+) -> Value:
+    """For each index, a row that marks its position. An index out of range marks none.
+
+    indices: The positions.
+    depth: The length of a row.
+    on_value: The value at the position.
+    off_value: The value elsewhere.
+    """
+    column = indices.astype(int64).reshape((*indices.shape, 1))
+    return where(equal(column, iota(depth)), on_value, off_value, dtype=dtype)
+
+
+def _places(indices: Value, shape: Shape) -> tuple[Value, int, Shape]:
+    """Coordinates in the first axes of a shape, as positions in one axis that merges these.
+
+    Gives the positions, the size of that axis, and the rest of the shape.
+    """
+    fits = indices.ndim >= 2 and 1 <= indices.shape[0] <= len(shape)
+    check(fits, f"indices into {shape} need 2 or more axes, the first of size 1 to {len(shape)}, "
+          f"not {indices.shape}")  # fmt: skip
+    indexed, rest = shape[: indices.shape[0]], shape[indices.shape[0] :]
+    places = _bounded(indices[0], indexed[0], "raise")
+    for axis, size in enumerate(indexed[1:], 1):
+        places = places * size + _bounded(indices[axis], size, "raise")
+    return places, math.prod(indexed), rest
+
+
+@composite("gather_nd", any_dtype=("indices",))
+def gather_nd(data: Value, indices: Value) -> Value:
+    """`data[indices[0], indices[1], ...]`, as in NumPy.
+
+    indices: Along its first axis, the coordinates in the first axes of the data.
+    """
+    places, size, rest = _places(indices, data.shape)
+    return take(data.reshape((size, *rest)), places)
+
+
+def _is_last(places: Value) -> Value:
+    """Whether each element of a vector is the last with its value, which is not negative."""
+    order = argsort(places)
+    ordered = take(places, order)
+    following = concatenate([ordered, full(Spec((1,), int64), -1)], 0)[1:]
+    return scatter_add(not_equal(ordered, following, dtype=float32), order, places.size) > 0
+
+
+@composite("scatter_nd", any_dtype=("indices",))
+def scatter_nd(data: Value, indices: Value, *, shape: Shape) -> Value:
+    """Zeros, with `result[indices[0], indices[1], ...] = data`. At one place, the last wins.
+
+    indices: Along its first axis, the coordinates in the first axes of the result.
+    """
+    check(min(shape, default=0) >= 0, f"{shape} has a negative size")
+    places, size, rest = _places(indices, shape)
+    wanted = (*places.shape, *rest)
+    check(data.shape == wanted, f"data has shape {data.shape}, but the indices call for {wanted}")
+    places = places.reshape((places.size,))
+    rows = data.reshape((places.size, math.prod(rest)))
+    winners = where(_is_last(places)[:, None], rows, 0, dtype=data.dtype)
+    return scatter_add(winners, places, size).reshape(shape)
+
+
+@composite("where", any_dtype=("condition",))
+def choose(condition: Value, x: Value, y: Value) -> Value:
+    """The elements of `x` where a condition holds, and those of `y` elsewhere.
+
+    condition: Not zero where it holds. It has the shape of `x`, or one element for each row.
+    x: The first choice.
+    y: The second choice, in the same shape.
+    """
+    check(x.shape == y.shape, f"x has shape {x.shape}, but y has {y.shape}")
+    fits = condition.shape in (x.shape, x.shape[:1])
+    check(fits, f"condition has shape {condition.shape}, but must have {x.shape} or {x.shape[:1]}")
+    holds = not_equal(condition, 0).reshape(condition.shape + (1,) * (x.ndim - condition.ndim))
+    return where(holds, x, y)
+
+
+@operator("Embedding")
+class Embedding(Operator):
+    """The row of a table for each index. An index out of range means the nearest end.
+
+    data: The indices.
+    weight: The table, with shape (input_dim, output_dim).
+    input_dim: The number of rows.
+    output_dim: The length of a row.
+    dtype: The type of the table, in a symbol where nothing else decides it.
+    sparse_grad: Asks for a sparse gradient, which is not supported.
+    """
+
+    input_dim: Positive
+    output_dim: Positive
+    dtype: DType = float32
+    sparse_grad: bool = False
+
+    any_dtype = ("data",)
+
+    def input_shapes(self, data: Shape) -> dict[str, Shape]:
+        return {"weight": (self.input_dim, self.output_dim)}
+
+    def default_dtype(self) -> DType:
+        return self.dtype
+
+    def output_dtypes(self, shared: DType) -> list[DType]:
+        return [shared]  # casting a network changes its table, and leaves `dtype` as it was
+
+    def lower(self, data: Value, weight: Value) -> Value:
+        refuse_sparse(self.sparse_grad)
+        return take(weight, data)

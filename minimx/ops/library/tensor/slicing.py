@@ -1,0 +1,160 @@
+"""MXNet's operators that cut an array into parts, or join parts into one."""
+
+import itertools
+from collections.abc import Sequence
+
+from ....base.attributes import NonNegative, Positive, Shape
+from ....base.errors import check
+from ....ir import Value
+from ...core.registry import composite, numbered
+from ...primitives import movement
+from ...primitives.movement import concatenate, normalize_axis, pad_zeros, slice_along
+from ...primitives.pointwise import where
+from .creation import diagonal_mask
+from .shapes import squeeze
+
+Bounds = tuple[int | None, ...]
+
+
+@composite("slice", "crop")
+def slice_ranges(data: Value, *, begin: Bounds, end: Bounds, step: Bounds = ()) -> Value:
+    """`data[begin:end:step]` along each of the first axes, as in Python.
+
+    begin: The first index along each axis, or None.
+    end: The index to stop before along each axis, or None.
+    step: The step along each axis; 1 if None or empty.
+    """
+    steps = step or (None,) * len(begin)
+    fits = len(begin) == len(end) == len(steps)
+    check(fits, f"begin {begin}, end {end} and step {step} must have one length")
+    return data[tuple(map(slice, begin, end, steps))]
+
+
+@composite("slice_axis")
+def slice_axis(data: Value, *, axis: int, begin: int, end: int | None) -> Value:
+    """A range of indices along one axis. Negative ones count from the end.
+
+    begin: The first index.
+    end: The index to stop before; the axis's size if None.
+    """
+    size = data.shape[normalize_axis(axis, data.ndim)]
+    start, stop = (at + size if at < 0 else at for at in (begin, size if end is None else end))
+    fits = 0 <= start < stop <= size or start == stop == size == 0
+    check(fits, f"axis {axis} of {data.shape} has no range from {begin} to {end}")
+    return slice_along(data, axis, slice(start, stop))
+
+
+@composite("slice_like", any_dtype=("shape_like",))
+def slice_like(data: Value, shape_like: Value, *, axes: Shape = ()) -> Value:
+    """Cut axes down to the sizes that another array has, keeping their starts.
+
+    shape_like: The array whose shape is used.
+    axes: The axes of `data` to cut; all if empty.
+    """
+    problem = f"cannot cut {data.shape} down to {shape_like.shape}"
+    check(axes or data.ndim == shape_like.ndim, f"{problem}: the ranks differ")
+    key = [slice(None)] * data.ndim
+    for given in axes or range(data.ndim):
+        axis = normalize_axis(given, data.ndim)
+        fits = axis < shape_like.ndim and shape_like.shape[axis] <= data.shape[axis]
+        check(fits, f"{problem} along axis {given}")
+        key[axis] = slice(shape_like.shape[axis])
+    return data[tuple(key)]
+
+
+@composite("diag")
+def diag(data: Value, *, k: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    """The diagonals of matrices, as the last axis; or for a vector, the matrix that has it as one.
+
+    k: How far above the main diagonal it lies.
+    axis1: The axis of the rows.
+    axis2: The axis of the columns.
+    """
+    if data.ndim == 1:
+        row = pad_zeros(data, [(max(k, 0), max(-k, 0))])
+        return where(diagonal_mask(row.size, row.size, k), row, 0, dtype=data.dtype)
+    axes = [normalize_axis(axis, data.ndim) for axis in (axis1, axis2)]
+    check(axes[0] != axes[1], f"the rows and the columns cannot both be axis {axes[0]}")
+    matrices = data.transpose([axis for axis in range(data.ndim) if axis not in axes] + axes)
+    *batch, rows, columns = matrices.shape
+    length = min(rows + min(k, 0), columns - max(k, 0))
+    check(length > 0 or k == 0, f"a {rows}x{columns} matrix has no diagonal {k}")
+    first, step = max(k, -k * columns), columns + 1
+    return matrices.reshape((*batch, rows * columns))[..., first : first + length * step : step]
+
+
+def _register_concat(*names: str) -> None:
+    @composite(*names, counts_inputs=True)
+    def concat(*data: Value, dim: int = 1) -> Value:
+        """Join arrays along one of their axes.
+
+        data: The arrays, whose other sizes must agree.
+        dim: The axis.
+        """
+        return concatenate(data, dim)
+
+
+_register_concat("Concat", "concat")
+_register_concat("_rnn_param_concat")
+
+
+@composite("stack", counts_inputs=True)
+def stack(*data: Value, axis: int = 0) -> Value:
+    """Join arrays of one shape along a new axis.
+
+    data: The arrays.
+    axis: The new axis's position in the result.
+    """
+    for part in data:
+        check(part.shape == data[0].shape, f"cannot stack {data[0].shape} and {part.shape}")
+    return movement.stack(data, axis)
+
+
+def _split(
+    data: Value, starts: Sequence[int], sections: int, axis: int, squeeze_axis: bool
+) -> list[Value]:
+    """Cut into equal sections, or if there are none, at the starts."""
+    size = data.shape[normalize_axis(axis, data.ndim)]
+    if sections:
+        check(size % sections == 0, f"an axis of {size} does not split into {sections} equal parts")
+        starts = [at * size // sections for at in range(sections)]
+    edges = [*starts, size]
+    fits = starts and starts[0] >= 0 and edges == sorted(edges)
+    check(fits, f"an axis of {size} cannot have parts that start at {tuple(starts)}")
+    parts = [slice_along(data, axis, slice(*span)) for span in itertools.pairwise(edges)]
+    return [squeeze(part, axis=(axis,)) for part in parts] if squeeze_axis else parts
+
+
+def _part_names(starts: Sequence[int], sections: int) -> tuple[str, ...]:
+    count = sections or len(starts)
+    return numbered(count) if count > 1 else ("output",)
+
+
+@composite("SliceChannel", "split", output_names=lambda op: numbered(op.num_outputs))
+def split(
+    data: Value, *, num_outputs: Positive, axis: int = 1, squeeze_axis: bool = False
+) -> list[Value]:
+    """Cut into equal parts along an axis.
+
+    num_outputs: The number of parts.
+    squeeze_axis: Whether to remove the axis, which must have size one in each part.
+    """
+    return _split(data, (), num_outputs, axis, squeeze_axis)
+
+
+@composite("_split_v2", output_names=lambda op: _part_names(op.indices, op.sections))
+def split_at(
+    data: Value,
+    *,
+    indices: Shape,
+    axis: int = 1,
+    squeeze_axis: bool = False,
+    sections: NonNegative = 0,
+) -> list[Value]:
+    """Cut into parts along an axis: the form that `split_v2` has in MXNet's symbol files.
+
+    indices: Where each part starts.
+    squeeze_axis: Whether to remove the axis, which must have size one in each part.
+    sections: If not 0, the number of equal parts to make instead.
+    """
+    return _split(data, indices, sections, axis, squeeze_axis)

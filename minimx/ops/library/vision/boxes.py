@@ -1,0 +1,221 @@
+"""Bounding boxes: their overlaps, their codes relative to anchors, suppression and matching."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from ....base.attributes import NonNegative
+from ....base.dtypes import int64
+from ....base.errors import check
+from ....ir import Spec, Value
+from ...core.registry import composite, numbered
+from ...primitives.gather import take_along
+from ...primitives.movement import broadcast_to, concatenate, constant, zeros
+from ...primitives.pointwise import exp, log, maximum, minimum, not_equal, relu, where
+from ...primitives.suppression import Match, Suppress
+from .checks import check_shape, detached_as, widen
+
+Format: TypeAlias = Literal["corner", "center"]
+
+
+class Boxes(NamedTuple):
+    """Boxes as two arrays of (x, y) pairs."""
+
+    low: Value
+    high: Value
+
+    @staticmethod
+    def around(center: Value, size: Value) -> "Boxes":
+        half = size / 2
+        return Boxes(center - half, center + half)
+
+    @staticmethod
+    def of(rows: Value, format: Format = "corner") -> "Boxes":
+        check(rows.shape[-1:] == (4,), f"boxes have 4 coordinates each, not shape {rows.shape}")
+        first, second = widen(rows[..., :2]), widen(rows[..., 2:])
+        return Boxes(first, second) if format == "corner" else Boxes.around(first, second)
+
+    @property
+    def center(self) -> Value:
+        return (self.low + self.high) / 2
+
+    @property
+    def size(self) -> Value:
+        return self.high - self.low
+
+    def rows(self, format: Format = "corner") -> Value:
+        return concatenate(self if format == "corner" else (self.center, self.size), -1)
+
+    def overlap(self, other: "Boxes") -> Value:
+        """The intersection over the union, with broadcasting."""
+        width, height = (
+            relu(
+                minimum(self.high[..., axis], other.high[..., axis])
+                - maximum(self.low[..., axis], other.low[..., axis])
+            )
+            for axis in (0, 1)
+        )
+        one, another = (size[..., 0] * size[..., 1] for size in (self.size, other.size))
+        shared = width * height
+        return where(shared > 0, shared / (one + another - shared), 0)
+
+    def encode(self, targets: "Boxes") -> Value:
+        """The shifts, and the logarithms of the stretches, that turn these boxes into others."""
+        size = self.size
+        return concatenate([(targets.center - self.center) / size, log(targets.size / size)], -1)
+
+    def decode(self, codes: Value, most_stretch: float = math.inf) -> "Boxes":
+        size, stretch = self.size, exp(minimum(codes[..., 2:], most_stretch))
+        return Boxes.around(self.center + codes[..., :2] * size, stretch * size)
+
+
+def take_rows(rows: Value, indices: Value) -> Value:
+    """For (batch, n, columns) rows, those at the (batch, m) indices."""
+    return take_along(rows, indices[..., None], 1)
+
+
+@composite("_contrib_box_iou")
+def box_iou(lhs: Value, rhs: Value, *, format: Format = "corner") -> Value:
+    """The intersection over union of each box in `lhs` with each in `rhs`. Its gradient is zero.
+
+    format: "corner" is (left, top, right, bottom), and "center" is (x, y, width, height).
+    """
+    spread = lhs.reshape((*lhs.shape[:-1], *[1] * (rhs.ndim - 1), *lhs.shape[-1:]))
+    return detached_as(Boxes.of(spread, format).overlap(Boxes.of(rhs, format)), lhs)
+
+
+@composite(
+    "_contrib_box_nms",
+    "_contrib_box_non_maximum_suppression",
+    same_shape=True,
+    output_names=lambda op: numbered(1),
+)
+def box_nms(
+    data: Value,
+    *,
+    overlap_thresh: float = 0.5,
+    valid_thresh: float = 0.0,
+    topk: int = -1,
+    coord_start: NonNegative = 2,
+    score_index: NonNegative = 1,
+    id_index: int = -1,
+    background_id: int = -1,
+    force_suppress: bool = False,
+    in_format: Format = "corner",
+    out_format: Format = "corner",
+) -> Value:
+    """Non-maximum suppression. The survivors come first, by score, and the other rows are -1.
+
+    data: Has shape (..., boxes, columns).
+    overlap_thresh: A box goes if its intersection over union with a better survivor is larger.
+    valid_thresh: Only boxes with a higher score take part.
+    topk: Only this many of the best boxes take part; all if negative. 0 leaves the data as it is.
+    coord_start: The first of the four columns of coordinates.
+    score_index: The column of scores.
+    id_index: The column of classes; none if negative.
+    background_id: The class whose boxes take no part.
+    force_suppress: Whether boxes of different classes remove each other too.
+    in_format: "corner" is (left, top, right, bottom), and "center" is (x, y, width, height).
+    out_format: The same for the output.
+    """
+    check(data.ndim >= 2, f"data must have shape (..., boxes, columns), not {data.shape}")
+    *batch, count, columns = data.shape
+    end = coord_start + 4
+    for name, at in ("score_index", score_index), ("id_index", id_index):
+        check(at < columns, f"{name} {at} is past the {columns} columns")
+        check(not coord_start <= at < end, f"{name} {at} is among the coordinates")
+    check(end <= columns, f"{columns} columns do not hold 4 coordinates from {coord_start} on")
+    if topk == 0:
+        return data
+    rows = widen(data).reshape((math.prod(batch), count, columns))
+    scores, boxes = rows[..., score_index], Boxes.of(rows[..., coord_start:end], in_format)
+    eligible, classes = scores > valid_thresh, zeros(Spec(scores.shape, int64))
+    if id_index >= 0:
+        ids = rows[..., id_index].astype(int64)
+        eligible, classes = (
+            eligible & not_equal(ids, background_id),
+            classes if force_suppress else ids,
+        )
+    suppress = Suppress(overlap_thresh, most_contenders=topk if topk > 0 else None)
+    order, alive = suppress.outputs(scores, eligible, classes, boxes.rows())
+    if out_format != in_format:
+        rows = concatenate([rows[..., :coord_start], boxes.rows(out_format), rows[..., end:]], -1)
+    return where(alive[..., None], take_rows(rows, order), -1, dtype=data.dtype).reshape(data.shape)
+
+
+@composite("_contrib_bipartite_matching", output_names=lambda op: numbered(2))
+def bipartite_matching(
+    data: Value, *, is_ascend: bool = False, threshold: float, topk: int = -1
+) -> tuple[Value, Value]:
+    """Pair rows with columns, best score first. Gives each row's column and each column's row.
+
+    data: Scores of shape (..., rows, columns). What stays without a partner gets -1.
+    is_ascend: Whether the lower score is the better one.
+    threshold: Only better scores than this make a pair.
+    topk: The most pairs; any number unless positive.
+    """
+    check(data.ndim >= 2, f"data must have shape (..., rows, columns), not {data.shape}")
+    batch, sign = data.shape[:-2], -1 if is_ascend else 1
+    scores = widen(data).reshape((math.prod(batch), *data.shape[-2:])) * sign
+    partners = Match(threshold * sign, topk if topk > 0 else None).outputs(scores)
+    of_rows, of_columns = (x.astype(data.dtype).reshape((*batch, x.shape[1])) for x in partners)
+    return of_rows, of_columns
+
+
+@composite(
+    "_contrib_box_encode",
+    output_names=lambda op: numbered(2),
+    input_shapes=lambda op, samples: {
+        "matches": samples,
+        "anchors": (*samples, 4),
+        "means": (4,),
+        "stds": (4,),
+    },
+)
+def box_encode(
+    samples: Value, matches: Value, anchors: Value, refs: Value, means: Value, stds: Value
+) -> tuple[Value, Value]:
+    """The regression targets of the positive anchors, and a mask of them. The gradient is zero.
+
+    samples: Has shape (batch, anchors), with 1 for a positive anchor, and 0 or -1 for another.
+    matches: The index in `refs` for each anchor.
+    anchors: Corners of shape (batch, anchors, 4).
+    refs: The corners of the true boxes, of shape (batch, boxes, 4).
+    means: Subtracted from the four parts of a target.
+    stds: What the four parts are then divided by.
+    """
+    check(samples.ndim == 2, f"samples must have shape (batch, anchors), not {samples.shape}")
+    check_shape("refs", refs, (samples.shape[0], *refs.shape[1:2], 4))
+    codes = Boxes.of(anchors).encode(Boxes.of(take_rows(refs, matches)))
+    mask = broadcast_to(samples[..., None] > 0.5, anchors.shape)
+    return detached_as(where(mask, (codes - means) / stds, 0), anchors), mask.astype(anchors.dtype)
+
+
+@composite("_contrib_box_decode")
+def box_decode(
+    data: Value,
+    anchors: Value,
+    *,
+    std0: float = 1.0,
+    std1: float = 1.0,
+    std2: float = 1.0,
+    std3: float = 1.0,
+    clip: float = -1.0,
+    format: Format = "center",
+) -> Value:
+    """The corners of the boxes that regressions of anchors stand for. The gradient is zero.
+
+    data: Has shape (batch, anchors, 4).
+    anchors: Has shape (1, anchors, 4).
+    std0: A factor for the shift along x.
+    std1: A factor for the shift along y.
+    std2: A factor for the logarithm of the width's stretch.
+    std3: A factor for the logarithm of the height's stretch.
+    clip: The most that those logarithms can be, if positive.
+    format: Of the anchors: "corner", or "center" for (x, y, width, height).
+    """
+    check(data.shape[2:] == (4,), f"data must have shape (batch, anchors, 4), not {data.shape}")
+    check_shape("anchors", anchors, (1, *data.shape[1:]))
+    codes = widen(data)
+    codes = codes * constant((std0, std1, std2, std3), codes.dtype)
+    boxes = Boxes.of(anchors, format).decode(codes, clip if clip > 0 else math.inf)
+    return detached_as(boxes.rows(), data)

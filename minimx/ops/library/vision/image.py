@@ -1,0 +1,89 @@
+"""The geometry and the format of images, whose axes are (height, width, channels)."""
+
+from ....base.attributes import NonNegative, Positive, Shape
+from ....base.dtypes import float32, float64, is_float, widened
+from ....base.errors import check
+from ....ir import Value
+from ...core.registry import composite
+from ...primitives.image import check_image_or_batch
+from ...primitives.movement import constant
+from ...primitives.pointwise import divide, where
+from ...primitives.random import uniform
+
+
+def check_image(shape: Shape) -> None:
+    check(len(shape) == 3, f"data must have shape (height, width, channels), not {shape}")
+
+
+@composite("_image_to_tensor", output_dtypes=lambda op, shared: [float32])
+def to_tensor(data: Value) -> Value:
+    """Move the channels of an image or a batch before the height, and divide by 255 in float32."""
+    check_image_or_batch(data.shape)
+    planes = data.transpose((*range(data.ndim - 3), -1, -3, -2))
+    return planes.astype(float32) / 255
+
+
+@composite("_image_normalize", same_shape=True)
+def normalize(
+    data: Value, *, mean: tuple[float, ...] = (0.0,), std: tuple[float, ...] = (1.0,)
+) -> Value:
+    """(data - mean) / std, for a (channels, height, width) image or a batch of them.
+
+    mean: One number, or one for each channel.
+    std: One number, or one for each channel.
+    """
+    check_image_or_batch(data.shape)
+    channels = data.shape[-3]
+    dtype = widened(data.dtype) if is_float(data.dtype) else float64
+
+    def per_channel(name: str, values: tuple[float, ...]) -> Value:
+        check(len(values) in (1, channels), f"{name} {values} does not fit {channels} channels")
+        return constant(values, dtype).reshape((-1, 1, 1))
+
+    return divide(data - per_channel("mean", mean), per_channel("std", std), dtype=data.dtype)
+
+
+@composite("_image_crop")
+def crop(
+    data: Value, *, x: NonNegative, y: NonNegative, width: Positive, height: Positive
+) -> Value:
+    """Cut a rectangle out of an image, or out of each in a batch.
+
+    x: The first column.
+    y: The first row.
+    width: The number of columns.
+    height: The number of rows.
+    """
+    check_image_or_batch(data.shape)
+    rows, columns = data.shape[-3:-1]
+    check(
+        x + width <= columns and y + height <= rows,
+        f"{width}x{height} pixels at ({x}, {y}) do not lie within an image of {columns}x{rows}",
+    )
+    return data[..., y : y + height, x : x + width, :]
+
+
+@composite("_image_flip_left_right", same_shape=True)
+def flip_left_right(data: Value) -> Value:
+    """Mirror an image."""
+    check_image(data.shape)
+    return data[:, ::-1]
+
+
+@composite("_image_flip_top_bottom", same_shape=True)
+def flip_top_bottom(data: Value) -> Value:
+    """Turn an image upside down."""
+    check_image(data.shape)
+    return data[::-1]
+
+
+@composite("_image_random_flip_left_right", same_shape=True)
+def random_flip_left_right(data: Value) -> Value:
+    """Mirror an image half of the time."""
+    return where(uniform((1,)) < 0.5, flip_left_right(data), data)
+
+
+@composite("_image_random_flip_top_bottom", same_shape=True)
+def random_flip_top_bottom(data: Value) -> Value:
+    """Turn an image upside down half of the time."""
+    return where(uniform((1,)) < 0.5, flip_top_bottom(data), data)

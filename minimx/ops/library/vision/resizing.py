@@ -1,0 +1,110 @@
+"""Resizing feature maps: each axis is multiplied by a small matrix of weights."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from ....base.attributes import Positive, Shape
+from ....base.dtypes import DType, float64
+from ....base.errors import check
+from ....ir import Value
+from ...core.registry import composite
+from ...primitives.matmul import matmul
+from ...primitives.movement import iota
+from ...primitives.pointwise import clip, divide, relu
+from .checks import map_shape, widen
+
+Mode = Literal[
+    "size", "like", "odd_scale", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"
+]
+
+
+def _resample(data: Value, sizes: Shape, weights: Callable[[int, int, DType], Value]) -> Value:
+    """`weights(old, new, dtype)` gives the (new, old) matrix for an axis."""
+    check(min(sizes) > 0, f"the output's size {sizes} must be positive")
+    y = widen(data)
+    for new in sizes:
+        y = y.transpose((0, 1, 3, 2))
+        *others, old = y.shape
+        if new != old:
+            matrix = weights(old, new, y.dtype)
+            y = matmul(y.reshape((-1, old)), matrix, transpose_b=True, exact=True)
+            y = y.reshape((*others, new))
+    return y.astype(data.dtype)
+
+
+def _scaled(size: int, scale: float) -> int:
+    check(abs(scale) < 2**31, f"a scale of {scale} gives no size")
+    return int(np.float32(size) * np.float32(scale))  # in float64, 10 * 0.7 would fall short of 7
+
+
+def _resized(mode: Mode, old: int, given: int, scale: float | None) -> int:
+    if mode == "size":
+        return given if scale is None else _scaled(old, scale)
+    if mode == "odd_scale":
+        check(scale, "mode 'odd_scale' needs scale_height and scale_width")
+        return _scaled(old - old % 2, scale or 0) + old % 2
+    if old % 2 == ("odd" in mode):
+        return old
+    return old + 1 if mode.endswith("up") else old - 1
+
+
+@composite(
+    "_contrib_BilinearResize2D",
+    input_names=lambda op: ("data", "like") if op.mode == "like" else ("data",),
+)
+def bilinear_resize(
+    data: Value,
+    like: Value | None = None,
+    *,
+    height: Positive = 1,
+    width: Positive = 1,
+    scale_height: float | None = None,
+    scale_width: float | None = None,
+    mode: Mode = "size",
+    align_corners: bool = True,
+) -> Value:
+    """Resize (batch, channels, height, width) maps by linear interpolation along both axes.
+
+    like: Maps of the wanted height and width, for the mode "like".
+    height: The output's height in the mode "size", unless `scale_height` is given.
+    width: The output's width in the mode "size", unless `scale_width` is given.
+    scale_height: A factor for the height. The product is rounded down.
+    scale_width: A factor for the width. The product is rounded down.
+    mode: What decides the size. "odd_scale" scales an odd size n to (n - 1) * scale + 1. The
+        modes "to_..." go to the nearest even or odd size in the direction that they name.
+    align_corners: Whether the centres of the corner pixels stay in place, or else the edges.
+    """
+
+    def weights(old: int, new: int, dtype: DType) -> Value:
+        pixel = iota(new, 0, 2).astype(float64)
+        if align_corners or new == 1:
+            source = pixel * ((old - 1) / max(new - 1, 1))
+        else:
+            source = clip((pixel + 0.5) * (old / new) - 0.5, 0, old - 1)
+        return relu(1 - abs(source - iota(old)), dtype=dtype)
+
+    olds = map_shape(data.shape)[2:]
+    if like is not None:
+        return _resample(data, map_shape(like.shape, "like")[2:], weights)
+    axes = zip(olds, (height, width), (scale_height, scale_width))
+    return _resample(data, tuple(_resized(mode, *axis) for axis in axes), weights)
+
+
+@composite("_contrib_AdaptiveAvgPooling2D")
+def adaptive_avg_pooling(data: Value, *, output_size: Shape = ()) -> Value:
+    """Average (batch, channels, height, width) maps over windows that give the wanted size.
+
+    output_size: The output's height and width, or one number for both; 1 if empty.
+    """
+
+    def weights(old: int, new: int, dtype: DType) -> Value:
+        window, pixel = iota(new, 0, 2), iota(old)
+        overlaps = ((pixel + 1) * new > window * old) & (pixel * new < (window + 1) * old)
+        inside = overlaps.astype(dtype)
+        return divide(inside, inside.sum(1, keepdims=True))
+
+    map_shape(data.shape)
+    check(len(output_size) <= 2, f"output_size {output_size} must have at most 2 sizes")
+    return _resample(data, ((output_size or (1,)) * 2)[:2], weights)

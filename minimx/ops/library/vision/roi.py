@@ -1,0 +1,250 @@
+"""Pooling regions of interest into bins.
+
+A region is a row (sample, left, top, right, bottom). One whose sample is not in the batch gives
+zeros. Regions get no gradient.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ....backends import Buffer
+from ....base.attributes import Few, NonNegative, Positive, Shape
+from ....base.dtypes import int64
+from ....base.errors import check
+from ....ir import Value
+from ...core.registry import composite
+from ...primitives.gather import take, take_along
+from ...primitives.movement import broadcast_to, constant, iota
+from ...primitives.pointwise import ceil, clip, floor, maximum, relu, where
+from ...primitives.regions import RegionArgMax, RegionSum
+from ...primitives.special import round_half_away
+from ...primitives.views import stop_gradient
+from .checks import check_shape, map_shape, widen
+from .warping import interpolate, within
+
+
+class _Regions(NamedTuple):
+    maps: Value  # channel-last
+    samples: Value
+    exists: Value
+    spans: list[tuple[Value, Value]]  # the start and the end along y and x, each (regions, 1)
+
+    @staticmethod
+    def of(data: Value, rois: Value) -> "_Regions":
+        batch = map_shape(data.shape)[0]
+        check(rois.shape[1:] == (5,), f"rois must have shape (regions, 5), not {rois.shape}")
+        rois = widen(stop_gradient(rois))
+        samples = rois[:, 0].astype(int64)
+        exists = (samples >= 0) & (samples < batch)
+        spans = [(rois[:, at, None], rois[:, at + 2, None]) for at in (2, 1)]
+        return _Regions(widen(data).transpose((0, 2, 3, 1)), samples * exists, exists, spans)
+
+    def sums(self, weights: Sequence[Value]) -> Value:
+        rows, columns = weights
+        return RegionSum()(self.maps, self.samples, rows * self.exists[:, None, None], columns)
+
+
+def _check_bins(pooled_size: Shape) -> None:
+    fits = len(pooled_size) == 2 and min(pooled_size) > 0
+    check(fits, f"pooled_size {pooled_size} must be 2 positive sizes")
+
+
+def _groups(channels: int, output_dim: int, groups: Shape, bins: Shape) -> Buffer:
+    """For each bin, which of the groups of positions it reads."""
+    check(
+        channels == output_dim * groups[0] * groups[1],
+        f"{channels} channels are not {output_dim} for each of {groups[0]}x{groups[1]} groups",
+    )
+    row, column = (np.arange(n) * count // n for n, count in zip(bins, groups))
+    return row[:, None] * groups[1] + column
+
+
+def _by_position(sums: Value, output_dim: int, groups: Shape) -> Value:
+    """Keep each bin's own channels of channel-last sums, and put them first."""
+    count, height, width, channels = sums.shape
+    own = np.arange(height * width).reshape(height, width) * channels
+    own += _groups(channels, output_dim, groups, (height, width))
+    places = iota(output_dim, 0, 3) * (groups[0] * groups[1]) + constant(own, int64)
+    return take(sums.reshape((count, height * width * channels)), places, 1)
+
+
+@composite("ROIPooling")
+def roi_pooling(data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: float) -> Value:
+    """The maximum in each bin of each region, after rounding to whole pixels. An empty bin is 0.
+
+    rois: Rows of (sample, left, top, right, bottom).
+    pooled_size: The number of bins along the height and the width.
+    spatial_scale: The size of the maps over that of the image which the regions refer to.
+    """
+    _check_bins(pooled_size)
+    regions, (_, channels, height, width) = _Regions.of(data, rois), data.shape
+    shape, bounds = (rois.shape[0], *pooled_size), []
+    for span, bins, size in zip(regions.spans, pooled_size, (height, width)):
+        start, end = (round_half_away(edge * spatial_scale) for edge in span)
+        step = maximum(end - start + 1, 1) / bins
+        edges = floor(iota(bins) * step), ceil((iota(bins) + 1) * step)
+        low, high = (clip((start + edge).astype(int64), 0, size) for edge in edges)
+        bounds.append((low, high - low))
+    top, heights = (x[..., None] for x in bounds[0])
+    left, widths = (x[:, None] for x in bounds[1])
+    filled = (heights > 0) & (widths > 0) & regions.exists[:, None, None]
+    firsts = (regions.samples[:, None, None] * height + top) * width + left
+    bins_of = [(x * filled).reshape((-1,)) for x in (firsts, heights, widths)]
+    table = regions.maps.reshape((-1, channels))
+    winners = RegionArgMax(width)(table, *bins_of)
+    maxima = take_along(table, winners, 0).reshape((*shape, channels))
+    return where(filled[..., None], maxima, 0, dtype=data.dtype).transpose((0, 3, 1, 2))
+
+
+def _align_weights(start: Value, length: Value, bins: int, size: int, ratio: int) -> Value:
+    """The (regions, bins, pixels) share of each pixel in the mean of each bin's samples."""
+    step, pixel = (length / bins)[..., None, None], iota(size, 0, 2)
+    begin = start[..., None, None] + iota(bins, 0, 3) * step
+    count = ratio if ratio > 0 else maximum(ceil(step), 1)
+    gap = step / count
+    if ratio > 0:
+        number = iota(ratio)
+    else:
+        # Their number is unbounded, but as they are over half a pixel apart, few are near a pixel.
+        number = where(step > 1, relu(floor((pixel - 1 - begin) / gap - 0.5)), 0) + iota(5)
+        number = where(step > 0, number, count)
+    at = begin + gap * number + gap / 2
+    is_used = (number < count) & (at >= -1) & (at <= size)
+    return (where(is_used, relu(1 - abs(clip(at, 0, size - 1) - pixel)), 0) / count).sum(3)
+
+
+@composite("_contrib_ROIAlign")
+def roi_align(
+    data: Value,
+    rois: Value,
+    *,
+    pooled_size: Shape,
+    spatial_scale: float,
+    sample_ratio: int = -1,
+    position_sensitive: bool = False,
+    aligned: bool = False,
+) -> Value:
+    """The mean of a grid of bilinear samples in each bin of each region.
+
+    rois: Rows of (sample, left, top, right, bottom).
+    pooled_size: The number of bins along the height and the width.
+    spatial_scale: The size of the maps over that of the image which the regions refer to.
+    sample_ratio: The samples along each side of a bin; its length rounded up unless positive.
+    position_sensitive: Whether each bin has channels of its own, as in PSROIPooling.
+    aligned: Whether a pixel's centre is at 0.5, not 0. If not, a region spans at least a pixel.
+    """
+    _check_bins(pooled_size)
+    regions, weights = _Regions.of(data, rois), []
+    for (start, end), bins, size in zip(regions.spans, pooled_size, data.shape[2:]):
+        start, end = (edge * spatial_scale - 0.5 * aligned for edge in (start, end))
+        length = end - start if aligned else maximum(end - start, 1)
+        weights.append(_align_weights(start, length, bins, size, sample_ratio))
+    means = regions.sums(weights).astype(data.dtype)
+    if position_sensitive:
+        return _by_position(means, data.shape[1] // (pooled_size[0] * pooled_size[1]), pooled_size)
+    return means.transpose((0, 3, 1, 2))
+
+
+def _whole_span(span: tuple[Value, Value], scale: float) -> tuple[Value, Value]:
+    """The start and the length of a span that includes its last pixel of the image."""
+    start = round_half_away(span[0]) * scale
+    return start, maximum((round_half_away(span[1]) + 1) * scale - start, 0.1)
+
+
+@composite("_contrib_PSROIPooling")
+def psroi_pooling(
+    data: Value,
+    rois: Value,
+    *,
+    spatial_scale: float,
+    output_dim: Positive,
+    pooled_size: Few,
+    group_size: NonNegative = 0,
+) -> Value:
+    """The mean in each bin of each region, of channels that belong to the bin's position.
+
+    data: Its channels are ordered as (output_dim, group_size, group_size).
+    rois: Rows of (sample, left, top, right, bottom).
+    spatial_scale: The size of the maps over that of the image which the regions refer to.
+    output_dim: The number of output channels.
+    pooled_size: The number of bins along each side.
+    group_size: The number of positions along each side; `pooled_size` if 0.
+    """
+    regions, weights = _Regions.of(data, rois), []
+    for span, size in zip(regions.spans, data.shape[2:]):
+        start, length = (x[..., None] for x in _whole_span(span, spatial_scale))
+        step, place, pixel = length / pooled_size, iota(pooled_size, 0, 2), iota(size)
+        inside = (pixel >= floor(place * step + start)) & (pixel < ceil((place + 1) * step + start))
+        weights.append(inside / maximum(inside.astype(step.dtype).sum(2, keepdims=True), 1))
+    means = regions.sums(weights).astype(data.dtype)
+    return _by_position(means, output_dim, (group_size or pooled_size,) * 2)
+
+
+@composite(
+    "_contrib_DeformablePSROIPooling",
+    input_names=lambda op: ("data", "rois") if op.no_trans else ("data", "rois", "trans"),
+)
+def deformable_psroi_pooling(
+    data: Value,
+    rois: Value,
+    trans: Value | None = None,
+    *,
+    spatial_scale: float,
+    output_dim: Positive,
+    group_size: Positive,
+    pooled_size: Few,
+    part_size: NonNegative = 0,
+    sample_per_part: Positive = 1,
+    trans_std: float = 0.0,
+    no_trans: bool = False,
+) -> Value:
+    """PSROIPooling with bilinear samples, in bins that are moved by offsets.
+
+    data: Its channels are ordered as (output_dim, group_size, group_size).
+    rois: Rows of (sample, left, top, right, bottom).
+    trans: Offsets along x and y as fractions of the region, of shape (regions, classes * 2,
+        part_size, part_size). The output channels are split evenly among the classes.
+    spatial_scale: The size of the maps over that of the image which the regions refer to.
+    output_dim: The number of output channels.
+    group_size: The number of positions along each side.
+    pooled_size: The number of bins along each side.
+    part_size: The number of offsets along each side; `pooled_size` if 0.
+    sample_per_part: The samples along each side of a bin.
+    trans_std: A factor for the offsets.
+    no_trans: Whether to do without offsets.
+    """
+    regions, (batch, channels, *sizes), count = _Regions.of(data, rois), data.shape, rois.shape[0]
+    groups = _groups(channels, output_dim, (group_size,) * 2, (pooled_size,) * 2)
+    classes, moves = 1, list[Value | float]((0, 0))
+    if trans is not None:
+        classes, parts = max(map_shape(trans.shape, "trans")[1] // 2, 1), part_size or pooled_size
+        check_shape("trans", trans, (count, 2 * classes, parts, parts))
+        check(
+            output_dim % classes == 0, f"{output_dim} outputs do not split into {classes} classes"
+        )
+        part = iota(pooled_size) * parts / pooled_size
+        spread = take(take(widen(trans), part, 2), part, 3) * trans_std
+        moves = [spread[:, 1::2], spread[:, ::2]]
+    # The points' axes are the samples along y and x, then (regions, classes, bins, bins).
+    shape = (sample_per_part, sample_per_part, count, classes, pooled_size, pooled_size)
+    inside, points = regions.exists[:, None, None, None], []
+    for axis, (span, size) in enumerate(zip(regions.spans, sizes)):
+        start, length = (x[..., None, None] for x in _whole_span(span, spatial_scale))
+        step = length / pooled_size
+        at = iota(pooled_size, axis, 2) * step + (start - 0.5) + moves[axis] * length
+        at = at + iota(sample_per_part, axis, 6) * (step / sample_per_part)
+        at = broadcast_to(at, shape).reshape((sample_per_part**2, *shape[2:]))
+        inside = inside & (at >= -0.5) & (at <= size - 0.5)
+        points.append(within(at, size))
+    weight = inside / maximum(inside.astype(regions.maps.dtype).sum(0), 1)
+    share, positions = output_dim // classes, group_size**2
+    maps = widen(data).reshape((batch * classes, share, positions, *sizes))
+    maps = maps.transpose((0, 2, 1, 3, 4)).reshape((-1, share, *sizes))
+    which = regions.samples[:, None, None, None] * classes + iota(classes, 0, 3)
+    means = interpolate(
+        maps, which * positions + constant(groups, int64), points[0], points[1], weight
+    )
+    means = means.transpose((0, 1, 4, 2, 3)).astype(data.dtype)
+    return means.reshape((count, output_dim, pooled_size, pooled_size))

@@ -1,0 +1,236 @@
+"""Reading feature maps between their pixels: samplers, their grids, and deformable convolution."""
+
+import math
+from typing import Literal
+
+from ....base.attributes import NonNegative, Positive, Shape
+from ....base.dtypes import DType, int64
+from ....base.errors import check
+from ....ir import Value
+from ...core.registry import REQUIRED, Operator, composite, operator
+from ...primitives.gather import scatter_add, take
+from ...primitives.matmul import matmul
+from ...primitives.movement import constant, iota, stack
+from ...primitives.pointwise import clip, floor, where
+from ...primitives.views import with_gradient
+from ...primitives.window import Window
+from ..nn.convolution import Convolution
+from .checks import check_shape, map_shape, pixel_grid, widen
+
+
+def _weighted_rows(table: Value, indices: Value, weights: Value) -> Value:
+    """The sum over the first axis of `weights * table[indices]`.
+
+    It goes a term at a time, and backward reads the rows again, so that only one is in memory.
+    """
+
+    def gradient(dy: Value, y: Value, table: Value, weights: Value, indices: Value) -> list[Value]:
+        terms = range(indices.shape[0])
+        parts = [scatter_add(dy * weights[k, ..., None], indices[k], table.shape[0]) for k in terms]
+        d_weights = stack([(dy * take(table, indices[k])).sum(-1) for k in terms])
+        return [sum(parts[1:], parts[0]), d_weights]
+
+    terms = [take(table, indices[k]) * weights[k, ..., None] for k in range(indices.shape[0])]
+    return with_gradient(sum(terms[1:], terms[0]), (table, weights, indices), gradient)
+
+
+def interpolate(maps: Value, which: Value, y: Value, x: Value, weight: Value | float = 1) -> Value:
+    """Weighted sums of bilinear samples of (count, channels, height, width) maps.
+
+    The other arguments broadcast to (terms, ...) and the result is (..., channels). `which` picks
+    a map. Beyond its pixels a map is zero.
+    """
+    _, channels, height, width = maps.shape
+
+    def neighbours(at: Value, size: int, axis: int) -> tuple[Value, Value]:
+        pixel = floor(at) + (step := iota(2, axis, at.ndim + 2))
+        fraction = at - floor(at)
+        share = where((pixel >= 0) & (pixel < size), where(step, fraction, 1 - fraction), 0)
+        return clip(pixel.astype(int64), 0, size - 1), share
+
+    (row, row_share), (column, column_share) = neighbours(y, height, 0), neighbours(x, width, 1)
+    indices = (which * height + row) * width + column
+    shape = (math.prod(indices.shape[:3]), *indices.shape[3:])
+    table = maps.transpose((0, 2, 3, 1)).reshape((-1, channels))
+    weights = row_share * column_share * weight
+    return _weighted_rows(table, indices.reshape(shape), weights.reshape(shape))
+
+
+def within(at: Value, size: int) -> Value:
+    """A coordinate held between the first and the last pixel, from where on it has no gradient."""
+    return where(at < 0, 0, where(at < size - 1, at, size - 1))
+
+
+@composite("BilinearSampler")
+def bilinear_sampler(data: Value, grid: Value, *, cudnn_off: bool | None = None) -> Value:
+    """Read (batch, channels, height, width) maps at the points of a grid. Outside they are zero.
+
+    grid: Has shape (batch, 2, rows, columns): x and y, from -1 at the first pixel to 1 at the last.
+    """
+    batch, _, height, width = map_shape(data.shape)
+    check_shape("grid", grid, (batch, 2, *map_shape(grid.shape, "grid")[2:]))
+    points = widen(grid)[None] + 1
+    y, x = points[:, :, 1] * ((height - 1) / 2), points[:, :, 0] * ((width - 1) / 2)
+    samples = interpolate(widen(data), iota(batch, 0, 3), y, x)
+    return samples.transpose((0, 3, 1, 2)).astype(data.dtype)
+
+
+def _normalized(pixels: Value) -> Value:
+    """(..., 2, height, width) coordinates in pixels, on the scale of a grid."""
+    height, width = pixels.shape[-2:]
+    check(min(height, width) > 1, f"a grid needs at least 2x2 points, not {height}x{width}")
+    return pixels * constant([[[2 / (width - 1)]], [[2 / (height - 1)]]], pixels.dtype) - 1
+
+
+def _pixels(sizes: Shape, dtype: DType) -> Value:
+    return pixel_grid(sizes[0], sizes[1], dtype).transpose((2, 0, 1))
+
+
+@composite("GridGenerator")
+def grid_generator(
+    data: Value, *, transform_type: Literal["affine", "warp"], target_shape: Shape = (0, 0)
+) -> Value:
+    """Make a grid for BilinearSampler.
+
+    transform_type: "affine" takes (batch, 6) data, each row a 2x3 matrix for (x, y, 1). "warp"
+        takes (batch, 2, height, width) data: how many pixels each point moves along x and y.
+    target_shape: The grid's height and width, for "affine".
+    """
+    given, batch = widen(data), data.shape[0]
+    if transform_type == "warp":
+        check_shape("data", data, (batch, 2, *map_shape(data.shape)[2:]))
+        return _normalized(given + _pixels(data.shape[2:], given.dtype)).astype(data.dtype)
+    check_shape("the transform", data, (batch, 6))
+    fits = len(target_shape) == 2 and min(target_shape) > 0
+    check(fits, f"target_shape {target_shape} must be 2 positive sizes")
+    points = _normalized(_pixels(target_shape, given.dtype)).reshape((2, -1))
+    matrices = given.reshape((batch * 2, 3))
+    grid = matmul(matrices[:, :2], points, exact=True) + matrices[:, 2:]
+    return grid.reshape((batch, 2, *target_shape)).astype(data.dtype)
+
+
+@composite("SpatialTransformer", input_shapes=lambda op, data: {"loc": (data[0], 6)})
+def spatial_transformer(
+    data: Value,
+    loc: Value,
+    *,
+    target_shape: Shape = (0, 0),
+    transform_type: Literal["affine"],
+    sampler_type: Literal["bilinear"],
+    cudnn_off: bool | None = None,
+) -> Value:
+    """BilinearSampler on the affine grid of GridGenerator.
+
+    loc: A 2x3 matrix for each sample, of shape (batch, 6).
+    target_shape: The output's height and width.
+    transform_type: The kind of grid.
+    sampler_type: The kind of interpolation.
+    """
+    grid = grid_generator(widen(loc), transform_type=transform_type, target_shape=target_shape)
+    return bilinear_sampler(data, grid)
+
+
+class _Deformable(Operator):
+    """What the deformable convolutions share: they sample patches, then convolve those.
+
+    offset: How many pixels each tap moves, along y and then x: its shape is
+        (batch, num_deformable_group * taps * 2, output height, output width).
+    weight: Has shape (num_filter, channels / num_group, *kernel).
+    num_filter: The number of output channels.
+    num_group: Channels are split into this many groups, each with filters of its own.
+    num_deformable_group: Channels are split into this many groups, each with its own offsets.
+    workspace: The most scratch memory that the convolution may use, in megabytes.
+    """
+
+    kernel: Shape
+    stride: Shape = ()
+    dilate: Shape = ()
+    pad: Shape = ()
+    num_filter: Positive = REQUIRED
+    num_group: Positive = 1
+    num_deformable_group: Positive = 1
+    workspace: NonNegative = 1024
+    no_bias: bool = False
+
+    @property
+    def window(self) -> Window:
+        check(len(self.kernel) == 2, f"kernel {self.kernel} must have 2 sizes")
+        return Window.of(self.kernel, self.stride, self.pad, self.dilate, None)
+
+    def _weight_names(self) -> tuple[str, ...]:
+        return ("weight",) if self.no_bias else ("weight", "bias")
+
+    def _convolution(self, kernel: Shape) -> Convolution:
+        shared = ("num_filter", "num_group", "workspace", "no_bias")
+        return Convolution(kernel, **{name: vars(self)[name] for name in shared})
+
+    def input_shapes(self, data: Shape) -> dict[str, Shape]:
+        batch, channels, sizes = self.window.split_data(data)
+        groups, places = self.num_deformable_group, self.window.slide(sizes)
+        check(channels % groups == 0, f"{channels} channels do not split into {groups} groups")
+        taps = groups * math.prod(self.kernel)
+        moves = {"offset": (batch, 2 * taps, *places), "mask": (batch, taps, *places)}
+        return moves | self._convolution(self.kernel).input_shapes(data)
+
+    def _points(self, offset: Value) -> list[Value]:
+        """The y and the x of the taps, of shape (1, batch, groups, *kernel, *places)."""
+        (batch, _, *places), window = offset.shape, self.window
+        moves = widen(offset).reshape(
+            (1, batch, self.num_deformable_group, *self.kernel, 2, *places)
+        )
+        return [
+            iota(self.kernel[axis], axis, 4) * window.dilate[axis]
+            + (iota(places[axis], axis, 2) * window.stride[axis] - window.pad[axis])
+            + moves[..., axis, :, :]
+            for axis in (0, 1)
+        ]
+
+    def _convolve(
+        self, data: Value, y: Value, x: Value, mask: Value, weight: Value, bias: Value | None
+    ) -> Value:
+        (batch, channels, *sizes), groups = data.shape, self.num_deformable_group
+        maps = widen(data).reshape((batch * groups, channels // groups, *sizes))
+        which = iota(batch * groups).reshape((batch, groups, 1, 1, 1, 1))
+        patches = interpolate(maps, which, y, x, mask).transpose((0, 1, 6, 2, 3, 4, 5))
+        patches = patches.reshape((batch, channels * math.prod(self.kernel), *y.shape[-2:]))
+        filters = weight.reshape((self.num_filter, -1, 1, 1))
+        return self._convolution((1, 1)).lower(patches.astype(data.dtype), filters, bias)
+
+
+@operator("_contrib_DeformableConvolution")
+class DeformableConvolution(_Deformable):
+    """A 2-D convolution whose taps are moved by offsets.
+
+    A tap before the first pixel reads zero; one less than a pixel past the last reads that pixel.
+    """
+
+    layout: Literal["NCHW"] | None = None
+
+    def input_names(self) -> tuple[str, ...]:
+        return ("data", "offset", *self._weight_names())
+
+    def lower(self, data: Value, offset: Value, weight: Value, bias: Value | None = None) -> Value:
+        (y, x), (height, width) = self._points(offset), data.shape[2:]
+        inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+        return self._convolve(data, within(y, height), within(x, width), inside, weight, bias)
+
+
+@operator("_contrib_ModulatedDeformableConvolution")
+class ModulatedDeformableConvolution(_Deformable):
+    """A 2-D convolution whose taps are moved by offsets and scaled by a mask.
+
+    mask: A factor for each tap: (batch, num_deformable_group * taps, output height, output width).
+    im2col_step: A hint on how many samples to take at once, which changes nothing here.
+    """
+
+    im2col_step: Positive = 64
+    layout: Literal["NCHW"] | None = None
+
+    def input_names(self) -> tuple[str, ...]:
+        return ("data", "offset", "mask", *self._weight_names())
+
+    def lower(
+        self, data: Value, offset: Value, mask: Value, weight: Value, bias: Value | None = None
+    ) -> Value:
+        y, x = self._points(offset)
+        return self._convolve(data, y, x, mask.reshape(y.shape), weight, bias)

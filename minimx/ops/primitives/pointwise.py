@@ -1,0 +1,268 @@
+"""Functions applied to each element, with broadcasting: one primitive, and its table."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...backends import Buffer
+from ...base.attributes import Shape
+from ...base.dtypes import DType, bool_, float32, float64, is_float, promote, widened
+from ...base.errors import MXNetError
+from ...ir import METHODS, NUMBER, Operand, Spec, Value
+from ..core.registry import Operator
+from .views import Alias, as_value, method
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Function:
+    """A function of single elements. Calling it on Values and numbers applies it to arrays.
+
+    `cuda` is a C++ expression of the operands x, y, z, u, v and w, which have the type `T`.
+    `gradient(dy, y, *operands)` gives a Value or None for each operand; without it, all are zero.
+    Unless it `takes_integers`, it is computed in float64 for them.
+    """
+
+    name: str
+    numpy: Callable[..., Any]
+    cuda: str
+    gradient: Callable[..., Any] | None = None
+    takes_integers: bool = False
+    is_predicate: bool = False
+
+    def __call__(self, *operands: Operand, dtype: DType | None = None) -> Value:
+        values = [as_value(operand) for operand in operands]
+        if all(value.spec == NUMBER for value in values):
+            return NumberMath(self)(*values)
+        return Pointwise(self, dtype)(*values)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class NumberMath(Alias):
+    """A function of numbers alone, which the host computes."""
+
+    function: Function
+
+    def infer(self, *operands: Spec) -> Spec:
+        return NUMBER
+
+    def resolve(self, *operands: Buffer) -> float:
+        return float(self.function.numpy(*map(np.float64, operands)))
+
+
+def broadcast_shapes(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise MXNetError(f"the shapes {listed} do not broadcast together") from None
+
+
+def number_as(number: float, dtype: DType) -> Any:
+    """A number as an operand of that type: an integer type truncates it, and wraps around."""
+    if is_float(dtype):
+        return dtype.type(number)
+    try:
+        return np.array(int(number)).astype(dtype)[()]
+    except (ValueError, OverflowError):
+        raise MXNetError(f"{number} has no value in {dtype}") from None
+
+
+class Pointwise(Operator):
+    function: Function
+    dtype: DType | None = None  # of the result, if it is not the operands'
+
+    host_only = True
+
+    @property
+    def title(self) -> str:
+        return self.function.name
+
+    def operand_dtype(self, operands: Sequence[Spec]) -> DType:
+        """Numbers and conditions have no say, unless there is nothing else."""
+        if dtypes := [spec.dtype for spec in operands if spec != NUMBER and spec.dtype != bool_]:
+            return promote(dtypes)
+        if NUMBER not in operands:
+            return bool_
+        return float32 if self.dtype is None or self.dtype == bool_ else self.dtype
+
+    def working_dtype(self, operands: Sequence[Spec]) -> DType:
+        dtype = self.operand_dtype(operands)
+        return widened(dtype) if is_float(dtype) or self.function.takes_integers else float64
+
+    def infer(self, *operands: Spec) -> Spec:
+        natural = bool_ if self.function.is_predicate else self.operand_dtype(operands)
+        shape = broadcast_shapes(*(spec.shape for spec in operands))
+        return Spec(shape, natural if self.dtype is None else self.dtype)
+
+    def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
+        specs = [Spec(x.shape, x.dtype) if isinstance(x, np.ndarray) else NUMBER for x in inputs]
+        dtype = self.working_dtype(specs)
+        operands = [
+            number_as(x, dtype) if spec == NUMBER else x.astype(dtype, copy=False)
+            for x, spec in zip(inputs, specs)
+        ]
+        outputs[0][...] = self.function.numpy(*operands)
+
+    def gradient(self, dy: Value, y: Value, *operands: Value) -> list[Value | None]:
+        if self.function.gradient is None:
+            return []
+        result = self.function.gradient(dy, y, *operands)
+        return [
+            None if part is None or x.spec == NUMBER else unbroadcast(part, x.spec)
+            for part, x in zip([result] if isinstance(result, Value) else result, operands)
+        ]
+
+
+def unbroadcast(gradient: Value, operand: Spec) -> Value:
+    """Sum a gradient over the axes along which its operand was repeated."""
+    padded = (1,) * (gradient.ndim - operand.ndim) + operand.shape
+    axes = [axis for axis, size in enumerate(padded) if size != gradient.shape[axis]]
+    return gradient.sum(axes).reshape(operand.shape).astype(operand.dtype)
+
+
+def scipy_special(name: str) -> Callable[[Buffer], Buffer]:
+    """A function of scipy.special, which is slow to import."""
+    return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
+
+
+def _arithmetic(
+    name: str, numpy: Callable[..., Any], cuda: str, gradient: Callable[..., Any] | None = None
+) -> Function:
+    METHODS[name] = function = Function(name, numpy, cuda, gradient, takes_integers=True)
+    return function
+
+
+def _predicate(name: str, numpy: Callable[..., Any], cuda: str) -> Function:
+    METHODS[name] = function = Function(name, numpy, cuda, takes_integers=True, is_predicate=True)
+    return function
+
+
+def _divide(x: Buffer, y: Buffer) -> Buffer:
+    """Integers divide as in C, toward zero; by zero they give zero."""
+    return x / y if is_float(x.dtype) else (x - np.fmod(x, y)) // y
+
+
+def _clip(x: Buffer, low: Buffer, high: Buffer) -> Buffer:
+    """Where the bounds cross, the upper one is tested first."""
+    raised = np.maximum(x, low)
+    return np.where(x > high, high, raised) if np.any(low > high) else np.minimum(raised, high)
+
+
+def _power(x: Buffer, y: Buffer) -> Buffer:
+    return np.power(x, y) if is_float(x.dtype) else np.rint(np.float_power(x, y))
+
+
+identity = _arithmetic("cast", lambda x: x, "x", lambda dy, y, x: dy)
+negative = _arithmetic("negative", np.negative, "-x", lambda dy, y, x: -dy)
+sign = _arithmetic("sign", np.sign, "x > 0 ? T(1) : x < 0 ? T(-1) : x")
+absolute = _arithmetic("absolute", np.abs, "x <= 0 ? T(0) - x : x", lambda dy, y, x: dy * sign(x))
+square = _arithmetic("square", np.square, "x * x", lambda dy, y, x: 2 * x * dy)
+add = _arithmetic("add", np.add, "x + y", lambda dy, y, a, b: (dy, dy))
+subtract = _arithmetic("subtract", np.subtract, "x - y", lambda dy, y, a, b: (dy, -dy))
+multiply = _arithmetic("multiply", np.multiply, "x * y", lambda dy, y, a, b: (dy * b, dy * a))
+divide = _arithmetic(
+    "divide", _divide, "divide(x, y)", lambda dy, y, a, b: (dy / b, -dy * (a / b) / b)
+)
+mod = _arithmetic(
+    "mod",
+    lambda x, y: np.where(y == 0, y, np.mod(x, y)),
+    "modulo(x, y)",
+    lambda dy, y, a, b: (dy, -dy * floor(a / b)),
+)
+power = _arithmetic(
+    "power", _power, "power(x, y)", lambda dy, y, a, b: (dy * b * a ** (b - 1), dy * y * log(a))
+)
+maximum = _arithmetic(
+    "maximum",
+    np.maximum,
+    "x >= y || x != x ? x : y",
+    lambda dy, y, a, b: (where(a >= b, dy, 0), where(a >= b, 0, dy)),
+)
+minimum = _arithmetic(
+    "minimum",
+    np.minimum,
+    "x <= y || x != x ? x : y",
+    lambda dy, y, a, b: (where(a <= b, dy, 0), where(a <= b, 0, dy)),
+)
+where: Function = _arithmetic(
+    "where",
+    np.where,
+    "x != 0 ? y : z",
+    lambda dy, y, condition, a, b: (None, where(condition, dy, 0), where(condition, 0, dy)),
+)
+clip = _arithmetic(
+    "clip",
+    _clip,
+    "x > z ? z : x < y ? y : x",
+    lambda dy, y, x, low, high: where((x >= low) & (x <= high), dy, 0),
+)
+relu = _arithmetic(
+    "relu", lambda x: np.maximum(x, 0), "x < 0 ? T(0) : x", lambda dy, y, x: relu_gradient(dy, y)
+)
+relu_gradient: Function = _arithmetic(
+    "relu_gradient",
+    lambda dy, y: dy * np.sign(y),  # NaN in `y` must show
+    "x * (y > 0 ? T(1) : y)",
+    lambda d, result, dy, y: relu_gradient(d, y),
+)
+
+equal = _predicate("equal", np.equal, "x == y")
+not_equal = _predicate("not_equal", np.not_equal, "x != y")
+less = _predicate("less", np.less, "x < y")
+less_equal = _predicate("less_equal", np.less_equal, "x <= y")
+logical_and = _predicate("logical_and", np.logical_and, "x != 0 && y != 0")
+logical_or = _predicate("logical_or", np.logical_or, "x != 0 || y != 0")
+logical_xor = _predicate("logical_xor", np.logical_xor, "(x != 0) != (y != 0)")
+logical_not = _predicate("logical_not", np.logical_not, "x == 0")
+isnan = _predicate("isnan", np.isnan, "x != x")
+
+floor: Function = Function("floor", np.floor, "floor(x)")
+ceil = Function("ceil", np.ceil, "ceil(x)")
+exp = Function("exp", np.exp, "exp(x)", lambda dy, y, x: dy * y)
+log: Function = Function("log", np.log, "log(x)", lambda dy, y, x: dy / x)
+sqrt = Function("sqrt", np.sqrt, "sqrt(x)", lambda dy, y, x: dy / (2 * y))
+rsqrt = Function("rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt(x)", lambda dy, y, x: -0.5 * dy * y / x)
+sin: Function = Function("sin", np.sin, "sin(x)", lambda dy, y, x: dy * cos(x))
+cos: Function = Function("cos", np.cos, "cos(x)", lambda dy, y, x: -dy * sin(x))
+tanh = Function("tanh", np.tanh, "tanh(x)", lambda dy, y, x: dy * (1 - y * y))
+sigmoid = Function(
+    "sigmoid",
+    lambda x: 1 / (1 + np.exp(-x)),
+    "1 / (1 + exp(-x))",
+    lambda dy, y, x: dy * y * (1 - y),
+)
+softplus = Function(
+    "softplus",
+    lambda x: np.logaddexp(x, 0),
+    "(x > 0 ? x : T(0)) + log1p(exp(-fabs(x)))",
+    lambda dy, y, x: dy * sigmoid(x),
+)
+
+
+@method
+def cast(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else identity(x, dtype=dtype)
+
+
+# Clips to [-limit, limit], unless the limit is negative.
+limit = Function(
+    "limit",
+    lambda x, limit: np.clip(x, -limit, limit) if limit >= 0 else x,
+    "y < 0 ? x : x > y ? y : x < -y ? -y : x",
+)
+
+
+# A value, times the slope unless the gate is positive: both the leaky unit and its gradient.
+leak: Function = Function(
+    "leak",
+    lambda value, gate, slope: np.where(gate > 0, value, value * slope),
+    "y > 0 ? x : x * z",
+    lambda dy, y, value, gate, slope: (
+        (leak(dy, gate, slope), None, where(gate > 0, 0, dy * value))
+    ),
+)

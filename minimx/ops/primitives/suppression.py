@@ -1,0 +1,88 @@
+"""The two sequential algorithms of detection: suppression and matching. They run on the host."""
+
+from typing import Any
+
+import numpy as np
+
+from ...backends import Buffer
+from ...base.dtypes import bool_, int64
+from ...ir import Spec
+from ..core.registry import Operator
+
+
+class Suppress(Operator):
+    """Go down the boxes by score, and let each survivor remove the later ones that it overlaps.
+
+    Takes (batch, boxes) arrays of scores, of whether a box takes part, and of classes, which are
+    kept apart; then the (batch, boxes, 4) corners. Gives the boxes' indices in that order, with
+    those that take no part last, and whether each place of the order holds a survivor.
+    """
+
+    threshold: float  # of the intersection over union
+    inclusive: bool = False  # whether an overlap of just the threshold is too much
+    most_contenders: int | None = None
+    most_survivors: int | None = None  # of each class
+    survivors_first: bool = True
+
+    host_only = True
+
+    def infer(self, scores: Spec, eligible: Spec, classes: Spec, boxes: Spec) -> tuple[Spec, Spec]:
+        return Spec(scores.shape, int64), Spec(scores.shape, bool_)
+
+    def reference(
+        self, xp: Any, scores: Buffer, eligible: Buffer, classes: Buffer, boxes: Buffer
+    ) -> tuple[Buffer, Buffer]:
+        orders, survives = np.lexsort((-scores, ~eligible)), np.zeros(scores.shape, bool)
+        for at, (order, alive) in enumerate(zip(orders, survives)):
+            contenders = order[: eligible[at].sum()][: self.most_contenders]
+            for group in np.unique(classes[at, contenders]):
+                places = np.flatnonzero(classes[at, contenders] == group)
+                alive[places[self._survivors(boxes[at, contenders[places]])]] = True
+            if self.survivors_first:
+                moved = np.argsort(~alive, kind="stable")
+                order[:], alive[:] = order[moved], alive[moved]
+        return orders, survives
+
+    def _survivors(self, boxes: Buffer) -> list[int]:
+        low, high = boxes.T[:2].copy(), boxes.T[2:].copy()
+        areas = (high - low).clip(0).prod(0)
+        exceeds = np.greater_equal if self.inclusive else np.greater
+        removed, survivors = np.zeros(len(boxes), bool), list[int]()
+        for at in range(len(boxes)):
+            if len(survivors) == self.most_survivors:
+                break
+            if not removed[at]:
+                survivors.append(at)
+                sides = np.minimum(high[:, at:], high[:, at, None])
+                sides -= np.maximum(low[:, at:], low[:, at, None])
+                shared = np.maximum(sides[0], 0) * np.maximum(sides[1], 0)
+                removed[at:] |= exceeds(shared / (areas[at] + areas[at:] - shared), self.threshold)
+        return survivors
+
+
+class Match(Operator):
+    """Pair rows with columns, the highest score first, as long as it is above the threshold.
+
+    Takes (batch, rows, columns) scores. Gives each row's column and each column's row, or -1.
+    """
+
+    threshold: float
+    most_pairs: int | None = None
+
+    host_only = True
+
+    def infer(self, scores: Spec) -> tuple[Spec, Spec]:
+        batch, rows, columns = scores.shape
+        return Spec((batch, rows), int64), Spec((batch, columns), int64)
+
+    def reference(self, xp: Any, scores: Buffer) -> tuple[Buffer, Buffer]:
+        of_rows, of_columns = (np.full((len(scores), n), -1) for n in scores.shape[1:])
+        for table, of_row, of_column in zip(scores, of_rows, of_columns):
+            rows, columns = np.nonzero(table > self.threshold)
+            values, pairs = table[rows, columns], 0
+            while values.size and pairs != self.most_pairs:
+                best = values.argmax()
+                of_row[rows[best]], of_column[columns[best]] = columns[best], rows[best]
+                free = (rows != rows[best]) & (columns != columns[best])
+                rows, columns, values, pairs = rows[free], columns[free], values[free], pairs + 1
+        return of_rows, of_columns

@@ -1,0 +1,39 @@
+"""Lowering a symbol to the IR."""
+
+from collections.abc import Mapping, Sequence
+
+from ..base.attributes import Shape
+from ..base.errors import MXNetError
+from ..ir import Graph, Spec, Value, trace
+from ..ops.core.by_name import apply, blaming
+from ..ops.core.registry import Operator
+from .infer import Partial, complete, has_open_shape, infer_dtypes, infer_shapes
+from .node import Interface, Port, SymbolNode
+
+
+def lower(heads: Sequence[Port], variables: Mapping[SymbolNode, Spec], training: bool) -> Graph:
+    """The graph from the variables, in this order, to the heads."""
+    nodes = Interface.of(heads).nodes
+    shapes: Mapping[Port, Partial] = {}
+    if any(map(has_open_shape, nodes)):
+        dtypes = infer_dtypes(nodes, {node: spec.dtype for node, spec in variables.items()}, True)
+        shapes = infer_shapes(nodes, {node: spec.shape for node, spec in variables.items()}, dtypes)
+
+    def function(*inputs: Value) -> list[Value]:
+        values = {Port(node, 0): value for node, value in zip(variables, inputs)}
+        for node in nodes:
+            if (op := node.op) is not None:
+                with blaming(type(op), node.name):
+                    if has_open_shape(node):
+                        op = _with_shape(op, complete(shapes.get(Port(node, 0))))
+                    results = apply(op, [values[port] for port in node.inputs], node.name)
+                values.update(zip(node.outputs(), results, strict=True))
+        return [values[port] for port in heads]
+
+    return trace(function, variables.values(), training)
+
+
+def _with_shape(op: Operator, shape: Shape | None) -> Operator:
+    if shape is None:
+        raise MXNetError(f"nothing decides the unknown sizes in its shape {vars(op)['shape']}")
+    return op.replace(shape=shape)
