@@ -7,21 +7,19 @@ the Graph. State is explicit: it is an input, and a graph lists the values to wr
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
 from .base.attributes import Shape
 from .base.dtypes import DType, int64
 from .base.errors import check
-
-if TYPE_CHECKING:
-    from .ops.core.registry import Operator
 
 
 def dense_strides(shape: Shape) -> Shape:
@@ -60,7 +58,9 @@ GENERATOR = Spec((2,), int64)  # a device's random state: the seed, and the draw
 Operand: TypeAlias = "Value | float"
 Axes: TypeAlias = int | Sequence[int] | None
 
-# What the methods of Value do. The operators fill it, so that the IR can lie below them.
+# What the methods of Value do. So that the IR can lie below ops/primitives, that fills this in:
+# pointwise.py the arithmetic and "cast", views.py "reshape", movement.py "transpose" and
+# "subscript", reduction.py "reduce" and "mean", matmul.py "matmul", and random.py "advance".
 METHODS: dict[str, Callable[..., Value]] = {}
 
 
@@ -150,7 +150,7 @@ class Value:
         return METHODS["mean"](self, axes, keepdims)
 
     @property
-    def op(self) -> Operator | None:
+    def op(self) -> Op | None:
         """The operator that computes it. A pass matches on `Value(op, inputs)`."""
         return self.node.op if self.node else None
 
@@ -162,6 +162,66 @@ class Value:
         return f"<Value {self.spec}>"
 
 
+REQUIRED: Any = inspect.Parameter.empty  # lets a required parameter follow optional ones
+
+
+@dataclass_transform(frozen_default=True)
+class Op:
+    """An operator: an immutable record of parameters, which are declared as annotated fields."""
+
+    name: ClassVar[str]
+    defaults: ClassVar[dict[str, Any]] = {}  # every parameter, in order
+    is_pure: ClassVar[bool] = True  # if not, each use has state of its own, so none is cached
+
+    def __init_subclass__(cls) -> None:
+        # `dataclasses` would do, but at a millisecond a class it would double the import time.
+        own = inspect.get_annotations(cls)
+        fields = [name for name, hint in own.items() if "ClassVar" not in str(hint)]
+        cls.defaults = cls.defaults | {name: getattr(cls, name, REQUIRED) for name in fields}
+        cls.name = cls.__name__
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        given = self.defaults | dict(zip(self.defaults, values)) | named
+        unset = [name for name, value in given.items() if value is REQUIRED]
+        if unset or len(given) > len(self.defaults) or len(values) > len(self.defaults):
+            raise TypeError(f"{self.name} takes the parameters {', '.join(self.defaults)}")
+        vars(self).update(given)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{self.name} is immutable")
+
+    def parameters(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self.defaults}
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**self.parameters() | changes)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.parameters() == self.parameters()
+
+    def _hash(self) -> int:
+        return hash((type(self), *self.parameters().values()))
+
+    __hash__: ClassVar[Any] = _hash  # as a method, mypy would take the classes for unhashable
+
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{k}={v!r}' for k, v in self.parameters().items())})"
+
+    @property
+    def title(self) -> str:
+        """What `explain` calls a node of this operator."""
+        return self.name
+
+    def outputs(self, *inputs: Value) -> tuple[Value, ...]:
+        """Apply the operator."""
+        raise NotImplementedError
+
+    def __call__(self, *inputs: Value) -> Value:
+        """Apply an operator that has one output."""
+        (output,) = self.outputs(*inputs)
+        return output
+
+
 _clock = itertools.count()
 
 
@@ -170,7 +230,7 @@ class Node:
 
     __slots__ = ("inputs", "label", "op", "outputs", "time")
 
-    def __init__(self, op: Operator, inputs: Iterable[Value], specs: Iterable[Spec]) -> None:
+    def __init__(self, op: Op, inputs: Iterable[Value], specs: Iterable[Spec]) -> None:
         self.op, self.inputs, self.label = op, tuple(inputs), _tracing.label
         self.time = next(_clock)
         self.outputs = tuple([Value(spec, self, index) for index, spec in enumerate(specs)])

@@ -21,7 +21,8 @@ from .base.modes import mode_scope
 from .context import Context
 from .ir import Spec, Value, is_training, write_back
 from .ndarray import NDArray
-from .ops.core.registry import Operator, operator
+from .ops.core.primitive import Primitive
+from .ops.core.registry import Composite, operator
 
 __all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
 
@@ -96,7 +97,7 @@ def get_all_registered_operators() -> list[str]:
 
 
 @operator("Custom")
-class Custom(Operator):
+class Custom(Composite):
     """Call a CustomOp.
 
     data: Its arguments, and then its auxiliary states.
@@ -168,10 +169,10 @@ def _arrays(xp: Any, buffers: Sequence[Buffer]) -> list[NDArray]:
     return [NDArray.own(buffer, get_device(*place)) for buffer, place in zip(buffers, places)]
 
 
-class _Step(Operator):
+class _Step(Primitive):
     use: _Use
 
-    is_pure = False
+    is_pure, may_be_loss = False, True
 
     @property
     def title(self) -> str:

@@ -47,7 +47,9 @@ def train(network, is_mixed):
 def main(part=0, parts=1):
     os.environ.update(MINIMX_CUDNN="0", MXNET_CUDA_ALLOW_TENSOR_CORE="0")
     cupy.cuda.set_allocator(None)  # a pool would hide an access past an array's end
-    mx.ops.Operator.host_only = True  # CuPy's kernels are not ours, and are slow to compile
+    mx.ops.core.primitive.Primitive.host_only = (
+        True  # CuPy's kernels are not ours, and are slow to compile
+    )
     samples = TYPED_SAMPLES[part::parts]
     with mx.gpu():
         for name, sample, dtype in samples:

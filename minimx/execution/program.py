@@ -10,7 +10,7 @@ from ..base.dtypes import uint8
 from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
 from ..ops.core.kernels import Call, Choice, Plan, choose
-from ..ops.core.registry import Operator
+from ..ops.core.primitive import Primitive
 from ..ops.primitives.fused import Fused
 from ..ops.primitives.movement import Broadcast, Slice, Transpose
 from ..ops.primitives.pointwise import Pointwise
@@ -20,7 +20,7 @@ from ..ops.primitives.views import Alias, Substitute
 _LIGHT = Repack, Pointwise, Fused, Slice, Transpose
 
 
-class _Packed(Operator):
+class _Packed(Primitive):
     """Stands for the first part of a plan's `Packing`."""
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ..base.dtypes import is_float
-from ..base.errors import MXNetError, check
+from ..base.errors import MXNetError
 from ..ir import NUMBER, Graph, Node, Value, as_values, labelled, walk
-from ..ops.core.registry import Compound
+from ..ops.core.primitive import Compound, Primitive
 from ..ops.primitives.movement import full, zeros
 from ..ops.primitives.pointwise import Pointwise
 from ..ops.primitives.relayout import Repack, SpaceToDepth
@@ -54,11 +54,12 @@ def _apply_rule(
     op, inputs, outputs = node.op, node.inputs, node.outputs
     if isinstance(op, Substitute):
         return dy
-    if isinstance(op, Compound) and not hasattr(op, "gradient"):
+    if isinstance(op, Compound) and op.gradient is None:
         apart = [with_gradient(x, [x], lambda dy, y, x: dy) for x in inputs]  # even if one repeats
         pairs = zip(as_values(op.definition(*apart)), dy)
         return gradients([(y, seed) for y, seed in pairs if seed is not None], apart, set(apart))
-    check(hasattr(op, "gradient"), f"{op.title} has no gradient")
+    if not isinstance(op, Primitive) or op.gradient is None:
+        raise MXNetError(f"{op.title} has no gradient")
     if isinstance(op, Pointwise):
         inputs, outputs = tuple(map(stand_in, inputs)), tuple(map(stand_in, outputs))
     if not isinstance(op, Compound):

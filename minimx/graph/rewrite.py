@@ -7,7 +7,7 @@ from typing import TypeAlias
 from ..backends import Device
 from ..ir import Graph, Node, Value, as_values, labelled
 from ..ops.core.kernels import Call, choose
-from ..ops.core.registry import Compound
+from ..ops.core.primitive import Compound
 from ..ops.primitives.views import WithGradient
 
 Replacement: TypeAlias = Value | Sequence[Value] | None

@@ -14,7 +14,7 @@ from ..context import device_of
 from ..execution.program import observers
 from ..ir import NUMBER, Value, trace
 from ..ops.core.by_name import apply, blaming, build, scalar_parameters
-from ..ops.core.registry import Operator
+from ..ops.core.registry import NamedOperator
 from .array import Array, Number, Storage
 from .traced import Routine
 
@@ -24,7 +24,7 @@ _routines: Cache[Routine] = Cache("imperative calls", 8192)
 
 
 def invoke(
-    cls: type[Operator],
+    cls: type[NamedOperator],
     inputs: Sequence[Array],
     attributes: Mapping[str, Any],
     wrap: type[A],
@@ -80,7 +80,7 @@ def _plain(number: Any) -> float:
 
 
 def _describing(
-    cls: type[Operator], attributes: Mapping[str, Any], out: Sequence[Array] | None
+    cls: type[NamedOperator], attributes: Mapping[str, Any], out: Sequence[Array] | None
 ) -> Mapping[str, Any]:
     """For an operator without inputs, `out` says what the attributes leave open."""
     if not (out and isinstance(out[0], Array)):
@@ -112,7 +112,7 @@ def _hashable(value: Any) -> Any:
 
 
 def _trace_call(
-    cls: type[Operator],
+    cls: type[NamedOperator],
     inputs: Sequence[Array],
     attributes: Mapping[str, Any],
     device: Device,

@@ -27,7 +27,7 @@ from ..ops.core.namespaces import (
     split_arguments,
     split_v2_attributes,
 )
-from ..ops.core.registry import Operator, declared_inputs, lookup
+from ..ops.core.registry import NamedOperator, declared_inputs, lookup
 from ..ops.library.tensor.shapes import decode_shape
 from . import indexing
 
@@ -43,7 +43,7 @@ _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr"
 py_slice = slice
 
 
-def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
+def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
     """`mx.nd.NAME`."""
 
     def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
@@ -66,7 +66,7 @@ def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
 
 
 def _in_order(
-    cls: type[Operator], named: dict[str, NDArray], first: int, attributes: dict[str, Any]
+    cls: type[NamedOperator], named: dict[str, NDArray], first: int, attributes: dict[str, Any]
 ) -> list[NDArray]:
     """The inputs that were given by name, which follow `first` others."""
     declared = declared_inputs(cls)

@@ -5,10 +5,10 @@ import pkgutil
 
 from ..backends.nvrtc import cuda_kernel
 from ..base.errors import check
-from ..ir import Spec, Value, is_training, write_back
+from ..ir import REQUIRED, Spec, Value, is_training, write_back
 from . import library
 from .core.kernels import Call, Decline, Plan, implement, kernels_of, prefer_kernels, require
-from .core.registry import REQUIRED, Operator, Scalar, composite, lookup, operator, registered
+from .core.registry import Operator, Scalar, composite, lookup, operator, registered
 from .primitives.pointwise import Function
 from .primitives.views import stop_gradient, with_gradient
 

@@ -16,7 +16,7 @@ from ..base.modes import modes
 from ..ir import Spec, trace
 from ..ops.core import precision
 from ..ops.core.by_name import apply, blaming
-from ..ops.core.registry import Operator
+from ..ops.core.registry import NamedOperator
 from .node import Interface, Port, SymbolNode
 
 Partial: TypeAlias = tuple[int | None, ...]  # None is an unknown size
@@ -46,7 +46,7 @@ def _declared(node: SymbolNode, attribute: str, annotation: object) -> object:
         raise MXNetError(f"variable {node.name!r}: {attribute} {error}") from None
 
 
-def _sweep(nodes: Sequence[SymbolNode], visit: Callable[[SymbolNode, Operator], bool]) -> None:
+def _sweep(nodes: Sequence[SymbolNode], visit: Callable[[SymbolNode, NamedOperator], bool]) -> None:
     """Visit the operators forward and backward in turn, until a whole pass learns nothing."""
     pending = [(node, node.op) for node in nodes if node.op]
     while sum(visit(node, op) for node, op in pending):
@@ -65,7 +65,7 @@ def infer_dtypes(
                 known[Port(node, 0)] = dtype  # type: ignore[assignment]
     settled: set[SymbolNode] = set()
 
-    def settle(node: SymbolNode, op: Operator, wanted: Iterable[tuple[Port, DType]]) -> bool:
+    def settle(node: SymbolNode, op: NamedOperator, wanted: Iterable[tuple[Port, DType]]) -> bool:
         for port, dtype in wanted:
             found = known.setdefault(port, dtype)
             is_converted = precision.current() and is_float(dtype) and is_float(found)
@@ -75,10 +75,10 @@ def infer_dtypes(
         settled.add(node)
         return True
 
-    def visit(node: SymbolNode, op: Operator, default: DType | None = None) -> bool:
+    def visit(node: SymbolNode, op: NamedOperator, default: DType | None = None) -> bool:
         if node in settled:
             return False
-        if hasattr(op, "dtypes_from"):
+        if op.dtypes_from is not None:
             if default is None and not all(port in known for port in node.inputs):
                 return False
             inputs = [known.setdefault(port, float32) for port in node.inputs]
@@ -131,14 +131,14 @@ class _Shapes:
         self._changed |= shape != old
         self.known[port] = shape
 
-    def visit(self, node: SymbolNode, op: Operator) -> bool:
+    def visit(self, node: SymbolNode, op: NamedOperator) -> bool:
         self._changed = False
         if node not in self._settled:
             with blaming(type(op), node.name):
                 self._apply_rules(node, op)
         return self._changed
 
-    def _apply_rules(self, node: SymbolNode, op: Operator) -> None:
+    def _apply_rules(self, node: SymbolNode, op: NamedOperator) -> None:
         inputs, outputs = node.named_inputs(), node.outputs()
         if has_open_shape(node):
             self.learn(outputs[0], as_partial(vars(op)["shape"]))
@@ -168,7 +168,7 @@ class _Shapes:
                         self._pull_back(node, op, axis, dtypes)
 
     def _pull_back(
-        self, node: SymbolNode, op: Operator, axis: int, dtypes: Sequence[DType]
+        self, node: SymbolNode, op: NamedOperator, axis: int, dtypes: Sequence[DType]
     ) -> None:
         """Learn the inputs' unknown size on one axis from an output size that moves with it."""
         shapes = [self.known[port] for port in node.inputs]
@@ -237,7 +237,7 @@ def _probe(
     return {}
 
 
-def _forward(op: Operator, specs: Sequence[Spec]) -> dict[int, Shape]:
+def _forward(op: NamedOperator, specs: Sequence[Spec]) -> dict[int, Shape]:
     key = op, *specs, modes.np_shape
     if (shapes := _results.get(key)) is None:
         graph = trace(lambda *values: apply(op, values), specs)

@@ -6,7 +6,7 @@ from ..base.attributes import Shape
 from ..base.errors import MXNetError
 from ..ir import Graph, Spec, Value, trace
 from ..ops.core.by_name import apply, blaming
-from ..ops.core.registry import Operator
+from ..ops.core.registry import NamedOperator
 from .infer import Partial, complete, has_open_shape, infer_dtypes, infer_shapes
 from .node import Interface, Port, SymbolNode
 
@@ -33,7 +33,7 @@ def lower(heads: Sequence[Port], variables: Mapping[SymbolNode, Spec], training:
     return trace(function, variables.values(), training)
 
 
-def _with_shape(op: Operator, shape: Shape | None) -> Operator:
+def _with_shape(op: NamedOperator, shape: Shape | None) -> NamedOperator:
     if shape is None:
         raise MXNetError(f"nothing decides the unknown sizes in its shape {vars(op)['shape']}")
     return op.replace(shape=shape)

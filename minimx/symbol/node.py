@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..base.errors import check
 from ..ops.core.by_name import blaming, build, names_for
-from ..ops.core.registry import Operator
+from ..ops.core.registry import NamedOperator
 
 # Hints that may be written bare, and are stored between double underscores.
 HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
@@ -30,7 +30,7 @@ class SymbolNode:
         self,
         name: str,
         attributes: Mapping[str, str],
-        op: Operator | None = None,
+        op: NamedOperator | None = None,
         inputs: Iterable[Port] = (),
     ) -> None:
         self.name, self.attributes = name, stored(attributes)
@@ -41,7 +41,7 @@ class SymbolNode:
 
     def fitted_inputs(self) -> dict[str, Port]:
         """Its weights and labels: the inputs whose shapes follow from the first one's."""
-        is_layer = self.op and type(self.op).input_shapes is not Operator.input_shapes
+        is_layer = self.op and type(self.op).input_shapes is not NamedOperator.input_shapes
         return dict(list(self.named_inputs().items())[1:]) if is_layer else {}
 
     def named_inputs(self) -> dict[str, Port]:
@@ -66,7 +66,7 @@ class Port(NamedTuple):
 
 
 def operator_node(
-    cls: type[Operator],
+    cls: type[NamedOperator],
     name: str,
     attributes: Mapping[str, str],
     given: Sequence[Port],

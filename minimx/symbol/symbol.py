@@ -24,7 +24,7 @@ from ..ops.core.namespaces import (
     split_arguments,
     split_v2_attributes,
 )
-from ..ops.core.registry import Operator, lookup, parameter_types
+from ..ops.core.registry import NamedOperator, lookup, parameter_types
 from . import serial
 from .binding import bind, simple_bind
 from .executor import Executor
@@ -39,7 +39,7 @@ else:
 Inferred = tuple[Any, Any, Any]  # a list each for the arguments, outputs and states; or Nones
 
 
-def make_function(cls: type[Operator], alias: str) -> Callable[..., Any]:
+def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
     """`mx.sym.NAME`. Automatic names follow the alias that was called."""
 
     def function(

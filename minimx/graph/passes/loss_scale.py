@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...base.dtypes import float32, is_float
 from ...ir import Graph, Node, Spec, Value
+from ...ops.core.primitive import Primitive
 from ...ops.primitives.pointwise import divide, multiply
 from ...ops.primitives.views import WithGradient, with_gradient
 
@@ -43,6 +44,6 @@ def scale_gradients(graph: Graph, wanted: Sequence[bool]) -> Graph:
 
 def _may_make_gradients(node: Node) -> bool:
     """A loss makes its own gradient, which must be enlarged too. A user's operator may be one."""
-    is_foreign = not type(node.op).__module__.startswith("minimx.ops.")
+    may_be_loss = isinstance(node.op, Primitive) and node.op.may_be_loss
     has_rule = isinstance(node.op, WithGradient) and len(node.inputs) > 1
-    return (has_rule or is_foreign) and node.outputs[0].dtype.itemsize > 2
+    return (has_rule or may_be_loss) and node.outputs[0].dtype.itemsize > 2

@@ -1,11 +1,10 @@
-"""Operator fusion: a convolution takes in its epilogue, and max pooling records its taps."""
+"""Op fusion: a convolution takes in its epilogue, and max pooling records its taps."""
 
 import math
 from collections import Counter
 
 from ...base.dtypes import is_float
-from ...ir import Node, Value, labelled
-from ...ops.core.registry import Operator
+from ...ir import Node, Op, Value, labelled
 from ...ops.primitives.conv import BiasAdd, Conv
 from ...ops.primitives.fused import FusedConv
 from ...ops.primitives.pointwise import Pointwise, add, clip, relu
@@ -17,7 +16,7 @@ from ..rewrite import Replacement
 def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Replacement:
     """A bias, then a residual, then a ReLU. The result keeps the convolution's name."""
 
-    def extended(y: Value, op: Operator, *more: Value) -> Value:
+    def extended(y: Value, op: Op, *more: Value) -> Value:
         with labelled(y.node.label if y.node else ""):
             return op(*y.inputs, *more)
 

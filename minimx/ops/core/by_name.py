@@ -8,17 +8,17 @@ from typing import Any
 from ...base.attributes import admits_none, parse
 from ...base.errors import MXNetError, check, suggestion
 from ...base.modes import modes
-from ...ir import Value, as_values, is_training, labelled
+from ...ir import REQUIRED, Value, is_training, labelled
 from ..primitives.views import Substitute
 from . import precision
 from .kernels import has_kernels
-from .registry import REQUIRED, Operator, Scalar, parameter_types
+from .registry import Composite, NamedOperator, Scalar, parameter_types
 
 MOST_AXES = 32
 
 
 @contextlib.contextmanager
-def blaming(cls: type[Operator], node: str = "") -> Iterator[None]:
+def blaming(cls: type[NamedOperator], node: str = "") -> Iterator[None]:
     """Let errors name the operator, and the node if it has a name."""
     where = f"{cls.name} {node!r}" if node else cls.name
     try:
@@ -30,11 +30,11 @@ def blaming(cls: type[Operator], node: str = "") -> Iterator[None]:
 
 
 @functools.cache
-def scalar_parameters(cls: type[Operator]) -> tuple[str, ...]:
+def scalar_parameters(cls: type[NamedOperator]) -> tuple[str, ...]:
     return tuple(name for name, hint in parameter_types(cls).items() if hint == Scalar)
 
 
-def build(cls: type[Operator], attributes: Mapping[str, Any]) -> Operator:
+def build(cls: type[NamedOperator], attributes: Mapping[str, Any]) -> NamedOperator:
     """An operator from attributes, each a Python value or MXNet's text for one.
 
     None means the default, unless it is one of the parameter's values.
@@ -63,7 +63,7 @@ def build(cls: type[Operator], attributes: Mapping[str, Any]) -> Operator:
     return cls(**parsed)
 
 
-def names_for(op: Operator, count: int) -> tuple[str, ...]:
+def names_for(op: NamedOperator, count: int) -> tuple[str, ...]:
     """The name of each of `count` inputs."""
     names = op.input_names()
     if names is None:
@@ -73,7 +73,7 @@ def names_for(op: Operator, count: int) -> tuple[str, ...]:
     return names
 
 
-def apply(op: Operator, inputs: Sequence[Value], node: str = "") -> tuple[Value, ...]:
+def apply(op: NamedOperator, inputs: Sequence[Value], node: str = "") -> tuple[Value, ...]:
     """The outputs of a named operator, inside a trace."""
     named = dict(zip(names_for(op, len(inputs)), inputs))
     with labelled(node):
@@ -81,20 +81,17 @@ def apply(op: Operator, inputs: Sequence[Value], node: str = "") -> tuple[Value,
             named = mixed.convert(op, named)
             inputs = list(named.values())
         _check_inputs(op, named)
-        if hasattr(op, "function_") and op.input_names() is not None:
-            outputs = as_values(op.lower(**named))  # by name: an optional input may be left out
-        else:
-            outputs = op.outputs(*inputs)
+        outputs = op.outputs_by_name(list(named), inputs)
         if not modes.np_shape:
             outputs = tuple(value if value.ndim else value.reshape((1,)) for value in outputs)
-        if hasattr(op, "lower") and has_kernels(type(op)):
+        if isinstance(op, Composite) and has_kernels(type(op)):
             outputs = Substitute(op, len(outputs), is_training()).outputs(*outputs, *inputs)
     for output in outputs:
         check(output.ndim <= MOST_AXES, f"an array has at most {MOST_AXES} axes, not {output.ndim}")
     return outputs
 
 
-def _check_inputs(op: Operator, named: Mapping[str, Value]) -> None:
+def _check_inputs(op: NamedOperator, named: Mapping[str, Value]) -> None:
     alike = {name: value for name, value in named.items() if name not in op.any_dtype}
     for name, value in alike.items():
         leader, shared = next(iter(alike.items()))

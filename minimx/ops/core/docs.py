@@ -6,7 +6,8 @@ import textwrap
 from typing import Any
 
 from ...base.attributes import describe
-from .registry import REQUIRED, Operator, declared_inputs, parameter_types
+from ...ir import REQUIRED
+from .registry import NamedOperator, declared_inputs, parameter_types
 
 GLOSSARY = {
     "data": "The input.",
@@ -44,11 +45,11 @@ GLOSSARY = {
 _ENTRY = re.compile(r"^(\w+): (.*(?:\n    .*)*)", re.MULTILINE)
 
 
-def summary(cls: type[Operator]) -> str:
+def summary(cls: type[NamedOperator]) -> str:
     return _ENTRY.sub("", inspect.cleandoc(cls.__doc__ or "")).strip()
 
 
-def explanations(cls: type[Operator]) -> dict[str, str]:
+def explanations(cls: type[NamedOperator]) -> dict[str, str]:
     """What each input and parameter means; empty where nobody says."""
     texts = dict(GLOSSARY)
     for owner in reversed(cls.__mro__):
@@ -58,7 +59,7 @@ def explanations(cls: type[Operator]) -> dict[str, str]:
     return {name: texts.get(name, "") for name in names}
 
 
-def docstring(cls: type[Operator], array_type: str) -> str:
+def docstring(cls: type[NamedOperator], array_type: str) -> str:
     lines = [summary(cls), "", "Parameters", "----------"]
     for name, text in explanations(cls).items():
         if name in cls.defaults:
@@ -71,7 +72,7 @@ def docstring(cls: type[Operator], array_type: str) -> str:
     return "\n".join(lines)
 
 
-def signature(cls: type[Operator], array_type: str) -> inspect.Signature:
+def signature(cls: type[NamedOperator], array_type: str) -> inspect.Signature:
     """That of the generated function. What must be given has the default `...`."""
     Parameter = inspect.Parameter
     kind: Any = Parameter.POSITIONAL_OR_KEYWORD

@@ -17,8 +17,9 @@ from ...backends import Buffer, Device, get_device
 from ...backends.device import to_host
 from ...base.cache import Cache, clear_caches
 from ...base.errors import check, suggestion, warn_once
-from ...ir import NUMBER, Spec, Value
-from .registry import Compound, Operator, lookup
+from ...ir import NUMBER, Op, Spec, Value
+from .primitive import Compound, Primitive
+from .registry import lookup
 
 
 class Call(NamedTuple):
@@ -95,7 +96,7 @@ class Choice(NamedTuple):
     declined: tuple[tuple[str, str], ...] = ()
 
 
-def reference(op: Operator, call: Call) -> Plan:
+def reference(op: Primitive, call: Call) -> Plan:
     """The operator's own definition, on NumPy or CuPy."""
     count = len(call.inputs)
 
@@ -105,7 +106,7 @@ def reference(op: Operator, call: Call) -> Plan:
     return Plan(run)
 
 
-def reference_on_host(op: Operator, call: Call) -> Plan:
+def reference_on_host(op: Primitive, call: Call) -> Plan:
     """The operator's own definition on NumPy, with copies from the device and back."""
     count = len(call.inputs)
 
@@ -118,7 +119,7 @@ def reference_on_host(op: Operator, call: Call) -> Plan:
     return Plan(run)
 
 
-_lists: dict[tuple[type[Operator], str], list[FCompute]] = {}
+_lists: dict[tuple[type[Op], str], list[FCompute]] = {}
 _preferred: list[str] = []
 _choices: Cache[Choice] = Cache("kernel plans", 2048)
 
@@ -128,7 +129,7 @@ def _load_built_in(device: str) -> None:
     importlib.import_module("minimx.ops.cuda" if device == "gpu" else "minimx.ops.cpu")
 
 
-def implement(op: str | type[Operator], device: str, *kernels: FCompute) -> None:
+def implement(op: str | type[Op], device: str, *kernels: FCompute) -> None:
     """Put kernels, in this order, at the head of an operator's list for "cpu" or "gpu".
 
     A composite may have kernels too. They replace its forward pass where they do not decline.
@@ -140,16 +141,16 @@ def implement(op: str | type[Operator], device: str, *kernels: FCompute) -> None
         clear_caches()
 
 
-def has_kernels(cls: type[Operator]) -> bool:
+def has_kernels(cls: type[Op]) -> bool:
     return (cls, "cpu") in _lists or (cls, "gpu") in _lists
 
 
-def kernels_of(op: str | type[Operator], device: str) -> list[FCompute]:
+def kernels_of(op: str | type[Op], device: str) -> list[FCompute]:
     """An operator's list of kernels, in the order in which they are asked."""
     _load_built_in(device)
     cls = lookup(op) if isinstance(op, str) else op
     listed = list(_lists.get((cls, device), ()))
-    if not hasattr(cls, "lower") and not issubclass(cls, Compound):
+    if issubclass(cls, Primitive) and not issubclass(cls, Compound):
         listed.append(reference_on_host if cls.host_only and device != "cpu" else reference)
     return listed
 
@@ -173,14 +174,14 @@ def prefer_kernels(*names: str) -> Iterator[None]:
         clear_caches()
 
 
-def choose(op: Operator, call: Call) -> Choice:
+def choose(op: Op, call: Call) -> Choice:
     """The first kernel that takes the call. The plan is None if a definition must serve."""
     if not op.is_pure:
         return _ask(op, call)
     return _choices.get((op, call)) or _choices.put((op, call), _ask(op, call))
 
 
-def _ask(op: Operator, call: Call) -> Choice:
+def _ask(op: Op, call: Call) -> Choice:
     if not any(spec.size for spec in call.outputs):
         return Choice("nothing to do", Plan(lambda *buffers: None, capturable=True))
     kernels = sorted(kernels_of(type(op), call.device), key=lambda k: k.__name__ not in _preferred)

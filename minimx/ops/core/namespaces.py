@@ -9,13 +9,13 @@ from ...base.errors import ArgumentTypeError, MXNetError, check, suggestion
 from ...base.unsupported import missing
 from .by_name import blaming
 from .docs import docstring, signature
-from .registry import Operator, declared_inputs, find, registered
+from .registry import NamedOperator, declared_inputs, find, registered
 
 NUMBERS = (float, int, np.generic)
 
 
 def split_arguments(
-    cls: type[Operator], args: Sequence[Any], kwargs: Mapping[str, Any], array_type: type
+    cls: type[NamedOperator], args: Sequence[Any], kwargs: Mapping[str, Any], array_type: type
 ) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
     """A call's inputs by position, its inputs by name, and its attributes.
 
@@ -61,7 +61,7 @@ class Namespace:
     def __init__(
         self,
         members: dict[str, Any],
-        make: Callable[[type[Operator], str], Callable[..., Any]],
+        make: Callable[[type[NamedOperator], str], Callable[..., Any]],
         array_type: str,
         prefix: str = "",
         own: Sequence[str] = (),

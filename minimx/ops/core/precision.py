@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...base.cache import clear_caches
 from ...base.dtypes import DType, float16, float32, is_float, promote
 from ...ir import Value
-from .registry import Operator
+from .registry import NamedOperator
 
 # These gain from tensor cores.
 NARROW = ("Convolution", "Deconvolution", "FullyConnected", "RNN")
@@ -38,13 +38,13 @@ class Precision(NamedTuple):
     wide: frozenset[str]
     wide_if: tuple[tuple[str, str, tuple[str, ...]], ...]
 
-    def _is_wide(self, op: Operator) -> bool:
+    def _is_wide(self, op: NamedOperator) -> bool:
         conditions = (item[1:] for item in self.wide_if if item[0] == op.name)
         return op.name in self.wide or any(
             str(getattr(op, n)) in values for n, values in conditions
         )
 
-    def convert(self, op: Operator, inputs: Mapping[str, Value]) -> dict[str, Value]:
+    def convert(self, op: NamedOperator, inputs: Mapping[str, Value]) -> dict[str, Value]:
         """The inputs in the types that the operator is to get."""
         floats = {
             name: value

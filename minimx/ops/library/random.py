@@ -16,7 +16,7 @@ from ...base.attributes import Shape
 from ...base.dtypes import DType, float32, float64, int32, int64, is_float, widened
 from ...base.errors import check
 from ...ir import Spec, Value, next_draw
-from ..core.registry import Operator, Scalar, composite, numbered, operator
+from ..core.registry import Composite, Scalar, composite, numbered, operator
 from ..primitives import pointwise as p
 from ..primitives.gather import take, take_along
 from ..primitives.movement import full, zeros
@@ -140,7 +140,7 @@ def _register(
     """Each parameter has a default and a domain. As arrays they go by the names in `inputs`."""
     name, arrays = function.__name__.lstrip("_"), inputs or tuple(parameters)
 
-    class Numbers(Operator):
+    class Numbers(Composite):
         __annotations__ = dict.fromkeys(parameters, Scalar)
         vars().update({key: default for key, (default, _) in parameters.items()})
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...base.attributes import Shape
 from ...base.dtypes import float32, float64, widened
 from ...ir import Value
-from ..core.registry import Compound
+from ..core.primitive import Compound
 from .movement import replaced, zeros
 from .pointwise import Function, add, relu, rsqrt, square
 from .reduction import mean, reduce

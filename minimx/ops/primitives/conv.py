@@ -9,7 +9,7 @@ from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.dtypes import DType, widened
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .movement import broadcast_to, replaced
 from .window import Slices, Window
 
@@ -88,7 +88,7 @@ class _Patches:
             x[..., *inside] += patches[:, tap][..., *at]
 
 
-class Conv(Operator):
+class Conv(Primitive):
     geometry: Geometry
 
     def infer(self, x: Spec, w: Spec) -> Spec:
@@ -107,7 +107,7 @@ class Conv(Operator):
         return ConvDataGrad(self.geometry)(dy, w), ConvWeightGrad(self.geometry)(x, dy)
 
 
-class ConvDataGrad(Operator):
+class ConvDataGrad(Primitive):
     geometry: Geometry
 
     def infer(self, dy: Spec, w: Spec) -> Spec:
@@ -129,7 +129,7 @@ class ConvDataGrad(Operator):
         return Conv(self.geometry)(d, w), ConvWeightGrad(self.geometry)(d, dy)
 
 
-class ConvWeightGrad(Operator):
+class ConvWeightGrad(Primitive):
     geometry: Geometry
 
     def infer(self, x: Spec, dy: Spec) -> Spec:
@@ -151,7 +151,7 @@ class ConvWeightGrad(Operator):
         return ConvDataGrad(self.geometry)(dy, d), Conv(self.geometry)(x, d)
 
 
-class BiasAdd(Operator):
+class BiasAdd(Primitive):
     """Add one value to each channel."""
 
     axis: int
@@ -171,7 +171,7 @@ class BiasAdd(Operator):
         return dy, BiasGrad(self.axis, self.cudnn_off)(dy)
 
 
-class BiasGrad(Operator):
+class BiasGrad(Primitive):
     """Sum each channel."""
 
     axis: int

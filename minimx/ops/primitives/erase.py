@@ -10,11 +10,11 @@ from ...base.attributes import Shape
 from ...base.dtypes import float32, float64
 from ...base.errors import check
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .movement import zeros
 
 
-class Erase(Operator):
+class Erase(Primitive):
     """Takes data, anchor and shape of (samples, regions, axes), and the fill values.
 
     The regions and the fill values are inputs, so that new ones need no new plan.

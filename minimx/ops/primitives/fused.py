@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ...ir import Graph, Node, Spec, Value, walk
-from ..core.registry import Compound
+from ..core.primitive import Compound
 from .batch_norm import column_sums
 from .conv import BiasAdd, BiasGrad, Conv, Geometry
 from .movement import Slice, broadcast_to, zeros

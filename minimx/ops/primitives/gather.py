@@ -7,14 +7,14 @@ from ...backends import Buffer
 from ...base.dtypes import int64, is_float, widened
 from ...base.errors import MXNetError, check
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .movement import iota, normalize_axis, replaced
 from .pointwise import minimum
 
 _BEYOND_ANY_AXIS = 2.0**62
 
 
-class Take(Operator):
+class Take(Primitive):
     """The slices along `axis` at int64 indices. An index past either end means that end."""
 
     axis: int
@@ -30,7 +30,7 @@ class Take(Operator):
         return ScatterAdd(self.axis, x.shape[self.axis])(dy, indices)
 
 
-class ScatterAdd(Operator):
+class ScatterAdd(Primitive):
     """Sum slices into `size` places along `axis`. Indices are as for Take."""
 
     axis: int
@@ -79,7 +79,7 @@ def take_along(x: Value, indices: Value, axis: int) -> Value:
     return take(x.reshape((x.size,)), flat)
 
 
-class InRange(Operator):
+class InRange(Primitive):
     """int64 indices from -size to size - 1, made non-negative. Any other is an error.
 
     A GPU has to wait for the answer.

@@ -2,17 +2,17 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...backends import Buffer
-from ...base.attributes import Between, Shape
+from ...base.attributes import Shape
 from ...base.dtypes import DType, float32, is_float, promote
 from ...base.errors import check
 from ...files import opencv
 from ...ir import Spec, Value
-from ..core.registry import Operator, operator
+from ..core.primitive import Primitive
 
 Bounds: TypeAlias = tuple[tuple[str, float, float], ...]  # each adjustment's kind, least and most
 
@@ -47,7 +47,7 @@ _ADJUSTMENTS: dict[str, Callable[[Any, Buffer, float], Buffer]] = {
 }
 
 
-class Jitter(Operator):
+class Jitter(Primitive):
     """Make adjustments in a random order, each by a random amount between its bounds.
 
     The draws are a (place in the order, fraction of the range) for each. It is a primitive
@@ -80,19 +80,12 @@ def check_image_or_batch(shape: Shape) -> None:
     check(len(shape) in (3, 4), f"data must be an image or a batch of them, not of shape {shape}")
 
 
-@operator("_image_resize")
-class Resize(Operator):
-    """Resize an image, or each in a batch, with OpenCV. Its gradient is zero.
+class Resize(Primitive):
+    """`size` is (width, height), or one number: with `keep_ratio`, the shorter side."""
 
-    size: The output's (width, height), or one number for both.
-    keep_ratio: Whether a single number is the shorter side, with the other in proportion.
-    interp: 0 takes the nearest pixel, 1 is bilinear, 2 bicubic, 3 averages over areas, 4 is
-        Lanczos, and 5 is bilinear with the same bits on every machine.
-    """
-
-    size: Shape = ()
-    keep_ratio: bool = False
-    interp: Annotated[int, Between(0, 5)] = 1
+    size: Shape
+    keep_ratio: bool
+    interp: int
 
     host_only = True
 

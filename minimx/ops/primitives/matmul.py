@@ -9,11 +9,11 @@ from ...backends import Buffer
 from ...base.dtypes import widened
 from ...base.errors import check
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .views import method
 
 
-class MatMul(Operator):
+class MatMul(Primitive):
     """Products over the last two axes. The axes before them are a batch, equal on both sides."""
 
     transpose_a: bool = False

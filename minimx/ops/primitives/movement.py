@@ -11,7 +11,7 @@ from ...base.attributes import Shape
 from ...base.dtypes import DType, int64, widened
 from ...base.errors import check
 from ...ir import NUMBER, Operand, Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .pointwise import broadcast_shapes, number_as, unbroadcast
 from .views import as_value, method
 
@@ -26,7 +26,7 @@ def replaced(sizes: Sequence[int], axis: int, *replacement: int) -> Shape:
     return (*sizes[:axis], *replacement, *sizes[axis + 1 :])
 
 
-class Fill(Operator):
+class Fill(Primitive):
     spec: Spec
 
     def infer(self, number: Spec) -> Spec:
@@ -46,7 +46,7 @@ def zeros(spec: Spec) -> Value:
     return full(spec, 0)
 
 
-class Iota(Operator):
+class Iota(Primitive):
     size: int
 
     def infer(self) -> Spec:
@@ -61,7 +61,7 @@ def iota(size: int, axis: int = 0, ndim: int = 1) -> Value:
     return Iota(size)().reshape(replaced((1,) * ndim, axis % ndim, size))
 
 
-class Constant(Operator):
+class Constant(Primitive):
     spec: Spec
     content: bytes
 
@@ -81,7 +81,7 @@ def constant(values: Any, dtype: DType) -> Value:
     return Constant(Spec(array.shape, dtype), array.tobytes())()
 
 
-class Broadcast(Operator):
+class Broadcast(Primitive):
     """Repeat along axes of size one. To the same shape it is a plain copy."""
 
     shape: Shape
@@ -107,7 +107,7 @@ def broadcast_to(x: Value, shape: Iterable[int]) -> Value:
     return x if target == x.shape else Broadcast(target)(x)
 
 
-class Transpose(Operator):
+class Transpose(Primitive):
     axes: Shape
 
     def infer(self, x: Spec) -> Spec:
@@ -142,7 +142,7 @@ def _slices(ranges: Iterable[range]) -> tuple[slice, ...]:
     )
 
 
-class Slice(Operator):
+class Slice(Primitive):
     ranges: tuple[range, ...]  # the indices to keep, for each axis
 
     def infer(self, x: Spec) -> Spec:
@@ -155,7 +155,7 @@ class Slice(Operator):
         return Unslice(self.ranges, x.shape)(dy)
 
 
-class Unslice(Operator):
+class Unslice(Primitive):
     """Place an array at the ranges of a larger one, which is zero elsewhere."""
 
     ranges: tuple[range, ...]
@@ -212,7 +212,7 @@ def pad_zeros(x: Value, widths: Sequence[tuple[int, int]]) -> Value:
     return x if shape == x.shape else Unslice(ranges, shape)(x)
 
 
-class Concat(Operator):
+class Concat(Primitive):
     axis: int
 
     def infer(self, *parts: Spec) -> Spec:

@@ -8,11 +8,11 @@ import numpy as np
 from ...backends import Buffer
 from ...base.dtypes import bool_, float64, widened
 from ...ir import NUMBER, Graph, Spec
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .views import Alias
 
 
-class ForEach(Operator):
+class ForEach(Primitive):
     """Apply a graph of pointwise operators to several groups of arrays.
 
     The body's inputs are some numbers and then some arrays; its updates are the outputs. This
@@ -57,12 +57,13 @@ class ForEach(Operator):
                     known[value] = node.op.resolve(*operands)
                 else:
                     known[value] = np.empty(group[0].shape, value.dtype)
+                    assert isinstance(node.op, Primitive)
                     node.op.compute(xp, operands, [known[value]])
             for _, value in self.body.updates:
                 next(targets)[...] = known[value]
 
 
-class AllFinite(Operator):
+class AllFinite(Primitive):
     """Whether no element of any input is infinite or NaN."""
 
     def infer(self, *arrays: Spec) -> Spec:

@@ -12,7 +12,7 @@ from ...base.attributes import Shape
 from ...base.dtypes import DType, bool_, float32, float64, is_float, promote, widened
 from ...base.errors import MXNetError
 from ...ir import METHODS, NUMBER, Operand, Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .views import Alias, as_value, method
 
 
@@ -72,7 +72,7 @@ def number_as(number: float, dtype: DType) -> Any:
         raise MXNetError(f"{number} has no value in {dtype}") from None
 
 
-class Pointwise(Operator):
+class Pointwise(Primitive):
     function: Function
     dtype: DType | None = None  # of the result, if it is not the operands'
 

@@ -11,7 +11,7 @@ from ...base.attributes import Shape
 from ...base.dtypes import DType, is_float, uint8, widened
 from ...base.errors import MXNetError, check
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .reduction import accumulator
 from .window import Slices, Window
 
@@ -19,7 +19,7 @@ from .window import Slices, Window
 Kind = Literal["max", "sum", "avg", "avg_inside"]
 
 
-class _Pooled(Operator):
+class _Pooled(Primitive):
     window: Window
     kind: Kind
     x: Shape

@@ -10,7 +10,7 @@ from ...backends import Buffer
 from ...base.dtypes import DType, float32, float64
 from ...base.errors import check
 from ...ir import NUMBER, Spec, Value, next_draw
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .movement import iota
 from .views import Alias, method
 
@@ -21,7 +21,7 @@ def philox(state: Buffer, draw: int) -> "np.random.Philox":
     return np.random.Philox(key=seed, counter=(draws + draw) << 64)
 
 
-class Uniform(Operator):
+class Uniform(Primitive):
     """float32 or float64 values from [0, 1)."""
 
     spec: Spec
@@ -82,7 +82,7 @@ class Checked(Alias):
         return number
 
 
-class HostSample(Operator):
+class HostSample(Primitive):
     """A sample for each parameter, from a distribution that takes a varying number of tries.
 
     A parameter that is out of range gives NaN.

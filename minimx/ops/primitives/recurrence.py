@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 from ...backends import Buffer
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 
 Cell: TypeAlias = Literal["rnn_relu", "rnn_tanh", "lstm", "gru"]
 
@@ -27,7 +27,7 @@ def _columns(x: Buffer, count: int) -> list[Buffer]:
     return [x[:, n * size : (n + 1) * size] for n in range(count)]
 
 
-class _Stepping(Operator):
+class _Stepping(Primitive):
     cell: Cell
     memory_range: tuple[float, float] | None
 

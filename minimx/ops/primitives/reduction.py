@@ -10,7 +10,7 @@ from ...base.attributes import Shape
 from ...base.dtypes import DType, float64, int64, is_float, widened
 from ...base.errors import check
 from ...ir import Axes, Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .movement import broadcast_to, normalize_axis, replaced
 from .pointwise import divide, equal, exp, where
 from .views import method
@@ -31,7 +31,7 @@ def accumulator(dtype: DType) -> DType:
     return widened(dtype) if is_float(dtype) else int64
 
 
-class Reduce(Operator):
+class Reduce(Primitive):
     """The reduced axes stay, with size one. NaN wins over any number."""
 
     kind: Reduction
@@ -82,7 +82,7 @@ def mean(x: Value, axes: Axes, keepdims: bool = False, dtype: DType | None = Non
     return divide(total, count, dtype=x.dtype if dtype is None else dtype)
 
 
-class ArgReduce(Operator):
+class ArgReduce(Primitive):
     """The int64 position of the first extreme along an axis, which stays. NaN is the extreme."""
 
     kind: Literal["max", "min"]
@@ -101,7 +101,7 @@ class ArgReduce(Operator):
         return getattr(xp, self.title)(wide, axis=self.axis, keepdims=True)
 
 
-class Softmax(Operator):
+class Softmax(Primitive):
     axis: int
     log: bool = False
 
@@ -126,7 +126,7 @@ def softmax(x: Value, axis: int = -1, log: bool = False) -> Value:
     return Softmax(normalize_axis(axis, x.ndim), log)(x)
 
 
-class RunningSum(Operator):
+class RunningSum(Primitive):
     axis: int
 
     def infer(self, x: Spec) -> Spec:

@@ -7,7 +7,7 @@ from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.dtypes import int64
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 
 _MOST_AT_ONCE = 1 << 22  # elements that a search for maxima gathers in one step
 
@@ -24,7 +24,7 @@ def _crops(samples: Buffer, rows: Buffer, columns: Buffer) -> Iterator[tuple[Any
             yield at, (sample, y, x), rows[at, :, y], columns[at, :, x]
 
 
-class RegionSum(Operator):
+class RegionSum(Primitive):
     """Weighted sums of channel-last maps, of shape (regions, bin rows, bin columns, channels).
 
     Takes the maps, each region's sample, and (regions, bins, pixels) weights for each axis.
@@ -43,7 +43,7 @@ class RegionSum(Operator):
         return RegionSumGrad(maps.shape)(dy, *regions)
 
 
-class RegionSumGrad(Operator):
+class RegionSumGrad(Primitive):
     shape: Shape
 
     def infer(self, dy: Spec, *regions: Spec) -> Spec:
@@ -58,7 +58,7 @@ class RegionSumGrad(Operator):
         return RegionSum()(d, *regions)
 
 
-class RegionArgMax(Operator):
+class RegionArgMax(Primitive):
     """For (pixels, channels) maps, the pixel of each channel's first maximum in each bin.
 
     A bin is given by its first pixel, its height and its width. NaN wins.

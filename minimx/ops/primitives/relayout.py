@@ -8,13 +8,13 @@ from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.dtypes import DType
 from ...ir import Spec, Value
-from ..core.registry import Compound, Operator
+from ..core.primitive import Compound, Primitive
 from .movement import concatenate, pad_zeros
 from .pointwise import Pointwise, identity
 from .window import Window
 
 
-class Repack(Operator):
+class Repack(Primitive):
     """For each of several arrays of three axes: swap the last two, then cut or pad with zeros
     to its shape in `shapes`, and convert.
     """

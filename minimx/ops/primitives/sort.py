@@ -5,11 +5,11 @@ from typing import Any
 from ...backends import Buffer
 from ...base.dtypes import int64, widened
 from ...ir import Spec, Value
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 from .movement import normalize_axis
 
 
-class ArgSort(Operator):
+class ArgSort(Primitive):
     """The int64 positions that sort along an axis. Ties keep their order; NaN is the largest."""
 
     axis: int

@@ -7,10 +7,10 @@ import numpy as np
 from ...backends import Buffer
 from ...base.dtypes import bool_, int64
 from ...ir import Spec
-from ..core.registry import Operator
+from ..core.primitive import Primitive
 
 
-class Suppress(Operator):
+class Suppress(Primitive):
     """Go down the boxes by score, and let each survivor remove the later ones that it overlaps.
 
     Takes (batch, boxes) arrays of scores, of whether a box takes part, and of classes, which are
@@ -60,7 +60,7 @@ class Suppress(Operator):
         return survivors
 
 
-class Match(Operator):
+class Match(Primitive):
     """Pair rows with columns, the highest score first, as long as it is above the threshold.
 
     Takes (batch, rows, columns) scores. Gives each row's column and each column's row, or -1.

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.errors import check
-from ...ir import METHODS, NUMBER, Operand, Spec, Value
-from ..core.registry import Operator
+from ...ir import METHODS, NUMBER, Op, Operand, Spec, Value
+from ..core.primitive import Primitive
 
 F = TypeVar("F", bound=Callable[..., Value])
 
@@ -19,7 +19,7 @@ def method(function: F) -> F:
     return function
 
 
-class Alias(Operator):
+class Alias(Primitive):
     """Its result is a number, or shares the memory of its first input."""
 
     def reads(self, inputs: Sequence[Value]) -> Sequence[Value]:
@@ -109,14 +109,14 @@ def stop_gradient(value: Value) -> Value:
     return with_gradient(value, (), lambda dy, y: ())
 
 
-class Substitute(Operator):
+class Substitute(Primitive):
     """A composite that has kernels of its own.
 
     Its inputs are the outputs of the composite's definition, then the composite's inputs.
     Where a kernel takes the call, the definition is only run as far as the gradient needs it.
     """
 
-    op: Operator
+    op: Op
     count: int
     training: bool
 

@@ -17,6 +17,7 @@ from ....files import opencv
 from ....imperative.tape import is_tracked
 from ....ir import Spec
 from ....ndarray import NDArray
+from ....ops import lookup
 from ....ops.core.by_name import blaming, build
 from ....ops.primitives.image import Resize
 from ...block import Block
@@ -115,7 +116,7 @@ def mirrored(pixels: Any) -> Any:
 def resized(pixels: Any, size: Any, keep_ratio: bool, interpolation: int | None) -> Any:
     """As `mx.nd.image.resize` would."""
     size = tuple(size) if isinstance(size, list) else size
-    with blaming(Resize):
+    with blaming(lookup("_image_resize")):
         operator = _resize_operator(size, keep_ratio, 1 if interpolation is None else interpolation)
         height, width, _ = operator.infer(Spec(pixels.shape, pixels.dtype)).shape
     return opencv.resize(pixels, width, height, operator.interp)
@@ -123,4 +124,5 @@ def resized(pixels: Any, size: Any, keep_ratio: bool, interpolation: int | None)
 
 @functools.lru_cache(64)
 def _resize_operator(size: Any, keep_ratio: bool, interp: int) -> Any:
-    return build(Resize, {"size": size, "keep_ratio": keep_ratio, "interp": interp})
+    attributes = {"size": size, "keep_ratio": keep_ratio, "interp": interp}
+    return Resize(**build(lookup("_image_resize"), attributes).parameters())

@@ -10,7 +10,7 @@ from ....base.attributes import Shape
 from ....base.dtypes import check_float
 from ....base.errors import check
 from ....ir import Value, is_training
-from ...core.registry import Operator, composite, operator
+from ...core.registry import Composite, composite, operator
 from ...primitives import pointwise as p
 from ...primitives.movement import full
 from ...primitives.pointwise import leak
@@ -61,7 +61,7 @@ _elu = p.Function(
 
 
 @operator("LeakyReLU")
-class LeakyReLU(Operator):
+class LeakyReLU(Composite):
     """The relatives of ReLU that let something of a negative input through.
 
     gamma: The slopes of "prelu": one, one for each channel, or the shape of the data's first axes.

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from ....base.attributes import Positive, Shape
 from ....base.dtypes import DType, check_float, widened
 from ....base.errors import check
-from ....ir import Value, is_training, latest, write_back
-from ...core.registry import REQUIRED, Operator, operator
+from ....ir import REQUIRED, Value, is_training, latest, write_back
+from ...core.registry import Composite, operator
 from ...primitives.batch_norm import BatchNormalize, normalize
 from ...primitives.movement import full, normalize_axis
 from ...primitives.pointwise import relu, rsqrt
 from ...primitives.views import stop_gradient
 
 
-class _BatchNormalizing(Operator):
+class _BatchNormalizing(Composite):
     """What the kinds of batch normalization share.
 
     moving_mean: The mean that inference uses; an auxiliary state.

@@ -3,13 +3,13 @@
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.dtypes import check_float
 from ....base.errors import check
-from ....ir import Value
-from ...core.registry import REQUIRED, Operator, operator
+from ....ir import REQUIRED, Value
+from ...core.registry import Composite, operator
 from ...primitives.conv import BiasAdd, Conv, ConvDataGrad, Geometry, Tuning
 from ...primitives.window import Layout, Window, per_axis
 
 
-class _Filtering(Operator):
+class _Filtering(Composite):
     """What Convolution and Deconvolution share.
 
     num_filter: The number of output channels.

@@ -4,12 +4,12 @@ import math
 
 from ....base.attributes import Positive, Shape
 from ....ir import Value
-from ...core.registry import Operator, operator
+from ...core.registry import Composite, operator
 from ...primitives.matmul import matmul
 
 
 @operator("FullyConnected")
-class FullyConnected(Operator):
+class FullyConnected(Composite):
     """The dense layer: data @ weight.T + bias.
 
     weight: Has shape (num_hidden, features).

@@ -8,7 +8,7 @@ from ....base.attributes import Probability, Shape
 from ....base.dtypes import int64, widened
 from ....base.errors import check
 from ....ir import Value, is_training, latest, write_back
-from ...core.registry import Operator, composite, operator
+from ...core.registry import Composite, NamedOperator, composite, operator
 from ...primitives.movement import broadcast_to, full, iota
 from ...primitives.pointwise import equal, maximum, not_equal, relu, sigmoid, sign, square, where
 from ...primitives.reduction import reduce, softmax
@@ -17,13 +17,13 @@ from ...primitives.views import stop_gradient, with_gradient
 Normalization = Literal["null", "batch", "valid"]
 
 
-def _label_for_each_row(op: Operator, data: Shape) -> dict[str, Shape]:
+def _label_for_each_row(op: NamedOperator, data: Shape) -> dict[str, Shape]:
     check(len(data) >= 2, f"data needs a batch axis and a class axis, not shape {data}")
     return {"label": data[:-1]}
 
 
 @operator("SoftmaxOutput", "Softmax")
-class SoftmaxOutput(Operator):
+class SoftmaxOutput(Composite):
     """Softmax, whose gradient is that of the cross-entropy with the label, whatever comes in.
 
     label: A class for each prediction, or probabilities in the shape of the data.

@@ -7,7 +7,7 @@ from typing import Literal
 from ....base.attributes import Few, Positive, Shape
 from ....base.errors import check
 from ....ir import Value
-from ...core.registry import Operator, composite
+from ...core.registry import NamedOperator, composite
 from ...primitives.batch_norm import moments, normalize, standardize
 from ...primitives.movement import broadcast_to, normalize_axis, pad_zeros, replaced
 from ...primitives.pointwise import multiply, rsqrt, square
@@ -22,7 +22,7 @@ def _affine_shapes(size: int) -> dict[str, Shape]:
     return {"gamma": (size,), "beta": (size,)}
 
 
-def _with_statistics(op: Operator) -> tuple[str, ...]:
+def _with_statistics(op: NamedOperator) -> tuple[str, ...]:
     return ("output", "mean", "std") if vars(op)["output_mean_var"] else ("output",)
 
 
@@ -88,7 +88,7 @@ def group_norm(
     return [y, *(part[..., 0].astype(data.dtype) for part in statistics)]
 
 
-def _instance_shapes(op: Operator, data: Shape) -> dict[str, Shape]:
+def _instance_shapes(op: NamedOperator, data: Shape) -> dict[str, Shape]:
     _check_axes(data, 3)
     return _affine_shapes(data[1])
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from ....base.attributes import Few, Positive, Probability, Shape
 from ....base.dtypes import bool_, check_float, int64, widened
 from ....base.errors import MXNetError, check
-from ....ir import Spec, Value
-from ...core.registry import REQUIRED, Operator, operator
+from ....ir import REQUIRED, Spec, Value
+from ...core.registry import Composite, operator
 from ...primitives.matmul import matmul
 from ...primitives.movement import concatenate, full, iota, stack
 from ...primitives.pointwise import where
@@ -31,7 +31,7 @@ class _Weights(NamedTuple):
 
 
 @operator("RNN")
-class RNN(Operator):
+class RNN(Composite):
     """Layers of recurrent cells.
 
     data: Has shape (steps, batch, features).

@@ -7,13 +7,13 @@ from ....base.attributes import Shape
 from ....base.dtypes import DType, check_float, int64, is_float, promote, widened
 from ....base.errors import check
 from ....ir import Value
-from ...core.registry import Operator, composite, operator
+from ...core.registry import Composite, composite, operator
 from ...primitives.movement import iota, normalize_axis, replaced
 from ...primitives.pointwise import divide, where
 from ...primitives.reduction import softmax
 
 
-class _Softened(Operator):
+class _Softened(Composite):
     """What the family shares.
 
     temperature: The data is divided by this first.

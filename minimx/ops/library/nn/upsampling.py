@@ -4,8 +4,8 @@ from typing import Literal
 
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.errors import check
-from ....ir import Value
-from ...core.registry import REQUIRED, Operator, operator
+from ....ir import REQUIRED, Value
+from ...core.registry import Composite, operator
 from ...primitives.movement import concatenate
 from ...primitives.pooling import PoolGrad
 from ...primitives.window import Window
@@ -13,7 +13,7 @@ from .convolution import Deconvolution
 
 
 @operator("UpSampling")
-class UpSampling(Operator):
+class UpSampling(Composite):
     """Enlarge NCHW images.
 
     data: For "nearest", any number of images, all of which are enlarged to the size that the

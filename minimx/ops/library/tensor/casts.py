@@ -4,7 +4,7 @@ from ....base.attributes import Positive
 from ....base.dtypes import DType, float32, is_float, promote
 from ....base.errors import check
 from ....ir import Value
-from ...core.registry import Operator, composite, numbered, operator
+from ...core.registry import Composite, composite, numbered, operator
 
 
 @composite("_identity_with_attr_like_rhs", same_shape=True)
@@ -28,7 +28,7 @@ def amp_cast(data: Value, *, dtype: DType) -> Value:
 
 
 @operator("amp_multicast")
-class AmpMulticast(Operator):
+class AmpMulticast(Composite):
     """Convert floats to the widest of their types, for mixed precision. Integers stay as they are.
 
     data: The arrays.

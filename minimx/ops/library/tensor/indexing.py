@@ -11,7 +11,7 @@ from ....base.dtypes import DType, float32, int64
 from ....base.errors import MXNetError, check
 from ....base.unsupported import refuse_sparse
 from ....ir import Spec, Value
-from ...core.registry import Operator, Scalar, composite, operator
+from ...core.registry import Composite, Scalar, composite, operator
 from ...primitives.gather import InRange, as_indices, scatter_add, take, take_along
 from ...primitives.movement import concatenate, full, iota, normalize_axis, replaced
 from ...primitives.pointwise import clip, equal, not_equal, where
@@ -172,7 +172,7 @@ def choose(condition: Value, x: Value, y: Value) -> Value:
 
 
 @operator("Embedding")
-class Embedding(Operator):
+class Embedding(Composite):
     """The row of a table for each index. An index out of range means the nearest end.
 
     data: The indices.

@@ -9,14 +9,14 @@ from ....base.attributes import Shape
 from ....base.dtypes import int64
 from ....base.errors import check
 from ....ir import Value
-from ...core.registry import Operator, Scalar, operator
+from ...core.registry import Composite, Scalar, operator
 from ...primitives.gather import take
 from ...primitives.movement import iota, move_axis, slice_along
 from ...primitives.pointwise import clip, where
 from .shapes import reverse
 
 
-class _Sequences(Operator):
+class _Sequences(Composite):
     """An operator whose last parameter is `axis`.
 
     sequence_length: The number of steps in each sequence.

@@ -1,11 +1,13 @@
 """The geometry and the format of images, whose axes are (height, width, channels)."""
 
-from ....base.attributes import NonNegative, Positive, Shape
+from typing import Annotated
+
+from ....base.attributes import Between, NonNegative, Positive, Shape
 from ....base.dtypes import float32, float64, is_float, widened
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite
-from ...primitives.image import check_image_or_batch
+from ...primitives.image import Resize, check_image_or_batch
 from ...primitives.movement import constant
 from ...primitives.pointwise import divide, where
 from ...primitives.random import uniform
@@ -87,3 +89,21 @@ def random_flip_left_right(data: Value) -> Value:
 def random_flip_top_bottom(data: Value) -> Value:
     """Turn an image upside down half of the time."""
     return where(uniform((1,)) < 0.5, flip_top_bottom(data), data)
+
+
+@composite("_image_resize")
+def resize(
+    data: Value,
+    *,
+    size: Shape = (),
+    keep_ratio: bool = False,
+    interp: Annotated[int, Between(0, 5)] = 1,
+) -> Value:
+    """Resize an image, or each in a batch, with OpenCV. Its gradient is zero.
+
+    size: The output's (width, height), or one number for both.
+    keep_ratio: Whether a single number is the shorter side, with the other in proportion.
+    interp: 0 takes the nearest pixel, 1 is bilinear, 2 bicubic, 3 averages over areas, 4 is
+        Lanczos, and 5 is bilinear with the same bits on every machine.
+    """
+    return Resize(size, keep_ratio, interp)(data)

@@ -6,7 +6,7 @@ from ....base.attributes import NonNegative, Positive, Shape
 from ....base.dtypes import bool_, int64
 from ....base.errors import check
 from ....ir import Spec, Value
-from ...core.registry import Operator, operator
+from ...core.registry import Composite, operator
 from ...primitives.gather import take_along
 from ...primitives.movement import broadcast_to, concatenate, constant, full, iota, zeros
 from ...primitives.pointwise import floor, maximum, minimum, where
@@ -17,7 +17,7 @@ from .checks import detached_as, map_shape, pixel_grid, widen
 
 
 @operator("_contrib_MultiProposal")
-class MultiProposal(Operator):
+class MultiProposal(Composite):
     """The best regions of each image, as rows of (sample, left, top, right, bottom).
 
     If too few survive suppression, they are repeated. The gradient is zero.

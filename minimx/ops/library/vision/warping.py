@@ -6,8 +6,8 @@ from typing import Literal
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.dtypes import DType, int64
 from ....base.errors import check
-from ....ir import Value
-from ...core.registry import REQUIRED, Operator, composite, operator
+from ....ir import REQUIRED, Value
+from ...core.registry import Composite, composite, operator
 from ...primitives.gather import scatter_add, take
 from ...primitives.matmul import matmul
 from ...primitives.movement import constant, iota, stack
@@ -130,7 +130,7 @@ def spatial_transformer(
     return bilinear_sampler(data, grid)
 
 
-class _Deformable(Operator):
+class _Deformable(Composite):
     """What the deformable convolutions share: they sample patches, then convolve those.
 
     offset: How many pixels each tap moves, along y and then x: its shape is
