@@ -1,4 +1,8 @@
-"""`array[key]` and `array[key] = value`: NumPy's rules, on dense arrays."""
+"""`array[key]` and `array[key] = value`: NumPy's rules, on dense arrays.
+
+Integers and slices give a view, or a strided copy, with no graph to trace for each new key.
+Arrays of indices become one `Take`. All gradients are primitives too.
+"""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
@@ -7,13 +11,16 @@ import numpy as np
 
 from ..backends import Buffer
 from ..backends.device import to_host
-from ..base.dtypes import int64, is_float, widened
+from ..base.attributes import Shape
+from ..base.dtypes import int64
 from ..base.errors import ArgumentError
 from ..base.modes import modes
 from ..imperative.array import Array
 from ..imperative.dispatch import evaluate
 from ..imperative.tape import Linear, check_writable, is_tracked
 from ..ir import Spec, Value
+from ..ops.primitives.gather import Take
+from ..ops.primitives.movement import Unslice, subscript_ranges
 from ..ops.primitives.pointwise import unbroadcast
 
 A = TypeVar("A", bound=Array)
@@ -21,83 +28,140 @@ Key = tuple[Any, ...]
 
 
 def _is_basic(item: Any) -> bool:
+    if isinstance(item, bool):
+        return False
     return item is None or item is ... or isinstance(item, int | slice | np.integer)
 
 
-def _normalize(array: Array, key: Any) -> Key:
-    """A key that the device's library takes, and for which it returns an array, not a scalar."""
+def _normalize(key: Any) -> Key:
+    """With an ellipsis, so that it never gives a scalar, and with copies of its arrays."""
     items = key if isinstance(key, tuple) else (key,)
     ending = () if any(item is ... for item in items) else (...,)
-    if all(map(_is_basic, items)):
-        return (*items, *ending)
-    on_host = [item if _is_basic(item) else _index_array(item) for item in items]
-    if array.device.kind == "cpu":
-        return (*on_host, *ending)
-    # CuPy wraps an index that is out of range. NumPy refuses it, here without touching data.
-    np.broadcast_to(np.False_, array.spec.shape)[tuple(on_host)]
-    moved = (item if _is_basic(item) else array.device.copy(item) for item in on_host)
-    return (*moved, *ending)
+    return (*[item if _is_basic(item) else _index_array(item) for item in items], *ending)
 
 
 def _index_array(item: Any) -> Buffer:
     indices = np.asarray(to_host(item.buffer) if isinstance(item, Array) else item)
     if indices.dtype.kind not in "biuf":
         raise IndexError(f"an array cannot be indexed with {type(item).__name__}")
-    return indices if indices.dtype == bool else indices.astype(int64)
+    return indices.astype(bool if indices.dtype == bool else int64)
 
 
 def get_item(array: A, key: Any) -> A:
-    return _select(array, _normalize(array, key), keep_axis=not modes.np_shape)
+    return _select(array, _normalize(key), keep_axis=not modes.np_shape)
 
 
 def _select(array: A, key: Key, keep_axis: bool) -> A:
-    device, spec = array.device, array.spec
+    return (_slice if all(map(_is_basic, key)) else _gather)(array, key, keep_axis)
+
+
+def _slice(array: A, key: Key, keep_axis: bool) -> A:
+    device, shape = array.device, array.spec.shape
     part = device.run(array.buffer.__getitem__, key)
     if keep_axis and not part.ndim:
         part = part.reshape(1)
-    if all(map(_is_basic, key)) and part.flags.c_contiguous:
+    if part.flags.c_contiguous:
         result = array.view(part)
     else:
         result = type(array).own(device.run(lambda: part.copy(order="C")), device)
     if is_tracked(array):
-        Linear(array, result, lambda grad: _spread(grad, key, spec, keep_axis))
+        ranges, _ = subscript_ranges(shape, key)
+        Linear(array, result, lambda grad: evaluate(_unslice, [grad], ranges, shape)[0])
     return result
 
 
-def _spread(part: A, key: Key, spec: Spec, keep_axis: bool) -> A:
-    """The transpose of `_select`: zeros, with `part` added at the key."""
-    xp = part.device.xp
+def _unslice(grad: Value, ranges: tuple[range, ...], shape: Shape) -> Value:
+    return Unslice(ranges, shape)(grad.reshape(map(len, ranges)))
 
-    def compute() -> Buffer:
-        total = xp.zeros(spec.shape, widened(spec.dtype) if is_float(spec.dtype) else int64)
-        values = part.buffer.astype(total.dtype, copy=False).reshape(total[key].shape)
-        if all(map(_is_basic, key)):
-            total[key] = values
-        else:
-            xp.add.at(total, key, values)
-        return total.astype(spec.dtype, copy=False)
 
-    result = type(part).own(part.device.run(compute), part.device)
-    if is_tracked(part):
-        Linear(part, result, lambda grad: _select(grad, key, keep_axis))
-    return result
+def _gather(array: A, key: Key, keep_axis: bool) -> A:
+    """Slice first, and then take from the indexed axes as if they were one.
+
+    For x[1:, rows, columns] that is x[1:] with axes 1 and 2 merged, at `rows * width + columns`.
+    """
+    slices, indices = _split_key(key, array.spec.ndim)
+    source = _slice(array, slices, keep_axis=False)
+    sizes = [source.spec.shape[axis] for axis in indices]
+    try:
+        spread = np.broadcast_arrays(*(_in_range(*pair) for pair in zip(indices.values(), sizes)))
+    except ValueError:
+        raise IndexError("the shapes of the index arrays do not broadcast together") from None
+    flat = np.zeros(spread[0].shape, int64)
+    for index, size in zip(spread, sizes):
+        flat = np.asarray(flat * size + index)
+    # As in NumPy, the new axes come first if anything stands between the index arrays.
+    places = [n for n, item in enumerate(key) if isinstance(item, int | np.integer | np.ndarray)]
+    place = min(indices) if places[-1] - places[0] < len(places) else 0
+    positions = type(array).own(array.device.copy(flat), array.device)
+    return evaluate(_take, [source, positions], tuple(indices), place, keep_axis)[0]
+
+
+def _split_key(key: Key, ndim: int) -> tuple[Key, dict[int, Any]]:
+    """A key of slices; and for some axes of its result, (indices, the size that a mask had)."""
+
+    def width(item: Any) -> int:
+        is_mask = isinstance(item, np.ndarray) and item.dtype == bool
+        return int(item.ndim) if is_mask else int(item is not None and item is not ...)
+
+    slices: list[Any] = []
+    indices: dict[int, Any] = {}
+    unnamed = ndim - sum(map(width, key))
+    if unnamed < 0 or sum(item is ... for item in key) > 1:
+        raise IndexError(f"too many indices for an array with {ndim} axes")
+    for item in key:
+        if item is ...:
+            slices += [slice(None)] * unnamed
+        elif item is None or isinstance(item, slice):
+            slices.append(item)
+        elif np.asarray(item).dtype != bool:
+            indices[len(slices)] = np.asarray(item, int64), None
+            slices.append(slice(None))
+        else:  # a mask without axes indexes a new one
+            for pair in zip(np.atleast_1d(item).nonzero(), item.shape or (1,)):
+                indices[len(slices)] = pair
+                slices.append(slice(None) if item.ndim else None)
+    return tuple(slices), indices
+
+
+def _in_range(given: tuple[Any, int | None], size: int) -> Any:
+    indices, mask_size = given
+    if mask_size not in (None, size):
+        raise IndexError(f"a mask of size {mask_size} does not match an axis of size {size}")
+    for index in indices[(indices < -size) | (indices >= size)][:1]:
+        raise IndexError(f"index {index} is out of bounds for an axis of size {size}")
+    return np.where(indices < 0, indices + size, indices)
+
+
+def _take(x: Value, positions: Value, axes: Shape, place: int, keep_axis: bool) -> Value:
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    x = x.transpose([*others[:place], *axes, *others[place:]])
+    end = place + len(axes)
+    merged = x.reshape((*x.shape[:place], int(np.prod(x.shape[place:end])), *x.shape[end:]))
+    result = Take(place)(merged, positions)
+    return result.reshape((1,)) if keep_axis and not result.ndim else result
 
 
 def set_item(array: Array, key: Any, value: Any) -> None:
     check_writable(array)
-    key, device = _normalize(array, key), array.device
+    key, device = _normalize(key), array.device
     source = value.buffer if isinstance(value, Array) else _host_values(value, array.spec)
-    target = device.run(array.buffer.__getitem__, key)
+    # CuPy wraps an index that is out of range. NumPy refuses it, here without touching data.
+    part = (
+        np.broadcast_to(np.False_, array.spec.shape)[key] if not all(map(_is_basic, key)) else None
+    )
+    target = device.run(array.buffer.__getitem__, key) if part is None else part
     shape = _fitted(source.shape, target.shape)
-    is_dense = all(map(_is_basic, key)) and target.flags.c_contiguous
+    is_dense = part is None and target.flags.c_contiguous
+    array.storage.version += 1
     if is_dense and source.size == target.size and source.dtype == target.dtype:
         device.write(target, source.reshape(target.shape))
     else:
         is_here = isinstance(value, Array) and value.device is device
         # A copy is also what makes an overlap between the two harmless.
         local = source if is_here and value.storage is not array.storage else device.copy(source)
-        device.run(lambda: array.buffer.__setitem__(key, local.reshape(shape).astype(target.dtype)))
-    array.storage.version += 1
+        moved = tuple(item if _is_basic(item) else device.copy(item) for item in key)
+        dtype = array.spec.dtype
+        device.run(lambda: array.buffer.__setitem__(moved, local.reshape(shape).astype(dtype)))
     if isinstance(value, Array) and is_tracked(value):
         _record_assignment(array, key, value, shape)
 

@@ -176,9 +176,16 @@ class Unslice(Primitive):
 @method
 def subscript(x: Value, key: Any) -> Value:
     """NumPy's basic indexing: integers, slices, None and an ellipsis."""
+    ranges, shape = subscript_ranges(x.shape, key)
+    is_whole = ranges == tuple(map(range, x.shape))
+    return (x if is_whole else Slice(ranges)(x)).reshape(shape)
+
+
+def subscript_ranges(sizes: Shape, key: Any) -> tuple[tuple[range, ...], Shape]:
+    """The indices that a key keeps on each axis, and the shape of its result."""
     items = list(key) if isinstance(key, tuple) else [key]
-    unnamed = x.ndim - sum(item is not None and item is not ... for item in items)
-    check(unnamed >= 0, f"{key} indexes more than {x.ndim} axes")
+    unnamed = len(sizes) - sum(item is not None and item is not ... for item in items)
+    check(unnamed >= 0, f"{key} indexes more than {len(sizes)} axes")
     at = items.index(...) if ... in items else len(items)
     items[at : at + 1] = [slice(None)] * unnamed
     ranges: list[range] = []
@@ -187,7 +194,7 @@ def subscript(x: Value, key: Any) -> Value:
         if item is None:
             shape.append(1)
             continue
-        size = x.shape[len(ranges)]
+        size = sizes[len(ranges)]
         if isinstance(item, slice):
             check(item.step != 0, "a slice's step must not be zero")
             ranges.append(range(size)[item])
@@ -195,8 +202,7 @@ def subscript(x: Value, key: Any) -> Value:
         else:
             check(-size <= item < size, f"index {item} is out of range for size {size}")
             ranges.append(range(item % size, item % size + 1))
-    is_whole = ranges == [range(size) for size in x.shape]
-    return (x if is_whole else Slice(tuple(ranges))(x)).reshape(shape)
+    return tuple(ranges), tuple(shape)
 
 
 def slice_along(x: Value, axis: int, part: slice | int) -> Value:
