@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import initializer, kvstore, ndarray as nd, symbol as sym
+from .. import initializer, ndarray as nd, symbol as sym
 from ..backends import Device
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
@@ -18,6 +18,7 @@ from ..base.modes import mode_scope
 from ..base.unsupported import check_dense
 from ..context import Context, cpu, current_context, device_of
 from ..imperative.backward import check_request
+from ..kvstore.replicas import spread, total
 from ..ndarray import NDArray
 
 DEFAULT_INITIALIZER = initializer.Uniform()
@@ -216,9 +217,7 @@ class Parameter:
     def _reduce(self) -> NDArray:
         """The mean over the devices, on the CPU."""
         arrays = [array.detach() for array in self.list_data()]
-        return (arrays[0] if len(arrays) == 1 else kvstore.total(arrays) / len(arrays)).copyto(
-            cpu()
-        )
+        return (arrays[0] if len(arrays) == 1 else total(arrays) / len(arrays)).copyto(cpu())
 
     def reset_ctx(self, ctx: Context | Sequence[Context] | None) -> None:
         contexts = as_list(ctx) or [current_context()]
@@ -234,7 +233,7 @@ class Parameter:
         if self._deferred_init:
             self._deferred_init = (*self._deferred_init[:3], data.detach().copy())
         else:
-            kvstore.spread(data, self.list_data())
+            spread(data, self.list_data())
         self._shape = shape
 
     def cast(self, dtype: Any) -> None:

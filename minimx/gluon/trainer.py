@@ -8,7 +8,9 @@ from .. import kvstore as kv, optimizer as opt
 from ..base.errors import UsageError, check_argument
 from ..files.access import Path, atomic_writer
 from ..imperative.tape import Variable
+from ..kvstore import replicas
 from ..kvstore.job import Job, Replicas
+from ..kvstore.kvstore import check_no_compression
 from ..ndarray import NDArray
 from ..optimizer.states import load_states
 from .parameter import Parameter, after_first_value
@@ -50,7 +52,7 @@ class Trainer:
             isinstance(p, Parameter) for p in params
         )
         check_argument(is_valid, "Trainer takes a ParameterDict, or a list or dict of Parameters")
-        kv.check_no_compression(compression_params)
+        check_no_compression(compression_params)
         job = kv.create(kvstore or "local")._job
         self._params = list(dict.fromkeys(params))
         self._updater = opt.Updater(opt.create(optimizer, **optimizer_params or {}))
@@ -95,9 +97,8 @@ class Trainer:
 
     def allreduce_grads(self) -> None:
         """The first half of `step`: afterwards each context has the sum of the gradients."""
-        for param in self._params:
-            if len(param._replicas) > 1 and param.grad_req != "null":
-                kv.spread(kv.total(param.list_grad()), param.list_grad())
+        replicated = [p for p in self._params if len(p._replicas) > 1 and p.grad_req != "null"]
+        replicas.sum_over_devices(param.list_grad() for param in replicated)
         if self._ranks:
             self._sum_over_ranks(self._ranks)
 
@@ -111,7 +112,7 @@ class Trainer:
         for at in ranks.sum_gradients(fresh, lambda at: weights[at][0].grad):
             for array in weights[at]:
                 _variable(array).is_fresh = True
-            kv.spread(weights[at][0].grad, self._params[at].list_grad())
+            replicas.spread(weights[at][0].grad, self._params[at].list_grad())
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`."""
@@ -135,22 +136,18 @@ class Trainer:
                 )
             if len(stale) < len(arrays):
                 trained[index] = arrays
-            for array in stale if index in trained and param.grad_req == "write" else ():
-                array.grad[...] = 0  # or an old gradient would be summed in
+                if param.grad_req == "write":
+                    for array in stale:
+                        array.grad[...] = 0  # or an old gradient would be summed in
         return trained
 
     def _update(self, trained: dict[int, list[NDArray]], batch_size: float) -> None:
         self.optimizer.rescale_grad = self._scale / batch_size
-        firsts = [arrays[0] for arrays in trained.values()]
-        variables = list(map(_variable, firsts))
-        update = self._ranks.update if self._ranks else self._updater
-        update(list(trained), [variable.grad for variable in variables], firsts)
+        grads = [_variable(arrays[0]).grad for arrays in trained.values()]
+        replicas.update(self._updater, self._ranks, trained, grads)  # type: ignore[arg-type]
         for arrays in trained.values():
-            if len(arrays) > 1:
-                kv.spread(arrays[0], arrays)
-                variables += map(_variable, arrays)
-        for variable in variables:
-            variable.is_fresh = False
+            for array in arrays:
+                _variable(array).is_fresh = False
 
     def save_states(self, fname: Path) -> None:
         """Save the optimizer, with its schedule, its counts and its arrays."""

@@ -9,11 +9,12 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .. import kvstore, ndarray as nd
+from .. import ndarray as nd
 from ..base.errors import check_argument
 from ..base.modes import mode_scope
 from ..context import Context
 from ..files.downloads import check_sha1, download
+from ..kvstore.replicas import total
 from ..ndarray import NDArray
 from .parameter import shape_is_known
 
@@ -63,7 +64,7 @@ def clip_global_norm(
     check_argument(len(arrays), "there are no arrays to clip")
     with mode_scope(recording=False):
         squares = [array.astype("float32", copy=False).square().sum() for array in arrays]
-        norm = kvstore.total(squares).sqrt()
+        norm = total(squares).sqrt()
         scale = nd.minimum(max_norm / (norm + 1e-8), 1)
         for array in arrays:
             array *= scale.as_in_context(array.context).astype(array.dtype, copy=False)

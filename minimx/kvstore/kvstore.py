@@ -1,38 +1,22 @@
 """Summing and sharing arrays between the devices of a process, and between a job's processes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import ndarray as nd
 from ..base.errors import MXNetError, check, suggestion
 from ..base.lists import as_list
-from ..base.modes import mode_scope
 from ..context import Context, gpu, num_gpus
 from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
 from ..optimizer.states import load_states
 from .job import Buckets, current_job
+from .replicas import spread, total
 
 _KINDS = (
     "local", "device", "nccl", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"
 )  # fmt: skip
 _DISTRIBUTED = "dist", "dist_sync", "dist_device_sync", "dist_sync_device"
-
-
-def total(replicas: Sequence[NDArray]) -> NDArray:
-    """The sum of arrays from any devices, on the first one's."""
-    home = replicas[0].context
-    with mode_scope(recording=False):
-        result: NDArray = nd.add_n(*(array.as_in_context(home) for array in replicas))
-    return result
-
-
-def spread(source: NDArray, replicas: Sequence[NDArray]) -> None:
-    with mode_scope(recording=False):
-        for array in replicas:
-            if array is not source:
-                source.copyto(array)
 
 
 def _by_key(key: Any, value: Any) -> Iterator[tuple[Any, list[NDArray]]]:

@@ -15,7 +15,9 @@ from ..execution.frame import Frame
 from ..files.access import Path, atomic_writer
 from ..initializer import InitDesc
 from ..io import DataBatch, DataDesc
+from ..kvstore import replicas
 from ..kvstore.job import Replicas
+from ..kvstore.kvstore import check_no_compression
 from ..metric import EvalMetric
 from ..ndarray import NDArray
 from ..optimizer.states import load_states
@@ -48,7 +50,7 @@ class Module(BaseModule):
     ) -> None:
         super().__init__(logger)
         check(not group2ctxs, "group2ctxs is not supported: an executor runs on one device")
-        kv.check_no_compression(compression_params)
+        check_no_compression(compression_params)
         self._symbol, self._context = symbol, as_list(context) or [cpu()]
         self._work_load_list = list(work_load_list or [1] * len(self._context))
         check_argument(len(self._work_load_list) == len(self._context), "give one load a context")
@@ -133,7 +135,9 @@ class Module(BaseModule):
 
     def _frames(self) -> dict[str, Frame]:
         batches = vars(self._optimizer).get("_batches", {}) if self._updater else {}
-        steps = {f"update{at or ''}": batch.frame for at, batch in enumerate(batches.values())}
+        steps = {
+            f"update{at or ''}": batch.bound.frame for at, batch in enumerate(batches.values())
+        }
         return self._group.execs[0]._frames() | steps
 
     # Binding.
@@ -206,19 +210,19 @@ class Module(BaseModule):
         self, group: DataParallelExecutorGroup, values: Mapping[str, Any], allow_missing: bool
     ) -> None:
         """Copy values to the devices. If any is missing or does not fit, none is copied."""
-        replicas = self._replicas(group)
+        copies = self._replicas(group)
         labels = group._labels  # may have been saved for another batch size
-        missing = [name for name in replicas if name not in values and name not in labels]
+        missing = [name for name in copies if name not in values and name not in labels]
         check(allow_missing or not missing, f"there is no value for {', '.join(missing[:10])}")
         fitting = {}
-        for name in replicas.keys() & values.keys():
-            given, wanted = tuple(values[name].shape), replicas[name][0].shape
+        for name in copies.keys() & values.keys():
+            given, wanted = tuple(values[name].shape), copies[name][0].shape
             if given == wanted:
                 fitting[name] = values[name]
             elif name not in labels:
                 raise MXNetError(f"{name} is given with shape {given}, but must have {wanted}")
         for name, value in fitting.items():
-            for array in replicas[name]:
+            for array in copies[name]:
                 array[...] = value
 
     def init_params(
@@ -236,7 +240,7 @@ class Module(BaseModule):
         if self.params_initialized and not force_init:
             warnings.warn("the parameters have values already; pass force_init=True", stacklevel=2)
             return
-        replicas, attributes = self._replicas(self._group), self._symbol.attr_dict()
+        copies, attributes = self._replicas(self._group), self._symbol.attr_dict()
         values: dict[str, Any] = {}
         labels = self._group._labels
         for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
@@ -244,7 +248,7 @@ class Module(BaseModule):
                 if given is not None and name in given:
                     values[name] = given[name]
                 elif initializer and (given is None or allow_missing) and name not in labels:
-                    values[name] = replicas[name][0].copyto(cpu())
+                    values[name] = copies[name][0].copyto(cpu())
                     initializer(InitDesc(name, attributes.get(name)), values[name])
         self._send(self._group, values, allow_missing)
         self.params_initialized = self._params_dirty = True
@@ -274,7 +278,7 @@ class Module(BaseModule):
         if self._params_dirty:
             group = self._group
             self._arg_params, self._aux_params = self._arg_params or {}, self._aux_params or {}
-            means = (a[0] if len(a) == 1 else kv.total(a) / len(a) for a in group.aux_arrays)
+            means = (a[0] if len(a) == 1 else replicas.total(a) / len(a) for a in group.aux_arrays)
             _fetch(self._arg_params, zip(self._param_names, (a[0] for a in group.param_arrays)))
             _fetch(self._aux_params, zip(self._aux_names, means))
             self._params_dirty = False
@@ -386,9 +390,7 @@ class Module(BaseModule):
         group, self._params_dirty = self._group, True
         rows = zip(self._param_names, group.grad_arrays, group.param_arrays)
         trained = {self._indices[n]: (g, w) for n, g, w in rows if g[0] is not None}
-        is_shared = len(group.execs) > 1
-        for grads, _ in trained.values() if is_shared else ():
-            kv.spread(kv.total(grads), grads)
+        replicas.sum_over_devices(grads for grads, _ in trained.values())
         if self._ranks:
 
             def grad(index: int) -> NDArray:
@@ -396,13 +398,8 @@ class Module(BaseModule):
                 return trained[index][0][0]  # type: ignore[no-any-return]
 
             self._ranks.sum_gradients(list(trained), grad)
-        (self._ranks.update if self._ranks else self._updater)(
-            list(trained),
-            [grads[0] for grads, _ in trained.values()],
-            [weights[0] for _, weights in trained.values()],
-        )
-        for _, weights in trained.values() if is_shared else ():
-            kv.spread(weights[0], weights)
+        weights = {index: copies for index, (_, copies) in trained.items()}
+        replicas.update(self._updater, self._ranks, weights, [g[0] for g, _ in trained.values()])
 
     def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         self._group.update_metric(eval_metric, labels, pre_sliced)
