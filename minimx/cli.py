@@ -16,11 +16,11 @@ from . import __version__, ndarray as nd, symbol as sym
 from .backends import cuda, cudnn, onednn
 from .base.attributes import Shape, parse
 from .base.errors import MXNetError, check, printable, suggestion
-from .base.settings import cudnn_enabled, onednn_enabled
 from .context import Context, cpu
 from .execution.explain import explain
 from .ir import Graph
 from .onnx.export import export_model, label_names, read_parameters
+from .ops.core.options import current_options
 from .ops.primitives.conv import Conv, ConvDataGrad
 from .ops.primitives.matmul import MatMul
 from .symbol.executor import Executor
@@ -39,13 +39,13 @@ def _gpus() -> str:
 
 
 def _onednn() -> str:
-    check(onednn_enabled(), "MINIMX_ONEDNN is 0")
+    check(current_options().onednn, "MINIMX_ONEDNN is 0")
     library = onednn.library()
     return f"{library.version}, from {library.path}"
 
 
 def _cudnn() -> str:
-    check(cudnn_enabled(), "MINIMX_CUDNN is 0")
+    check(current_options().cudnn, "MINIMX_CUDNN is 0")
     return cudnn.version()
 
 

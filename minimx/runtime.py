@@ -5,9 +5,9 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from .backends import onednn
-from .base import settings
 from .base.errors import MXNetError, check, suggestion
 from .context import num_gpus
+from .ops.core.options import current_options
 
 __all__ = ["Feature", "Features", "feature_list"]
 
@@ -19,7 +19,7 @@ CAFFE PROFILER DIST_KVSTORE CXX14 INT64_TENSOR_SIZE SIGNAL_HANDLER DEBUG TVM_OP
 
 
 def _has_cudnn() -> bool:
-    if not (num_gpus() and settings.cudnn_enabled()):
+    if not (num_gpus() and current_options().cudnn):
         return False
     from .backends import cudnn
 
@@ -45,7 +45,7 @@ _PROBES: dict[str, Callable[[], object]] = {
     "CUDA": num_gpus,
     "CUDNN": _has_cudnn,
     "NCCL": _has_nccl,
-    "MKLDNN": lambda: settings.onednn_enabled() and isinstance(onednn.load(), onednn.Library),
+    "MKLDNN": lambda: current_options().onednn and isinstance(onednn.load(), onednn.Library),
     "OPENCV": lambda: find_spec("cv2"),
     "PROFILER": lambda: True,
     "DIST_KVSTORE": lambda: find_spec("mpi4py"),

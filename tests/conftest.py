@@ -14,10 +14,10 @@ import pytest
 
 import minimx as mx
 from minimx.backends import onednn
-from minimx.base.settings import onednn_enabled
+from minimx.ops.core.options import process
 
 HAS_GPU = mx.context.num_gpus() > 0
-HAS_ONEDNN = onednn_enabled() and isinstance(onednn.load(), onednn.Library)
+HAS_ONEDNN = process.update().onednn and isinstance(onednn.load(), onednn.Library)
 
 
 def pytest_collection_modifyitems(items):
@@ -35,6 +35,7 @@ def ctx(request):
 
 @pytest.fixture(autouse=True)
 def seeded():
+    process.update()  # the test before may have set environment variables
     mx.random.seed(0)
     np.random.seed(0)
 
@@ -43,6 +44,4 @@ def seeded():
 def full_precision(monkeypatch):
     """No TF32, so that a GPU agrees closely with the CPU."""
     monkeypatch.setenv("MXNET_CUDA_ALLOW_TENSOR_CORE", "0")
-    mx.base.cache.clear_caches()
-    yield
-    mx.base.cache.clear_caches()
+    process.update()

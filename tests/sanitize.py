@@ -15,8 +15,9 @@ import cupy
 
 import minimx as mx
 from minimx.contrib import amp
-from minimx.imperative.block_call import Replay
-from minimx.ops.core import precision
+from minimx.imperative.block_call import FramePool
+from minimx.ops.core.options import process
+from minimx.ops.core.primitive import Primitive
 
 from calling import TYPED_SAMPLES, assert_close, eager, forward, inputs_of
 from random_graphs import RandomNetwork
@@ -30,7 +31,7 @@ def misaligned(values):
 
 
 def train(network, is_mixed):
-    amp.init() if is_mixed else precision.choose(None)
+    amp.init() if is_mixed else process.update(precision=None)
     net = mx.gluon.SymbolBlock(network.symbol, mx.sym.var("data"))
     net.initialize()
     trainer = mx.gluon.Trainer(net.collect_params(), "adam")
@@ -47,9 +48,7 @@ def train(network, is_mixed):
 def main(part=0, parts=1):
     os.environ.update(MINIMX_CUDNN="0", MXNET_CUDA_ALLOW_TENSOR_CORE="0")
     cupy.cuda.set_allocator(None)  # a pool would hide an access past an array's end
-    mx.ops.core.primitive.Primitive.host_only = (
-        True  # CuPy's kernels are not ours, and are slow to compile
-    )
+    Primitive.host_only = True  # CuPy's kernels are not ours, and are slow to compile
     samples = TYPED_SAMPLES[part::parts]
     with mx.gpu():
         for name, sample, dtype in samples:
@@ -61,7 +60,7 @@ def main(part=0, parts=1):
                 ]
                 assert_close(outputs, results[: len(outputs)], dtype)
         # Without frames each array is an allocation of its own, whose end can be watched.
-        Replay.__call__ = lambda self, given, wrap: self.routine([*given, *self.resident], wrap)
+        FramePool.__call__ = lambda self, inputs, wrap: self._function(inputs, wrap)
         for seed in range(8)[part::parts]:
             train(RandomNetwork(seed, depth=8), is_mixed=seed % 2)
     print(len(samples), "samples ran")

@@ -6,7 +6,7 @@ import pytest
 import minimx as mx
 from minimx import autograd, gluon
 from minimx.contrib import amp
-from minimx.ops.core import precision
+from minimx.ops.core.options import process
 
 nn = gluon.nn
 RNG = np.random.default_rng(0)
@@ -16,7 +16,7 @@ IMAGES, LABELS = RNG.normal(size=(16, 3, 8, 8)), RNG.integers(0, 4, 16)
 @pytest.fixture(autouse=True)
 def back_to_float32():
     yield
-    precision.choose(None)
+    process.update(precision=None)
 
 
 def network(hybridize=True):
@@ -35,7 +35,7 @@ def step(net, trainer, images=IMAGES, factor=1, before_update=lambda: None):
     with autograd.record():
         scores = net(mx.nd.array(images, dtype=dtype))
         loss = gluon.loss.SoftmaxCrossEntropyLoss()(scores, mx.nd.array(LABELS)) * factor
-        if precision.current():
+        if process.options.precision:
             with amp.scale_loss(loss, trainer) as scaled:
                 autograd.backward(scaled)
         else:
@@ -48,7 +48,7 @@ def step(net, trainer, images=IMAGES, factor=1, before_update=lambda: None):
 def trainer_for(net, optimizer="sgd", **options):
     options = {"learning_rate": 0.1, "momentum": 0.9} | options if optimizer == "sgd" else None
     trainer = gluon.Trainer(net.collect_params(), optimizer, options)
-    if precision.current():
+    if process.options.precision:
         amp.init_trainer(trainer)
     return trainer
 

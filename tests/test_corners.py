@@ -9,6 +9,8 @@ import pytest
 import minimx as mx
 from minimx import gluon, nd
 from minimx.graph.pipeline import is_on
+from minimx.ops.core.kernels import Target
+from minimx.ops.core.options import current_options
 
 
 def test_an_array_as_an_attribute_is_read_at_each_call():
@@ -37,8 +39,12 @@ def test_scopes_without_passes_may_overlap():
     first.__enter__()
     with second:
         first.__exit__(None, None, None)
-        assert is_on("layout") and not is_on("folding")
-    assert is_on("layout") and is_on("folding")
+        assert is_on("layout", Target(None, current_options())) and not is_on(
+            "folding", Target(None, current_options())
+        )
+    assert is_on("layout", Target(None, current_options())) and is_on(
+        "folding", Target(None, current_options())
+    )
 
 
 def test_create_honours_keywords_beside_json():

@@ -56,8 +56,7 @@ def test_numpy_alone_agrees(seed, monkeypatch):
     network = RandomNetwork(seed)
     check = network.checker(mx.cpu())
     monkeypatch.setenv("MINIMX_ONEDNN", "0")
-    with mx.without_passes():  # which forgets the plans
-        check(network.results(mx.cpu(), runs=1))
+    check(network.results(mx.cpu(), runs=1))
 
 
 @pytest.mark.parametrize("transpose_a", [False, True])

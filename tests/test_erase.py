@@ -127,14 +127,14 @@ def test_regions_may_come_in_any_form(ctx):
 def test_new_lists_need_one_copy_and_no_new_plan(ctx, monkeypatch):
     _, data = draw_data((4, 3, 5, 7))
     mx.nd.erase(data, [[]] * 4, [[]] * 4, fill_value=(0, 0, 0), out=data)
-    known = len(dispatch._routines), len(plan._choices)
+    known = len(dispatch._traced_calls), len(plan._choices)
     device, writes = device_of(ctx), []
     write = device.write
     monkeypatch.setattr(device, "write", lambda *buffers: writes.append(write(*buffers)))
     for most in range(33):
         regions = draw_regions((5, 7), [most, 0, most // 2, 0])
         mx.nd.erase(data, *regions, fill_value=np.random.rand(3), out=data)
-    assert (len(dispatch._routines), len(plan._choices)) == known
+    assert (len(dispatch._traced_calls), len(plan._choices)) == known
     assert len(writes) == 33
 
 

@@ -38,7 +38,7 @@ def test_all_tensors_at_once_agree_with_one_at_a_time(name, dtype, ctx):
         results.append(np.concatenate([weight.asnumpy().ravel() for weight in weights]))
         if at_once and name != "lamb":  # which needs each tensor's norm
             (batch,) = update.optimizer._batches.values()
-            assert sum(step.plan is not None for step in batch.frame.program.steps) == 1
+            assert sum(step.plan is not None for step in batch.bound.frame.program.steps) == 1
     np.testing.assert_allclose(*results, rtol=1e-4 if dtype == "float32" else 2e-3, atol=1e-5)
 
 

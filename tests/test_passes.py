@@ -5,9 +5,13 @@ import pytest
 
 import minimx as mx
 from minimx.backends import Device
-from minimx.execution.program import Program
+from minimx.backends.cuda import CudaDevice
 from minimx.graph import pipeline
 from minimx.graph.gradient import Seed
+from minimx.graph.rewrite import expand
+from minimx.imperative.traced import Passes, TracedFunction
+from minimx.ops.core.kernels import Target
+from minimx.ops.core.options import DEFAULT_OPTIONS
 from minimx.ops.cpu import chunked
 from minimx.symbol.infer import infer_specs
 from minimx.symbol.lowering import lower
@@ -15,12 +19,21 @@ from minimx.symbol.lowering import lower
 from random_graphs import RandomNetwork
 
 nn = mx.gluon.nn
-PLANNED_GPU = type("PlannedGpu", (Device,), {"kind": "gpu"})("gpu", 0)  # planning needs no card
+
+
+class PlannedGpu(CudaDevice):
+    """A GPU's properties, for planning, which needs no card."""
+
+    __init__ = Device.__init__
+    captures = False
+
+
+PLANNED_GPU = Target(PlannedGpu("gpu", 0), DEFAULT_OPTIONS)
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, monkeypatch):
-    monkeypatch.setattr(pipeline, "_CACHED_ELEMENTS", 1)  # so that a CPU fuses these small arrays
+    monkeypatch.setattr(Device, "cached_elements", 1)  # so that a CPU fuses these small arrays
     monkeypatch.setattr(chunked, "CHUNK", 500)
     network = RandomNetwork(seed)
     check = network.checker(ctx)
@@ -32,13 +45,15 @@ def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, mo
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_the_gpus_rewrites_preserve_them_too(seed, monkeypatch):
     """Graphs as the passes leave them for a GPU, run by their definitions on the CPU."""
-    network, cpu = RandomNetwork(seed), mx.backends.get_device("cpu")
+    network = RandomNetwork(seed)
     check = network.checker(mx.cpu())
-    prepare, finish = pipeline.prepare, pipeline.finish
-    monkeypatch.setattr(pipeline, "_generates_kernels", lambda device: True)
-    monkeypatch.setattr(pipeline, "prepare", lambda g, _, trains: prepare(g, PLANNED_GPU, trains))
+    before, after = pipeline.before_gradient, pipeline.after_gradient
+    monkeypatch.setattr(pipeline, "generates_kernels", lambda target: True)
     monkeypatch.setattr(
-        pipeline, "finish", lambda g, *_: Program(finish(g, PLANNED_GPU).graph, cpu)
+        pipeline, "before_gradient", lambda g, _, trains: before(g, PLANNED_GPU, trains)
+    )
+    monkeypatch.setattr(
+        pipeline, "after_gradient", lambda g, *_: expand(after(g, PLANNED_GPU), PLANNED_GPU)
     )
     check(network.results(mx.cpu(), runs=1))
 
@@ -62,14 +77,13 @@ def planned(net, shape, trains=True):
     symbol = net(mx.sym.var("data"))
     _, arguments, states = interface = symbol._interface
     variables = dict(zip(arguments + states, infer_specs(interface, {"data": shape}, {})))
-    graph = lower(symbol._heads, variables, trains)
+    graph = lower(symbol._heads, variables, trains, DEFAULT_OPTIONS)
+    function = TracedFunction(graph, PLANNED_GPU, "", Passes.ALL, range(1, len(variables)))
     if trains:
-        wanted = [node in arguments[1:] for node in variables]
-        derivative = pipeline.for_training(graph, PLANNED_GPU, wanted)
-        parts = derivative.forward, derivative.backward((Seed.GIVEN,)).graph
-        programs = [pipeline.finish(part, PLANNED_GPU) for part in parts]
+        parts = function.differentiated(tuple(node in arguments[1:] for node in variables))
+        programs = [parts.forward.program, parts.backward((Seed.GIVEN,))[0].program]
     else:
-        programs = [pipeline.for_inference(graph, PLANNED_GPU, range(1, len(variables)))]
+        programs = [function.program]
     return [step for program in programs for step in program.steps[program.prelude :] if step.plan]
 
 

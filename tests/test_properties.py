@@ -108,7 +108,7 @@ def test_the_memory_plan_never_overlaps_two_live_values(recipe, overlaps):
     for request in ("write", "null"):
         for frame in symbol.simple_bind(mx.cpu(), request, **shapes)._frames().values():
             old = frame.program
-            assert_no_live_values_overlap(Program(old.graph, old.device, old.constants, overlaps))
+            assert_no_live_values_overlap(Program(old.graph, old.target, old.constants, overlaps))
 
 
 DTYPES = ["float16", "float32", "float64", "uint8", "int8", "int32", "int64", "bool"]

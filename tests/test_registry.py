@@ -70,9 +70,9 @@ def test_a_new_operator_works_in_symbols_and_json(ctx):
 def test_a_scalar_parameter_does_not_trace_again():
     x = mx.nd.ones(2)
     mx.nd.contrib.test_shift(x, by=0.5)
-    known = len(mx.imperative.dispatch._routines)
+    known = len(mx.imperative.dispatch._traced_calls)
     assert mx.nd.contrib.test_shift(x, by=7).asnumpy().tolist() == [8, 8]
-    assert len(mx.imperative.dispatch._routines) == known
+    assert len(mx.imperative.dispatch._traced_calls) == known
 
 
 @pytest.mark.parametrize("name", ["TestScale", "FullyConnected"])

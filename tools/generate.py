@@ -63,7 +63,7 @@ def stub(name: str, cls: type[NamedOperator], array: str, is_method: bool = Fals
         else:
             kind = {"name": "str | None", "out": "Any", "attr": "Any", "ctx": "Any"}
             listed.append(f"{item.name}: {kind.get(item.name, f'{array} | None')} = ...")
-    is_single = array == "Symbol" or cls.output_names is Operator.output_names
+    is_single = array == "Symbol" or cls.output_names is NamedOperator.output_names
     width = 92 if is_method else 96
     parameters = "".join(
         f"\n    {text}," for text in (["self", *listed[1:]] if is_method else listed)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from ..base.cache import unique
 from ..base.dtypes import DType, float32, float64
 from ..base.errors import MXNetError
-from ..base.settings import tf32_allowed
 from .cuda import current_stream, import_cupy, load_library
 
 _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
@@ -70,14 +69,14 @@ class Gemm:
         matrices: tuple[Matrix, Matrix, Matrix],
         dtype: DType,
         result_dtype: DType,
-        exact: bool = False,
+        tf32: bool,
     ) -> None:
         batch, rows, columns, depth = sizes
         a, b, c = matrices
         real = ctypes.c_double if dtype == float64 else ctypes.c_float
         self._zero, self._one = real(0), real(1)
         compute = _COMPUTE_64F if dtype == float64 else _COMPUTE_32F
-        if dtype == float32 and tf32_allowed() and not exact:
+        if dtype == float32 and tf32:
             compute = _COMPUTE_32F_FAST_TF32
 
         def describe(matrix: Matrix, element: DType) -> tuple[object, ...]:

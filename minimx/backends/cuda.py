@@ -86,7 +86,8 @@ def load_library(name: str) -> ctypes.CDLL:
 class CudaDevice(Device):
     kind = "gpu"
     alignment = 16
-    captures = True
+    captures = compiles_kernels = has_costly_launches = True
+    channel_bytes = 16  # for tensor cores
 
     def __init__(self, name: str, index: int) -> None:
         super().__init__(name, index)
@@ -96,6 +97,7 @@ class CudaDevice(Device):
         self._runtime = self.xp.cuda.runtime
         self._has_siblings = count > 1
         self._runtime.setDevice(index)
+        self.multiprocessors: int = self.xp.cuda.Device(index).attributes["MultiProcessorCount"]
         self._lock, self.capture_lock = threading.RLock(), threading.RLock()
         self._staged: collections.deque[tuple[Any, Any, int]] = collections.deque()
         self._staged_bytes = 0

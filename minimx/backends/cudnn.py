@@ -15,7 +15,6 @@ from ..base.attributes import Shape
 from ..base.cache import unique
 from ..base.dtypes import DType, float32, float64
 from ..base.errors import MXNetError
-from ..base.settings import determinism_enforced, tf32_allowed
 from ..ir import Spec
 from .cuda import current_stream, import_cupy, load_library
 
@@ -181,6 +180,8 @@ class Problem(NamedTuple):
     pad: Shape
     dilate: Shape
     channel_last: bool
+    tf32: bool = True
+    deterministic: bool = False
 
 
 def _strides(shape: Shape, channel_last: bool) -> list[int]:
@@ -288,9 +289,9 @@ def engines(
     """The engines that keep to the limit and to the precision asked for, likely fastest first."""
     # An FFT spreads one NaN over a whole map.
     unwanted = {_DOWN_CONVERT_INPUTS, _REDUCED_PRECISION_REDUCTION, _FFT}
-    if problem.dtype == float32 and not tf32_allowed():
+    if problem.dtype == float32 and not problem.tf32:
         unwanted.add(_TENSOR_CORE)
-    if determinism_enforced():
+    if problem.deterministic:
         unwanted.add(_NONDETERMINISTIC)
     graph = operation_graph(direction, problem, _handle().pointer, fusion)
     # For a fusion, the separate kernels beat a fallback engine.

@@ -36,7 +36,12 @@ class Device:
 
     kind = "cpu"  # which list of kernels applies
     alignment = 1  # of every buffer that a kernel is given, in bytes
-    captures = False
+    captures = False  # whether work can be recorded once and replayed
+    # What the passes ask:
+    compiles_kernels = False  # for fused groups
+    has_costly_launches = False  # so that many small ones are worth joining
+    channel_bytes = 0  # the multiple that convolutions want their channels padded to
+    cached_elements = 1 << 16  # without compiled kernels, fusion gains nothing on so few
     xp: Any = np
     first_seed = secrets.randbits(63)  # what a generator starts from until it is seeded
 

@@ -19,7 +19,6 @@ from ..base.attributes import Shape
 from ..base.cache import unique
 from ..base.errors import MXNetError
 from ..base.forking import at_fork
-from ..base.settings import onednn_library
 from .device import Buffer
 
 # The numbers below are the enums of dnnl_types.h.
@@ -82,7 +81,7 @@ class Library:
 @unique
 def load() -> Library | str:
     """The library, or why there is none."""
-    chosen, reason = onednn_library(), "it is not installed"
+    chosen, reason = os.environ.get("MINIMX_ONEDNN_LIBRARY", ""), "it is not installed"
     for path in [chosen] if chosen else _candidates():
         try:
             return Library(path)

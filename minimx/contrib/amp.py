@@ -15,6 +15,7 @@ from ..gluon import Trainer
 from ..ndarray import NDArray
 from ..ops import lookup
 from ..ops.core import precision
+from ..ops.core.options import process
 from ..optimizer.scaler import LossScaler
 
 __all__ = [
@@ -50,8 +51,8 @@ def init(
     conditions = precision.WIDE_IF if conditional_fp32_ops is None else conditional_fp32_ops
     for name, parameter, _ in conditions:
         check(parameter in lookup(name).defaults, f"{name} has no parameter {parameter!r}")
-    precision.choose(
-        precision.Precision(
+    process.update(
+        precision=precision.Precision(
             dtype,
             named(target_precision_ops, precision.NARROW),
             named(fp32_ops, precision.WIDE),
@@ -65,12 +66,12 @@ def init_trainer(optimizer_or_trainer: Trainer) -> None:
 
     bfloat16 has the range of float32, so it gets none, and `scale_loss` changes nothing.
     """
-    trainer, chosen = optimizer_or_trainer, precision.current()
+    trainer, chosen = optimizer_or_trainer, process.options.precision
     check_argument(
         isinstance(trainer, Trainer), f"it takes a Trainer, not {type(trainer).__name__}"
     )
     check(chosen, "call amp.init first")
-    if precision.needs_scaling() and trainer._updater.scaler is None:
+    if chosen and chosen.needs_scaling and trainer._updater.scaler is None:
         trainer._updater.use_scaler(LossScaler())
     trainer._amp_loss_scaler = trainer._updater.scaler
 

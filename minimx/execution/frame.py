@@ -19,7 +19,8 @@ class Frame:
     """Runs a program on the same buffers every time. For each that is None it makes its own.
 
     A frame that `consumes` another takes over its arena: it overwrites those of the other's
-    outputs that are its own inputs, and all the rest.
+    outputs that are its own inputs, and all the rest. `allocate` may give it an arena that it
+    shares with frames which run at other times.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Frame:
         inputs: Sequence[Buffer | None],
         outputs: Sequence[Buffer | None],
         consumes: Frame | None = None,
+        allocate: Callable[[Spec], Buffer] | None = None,
     ) -> None:
         graph, device = program.graph, program.device
         self.program = program
@@ -43,7 +45,7 @@ class Frame:
         inherited = {v: lent[id(b)] for v, b in zip(graph.inputs, self.inputs) if id(b) in lent}
         blocks, size = plan_memory(program, kept, inherited, start)
         self.arena_bytes: int = size - start
-        self._arena = device.empty(Spec((self.arena_bytes,), uint8))
+        self._arena = (allocate or device.empty)(Spec((self.arena_bytes,), uint8))
 
         def place(key: Value | Node, spec: Spec) -> Buffer:
             offset = blocks[key][0]

@@ -9,7 +9,7 @@ from ..backends import Buffer, Device
 from ..base.dtypes import uint8
 from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
-from ..ops.core.kernels import Call, Choice, Plan, choose
+from ..ops.core.kernels import Call, Choice, Plan, Target, choose
 from ..ops.core.primitive import Primitive
 from ..ops.primitives.fused import Fused
 from ..ops.primitives.movement import Broadcast, Slice, Transpose
@@ -57,10 +57,10 @@ class Program:
     """
 
     def __init__(
-        self, graph: Graph, device: Device, constants: Collection[int] = (), overlaps: bool = False
+        self, graph: Graph, target: Target, constants: Collection[int] = (), overlaps: bool = False
     ) -> None:
-        self.graph = graph = expand(graph, device)
-        self.device, self._overlaps = device, overlaps
+        self.graph = graph = expand(graph, target)
+        self.target, self.device, self._overlaps = target, target.device, overlaps
         self.steps: list[Step] = []
         self.owners = {value: value for value in graph.inputs}  # whose memory each value uses
         self.last_reads: dict[Value, int] = {}  # the last step to read each owner
@@ -102,7 +102,7 @@ class Program:
         if isinstance(op, Substitute):
             operands, training, op = operands[op.count :], op.training, op.op
         choice = choose(
-            op, Call.of(operands, node.outputs, self.device)._replace(training=training)
+            op, Call.of(operands, node.outputs, self.target)._replace(training=training)
         )
         return Step(node, operands if choice.plan else node.inputs[: len(node.outputs)], choice)
 

@@ -156,9 +156,9 @@ class HybridBlock(Block):
         return (self._last_trace().inputs, self._last_trace().symbol) if self._traces else ()
 
     def _frames(self) -> dict[str, Frame]:
-        replay = self._last_trace().latest
-        check(replay, "call hybridize, and then the block on a batch, first")
-        return replay.frames() if replay else {}
+        pool = self._last_trace().latest
+        check(pool, "call hybridize, and then the block on a batch, first")
+        return pool.frames() if pool else {}
 
     def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
         """Save a checkpoint, which SymbolBlock and Module load. Returns the two files' names."""

@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import symbol as sym
+from ..backends import Device
 from ..base.cache import Cache
 from ..base.dtypes import as_dtype
 from ..base.errors import check, check_argument
 from ..base.modes import mode_scope, modes
-from ..imperative.block_call import Replay
-from ..imperative.traced import Compiled
+from ..imperative.block_call import FramePool
+from ..imperative.traced import Passes, TracedFunction
 from ..ndarray import NDArray
+from ..ops.core.kernels import Target
+from ..ops.core.options import process
 from ..symbol import Symbol
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, spelt
 from ..symbol.lowering import lower
@@ -65,22 +68,24 @@ class TracedBlock:
         unknown = ", ".join(node.name for node in others if node.name not in params)
         check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
         self._params = {node: params[node.name] for node in others}
-        self._replays: Cache[Replay] = Cache("a block's graphs", _KEPT_SIGNATURES)
-        self._framed: list[Replay] = []  # the most recent last
+        self._pools: Cache[FramePool] = Cache("a block's graphs", _KEPT_SIGNATURES)
+        self._framed: list[FramePool] = []  # the most recent last
+        # For each device, the ids of the parameters' buffers, and arrays that keep them valid.
+        self._bound_to: dict[Device, tuple[Sequence[int], Sequence[NDArray]]] = {}
         self.called_at = -1
 
     @property
-    def latest(self) -> Replay | None:
+    def latest(self) -> FramePool | None:
         return self._framed[-1] if self._framed else None
 
-    def _turn_to(self, replay: Replay) -> None:
-        kept = set(self._replays.values())
-        framed = [other for other in self._framed if other is not replay and other in kept]
+    def _turn_to(self, pool: FramePool) -> None:
+        kept = set(self._pools.values())
+        framed = [other for other in self._framed if other is not pool and other in kept]
         if framed and framed[-1].calls <= 1:  # a shape that is seen just once keeps no frame
             framed.pop().drop_frames()
         while len(framed) >= _KEPT_FRAMES or sum(old.nbytes for old in framed[:-2]) > _KEPT_BYTES:
             framed.pop(0).drop_frames()
-        self._framed = [*framed, replay]
+        self._framed = [*framed, pool]
 
     @property
     def params(self) -> list[Parameter]:
@@ -110,24 +115,51 @@ class TracedBlock:
 
     def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
         device, self.called_at = arrays[0].device, next(_clock)
-        resident = [
+        params = [
             param._replicas[device] if device in param._replicas else param._on(device)
             for param in self._params.values()
         ]
-        signature = [(array.spec, array.device) for array in arrays]
-        key = modes.training, modes.np_shape, *signature, *map(id, resident)
-        replay = self._replays.get(key)
-        if replay is None:
-            for array in arrays:
-                check_argument(
-                    array.device is device, f"the inputs are on {device} and {array.device}"
-                )
-            specs = (array.spec for array in (*arrays, *resident))
-            variables = dict(zip([*self._fed, *self._params], specs))
-            graph = lower(self.symbol._heads, variables, modes.training)
-            routine = Compiled(graph, device, title, range(len(arrays), len(variables)))
-            replay = self._replays.put(key, Replay(routine, resident))
-        if self._framed[-1:] != [replay]:
-            self._turn_to(replay)
-        outputs = replay(arrays, NDArray)
+        identity = [id(array.buffer) for array in params]
+        if identity != self._bound_to.get(device, ((), ()))[0]:
+            self._rebind(device, identity, params)
+        key = modes.training, modes.np_shape, *[(array.spec, array.device) for array in arrays]
+        pool = self._pools.get((process.options, key))
+        if pool is None:
+            target = Target(device, process.update())
+            pool = self._pools.put(
+                (target.options, key), self._compile(arrays, params, target, title)
+            )
+        if self._framed[-1:] != [pool]:
+            self._turn_to(pool)
+        outputs = pool([*arrays, *params], NDArray)
         return outputs[0] if self.structure is True else regroup(self.structure, iter(outputs))
+
+    def _rebind(self, device: Device, identity: list[int], params: Sequence[NDArray]) -> None:
+        """The parameters have new memory. Let go of the old, but keep the graphs if they fit."""
+        views, (_, old) = [array.detach() for array in params], self._bound_to.get(device, ((), ()))
+        has_left = [
+            other for other in self._bound_to if any(other not in p._replicas for p in self.params)
+        ]
+        if (old and [array.spec for array in old] != [array.spec for array in views]) or has_left:
+            self._pools.clear()
+            self._bound_to, self._framed = {}, []
+        elif old:
+            for pool in self._pools.values():
+                pool.drop_frames()
+        self._bound_to[device] = identity, views
+
+    def _compile(
+        self, arrays: Sequence[NDArray], params: Sequence[NDArray], target: Target, title: str
+    ) -> FramePool:
+        for array in arrays:
+            is_together = array.device is target.device
+            check_argument(is_together, f"the inputs are on {target.device} and {array.device}")
+        variables = dict(zip([*self._fed, *self._params], [a.spec for a in (*arrays, *params)]))
+        heads, training = self.symbol._heads, modes.training
+        constants = range(len(arrays), len(variables))
+
+        def trace() -> TracedFunction:
+            graph = lower(heads, variables, training, target.options)
+            return TracedFunction(graph, target, title, Passes.ALL, constants)
+
+        return FramePool(trace, len(arrays))

@@ -2,11 +2,11 @@
 
 import enum
 from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..base.dtypes import is_float
 from ..base.errors import MXNetError
-from ..ir import NUMBER, Graph, Node, Value, as_values, labelled, walk
+from ..ir import NUMBER, Graph, Node, Spec, Value, as_values, labelled, walk
 from ..ops.core.primitive import Compound, Primitive
 from ..ops.primitives.movement import full, zeros
 from ..ops.primitives.pointwise import Pointwise
@@ -72,7 +72,7 @@ def _apply_rule(
     return parts
 
 
-class Seed(enum.Enum):
+class Seed(enum.IntEnum):
     """Where the gradient of an output comes from."""
 
     NONE = enum.auto()
@@ -80,8 +80,11 @@ class Seed(enum.Enum):
     GIVEN = enum.auto()
 
 
+Requests = tuple[tuple[int, str], ...]  # an input's position, and its `grad_req`
+
+
 class Backward(NamedTuple):
-    graph: Graph  # from the saved values, then the given seeds, to the gradients
+    graph: Graph  # from the saved values, the given seeds and the sums, to the gradients
     positions: tuple[int, ...]  # of the forward inputs that these belong to; the others' are zero
 
 
@@ -97,7 +100,6 @@ class Derivative:
 
     def __init__(self, graph: Graph, wanted: Sequence[bool], recomputes: bool = False) -> None:
         self._wanted = [at for at, is_wanted in enumerate(wanted) if is_wanted]
-        self._backwards: dict[tuple[Seed, ...], Backward] = {}
         self.forward = graph
         self._chains: dict[Value, list[Node]] = {}
         read = self._values_read_backward()
@@ -142,22 +144,32 @@ class Derivative:
         wanted = [graph.inputs[at] for at in self._wanted]
         return gradients(pairs, wanted, set(graph.inputs), stand_in)
 
-    def backward(self, seeds: tuple[Seed, ...]) -> Backward:
-        """The backward part, for a Seed for each forward output. Missing ones are NONE."""
-        if seeds not in self._backwards:
-            values = [
-                Value(y.spec)
-                if seed is Seed.GIVEN
-                else full(y.spec, 1)
-                if seed is Seed.ONES
-                else None
-                for seed, y in zip(seeds, self.forward.outputs)
-            ]
-            given = [v for v, seed in zip(values, seeds) if v is not None and seed is Seed.GIVEN]
-            found = {at: g for at, g in zip(self._wanted, self._gradients(values)) if g is not None}
-            graph = Graph((*self._saved_values, *given), tuple(found.values()))
-            self._backwards[seeds] = Backward(graph, tuple(found))
-        return self._backwards[seeds]
+    def backward(self, seeds: tuple[Seed, ...], requests: Requests = ()) -> Backward:
+        """The backward part, for a Seed for each forward output. Missing ones are NONE.
+
+        A gradient to "write" is an output even if it is zero. One to "add" is no output: its sum
+        is a further input, which is written back.
+        """
+        makers: dict[Seed, Callable[[Spec], Any]] = {
+            Seed.GIVEN: Value,
+            Seed.ONES: lambda spec: full(spec, 1),
+            Seed.NONE: lambda _: None,
+        }
+        values = [makers[seed](y.spec) for seed, y in zip(seeds, self.forward.outputs)]
+        inputs = [*self._saved_values, *(v for v, seed in zip(values, seeds) if seed is Seed.GIVEN)]
+        found = {
+            index: g for index, g in zip(self._wanted, self._gradients(values)) if g is not None
+        }
+        updates = []
+        for index, request in requests:
+            spec = self.forward.inputs[index].spec
+            if request == "write":
+                found.setdefault(index, zeros(spec))
+                continue
+            inputs.append(Value(spec))
+            if index in found:
+                updates.append((len(inputs) - 1, inputs[-1] + found.pop(index)))
+        return Backward(Graph(tuple(inputs), tuple(found.values()), tuple(updates)), tuple(found))
 
 
 def _chains_from(saved: Collection[Value], graph: Graph) -> dict[Value, list[Node]]:

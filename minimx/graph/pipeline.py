@@ -2,17 +2,13 @@
 
 import contextlib
 import functools
-import gc
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
-from ..backends import Device
-from ..base.cache import clear_caches
 from ..base.errors import check, suggestion
-from ..base.settings import passes_off
-from ..execution.program import Program
 from ..ir import Graph
+from ..ops.core.kernels import Target
+from ..ops.core.options import process
 from ..ops.primitives.conv import BiasAdd
-from .gradient import Derivative
 from .passes.folding import drop_bias_before_norm, fold_batch_norm
 from .passes.layout import channel_last
 from .passes.operators import fuse_into_convolution, record_maxima
@@ -30,89 +26,64 @@ PASSES = {
     "overlap": "weight gradients run beside the rest of backward",
 }
 
-_CACHED_ELEMENTS = 1 << 16  # on a CPU, fusion gains nothing on arrays that stay in the cache
-
-_switched_off: list[str] = []
-
 
 def _checked(names: Collection[str]) -> Collection[str]:
-    for name in set(names) - {"all"}:
+    for name in set(names) - {"all", *PASSES}:
         known = suggestion(name, PASSES) or f"; the passes are {', '.join(PASSES)}"
         check(name in PASSES, f"there is no pass {name!r}{known}")
     return PASSES if "all" in names else names
 
 
-def is_on(name: str) -> bool:
-    return name not in _switched_off and name not in _checked(passes_off())
+def is_on(name: str, target: Target) -> bool:
+    return name not in _checked(target.options.passes_off)
 
 
 @contextlib.contextmanager
 def without_passes(*names: str) -> Iterator[None]:
-    """Leave out the passes with these names, or "all", in what any thread compiles meanwhile."""
+    """Leave out these passes, or "all", in what any thread binds or calls meanwhile."""
     own = _checked(names)
-    _switched_off.extend(own)
-    clear_caches()
+    process.passes_off.extend(own)
+    process.update()
     try:
         yield
     finally:
         for name in own:  # other threads' scopes may still be open
-            _switched_off.remove(name)
-        clear_caches()
+            process.passes_off.remove(name)
+        process.update()
 
 
-def _generates_kernels(device: Device) -> bool:
-    return device.kind == "gpu" and is_on("pointwise")
+def generates_kernels(target: Target) -> bool:
+    """Whether a fused group becomes compiled code, which makes recomputing cheaper than reading."""
+    return target.device.compiles_kernels and is_on("pointwise", target)
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """Passes make so many objects that looking for garbage among them would double their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def prepare(graph: Graph, device: Device, trains: bool) -> Graph:
+def before_gradient(graph: Graph, target: Target, trains: bool) -> Graph:
     """The passes that come before the gradient; `trains` says whether one is taken."""
-    if is_on("folding") and not trains:
+    if is_on("folding", target) and not trains:
         graph = rewrite(graph, fold_batch_norm)
-    if is_on("layout"):
-        graph = channel_last(graph, 16 * (device.kind == "gpu" and is_on("padding")))
-    if is_on("folding") and any(isinstance(node.op, BiasAdd) for node in graph.nodes):
+    if is_on("layout", target):
+        graph = channel_last(graph, target.device.channel_bytes if is_on("padding", target) else 0)
+    if is_on("folding", target) and any(isinstance(node.op, BiasAdd) for node in graph.nodes):
         graph = rewrite(graph, drop_bias_before_norm)
-    rules: list[Rule] = [statistics_in_one_pass] * _generates_kernels(device)
-    if is_on("operators"):
+    rules: list[Rule] = [statistics_in_one_pass] if generates_kernels(target) else []
+    if is_on("operators", target):
         rules.append(functools.partial(fuse_into_convolution, trains=trains))
-        rules += [record_maxima] * trains
-    return expand(rewrite(graph, *rules), device)
+        if trains:
+            rules.append(record_maxima)
+    return expand(rewrite(graph, *rules), target)
 
 
-@_without_collections()
-def for_inference(graph: Graph, device: Device, constants: Collection[int]) -> Program:
-    return finish(prepare(graph, device, trains=False), device, constants)
-
-
-@_without_collections()
-def for_training(graph: Graph, device: Device, wanted: Sequence[bool]) -> Derivative:
-    """Each of its parts is still to be finished."""
-    return Derivative(prepare(graph, device, trains=True), wanted, _generates_kernels(device))
-
-
-@_without_collections()
-def finish(graph: Graph, device: Device, constants: Collection[int] = ()) -> Program:
-    """The passes that come after the gradient. `constants` are inputs that seldom change."""
-    rules = [drop_gradient_rules, *[plain_forms] * is_on("pointwise")]
-    graph = rewrite(expand(graph, device), *rules)
-    if not is_on("packing"):
-        constants = ()
-    elif device.kind == "gpu" and not constants:
+def after_gradient(graph: Graph, target: Target, has_constants: bool = False) -> Graph:
+    """The passes for a graph that is not differentiated any further."""
+    rules: list[Rule] = [drop_gradient_rules]
+    if is_on("pointwise", target):
+        rules.append(plain_forms)
+    graph = rewrite(expand(graph, target), *rules)
+    # Constants are packed only when they change, so their launches need no saving.
+    if is_on("packing", target) and target.device.has_costly_launches and not has_constants:
         graph = batch_repacking(graph)
-    if _generates_kernels(device):
-        graph = fuse_pointwise(graph)
-    elif is_on("pointwise"):
-        graph = fuse_pointwise(graph, _CACHED_ELEMENTS, repeats=False)
-    return Program(graph, device, constants, overlaps=device.captures and is_on("overlap"))
+    if generates_kernels(target):
+        return fuse_pointwise(graph)
+    if is_on("pointwise", target):
+        return fuse_pointwise(graph, target.device.cached_elements, repeats=False)
+    return graph

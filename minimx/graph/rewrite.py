@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from ..backends import Device
 from ..ir import Graph, Node, Value, as_values, labelled
-from ..ops.core.kernels import Call, choose
+from ..ops.core.kernels import Call, Target, choose
 from ..ops.core.primitive import Compound
 from ..ops.primitives.views import WithGradient
 
@@ -40,15 +39,15 @@ def rewrite(graph: Graph, *rules: Rule) -> Graph:
     return graph.like(inputs, [new[value] for value in graph.results])
 
 
-def has_kernel(node: Node, device: Device) -> bool:
-    return choose(node.op, Call.of(node.inputs, node.outputs, device)).plan is not None
+def has_kernel(node: Node, target: Target) -> bool:
+    return choose(node.op, Call.of(node.inputs, node.outputs, target)).plan is not None
 
 
-def expand(graph: Graph, device: Device) -> Graph:
+def expand(graph: Graph, target: Target) -> Graph:
     """Put its definition in the place of each Compound that no kernel of the device takes."""
 
     def is_stranded(node: Node) -> bool:
-        return isinstance(node.op, Compound) and not has_kernel(node, device)
+        return isinstance(node.op, Compound) and not has_kernel(node, target)
 
     def rule(node: Node, reads: Counter[Value]) -> Replacement:
         op = node.op

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 from ..backends import Buffer, Device
+from ..base.forking import at_fork
 from ..ir import NUMBER, Spec
 
 if TYPE_CHECKING:
@@ -19,10 +21,44 @@ class Storage:
     is_shared = False  # with another library, whose writes cannot be counted
 
 
-def stamp(storages: Iterable[Storage]) -> list[int] | None:
+def versions(storages: Iterable[Storage]) -> list[int] | None:
     """What stays equal for as long as the contents do; None if that cannot be known."""
-    versions = [-1 if storage.is_shared else storage.version for storage in storages]
-    return None if -1 in versions else versions
+    found = [-1 if storage.is_shared else storage.version for storage in storages]
+    return None if -1 in found else found
+
+
+class Watch(list[tuple[Storage, int]]):
+    """The storages that a backward pass will read, each with the version that it expects."""
+
+    def has_changed(self) -> bool:
+        return any([storage.version != version for storage, version in self])  # noqa: C419 (faster)
+
+
+_random_lock = threading.RLock()
+at_fork(
+    before=_random_lock.acquire,
+    after_in_parent=_random_lock.release,
+    after_in_child=_random_lock.release,
+)
+
+
+def writing(
+    written: Sequence[Storage], draws: bool, run: Callable[..., object], *args: Any
+) -> None:
+    """Run a graph that writes these storages. Two threads must not draw from one random state.
+
+    Writes are counted before, since Ctrl-C may come between any two of them, and after, since
+    another thread may have looked meanwhile.
+    """
+    for storage in written:
+        storage.version += 1
+    if draws:
+        with _random_lock:
+            run(*args)
+    else:
+        run(*args)
+    for storage in written:
+        storage.version += 1
 
 
 class Array:
@@ -52,11 +88,11 @@ class Array:
 
     def write(self, source: Buffer) -> None:
         """Take the contents of a buffer of the same spec, from any device."""
+        self.storage.version += 1  # first, so that an interruption cannot hide the write
         self.device.write(self.buffer, source)
-        self.storage.version += 1
 
 
-class Number(Array):
+class NumberArgument(Array):
     """A Python number in the place of an array."""
 
     __slots__ = ()

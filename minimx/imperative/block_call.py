@@ -1,160 +1,146 @@
-"""A routine that is called again and again with the same parameters, and so gets frames."""
+"""Calling a hybridized block: a function whose last inputs, its parameters, stay the same."""
 
 from __future__ import annotations
 
+import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from ..backends import Buffer
 from ..base.cache import Cache
 from ..base.modes import modes
 from ..execution.frame import Frame
-from .array import Array, Storage, stamp
+from ..ir import Spec
+from .array import Array
+from .bound import BoundDerivative, BoundGraph
 from .tape import Gradients, Origin
-from .traced import Routine, RoutineEntry, Training, drawing
+from .traced import CallEntry, TracedFunction, kinds_of
 
 A = TypeVar("A", bound=Array)
 
-_KEPT_BACKWARDS = 4
 
+class FramePool:
+    """The bound graphs of one signature. `given` counts the inputs before the parameters.
 
-class _Lease:
-    """A forward frame, with the backward frames that read what it saves."""
-
-    def __init__(self, forward: Frame, visible: int, wrap: type[Array]) -> None:
-        self.forward, self.storage = forward, Storage()
-        self.backwards: dict[Hashable, Frame] = {}
-        self._partners: dict[int, Array] = {}
-        self._seeds: dict[int, Array] = {}
-        self._seeded: dict[int, object] = {}  # what was last copied into each
-        self._wrap, program = wrap, forward.program
-        saved = zip(forward.outputs[visible:], program.graph.outputs[visible:])
-        self.saved = [wrap(buffer, v.spec, program.device, self.storage) for buffer, v in saved]
-
-    def seed(self, index: int) -> Array:
-        """Where the backward frames read the gradient of an output."""
-        if index not in self._seeds:
-            program = self.forward.program
-            spec = program.graph.outputs[index].spec
-            self._seeds[index] = self._wrap.allocate(spec, program.device)
-        return self._seeds[index]
-
-    def partner(self, at: int, source: Origin | None, target: Array | None) -> Array | None:
-        """The target for an input's gradient, if it is the seed of the first block to feed it.
-
-        Each target needs a frame of its own, and those of an input may never repeat.
-        """
-        if target is None or source is None or not isinstance(source[0], _ReplayEntry):
-            return None
-        return target if self._partners.setdefault(at, target) is target else None
-
-    def fill_seed(self, index: int, given: Array) -> Buffer:
-        """A loss gets the same ones in every step, and then they are there already."""
-        seed, source = self.seed(index), given.storage
-        if given is not seed:
-            contents = source, source.version, seed.device.address(given.buffer)
-            if source.is_shared or self._seeded.get(index) != (contents, seed.storage.version):
-                seed.write(given.buffer)
-                self._seeded[index] = contents, seed.storage.version
-        return seed.buffer
-
-    @property
-    def nbytes(self) -> int:
-        return sum(frame.arena_bytes for frame in (self.forward, *self.backwards.values()))
-
-
-class Replay:
-    """Calls a routine whose last inputs, the resident ones, are always the same arrays.
-
-    A call leases a frame: the other inputs are copied in, and the results are copied out. A
-    recorded call keeps its lease until backward, so a second call meanwhile takes another.
+    A call borrows one: the given inputs are copied in, and the results are copied out. A recorded
+    call keeps it until backward, so a second call meanwhile binds another.
     """
 
-    def __init__(self, routine: Routine, resident: Sequence[Array]) -> None:
-        self.routine, self.resident = routine, list(resident)
-        self._storages = [array.storage for array in resident]
-        self._given = len(routine.graph.inputs) - routine.graph.draws - len(resident)
-        self._updated = [at for at, _ in routine.graph.updates if at < self._given + len(resident)]
+    def __init__(self, trace: Callable[[], TracedFunction], given: int) -> None:
+        self._trace, self._function, self.given = trace, trace(), given
+        graph = self._function.graph
+        self._writes_given = any(index < given for index, _ in graph.updates)
+        self._is_pure = all(node.op.is_pure for node in graph.nodes)
         self.calls = 0
-        # As a cache, it gives up its frames when the device runs out of memory.
-        self._idle: Cache[list[_Lease]] = Cache("a block's frames", 16)
-        self._latest: Callable[[], _Lease | None] = lambda: None
+        # As caches, they give up their memory when the device runs out of it.
+        self._idle: Cache[list[Any]] = Cache("a block's frames", 16)
+        self._scratch: Cache[Buffer] = Cache("a block's scratch memory", 16)
+        self.scratch_lock = threading.RLock()
+        self._latest: Callable[[], Any] = lambda: None
 
     def drop_frames(self) -> None:
         self._idle.clear()
+        self._scratch.clear()
 
     @property
     def nbytes(self) -> int:
-        return sum(lease.nbytes for idle in list(self._idle.values()) for lease in idle)
+        return sum(bound.arena_bytes for idle in list(self._idle.values()) for bound in idle)
 
-    def __call__(self, given: Sequence[Array], wrap: type[A]) -> list[A]:
-        inputs = [*given, *self.resident]
+    def scratch(self, spec: Spec) -> Buffer:
+        """Backward graphs run in turn, so those of an unrolled cell can share one arena."""
+        found = self._scratch.get(spec)
+        return (
+            self._scratch.put(spec, self._function.device.empty(spec)) if found is None else found
+        )
+
+    def _own_function(self) -> TracedFunction:
+        """A CustomOp keeps state between forward and backward, so each user needs its own."""
+        return self._function if self._is_pure else self._trace()
+
+    def __call__(self, inputs: Sequence[Array], wrap: type[A]) -> list[A]:
         self.calls += 1
-        if self._updated and min(self._updated) < self._given:
-            return self.routine(inputs, wrap)
+        if self._writes_given:  # a frame would write to its copy
+            return self._own_function()(inputs, wrap)
         wanted = tuple([array.origin is not None for array in inputs]) if modes.recording else ()
-        training = self.routine.training(wanted) if any(wanted) else None
-        routine, device = training.forward if training else self.routine, self.routine.device
-        versions = [array.storage.version for array in inputs] if training else []
-        lease, idle = self._lease(routine, wrap)
-        frame = lease.forward
-        for buffer, array in zip(frame.inputs, given):
-            device.write(buffer, array.buffer)
-        with drawing(routine.graph):
-            frame.run(stamp(self._storages) if frame.program.prelude else None)
-        lease.storage.version += 1
-        for at in self._updated:
-            inputs[at].storage.version += 1
-        outputs = [wrap.allocate(value.spec, device) for value in self.routine.graph.outputs]
-        for output, buffer in zip(outputs, frame.outputs):
-            device.write(output.buffer, buffer)
-        if training is None:
-            idle.append(lease)
+        wanted = wanted if any(wanted) else ()
+        versions = [array.storage.version for array in inputs] if wanted else []
+        bound, idle = self._borrow(wanted, inputs, wrap)
+        forward = bound.forward if wanted else bound
+        for copy, array in zip(forward.inputs, inputs[: self.given]):
+            copy.write(array.buffer)
+        forward.run()  # the entry watches the saved arrays
+        visible = forward.outputs[: len(self._function.graph.outputs)]
+        outputs = [wrap.allocate(output.spec, output.device) for output in visible]
+        for output, result in zip(outputs, visible):
+            output.device.write(output.buffer, result.buffer)
+        if wanted:
+            _BlockEntry(self, bound, idle, inputs, outputs, versions)
         else:
-            _ReplayEntry(training, inputs, outputs, versions, lease, idle, self._given)
+            idle.append(bound)
         return outputs
 
-    def _lease(self, routine: Routine, wrap: type[Array]) -> tuple[_Lease, list[_Lease]]:
-        """A frame, and where to put it afterwards."""
-        idle = self._idle.get(routine)
+    def _borrow(
+        self, wanted: tuple[bool, ...], inputs: Sequence[Array], wrap: type[Array]
+    ) -> tuple[Any, list[Any]]:
+        """A BoundDerivative, or a BoundGraph if nothing is wanted; and where to put it back."""
+        idle = self._idle.get(wanted)
         if idle is None:
-            idle = self._idle.put(routine, [])
+            idle = self._idle.put(wanted, [])
         try:
-            lease = idle.pop()
+            bound = idle.pop()
         except IndexError:
-            buffers = [None] * self._given + [array.buffer for array in self.resident]
-            lease = _Lease(
-                Frame(routine.program, buffers, []), len(self.routine.graph.outputs), wrap
-            )
-        self._latest = weakref.ref(lease)
-        return lease, idle
+            function, arrays = self._own_function(), [*[None] * self.given, *inputs[self.given :]]
+            if wanted:
+                bound = _Borrowed(function.differentiated(wanted), arrays, (), wrap)
+            else:
+                bound = BoundGraph(function, arrays, (), wrap)
+        self._latest = weakref.ref(bound)
+        return bound, idle
 
     def frames(self) -> dict[str, Frame]:
-        lease = self._latest() or self._lease(self.routine, Array)[0]
-        backward = list(lease.backwards.values())[-1:]
-        return dict(zip(("forward", "backward"), (lease.forward, *backward)))
+        """Those of the latest call, for `explain`."""
+        graph = self._function.graph
+        unbound = [None] * (len(graph.inputs) - graph.draws)
+        return (self._latest() or BoundGraph(self._function, unbound, (), Array)).frames()
 
 
-class _ReplayEntry(RoutineEntry):
-    """Its frame is lent until backward or, if that never comes, until nothing refers to it."""
+class _Borrowed(BoundDerivative):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._upstream_seeds: dict[int, Array] = {}
+
+    def upstream_seed(
+        self, index: int, source: Origin | None, target: Array | None
+    ) -> Array | None:
+        """The target for a given input's gradient, if it is where the block before reads it.
+
+        Each new target needs a new frame, so only the first block to feed this input is served.
+        """
+        if target is None or source is None or not isinstance(source[0], _BlockEntry):
+            return None
+        return target if self._upstream_seeds.setdefault(index, target) is target else None
+
+
+class _BlockEntry(CallEntry):
+    """It holds its bound graph until backward or, if that never comes, until it is dropped."""
 
     def __init__(
         self,
-        training: Training,
+        pool: FramePool,
+        bound: _Borrowed,
+        idle: list[Any],
         inputs: Sequence[Array],
         outputs: Sequence[Array],
         versions: Sequence[int],
-        lease: _Lease,
-        idle: list[_Lease],
-        first_resident: int,
     ) -> None:
-        self._lease: _Lease | None = lease
-        self._idle, self._first_resident = idle, first_resident
-        super().__init__(training, inputs, outputs, versions, lease.saved)
+        self._bound: _Borrowed | None = bound
+        self._pool, self._idle = pool, idle
+        saved = bound.forward.outputs[len(outputs) :]
+        super().__init__(bound.parts, inputs, outputs, versions, saved)
 
     def target(self, index: int) -> Array | None:
-        return self._lease.seed(index) if self._lease else None
+        return self._bound.seed(index) if self._bound else None
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
         return self._replay(seeds, targets, is_last=False)
@@ -163,37 +149,28 @@ class _ReplayEntry(RoutineEntry):
         return self._replay(seeds, targets, is_last=True)
 
     def _replay(self, seeds: Gradients, targets: Gradients, is_last: bool) -> Gradients:
-        routine, positions = self.training.backward(seeds)
+        kinds, bound, pool = kinds_of(seeds), self._bound, self._pool
+        _, positions = self.parts.backward(kinds)
         if modes.recording or not positions:  # a gradient that is itself differentiated
             return super().backward(seeds, targets)
-        lease = self._lease
-        assert lease is not None
-        # A parameter's gradient is written straight to its array, which stays the same.
-        first, sources = self._first_resident, self.sources
-        homes = [
-            targets[at] if at >= first else lease.partner(at, sources[at], targets[at])
-            for at in positions
-        ]
-        buffers = [None if home is None else home.buffer for home in homes]
-        given = [lease.fill_seed(at, seed) for at, seed in enumerate(seeds) if seed is not None]
-        frames, forward = lease.backwards, lease.forward
-        frame = frames.get(key := (routine, is_last, *map(id, buffers)))
-        if frame is None:
-            if len(frames) >= _KEPT_BACKWARDS:
-                frames.clear()
-            external = forward.inputs + forward.outputs
-            saved = [external[at] for at in self.training.derivative.saved]
-            consumed = forward if is_last else None
-            frame = frames[key] = Frame(routine.program, saved + given, buffers, consumed)
-        frame.run()
-        lease.storage.version += is_last
-        grads: list[Array | None] = [None] * len(self.sources)
-        for at, home, buffer in zip(positions, homes, frame.outputs):
-            if home is None:
-                grads[at] = self.wrap.own(routine.device.copy(buffer), routine.device)
-            else:
-                home.storage.version += 1
-                grads[at] = home
+        assert bound is not None
+        grad_targets = {}
+        for index in positions:
+            target = targets[index]  # a parameter's stays the same array
+            if index < pool.given:
+                target = bound.upstream_seed(index, self.sources[index], target)
+            if target is not None:
+                grad_targets[index] = target
+        for index, seed in enumerate(seeds):
+            if seed is not None:
+                bound.fill_seed(index, seed)
+        graph = bound.backward(kinds, grad_targets, (), is_last, pool.scratch)
+        grads: list[Array | None] = list(map(grad_targets.get, range(len(self.sources))))
+        with pool.scratch_lock:
+            graph.run()
+            for index, result in zip(positions, graph.outputs):
+                if index not in grad_targets:
+                    grads[index] = self.wrap.own(result.device.copy(result.buffer), result.device)
         return grads
 
     def release(self) -> None:
@@ -201,6 +178,6 @@ class _ReplayEntry(RoutineEntry):
         self.__del__()
 
     def __del__(self) -> None:
-        lease, self._lease = self._lease, None
-        if lease is not None:
-            self._idle.append(lease)
+        bound, self._bound = self._bound, None
+        if bound is not None:
+            self._idle.append(bound)

@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..backends import Device
-from ..backends.device import quiet_context
 from ..base.cache import Cache
 from ..base.errors import MXNetError
 from ..base.modes import modes
@@ -14,13 +13,15 @@ from ..context import device_of
 from ..execution.program import observers
 from ..ir import NUMBER, Value, trace
 from ..ops.core.by_name import apply, blaming, build, scalar_parameters
+from ..ops.core.kernels import Target
+from ..ops.core.options import process, using_options
 from ..ops.core.registry import NamedOperator
-from .array import Array, Number, Storage
-from .traced import Routine
+from .array import Array, NumberArgument
+from .traced import TracedFunction
 
 A = TypeVar("A", bound=Array)
 
-_routines: Cache[Routine] = Cache("imperative calls", 8192)
+_traced_calls: Cache[TracedFunction] = Cache("imperative calls", 8192)
 
 
 def invoke(
@@ -38,7 +39,7 @@ def invoke(
         attributes = _describing(cls, attributes, out)
         device = device_of(attributes.get("ctx"))
     flags = modes.__dict__  # one look-up of the thread, in the place of three
-    key: tuple[Any, ...] = cls, device, flags["training"], flags["np_shape"]
+    key: tuple[Any, ...] = cls, process.options, device, flags["training"], flags["np_shape"]
     buffers: tuple[Any, ...] = ()
     for array in inputs:
         if array.device is not device:
@@ -56,20 +57,18 @@ def invoke(
             else:
                 key += ((name, value),)
     try:
-        routine = _routines.get(key)
+        traced = _traced_calls.get(key)
     except TypeError:
-        routine = _routines.get(key := _hashable(key))
-    if routine is None:
-        with blaming(cls, node):
-            routine = _trace_call(cls, inputs, attributes, device)
+        traced = _traced_calls.get(key := _hashable(key))
+    if traced is None:
+        target = Target(device, process.update())
+        with blaming(cls, node), using_options(target.options):
+            traced = _trace_call(cls, inputs, attributes, target)
         if cls.is_pure and not _holds_array(tuple(attributes.values())):
-            _routines.put(key, routine)
-    if out is None and not (flags["recording"] or observers) and (shortcut := routine.shortcut):
-        kernel, spec = shortcut
-        result = device.empty(spec)
-        quiet_context().run(kernel, *buffers, result)
-        return [wrap(result, spec, device, Storage())]
-    return routine([*inputs, *map(Number, buffers[len(inputs) :])], wrap, out)
+            _traced_calls.put((cls, target.options, *key[2:]), traced)
+    if out is None and not (flags["recording"] or observers) and (call := traced.single_kernel):
+        return call(wrap, buffers)  # type: ignore[no-any-return]
+    return traced([*inputs, *map(NumberArgument, buffers[len(inputs) :])], wrap, out)
 
 
 _NUMBERS = (float, int, np.number)
@@ -115,8 +114,8 @@ def _trace_call(
     cls: type[NamedOperator],
     inputs: Sequence[Array],
     attributes: Mapping[str, Any],
-    device: Device,
-) -> Routine:
+    target: Target,
+) -> TracedFunction:
     at_run_time = scalar_parameters(cls)
     scalars = [n for n, v in attributes.items() if n in at_run_time and isinstance(v, _NUMBERS)]
 
@@ -125,7 +124,7 @@ def _trace_call(
         return apply(op, values[: len(inputs)])
 
     specs = [array.spec for array in inputs] + [NUMBER] * len(scalars)
-    return Routine(trace(function, specs, modes.training), device, cls.name)
+    return TracedFunction(trace(function, specs, modes.training), target, cls.name)
 
 
 def evaluate(
@@ -136,14 +135,19 @@ def evaluate(
 ) -> list[A]:
     """Call `function(*values, *static)` on arrays and numbers. It is traced once a signature."""
     first = next(operand for operand in operands if isinstance(operand, Array))
-    inputs = [x if isinstance(x, Array) else Number(_plain(x)) for x in operands]
+    inputs = [x if isinstance(x, Array) else NumberArgument(_plain(x)) for x in operands]
     device = first.device
     for operand in operands:
         if isinstance(operand, Array) and operand.device is not device:
             device = _meeting_place(device, operand.device)
     specs = tuple(array.spec for array in inputs)
-    routine = _routines.get(key := (function, device, specs, static))
-    if routine is None:
-        graph = trace(lambda *values: function(*values, *static), specs)
-        routine = _routines.put(key, Routine(graph, device, function.__name__))
-    return routine(inputs, type(first), out)
+    key = function, device, specs, static
+    traced = _traced_calls.get((process.options, key))
+    if traced is None:
+        target = Target(device, process.update())
+        with using_options(target.options):
+            graph = trace(lambda *values: function(*values, *static), specs)
+        traced = _traced_calls.put(
+            (target.options, key), TracedFunction(graph, target, function.__name__)
+        )
+    return traced(inputs, type(first), out)

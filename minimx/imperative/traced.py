@@ -3,56 +3,85 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
-import threading
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
-from ..backends import Buffer, Device
+from ..backends import Buffer
 from ..backends.device import quiet_context
 from ..base.errors import MXNetError
-from ..base.forking import at_fork
 from ..base.modes import modes
 from ..execution.program import Program, observers
 from ..graph import pipeline
-from ..graph.gradient import Derivative, Seed
+from ..graph.gradient import Derivative, Requests, Seed
 from ..graph.rewrite import expand
-from ..ir import NUMBER, Graph, Spec
-from .array import Array, Number, Storage
+from ..ir import NUMBER, Graph
+from ..ops.core.kernels import Target
+from .array import Array, NumberArgument, Storage, Watch, writing
 from .tape import Entry, Gradients, check_writable
 
 A = TypeVar("A", bound=Array)
 
-_drawing, _nothing = threading.RLock(), contextlib.nullcontext()
-at_fork(before=_drawing.acquire, after_in_parent=_drawing.release, after_in_child=_drawing.release)
+
+class Passes(enum.Enum):
+    """Which passes a graph is still to go through."""
+
+    NONE = enum.auto()  # a single call runs as it was traced
+    AFTER_GRADIENT = enum.auto()
+    ALL = enum.auto()
 
 
-def drawing(graph: Graph) -> contextlib.AbstractContextManager[object]:
-    """The scope in which to run a graph: two threads must not read one random state."""
-    return _drawing if graph.draws else _nothing
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Passes make so many objects that looking for garbage among them would double their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
-class Routine:
-    """It runs its graph as it is."""
+class TracedFunction:
+    """A graph, compiled when it is first needed. The inputs at `constants` seldom change."""
 
-    def __init__(self, graph: Graph, device: Device, title: str) -> None:
-        self.graph, self.device, self.title = graph, device, title
-        self._training: dict[tuple[bool, ...], Training] = {}
+    def __init__(
+        self,
+        graph: Graph,
+        target: Target,
+        title: str,
+        passes: Passes = Passes.NONE,
+        constants: Sequence[int] = (),
+    ) -> None:
+        self.graph, self.target, self.device, self.title = graph, target, target.device, title
+        self.passes, self._constants = passes, constants
+        self._derivatives: dict[tuple[bool, ...], ForwardBackward] = {}
 
     @functools.cached_property
     def program(self) -> Program:
-        return Program(self.graph, self.device)
+        graph, target = self.graph, self.target
+        if self.passes is Passes.NONE:
+            return Program(graph, target)
+        constants = self._constants if pipeline.is_on("packing", target) else ()
+        overlaps = self.device.captures and pipeline.is_on("overlap", target)
+        with _without_collections():
+            if self.passes is Passes.ALL:
+                graph = pipeline.before_gradient(graph, target, trains=False)
+            graph = pipeline.after_gradient(graph, target, bool(constants))
+            return Program(graph, target, constants, overlaps)
 
-    def differentiate(self, wanted: Sequence[bool]) -> Derivative:
-        return Derivative(expand(self.graph, self.device), wanted)
-
-    def part(self, graph: Graph, title: str) -> Routine:
-        """The routine for the forward or the backward part of its derivative."""
-        return Routine(graph, self.device, title)
+    def differentiated(self, wanted: tuple[bool, ...]) -> ForwardBackward:
+        """Its two parts, for the gradients of the inputs that are `wanted`."""
+        if wanted not in self._derivatives:
+            self._derivatives[wanted] = ForwardBackward(self, wanted)
+        return self._derivatives[wanted]
 
     @functools.cached_property
-    def shortcut(self) -> tuple[Callable[..., object], Spec] | None:
-        """Where one kernel does all there is: that kernel, and the spec of its result."""
+    def single_kernel(self) -> Callable[[type[Array], Sequence[Buffer]], Any] | None:
+        """Where one kernel does all there is: the quickest way from buffers to a new result."""
         graph, program, device = self.program.graph, self.program, self.device
         if len(graph.outputs) != 1 or graph.updates:
             return None
@@ -61,19 +90,25 @@ class Routine:
         if not (is_all and step.plan and not step.plan.workspace_bytes):
             return None
         run, shape = step.plan.run, step.node.outputs[0].shape
-        arrays = [at for at, value in enumerate(graph.inputs) if value.spec != NUMBER]
+        arrays = [index for index, value in enumerate(graph.inputs) if value.spec != NUMBER]
 
         def reshaping(*buffers: Buffer) -> None:
             run(*buffers[:-1], buffers[-1].reshape(shape))
 
         def checking(*buffers: Buffer) -> None:
-            if all([device.is_aligned(buffers[at]) for at in arrays]):  # noqa: C419 (it is faster)
+            if all([device.is_aligned(buffers[index]) for index in arrays]):  # noqa: C419 (faster)
                 direct(*buffers)
             else:
                 program.run(buffers, may_overlap=False)
 
+        def call(wrap: type[Array], buffers: Sequence[Buffer]) -> list[Array]:
+            result = empty(spec)
+            quiet_context().run(kernel, *buffers, result)
+            return [wrap(result, spec, device, Storage())]
+
         direct = run if shape == spec.shape else reshaping
-        return direct if device.alignment == 1 else checking, spec
+        kernel, empty = direct if device.alignment == 1 else checking, device.empty
+        return call
 
     def __call__(
         self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None = None
@@ -84,31 +119,21 @@ class Routine:
         if modes.recording:
             wanted = tuple(array.origin is not None for array in inputs)
             if any(wanted):
-                return self.training(wanted).record(inputs, wrap, out)
+                return self.differentiated(wanted).record(inputs, wrap, out)
         return self.run(inputs, wrap, out or ())
-
-    def training(self, wanted: tuple[bool, ...]) -> Training:
-        if wanted not in self._training:
-            self._training[wanted] = Training(self, wanted)
-        return self._training[wanted]
 
     def run(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] = ()) -> list[A]:
         """Without recording. `out` may cover just the first outputs."""
         graph, device = self.graph, self.device
         reads = [array.buffer for array in inputs]
-        if not (out or observers) and (shortcut := self.shortcut):
-            result = wrap.allocate(shortcut[1], device)
-            quiet_context().run(shortcut[0], *reads, result.buffer)
-            return [result]
+        if not (out or observers) and (single_kernel := self.single_kernel):
+            return single_kernel(wrap, reads)  # type: ignore[no-any-return]
         fresh = [wrap.allocate(value.spec, device) for value in graph.outputs[len(out) :]]
-        writes = [array.buffer for array in (*out, *fresh)]
         generator = [device.generator] if graph.draws else []
-        with drawing(graph):
-            self.program.run(reads + generator + writes, may_overlap=bool(out))
-        written = [inputs[at] for at, _ in graph.updates if at < len(inputs)]
-        written += out
-        for array in written:
-            array.storage.version += 1
+        buffers = reads + generator + [array.buffer for array in (*out, *fresh)]
+        states = [inputs[index] for index, _ in graph.updates if index < len(inputs)]
+        written = [array.storage for array in states] + [array.storage for array in out]
+        writing(written, graph.draws, self.program.run, buffers, bool(out))
         return [*out, *fresh]
 
     def _check_out(self, out: Sequence[Array]) -> None:
@@ -123,116 +148,106 @@ class Routine:
             raise MXNetError(f"{self.title}: out is {texts[0]}, but the result is {texts[1]}")
 
 
-class _Part(Routine):
-    """A part of a derivative, which has been through the passes that come before the gradient."""
+class ForwardBackward:
+    """A function's forward and backward parts, for one choice of inputs to differentiate."""
 
-    @functools.cached_property
-    def program(self) -> Program:
-        return pipeline.finish(self.graph, self.device)
-
-    def part(self, graph: Graph, title: str) -> Routine:
-        return _Part(graph, self.device, title)
-
-
-class Compiled(_Part):
-    """A routine that goes through all the passes. The inputs at `constants` seldom change."""
-
-    def __init__(self, graph: Graph, device: Device, title: str, constants: Sequence[int]) -> None:
-        super().__init__(graph, device, title)
-        self._constants = constants
-
-    @functools.cached_property
-    def program(self) -> Program:
-        return pipeline.for_inference(self.graph, self.device, self._constants)
-
-    def differentiate(self, wanted: Sequence[bool]) -> Derivative:
-        return pipeline.for_training(self.graph, self.device, wanted)
-
-
-class Training:
-    """A routine's forward and backward parts, for one choice of inputs to differentiate."""
-
-    def __init__(self, routine: Routine, wanted: tuple[bool, ...]) -> None:
-        self.derivative = routine.differentiate(wanted)
-        self.forward = routine.part(self.derivative.forward, routine.title)
-        self.visible = len(routine.graph.outputs)
-        first_hidden = len(routine.graph.inputs) + self.visible
+    def __init__(self, function: TracedFunction, wanted: tuple[bool, ...]) -> None:
+        graph, target, passes = function.graph, function.target, function.passes
+        if passes is Passes.ALL:
+            with _without_collections():
+                graph = pipeline.before_gradient(graph, target, trains=True)
+                self.derivative = Derivative(graph, wanted, pipeline.generates_kernels(target))
+            passes = Passes.AFTER_GRADIENT
+        else:
+            self.derivative = Derivative(expand(graph, target), wanted)
+        self.forward = TracedFunction(self.derivative.forward, target, function.title, passes)
+        self.visible = len(graph.outputs)  # the forward part's other outputs are only saved
+        first_hidden = len(graph.inputs) + self.visible
         # The saved arrays that users can change.
-        self.exposed = [at for at in self.derivative.watched if at < first_hidden]
-        self._backwards: dict[tuple[bool, ...], tuple[Routine, tuple[int, ...]]] = {}
+        self.exposed = [index for index in self.derivative.watched if index < first_hidden]
+        self._backwards: dict[Any, tuple[TracedFunction, tuple[int, ...]]] = {}
 
-    def backward(self, seeds: Gradients) -> tuple[Routine, tuple[int, ...]]:
-        """The backward part for the seeds that there are, and the inputs that it serves."""
-        absent = tuple([seed is None for seed in seeds])
-        if absent not in self._backwards:
-            kinds = tuple(Seed.NONE if is_absent else Seed.GIVEN for is_absent in absent)
-            graph, positions = self.derivative.backward(kinds)
-            title = f"the gradient of {self.forward.title}"
-            self._backwards[absent] = self.forward.part(graph, title), positions
-        return self._backwards[absent]
+    def backward(
+        self, seeds: tuple[Seed, ...], requests: Requests = ()
+    ) -> tuple[TracedFunction, tuple[int, ...]]:
+        """`Derivative.backward`, as a function."""
+        if (found := self._backwards.get((seeds, requests))) is None:
+            graph, positions = self.derivative.backward(seeds, requests)
+            forward = self.forward
+            title = f"the gradient of {forward.title}"
+            found = TracedFunction(graph, forward.target, title, forward.passes), positions
+            self._backwards[seeds, requests] = found
+        return found
 
     def record(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None) -> list[A]:
         versions = [array.storage.version for array in inputs]
         results = self.forward.run(inputs, wrap, out or ())
-        RoutineEntry(self, inputs, results[: self.visible], versions, results[self.visible :])
+        CallEntry(self, inputs, results[: self.visible], versions, results[self.visible :])
         return results[: self.visible]
 
 
-class RoutineEntry(Entry):
-    """The saved intermediates count as outputs too, so that gradients can be differentiated."""
+def kinds_of(seeds: Gradients) -> tuple[Seed, ...]:
+    return tuple([Seed.NONE if seed is None else Seed.GIVEN for seed in seeds])
+
+
+class CallEntry(Entry):
+    """A recorded call. `versions` are those that the inputs had before it.
+
+    The saved intermediates count as outputs too, so that gradients can be differentiated.
+    """
 
     def __init__(
         self,
-        training: Training,
+        parts: ForwardBackward,
         inputs: Sequence[Array],
         outputs: Sequence[Array],
         versions: Sequence[int],
         intermediates: Sequence[Array],
     ) -> None:
         super().__init__(inputs, outputs)
-        self.training, self.wrap = training, type(outputs[0])
-        self._first_output = first = len(training.forward.graph.inputs)
+        self.parts, self.wrap = parts, type(outputs[0])
+        self._first_output = first = len(parts.forward.graph.inputs)
         self._intermediates = intermediates  # which nothing else can change
-        self._saved: dict[int, tuple[Buffer, Storage, int]] = {}
-        for at in training.exposed:
-            array = inputs[at] if at < first else outputs[at - first]
+        self._saved: dict[int, tuple[Buffer, Storage]] = {}
+        self._watch = Watch()
+        for index in parts.exposed:
+            array = inputs[index] if index < first else outputs[index - first]
             storage = array.storage
-            if storage.is_shared:
-                self._saved[at] = array.device.copy(array.buffer), Storage(), 0
+            if storage.is_shared:  # another library may change it unseen
+                self._saved[index] = array.device.copy(array.buffer), Storage()
             else:
-                version = versions[at] if at < first else storage.version
-                self._saved[at] = array.buffer, storage, version
+                self._saved[index] = array.buffer, storage
+                self._watch.append((storage, versions[index] if index < first else storage.version))
 
     def verify(self) -> None:
-        if [at for at, (_, storage, version) in self._saved.items() if storage.version != version]:
+        if self._watch.has_changed():
             raise MXNetError(
-                f"an array that the gradient of {self.training.forward.title} needs was changed "
+                f"an array that the gradient of {self.parts.forward.title} needs was changed "
                 "in place after it was recorded"
             )
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
-        routine, positions = self.training.backward(seeds)
+        function, positions = self.parts.backward(kinds_of(seeds))
         if not positions:
             return []
         saved: list[Array] = []
-        places = self.training.derivative.saved
-        self.count = self.training.visible + len(self._intermediates)
-        for at, value in zip(places, routine.graph.inputs):
-            if at in self._saved:
-                buffer, storage, _ = self._saved[at]
+        first, visible = self._first_output, self.parts.visible
+        self.count = visible + len(self._intermediates)
+        for index, value in zip(self.parts.derivative.saved, function.graph.inputs):
+            if index in self._saved:
+                buffer, storage = self._saved[index]
             else:
-                kept = self._intermediates[at - self._first_output - self.training.visible]
+                kept = self._intermediates[index - first - visible]
                 buffer, storage = kept.buffer, kept.storage
             if value.spec == NUMBER:
-                saved.append(Number(buffer))
+                saved.append(NumberArgument(buffer))
                 continue
-            saved.append(self.wrap(buffer, value.spec, routine.device, storage))
-            is_input = at < self._first_output
-            saved[-1].origin = self.sources[at] if is_input else (self, at - self._first_output)
-        parts = routine([*saved, *(seed for seed in seeds if seed is not None)], self.wrap)
-        found = dict(zip(positions, parts))
-        return [found.get(at) for at in range(len(self.sources))]
+            saved.append(self.wrap(buffer, value.spec, function.device, storage))
+            saved[-1].origin = self.sources[index] if index < first else (self, index - first)
+        results = function([*saved, *(seed for seed in seeds if seed is not None)], self.wrap)
+        found = dict(zip(positions, results))
+        return [found.get(index) for index in range(len(self.sources))]
 
     def release(self) -> None:
         super().release()
-        self._saved, self._intermediates = {}, ()
+        self._saved, self._intermediates, self._watch = {}, (), Watch()

@@ -14,7 +14,7 @@ from ..executor_manager import _split_input_slice
 from ..io import DataDesc
 from ..metric import EvalMetric
 from ..ndarray import NDArray
-from ..ops.core import precision
+from ..ops.core.options import CompileOptions, current_options, using_options
 from ..optimizer.scaler import LossScaler
 from ..symbol import Symbol
 from ..symbol.executor import Executor
@@ -52,7 +52,9 @@ class DataParallelExecutorGroup:
         self._by_shapes: Cache[list[Executor]] = Cache("a module's executors", _KEPT_SHAPES + 1)
         self._monitor: Any = None
         self.scaler: LossScaler | None = shared.scaler if shared else None
-        if self.scaler is None and precision.needs_scaling():
+        self._options: CompileOptions = shared._options if shared else current_options()
+        precision = self._options.precision
+        if self.scaler is None and precision and precision.needs_scaling:
             self.scaler = LossScaler()
 
     def reshape(
@@ -100,7 +102,8 @@ class DataParallelExecutorGroup:
         dtypes = {desc.name: desc.dtype for desc in inputs if desc.name in shapes}
         sharing = {"shared_arg_names": shared, "shared_exec": lender}
         options: dict[str, Any] = {"type_dict": dtypes} | sharing | shapes
-        executor = self.symbol.simple_bind(self.contexts[at], self.grad_req, **options)
+        with using_options(self._options):
+            executor = self.symbol.simple_bind(self.contexts[at], self.grad_req, **options)
         if self.scaler:
             executor._loss_scale = self.scaler.scale_on(self.contexts[at])
         if self._monitor:

@@ -14,7 +14,7 @@ from ..base.errors import MXNetError, check, check_argument, import_extra
 from ..base.lists import as_list
 from ..files.access import Path, atomic_writer
 from ..ir import Graph, Spec
-from ..ops.core import precision
+from ..ops.core.options import DEFAULT_OPTIONS
 from ..symbol import Symbol
 from ..symbol.checkpoint import bare_name
 from ..symbol.infer import infer_specs
@@ -96,8 +96,9 @@ class _Translation:
         known |= inputs
         shapes = {name: spec.shape for name, spec in known.items()}
         specs = infer_specs(symbol._interface, shapes, {n: spec.dtype for n, spec in known.items()})
-        with precision.using(None):
-            self.graph: Graph = lower(symbol._heads, dict(zip(variables, specs)), training=False)
+        self.graph: Graph = lower(
+            symbol._heads, dict(zip(variables, specs)), False, DEFAULT_OPTIONS
+        )
         self.output_names = symbol.list_outputs()
         self.builder = b = Builder({*(node.name for node in variables), *self.output_names})
         tensors = [Tensor(b, node.name, spec.dtype) for node, spec in zip(variables, specs)]

@@ -1,6 +1,7 @@
 """Optimizers that are a formula on Values, which is applied to all tensors in one launch."""
 
 import functools
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 from types import SimpleNamespace
@@ -13,11 +14,13 @@ from ..base.dtypes import float64, widened
 from ..base.errors import MXNetError, check
 from ..base.lists import as_list
 from ..base.modes import mode_scope
-from ..execution.frame import Frame
-from ..graph import pipeline
+from ..imperative.bound import BoundGraph
 from ..imperative.dispatch import evaluate
+from ..imperative.traced import Passes, TracedFunction
 from ..ir import NUMBER, Spec, Value, trace, write_back
 from ..ndarray import NDArray, zeros
+from ..ops.core.kernels import Target
+from ..ops.core.options import process
 from ..ops.primitives.movement import iota
 from ..ops.primitives.multi_tensor import ForEach
 from ..ops.primitives.pointwise import equal, where
@@ -69,9 +72,12 @@ class _Batch:
         self,
         parameters: Sequence[tuple[_Form, Sequence[NDArray]]],
         scaler: LossScaler | None,
-        held: object,
+        updates: Sequence[Trainee],
     ) -> None:
-        self._held = held  # whose ids are this batch's key
+        # The ids of these are its key. It is of no more use once a weight or a gradient has gone.
+        self._states = [state for _, _, _, state in updates]
+        self.lost: list[object] = []
+        self._watched = [weakref.ref(a, self.lost.append) for u in updates for a in u[1:3]]
         alike: dict[Hashable, list[int]] = {}
         for at, (form, group) in enumerate(parameters):
             if group[0].size:
@@ -100,21 +106,18 @@ class _Batch:
             return ()
 
         specs = [Spec((len(self._order), len(names)), float64), *(array.spec for array in arrays)]
-        graph = trace(function, specs)
-        self._written = [arrays[at - 1].storage for at, _ in graph.updates]
-        program = pipeline.finish(graph, first.device)
-        self.frame = Frame(program, [None, *(array.buffer for array in arrays)], [])
+        target = Target(first.device, process.options)
+        step = TracedFunction(trace(function, specs), target, "a step", Passes.AFTER_GRADIENT)
+        self.bound = BoundGraph(step, [None, *arrays], (), NDArray)
         self._rows: object = None
 
     def run(self, rows: list[Row]) -> None:
         if rows != self._rows:
-            table = np.zeros(self.frame.inputs[0].shape)
+            table = np.zeros(self.bound.inputs[0].spec.shape)
             table[:, : len(rows[0])] = np.array(rows, float64)[self._order]
-            self.frame.program.device.write(self.frame.inputs[0], table)
+            self.bound.inputs[0].write(table)
             self._rows = rows
-        self.frame.run()
-        for storage in self._written:
-            storage.version += 1
+        self.bound.run()
 
 
 def _step_all(form: _Form, table: Value, groups: Sequence[Sequence[Value]]) -> None:
@@ -201,9 +204,17 @@ class Formula(Optimizer):
         if not parameters:
             return
         cls, (indices, weights, grads, states) = type(self), zip(*parameters)
-        identity = scaler, scaler and scaler.is_applied, *map(id, weights + grads + states)
+        identity = (
+            process.options,
+            scaler,
+            scaler and scaler.is_applied,
+            *map(id, weights + grads + states),
+        )
         batch = self._batches.get(identity)
-        if batch is None:
+        if batch is None or batch.lost:
+            batch = None
+            for key in [key for key, old in self._batches.items() if old.lost]:
+                del self._batches[key]
             inherited = Formula.update, Optimizer.update_multi_precision
             is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited
             devices = {weight.device for weight in weights if weight.size}

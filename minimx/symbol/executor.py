@@ -6,20 +6,20 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..backends import Buffer
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import mode_scope, modes
 from ..context import Context, context_of, device_of
 from ..execution.explain import explain
 from ..execution.frame import Frame
-from ..graph import pipeline
 from ..graph.gradient import Seed
 from ..graph.passes.loss_scale import scale_gradients
-from ..imperative.array import stamp
-from ..ir import Graph, Value
+from ..imperative.bound import BoundDerivative, BoundGraph
+from ..imperative.traced import Passes, TracedFunction
+from ..ir import Graph
 from ..ndarray import NDArray, zeros
-from ..ops.core import precision
-from ..ops.primitives import movement
+from ..ndarray.ndarray import as_ndarray
+from ..ops.core.kernels import Target
+from ..ops.core.options import current_options, using_options
 from .infer import infer_specs
 from .lowering import lower
 
@@ -33,95 +33,11 @@ def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
     return dict(zip(names, arrays))
 
 
-class _Pass:
-    """One mode of an executor: a forward frame and, if it saves, the backward frames."""
-
-    def __init__(self, executor: Executor, training: bool, saves: bool) -> None:
-        self._arrays = executor.arg_arrays + executor.aux_arrays
-        self._grads = {
-            at: (grad, request)
-            for at, (grad, request) in enumerate(zip(executor.grad_arrays, executor._requests))
-            if grad is not None
-        }
-        graph = executor._lower(training)
-        self._visible = len(executor.outputs)
-        if saves:
-            wanted = [at in self._grads for at in range(len(self._arrays))]
-            if executor._loss_scale is not None:
-                graph = scale_gradients(graph, wanted)
-                self._arrays.append(executor._loss_scale)
-            self._derivative = pipeline.for_training(graph, executor._device, wanted)
-            program = pipeline.finish(self._derivative.forward, executor._device)
-        else:
-            program = pipeline.for_inference(graph, executor._device, executor._weight_positions())
-        inputs, outputs = (
-            [a.buffer for a in arrays] for arrays in (self._arrays, executor.outputs)
-        )
-        self.forward = Frame(program, inputs, outputs)
-        self._constants = [self._arrays[at].storage for at in program.constants]
-        self.backwards: dict[tuple[Seed, ...], Frame] = {}
-        states = [self._arrays[at] for at, _ in graph.updates if at < len(self._arrays)]
-        self._written = [array.storage for array in (*executor.outputs, *states)]
-        saved = self._derivative.watched if saves else ()
-        owned = dict(enumerate(self._arrays)) | dict(enumerate(executor.outputs, len(graph.inputs)))
-        self._needed = [owned[at].storage for at in saved if at in owned]
-        self._versions: list[int] = []
-
-    def run_forward(self) -> None:
-        self.forward.run(stamp(self._constants))
-        for storage in self._written:
-            storage.version += 1
-        self._versions = [storage.version for storage in self._needed]
-
-    def backward_frame(self, seeds: tuple[Seed, ...]) -> Frame:
-        """Its inputs are the saved values, the gradients to add to, and then the given seeds."""
-        if seeds not in self.backwards:
-            graph, positions = self._derivative.backward(seeds)
-            found = dict(zip(positions, graph.outputs))
-            saved = len(self._derivative.saved)
-            written = {
-                at: grad for at, (grad, request) in self._grads.items() if request == "write"
-            }
-            added = {at: self._grads[at][0] for at in positions if at not in written}
-            totals = [Value(grad.spec) for grad in added.values()]
-            graph = Graph(
-                (*graph.inputs[:saved], *totals, *graph.inputs[saved:]),
-                tuple(
-                    found[at] if at in found else movement.zeros(g.spec)
-                    for at, g in written.items()
-                ),
-                tuple(
-                    (saved + n, total + found[at])
-                    for n, (at, total) in enumerate(zip(added, totals))
-                ),
-            )
-            external = self.forward.inputs + self.forward.outputs
-            inputs: list[Buffer] = [external[at] for at in self._derivative.saved]
-            self.backwards[seeds] = Frame(
-                pipeline.finish(graph, self.forward.program.device),
-                inputs + [grad.buffer for grad in added.values()],
-                [grad.buffer for grad in written.values()],
-            )
-        return self.backwards[seeds]
-
-    def run_backward(self, given: Sequence[NDArray]) -> None:
-        if self._versions != [storage.version for storage in self._needed]:
-            raise MXNetError("an array that backward needs was changed after forward")
-        frame = self.backward_frame(self.seeds(len(given)))
-        for buffer, seed in zip(frame.inputs[len(frame.inputs) - len(given) :], given):
-            frame.program.device.write(buffer, seed.buffer)
-        frame.run()
-        for grad, _ in self._grads.values():
-            grad.storage.version += 1
-
-    def seeds(self, given: int) -> tuple[Seed, ...]:
-        return (Seed.GIVEN,) * given + (Seed.ONES,) * (self._visible - given)
-
-
 class Executor:
     """Runs a symbol on fixed arrays. Make one with `Symbol.bind` or `Symbol.simple_bind`.
 
-    `outputs` are the same arrays after every `forward`.
+    `outputs` are the same arrays after every `forward`. It keeps the precision and the other
+    compile options that it was bound with.
     """
 
     def __init__(
@@ -136,15 +52,18 @@ class Executor:
         self._symbol, self._device, self._np_shape = symbol, device_of(ctx), modes.np_shape
         self.arg_arrays, self.aux_arrays = list(arguments), list(states)
         self.grad_arrays = [None if r == "null" else grad for grad, r in zip(grads, requests)]
-        self._requests, self._precision = list(requests), precision.current()
+        self._requests, self._target = list(requests), Target(self._device, current_options())
         self._loss_scale: NDArray | None = None  # a Module sets it for float16
         self._check_arrays()
         self._graphs: dict[bool, Graph] = {}
-        self._passes: dict[tuple[bool, bool], _Pass] = {}
-        self._last: tuple[bool, bool] | None = None
+        self._predicting: dict[bool, BoundGraph] = {}  # both by `is_train`
+        self._training: dict[bool, BoundDerivative] = {}
+        self._last: tuple[bool, bool] | None = None  # `is_train`, and whether it saved
         self._monitor: Callable[[str, NDArray], None] | None = None
         self._monitored: list[Any] = []
-        self._trains = any(grad is not None for grad in self.grad_arrays)
+        self._grads = {index: g for index, g in enumerate(self.grad_arrays) if g is not None}
+        self._grad_requests = tuple((index, requests[index]) for index in self._grads)
+        self._trains = bool(self._grads)
         self.outputs = [
             zeros(value.size, self._ctx, value.dtype)._viewed_as(value.shape)
             for value in self._lower(self._trains).outputs
@@ -169,7 +88,7 @@ class Executor:
 
     @contextlib.contextmanager
     def _as_when_bound(self) -> Iterator[None]:
-        with mode_scope(np_shape=self._np_shape), precision.using(self._precision):
+        with mode_scope(np_shape=self._np_shape), using_options(self._target.options):
             yield
 
     def _lower(self, training: bool) -> Graph:
@@ -179,7 +98,7 @@ class Executor:
             heads = [*self._symbol._heads, *self._monitored]
             with self._as_when_bound():
                 self._graphs[training] = lower(
-                    heads, dict(zip(arguments + states, specs)), training
+                    heads, dict(zip(arguments + states, specs)), training, self._target.options
                 )
         return self._graphs[training]
 
@@ -189,23 +108,40 @@ class Executor:
         weights = {port.node for node in nodes for port in node.fitted_inputs().values()}
         return [at for at, node in enumerate(arguments + states) if node in weights]
 
-    def _pass(self, training: bool, saves: bool) -> _Pass:
-        if (training, saves) not in self._passes:
-            self._passes[training, saves] = _Pass(self, training, saves)
-        return self._passes[training, saves]
+    def _function(self, graph: Graph) -> TracedFunction:
+        return TracedFunction(graph, self._target, "a symbol", Passes.ALL, self._weight_positions())
+
+    def _bound_graph(self, training: bool) -> BoundGraph:
+        if training not in self._predicting:
+            function, arrays = (
+                self._function(self._lower(training)),
+                self.arg_arrays + self.aux_arrays,
+            )
+            self._predicting[training] = BoundGraph(function, arrays, self.outputs, NDArray)
+        return self._predicting[training]
+
+    def _bound_derivative(self, training: bool) -> BoundDerivative:
+        if training not in self._training:
+            graph, arrays = self._lower(training), self.arg_arrays + self.aux_arrays
+            wanted = tuple(index in self._grads for index in range(len(arrays)))
+            if self._loss_scale is not None:
+                graph, arrays = scale_gradients(graph, wanted), [*arrays, self._loss_scale]
+            parts = self._function(graph).differentiated(wanted)
+            self._training[training] = BoundDerivative(parts, arrays, self.outputs, NDArray)
+        return self._training[training]
+
+    def _bound_backward(self, bound: BoundDerivative, given: int) -> BoundGraph:
+        seeds = (Seed.GIVEN,) * given + (Seed.ONES,) * (len(self.outputs) - given)
+        return bound.backward(seeds, self._grads, self._grad_requests)
 
     def _frames(self) -> dict[str, Frame]:
         training, saves = self._last or (self._trains, self._trains)
-        if self._trains and (True, True) in self._passes:
-            training = saves = True
-        current = self._pass(training, saves)
-        if not saves:
-            return {"forward": current.forward}
-        backward = next(reversed(current.backwards.values()), None)
-        return {
-            "forward": current.forward,
-            "backward": backward or current.backward_frame(current.seeds(0)),
-        }
+        if not (saves or True in self._training):
+            return self._bound_graph(training).frames()
+        bound = self._bound_derivative(training or True in self._training)
+        if bound.latest_backward is None:
+            self._bound_backward(bound, 0)
+        return bound.frames()
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
@@ -227,12 +163,13 @@ class Executor:
         """Copy the given NumPy arrays or NDArrays to the arguments of those names, and run."""
         if kwargs:
             assign(self.arg_dict, kwargs, "argument")
-        self._last = bool(is_train), bool(is_train) and self._trains
-        current = self._pass(*self._last)
-        current.run_forward()
+        self._last = training, saves = bool(is_train), bool(is_train) and self._trains
+        bound = self._bound_derivative(training) if saves else self._bound_graph(training)
+        bound.run()
         if self._monitor:
-            for port, buffer in zip(self._monitored, current.forward.outputs[len(self.outputs) :]):
-                self._monitor(port.name, NDArray.own(self._device.copy(buffer), self._device))
+            forward = bound.forward if isinstance(bound, BoundDerivative) else bound
+            for port, array in zip(self._monitored, forward.outputs[len(self.outputs) :]):
+                self._monitor(port.name, as_ndarray(array).copy())
         return self.outputs
 
     def backward(
@@ -255,10 +192,15 @@ class Executor:
                 raise MXNetError(f"the gradient of {name} must be {output.spec}, not {found}")
         if not self._trains:
             return
-        if not self._last[1]:  # inference saved nothing, so it runs again
-            self._last = False, True
-            self._pass(*self._last).run_forward()
-        self._pass(*self._last).run_backward(given)
+        training, has_saved = self._last
+        bound = self._bound_derivative(training)
+        if not has_saved:  # inference saved nothing, so it runs again
+            bound.run()
+            self._last = training, True
+        bound.verify()
+        for index, seed in enumerate(given):
+            bound.fill_seed(index, seed)
+        self._bound_backward(bound, len(given)).run()
 
     def copy_params_from(
         self,
@@ -317,7 +259,7 @@ class Executor:
         self._monitor = callback
         internals = self._symbol.get_internals()._heads
         self._monitored = [port for port in internals if monitor_all or port.node.op]
-        self._graphs, self._passes, self._last = {}, {}, None
+        self._graphs, self._predicting, self._training, self._last = {}, {}, {}, None
 
     def debug_str(self) -> str:
         return str(explain(self))

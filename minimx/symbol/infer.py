@@ -14,8 +14,8 @@ from ..base.dtypes import DType, as_dtype, float16, float32, float64, is_float
 from ..base.errors import ArgumentError, MXNetError, check, suggestion
 from ..base.modes import modes
 from ..ir import Spec, trace
-from ..ops.core import precision
 from ..ops.core.by_name import apply, blaming
+from ..ops.core.options import current_options, using_options
 from ..ops.core.registry import NamedOperator
 from .node import Interface, Port, SymbolNode
 
@@ -64,11 +64,12 @@ def infer_dtypes(
             if dtype is not None:
                 known[Port(node, 0)] = dtype  # type: ignore[assignment]
     settled: set[SymbolNode] = set()
+    is_mixed = current_options().precision is not None
 
     def settle(node: SymbolNode, op: NamedOperator, wanted: Iterable[tuple[Port, DType]]) -> bool:
         for port, dtype in wanted:
             found = known.setdefault(port, dtype)
-            is_converted = precision.current() and is_float(dtype) and is_float(found)
+            is_converted = is_mixed and is_float(dtype) and is_float(found)
             if found != dtype and not is_converted:
                 with blaming(type(op), node.name):
                     raise MXNetError(f"{port.name} is {found}, but must be {dtype}")
@@ -238,7 +239,7 @@ def _probe(
 
 
 def _forward(op: NamedOperator, specs: Sequence[Spec]) -> dict[int, Shape]:
-    key = op, *specs, modes.np_shape
+    key = op, *specs, modes.np_shape, current_options()
     if (shapes := _results.get(key)) is None:
         graph = trace(lambda *values: apply(op, values), specs)
         shapes = _results.put(key, tuple(value.shape for value in graph.outputs))
@@ -260,7 +261,8 @@ def infer_shapes(
             shapes.learn(
                 Port(node, 0), as_partial(declared) if isinstance(declared, tuple) else None
             )
-    _sweep(nodes, shapes.visit)
+    with using_options(current_options()):  # so that the environment is read once
+        _sweep(nodes, shapes.visit)
     return shapes.known
 
 

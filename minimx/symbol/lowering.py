@@ -6,18 +6,29 @@ from ..base.attributes import Shape
 from ..base.errors import MXNetError
 from ..ir import Graph, Spec, Value, trace
 from ..ops.core.by_name import apply, blaming
+from ..ops.core.options import CompileOptions, using_options
 from ..ops.core.registry import NamedOperator
 from .infer import Partial, complete, has_open_shape, infer_dtypes, infer_shapes
 from .node import Interface, Port, SymbolNode
 
 
-def lower(heads: Sequence[Port], variables: Mapping[SymbolNode, Spec], training: bool) -> Graph:
+def lower(
+    heads: Sequence[Port],
+    variables: Mapping[SymbolNode, Spec],
+    training: bool,
+    options: CompileOptions,
+) -> Graph:
     """The graph from the variables, in this order, to the heads."""
     nodes = Interface.of(heads).nodes
     shapes: Mapping[Port, Partial] = {}
     if any(map(has_open_shape, nodes)):
-        dtypes = infer_dtypes(nodes, {node: spec.dtype for node, spec in variables.items()}, True)
-        shapes = infer_shapes(nodes, {node: spec.shape for node, spec in variables.items()}, dtypes)
+        with using_options(options):
+            dtypes = infer_dtypes(
+                nodes, {node: spec.dtype for node, spec in variables.items()}, True
+            )
+            shapes = infer_shapes(
+                nodes, {node: spec.shape for node, spec in variables.items()}, dtypes
+            )
 
     def function(*inputs: Value) -> list[Value]:
         values = {Port(node, 0): value for node, value in zip(variables, inputs)}
@@ -30,7 +41,8 @@ def lower(heads: Sequence[Port], variables: Mapping[SymbolNode, Spec], training:
                 values.update(zip(node.outputs(), results, strict=True))
         return [values[port] for port in heads]
 
-    return trace(function, variables.values(), training)
+    with using_options(options):
+        return trace(function, variables.values(), training)
 
 
 def _with_shape(op: NamedOperator, shape: Shape | None) -> NamedOperator:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..base.dtypes import DType, float16, float32, float64, is_float
-from ..base.settings import tf32_allowed
 from ..context import current_context
 from ..ndarray import NDArray
+from ..ops.core.options import current_options
 
 Tolerance = float | Mapping[DType, float] | None
 
@@ -34,7 +34,11 @@ def effective_dtype(dat: Any) -> DType:
         dtype, ctx = dat.spec.dtype, dat.context
     else:
         dtype, ctx = np.asarray(dat).dtype, current_context()
-    return float16 if dtype == float32 and ctx.device_type == "gpu" and tf32_allowed() else dtype
+    return (
+        float16
+        if dtype == float32 and ctx.device_type == "gpu" and current_options().tf32
+        else dtype
+    )
 
 
 def get_tolerance(dat: Any, tol: Tolerance, default_tol: Mapping[DType, float]) -> float:

@@ -10,8 +10,8 @@ from ...base.errors import MXNetError, check, suggestion
 from ...base.modes import modes
 from ...ir import REQUIRED, Value, is_training, labelled
 from ..primitives.views import Substitute
-from . import precision
 from .kernels import has_kernels
+from .options import current_options
 from .registry import Composite, NamedOperator, Scalar, parameter_types
 
 MOST_AXES = 32
@@ -77,7 +77,7 @@ def apply(op: NamedOperator, inputs: Sequence[Value], node: str = "") -> tuple[V
     """The outputs of a named operator, inside a trace."""
     named = dict(zip(names_for(op, len(inputs)), inputs))
     with labelled(node):
-        if mixed := precision.current():
+        if mixed := current_options().precision:
             named = mixed.convert(op, named)
             inputs = list(named.values())
         _check_inputs(op, named)

@@ -18,8 +18,16 @@ from ...backends.device import to_host
 from ...base.cache import Cache, clear_caches
 from ...base.errors import check, suggestion, warn_once
 from ...ir import NUMBER, Op, Spec, Value
+from .options import DEFAULT_OPTIONS, CompileOptions, process
 from .primitive import Compound, Primitive
 from .registry import lookup
+
+
+class Target(NamedTuple):
+    """What a graph is compiled for."""
+
+    device: Device
+    options: CompileOptions
 
 
 class Call(NamedTuple):
@@ -30,11 +38,12 @@ class Call(NamedTuple):
     device: str = "cpu"
     device_id: int = 0
     training: bool = False  # set only for a composite, since no primitive depends on it
+    options: CompileOptions = DEFAULT_OPTIONS
 
     @staticmethod
-    def of(inputs: Iterable[Value], outputs: Iterable[Value], device: Device) -> "Call":
+    def of(inputs: Iterable[Value], outputs: Iterable[Value], target: Target) -> "Call":
         reads, writes = (tuple(value.spec for value in part) for part in (inputs, outputs))
-        return Call(reads, writes, device.kind, device.index)
+        return Call(reads, writes, target.device.kind, target.device.index, False, target.options)
 
     def elementwise(self) -> frozenset[tuple[int, int]]:
         """`Plan.in_place` for a kernel that computes each element from those at its place."""
@@ -120,7 +129,6 @@ def reference_on_host(op: Primitive, call: Call) -> Plan:
 
 
 _lists: dict[tuple[type[Op], str], list[FCompute]] = {}
-_preferred: list[str] = []
 _choices: Cache[Choice] = Cache("kernel plans", 2048)
 
 
@@ -164,14 +172,12 @@ def prefer_kernels(*names: str) -> Iterator[None]:
     known = {kernel.__name__ for kernel in listed}
     for name in names:
         check(name in known, f"there is no kernel {name!r}{suggestion(name, known)}")
-    outer = list(_preferred)
-    _preferred[:] = names
-    clear_caches()
+    outer = process.options.preferred_kernels
+    process.update(preferred_kernels=names)
     try:
         yield
     finally:
-        _preferred[:] = outer
-        clear_caches()
+        process.update(preferred_kernels=outer)
 
 
 def choose(op: Op, call: Call) -> Choice:
@@ -184,7 +190,8 @@ def choose(op: Op, call: Call) -> Choice:
 def _ask(op: Op, call: Call) -> Choice:
     if not any(spec.size for spec in call.outputs):
         return Choice("nothing to do", Plan(lambda *buffers: None, capturable=True))
-    kernels = sorted(kernels_of(type(op), call.device), key=lambda k: k.__name__ not in _preferred)
+    preferred = call.options.preferred_kernels
+    kernels = sorted(kernels_of(type(op), call.device), key=lambda k: k.__name__ not in preferred)
     has_empty = not all(spec.size for spec in (*call.inputs, *call.outputs) if spec != NUMBER)
     declined: list[tuple[str, str]] = []
     for kernel in kernels:

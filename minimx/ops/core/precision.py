@@ -1,11 +1,8 @@
 """Mixed precision: in which float type each named operator computes."""
 
-import contextlib
-import contextvars
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ...base.cache import clear_caches
 from ...base.dtypes import DType, float16, float32, is_float, promote
 from ...ir import Value
 from .registry import NamedOperator
@@ -38,6 +35,11 @@ class Precision(NamedTuple):
     wide: frozenset[str]
     wide_if: tuple[tuple[str, str, tuple[str, ...]], ...]
 
+    @property
+    def needs_scaling(self) -> bool:
+        """Whether gradients would underflow without a loss scale."""
+        return bool(self.dtype == float16)
+
     def _is_wide(self, op: NamedOperator) -> bool:
         conditions = (item[1:] for item in self.wide_if if item[0] == op.name)
         return op.name in self.wide or any(
@@ -58,33 +60,3 @@ class Precision(NamedTuple):
             return dict(inputs)
         shared = float32 if self._is_wide(op) else self.dtype if op.name in self.narrow else shared
         return {**inputs, **{n: v.astype(op.input_dtype(n, shared)) for n, v in floats.items()}}
-
-
-_chosen: list[Precision | None] = [None]
-_scoped: contextvars.ContextVar[Precision | None] = contextvars.ContextVar("precision")
-
-
-def current() -> Precision | None:
-    return _scoped.get(_chosen[0])
-
-
-def needs_scaling() -> bool:
-    """Whether gradients would underflow without a loss scale."""
-    precision = current()
-    return precision is not None and precision.dtype == float16
-
-
-def choose(precision: Precision | None) -> None:
-    """For all threads, from now on."""
-    _chosen[0] = precision
-    clear_caches()
-
-
-@contextlib.contextmanager
-def using(precision: Precision | None) -> Iterator[None]:
-    """For what this thread traces meanwhile, and does not cache."""
-    token = _scoped.set(precision)
-    try:
-        yield
-    finally:
-        _scoped.reset(token)

@@ -14,7 +14,6 @@ from ...backends.onednn import Description, Operation, dims
 from ...base.attributes import Shape
 from ...base.cache import Cache
 from ...base.dtypes import float32, uint8
-from ...base.settings import onednn_enabled
 from ...ir import Spec, dense_strides
 from ..core.kernels import Call, Decline, FCompute, Packing, Plan, implement, require
 from ..primitives.batch_norm import BatchNormalize, BatchNormalizeGrad
@@ -40,7 +39,7 @@ def _on_onednn(kernel: FCompute) -> FCompute:
 
     @functools.wraps(kernel)
     def asking(op: Any, call: Call) -> Plan:
-        require(onednn_enabled(), "MINIMX_ONEDNN is 0")
+        require(call.options.onednn, "MINIMX_ONEDNN is 0")
         require(call.inputs[0].dtype == float32, "it takes float32")
         if isinstance(library := dnn.load(), str):
             raise Decline(library, warn=True)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from ...backends import Buffer, Device, cudnn, get_device
 from ...base.dtypes import float16, float64, uint8, widened
 from ...base.errors import MXNetError
-from ...base.settings import autotune, cudnn_enabled, determinism_enforced
 from ...ir import Spec
 from ..core.kernels import Call, Decline, Plan, implement, require
 from ..primitives.conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
@@ -37,7 +36,7 @@ _WORTH_SUMMING = 40 << 20  # bytes; the epilogue comes with three more launches
 def _asking_cudnn(is_off: bool, call: Call, warns: bool = True) -> Iterator[None]:
     """Switched off, cuDNN declines silently. Its own refusal comes with a warning."""
     require(not is_off, "cudnn_off is set")
-    require(cudnn_enabled(), "MINIMX_CUDNN is 0")
+    require(call.options.cudnn, "MINIMX_CUDNN is 0")
     try:
         device = get_device(call.device, call.device_id)
     except MXNetError:
@@ -53,7 +52,16 @@ def cudnn_problem(geometry: Geometry, call: Call) -> cudnn.Problem:
     window = geometry.window
     x, w, y = map(window.channel_first, (geometry.x, geometry.w, geometry.y))
     steps = window.stride, window.pad, window.dilate
-    return cudnn.Problem(x, w, y, call.outputs[0].dtype, *steps, window.channel_last)
+    return cudnn.Problem(
+        x,
+        w,
+        y,
+        call.outputs[0].dtype,
+        *steps,
+        window.channel_last,
+        call.options.tf32,
+        call.options.deterministic,
+    )
 
 
 def _cudnn_plan(
@@ -79,7 +87,7 @@ def _cudnn_plan(
             plans = (candidate for candidate in plans if _shows_nan(candidate, call))
         return list(itertools.islice(plans, count))
 
-    may_time = not determinism_enforced()  # timing would let two runs choose differently
+    may_time = not call.options.deterministic  # timing would let two runs choose differently
     times_now = may_time and geometry.cudnn_tune not in (None, "off")
     limit = math.inf if times_now and geometry.cudnn_tune == "fastest" else geometry.workspace_bytes
     with _asking_cudnn(geometry.cudnn_off, call, warns=fusion is None):
@@ -94,7 +102,12 @@ def _cudnn_plan(
         buffers = [device.xp.ones(*spec) for spec in (*call.inputs, *call.outputs)]
         return min(plans, key=lambda candidate: _seconds(candidate, buffers, device))
     products = math.prod(geometry.y) * math.prod(geometry.w[1:])
-    if may_time and geometry.cudnn_tune is None and autotune() and products >= _WORTH_TIMING:
+    if (
+        may_time
+        and geometry.cudnn_tune is None
+        and call.options.autotune
+        and products >= _WORTH_TIMING
+    ):
         room = max(plans[0].workspace_bytes, min(_RIVALS_WORKSPACE, geometry.workspace_bytes))
         rivals = functools.partial(candidates, room, _TIMED_ENGINES)
         return dataclasses.replace(plans[0], workspace_bytes=room, rivals=rivals)

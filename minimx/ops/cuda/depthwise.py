@@ -22,6 +22,7 @@ from .launch import (
     blocks,
     c_type,
     kernel,
+    multiprocessors,
     one_launch,
     require_int32,
     struct,
@@ -33,7 +34,7 @@ from .reduction import reduction_plan
 _MOST_THREADS = 128  # as in depthwise.cuh
 _MOST_LAYERS = 65535  # of a grid
 _LINE_BYTES = 128  # of the cache
-_WAVE = 528  # the blocks that run at once on an H100, at four to a multiprocessor
+_RESIDENT_BLOCKS = 4  # that a multiprocessor runs at once
 
 # A tile's rows and columns of y, by (kernel, stride): the fastest that fit a thread's registers.
 # With the channels first, a tile is as wide as one load.
@@ -56,7 +57,9 @@ class _Split(NamedTuple):
     argument: Buffer
 
 
-def _split(channels: int, items: int, channel_last: bool, pack_bytes: int, waves: int) -> _Split:
+def _split(
+    call: Call, channels: int, items: int, channel_last: bool, pack_bytes: int, waves: int
+) -> _Split:
     """Make about `waves` times as many blocks as run at once."""
     if channel_last:
         slots = blocks(channels, blocks(channels, _LINE_BYTES // pack_bytes))
@@ -65,7 +68,7 @@ def _split(channels: int, items: int, channel_last: bool, pack_bytes: int, waves
         lanes = min(_MOST_THREADS, items)
         slots = _MOST_THREADS // lanes
     columns = blocks(channels, slots)
-    rows = max(waves * _WAVE // columns, 1)
+    rows = max(waves * _RESIDENT_BLOCKS * multiprocessors(call) // columns, 1)
     span = blocks(items, rows * lanes) * lanes
     block = (slots, lanes) if channel_last else (lanes, slots)
     return _Split((columns, blocks(items, span)), block, struct([channels, items, span]))
@@ -119,7 +122,7 @@ def _tiles(geometry: Geometry, call: Call, direction: Direction) -> tuple[str, _
     constants = size, stride, pad, int(window.channel_last), pack, rows, columns
     tiling = f"Tiling<{c_type(dtype)}, {', '.join(map(str, constants))}>"
     items = batch * math.prod(tiles)
-    split = _split(channels, items, window.channel_last, pack * dtype.itemsize, waves)
+    split = _split(call, channels, items, window.channel_last, pack * dtype.itemsize, waves)
     return tiling, split, struct([x, y, tiles])
 
 
@@ -176,6 +179,6 @@ def depthwise_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     channels, taps = geometry.groups, math.prod(geometry.window.kernel)
     require(taps <= _MOST_LAYERS, "the kernel has more taps than a grid has layers")
     items, channel_last = dy.size // channels, geometry.window.channel_last
-    split = _split(channels, items, channel_last, dy.dtype.itemsize, blocks(16, taps))
+    split = _split(call, channels, items, channel_last, dy.dtype.itemsize, blocks(16, taps))
     function = kernel("depthwise_general.cu", "correlate_elements", dy.dtype)
     return _summed(function, split, taps, geometry, call, *sizes)

@@ -14,13 +14,13 @@ from ..core.kernels import Call, Plan, implement, require
 from ..primitives.fused import Fused, Stages
 from ..primitives.movement import Slice
 from ..primitives.pointwise import Pointwise, number_as
-from .launch import THREADS, blocks, c_type, source, struct, vector_width
+from .launch import THREADS, blocks, c_type, multiprocessors, source, struct, vector_width
 from .scalar import statement, type_of
 from .strided import Access, broadcast, dense, merge_axes, sliced
 
 _IN_FLIGHT, _DEEPEST = 8, 4  # the loads that a thread's registers hold, and the most rows of them
 _WIDEST_TILE = 32
-_SUMMING_BLOCKS = 264  # enough to fill a large GPU, and few enough to add up quickly
+_SUMMING_BLOCKS = 2  # for each multiprocessor: enough to fill it, and few enough to add up quickly
 
 
 class _Body(Stages):
@@ -189,7 +189,11 @@ def cuda_fused(op: Fused, call: Call) -> Plan:
     tiles, lanes = blocks(columns, tile), THREADS // tile
     splits, strips = blocks(rows, lanes * depth), math.prod(leads) * tiles
     if body.sums:
-        splits = 1 if splits <= 4 else max(min(splits, _SUMMING_BLOCKS // strips), 1)
+        splits = (
+            1
+            if splits <= 4
+            else max(min(splits, _SUMMING_BLOCKS * multiprocessors(call) // strips), 1)
+        )
     count, parts = math.prod(leads) // folds * columns * width, folds * splits
     members = [rows, columns, tile, lanes, tiles, splits, folds, count, *leads]
     members += [array.offset for array in arrays] + [n for steps in strides[:-1] for n in steps]

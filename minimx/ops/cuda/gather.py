@@ -6,7 +6,6 @@ import numpy as np
 
 from ...backends import Buffer
 from ...base.dtypes import float32, float64
-from ...base.settings import determinism_enforced
 from ...ir import Spec
 from ..core.kernels import Call, Plan, implement, reference_on_host, require
 from ..primitives.gather import ScatterAdd, Take
@@ -28,7 +27,7 @@ def cuda_take(op: Take, call: Call) -> Plan:
 
 def atomic_scatter_add(op: ScatterAdd, call: Call) -> Plan:
     (out,) = call.outputs
-    require(not determinism_enforced(), "atomic sums come in no fixed order")
+    require(not call.options.deterministic, "atomic sums come in no fixed order")
     require(out.dtype in (float32, float64), "it takes float32 and float64")
     sizes = _gather_sizes(out, call.inputs[1], op.axis)
     clear, add = filler(out), kernel("gather.cu", "scatter_add", out.dtype)
@@ -41,7 +40,7 @@ def atomic_scatter_add(op: ScatterAdd, call: Call) -> Plan:
 
 
 def scatter_add_on_host(op: ScatterAdd, call: Call) -> Plan:
-    require(determinism_enforced(), "only MXNET_ENFORCE_DETERMINISM asks for it")
+    require(call.options.deterministic, "only MXNET_ENFORCE_DETERMINISM asks for it")
     return reference_on_host(op, call)
 
 

@@ -88,6 +88,7 @@ def im2col_conv(op: Conv, call: Call) -> Plan:
             (c.patches(n), c.weights(True), c.rows()),
             dtype,
             dtype,
+            call.options.tf32,
         )
         for n in c.counts()
     }
@@ -113,6 +114,7 @@ def im2col_data_gradient(op: ConvDataGrad, call: Call) -> Plan:
             (c.rows(), c.weights(), c.patches(n)),
             dtype,
             widened(dtype),
+            call.options.tf32,
         )
         for n in c.counts()
     }
@@ -143,6 +145,7 @@ def im2col_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
             (c.rows(True), c.patches(n), c.weights()),
             dtype,
             wide.dtype,
+            call.options.tf32,
         )
         for n in c.counts()
     }

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...backends import Buffer
+from ...backends import Buffer, get_device
 from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.attributes import Shape
 from ...base.dtypes import DType, int32
+from ...base.errors import MXNetError
 from ..core.kernels import Call, Plan, require
 from ..primitives.window import Window
 
@@ -75,6 +76,14 @@ def window_members(window: Window, x: Shape, y: Shape) -> list[int]:
 
 def blocks(count: int, per_block: int = THREADS) -> int:
     return -(-count // per_block)
+
+
+def multiprocessors(call: Call) -> int:
+    try:
+        device: Any = get_device(call.device, call.device_id)
+    except MXNetError:  # planning needs no card
+        return 1
+    return int(device.multiprocessors)
 
 
 def aligned(size: int) -> int:

@@ -20,7 +20,7 @@ def cublas_matmul(op: MatMul, call: Call) -> Plan:
 
     sizes = math.prod(c.shape[:-2]), c.shape[-2], c.shape[-1], a.shape[-2 if op.transpose_a else -1]
     matrices = matrix(a, op.transpose_a), matrix(b, op.transpose_b), matrix(c)
-    gemm = Gemm(sizes, matrices, c.dtype, c.dtype, op.exact)
+    gemm = Gemm(sizes, matrices, c.dtype, c.dtype, call.options.tf32 and not op.exact)
     return Plan(lambda a, b, c: gemm(a.data.ptr, b.data.ptr, c.data.ptr), capturable=True)
 
 
