@@ -10,12 +10,12 @@ from ..base.dtypes import uint8
 from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
 from ..ops.core.kernels import Call, Choice, Plan, Target, choose
-from ..ops.core.primitive import Primitive
+from ..ops.core.primitive import Primitive, Substitute
 from ..ops.primitives.fused import Fused
 from ..ops.primitives.movement import Broadcast, Slice, Transpose
 from ..ops.primitives.pointwise import Pointwise
 from ..ops.primitives.relayout import Repack
-from ..ops.primitives.views import Alias, Substitute
+from ..ops.primitives.views import Alias
 
 _LIGHT = Repack, Pointwise, Fused, Slice, Transpose
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from ..base.dtypes import is_float
 from ..base.errors import MXNetError
 from ..ir import NUMBER, Graph, Node, Spec, Value, as_values, labelled, walk
-from ..ops.core.primitive import Compound, Primitive
+from ..ops.core.primitive import Compound, Primitive, Substitute
 from ..ops.primitives.movement import full, zeros
 from ..ops.primitives.pointwise import Pointwise
 from ..ops.primitives.relayout import Repack, SpaceToDepth
-from ..ops.primitives.views import Reshape, Substitute, WithGradient, with_gradient
+from ..ops.primitives.views import Reshape, WithGradient, with_gradient
 
 _LONGEST_CHAIN = 12  # of pointwise nodes that backward computes again
 

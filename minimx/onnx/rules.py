@@ -10,6 +10,7 @@ import numpy as np
 
 from ..base.dtypes import bool_, float32, int64, is_float
 from ..ir import NUMBER, Graph, Node, Value, trace, walk
+from ..ops.core.primitive import Substitute
 from ..ops.primitives import pointwise as p
 from ..ops.primitives.conv import BiasAdd, Conv, ConvDataGrad
 from ..ops.primitives.gather import InRange, Take
@@ -29,7 +30,7 @@ from ..ops.primitives.pooling import Pool, PoolGrad
 from ..ops.primitives.recurrence import Recurrence
 from ..ops.primitives.reduction import ArgReduce, Reduce, RunningSum, Softmax
 from ..ops.primitives.sort import ArgSort
-from ..ops.primitives.views import Alias, Reshape, Substitute, WithGradient
+from ..ops.primitives.views import Alias, Reshape, WithGradient
 from ..ops.primitives.window import Window
 from .builder import Body, Builder, Tensor
 

@@ -9,9 +9,9 @@ from ...base.attributes import admits_none, parse
 from ...base.errors import MXNetError, check, suggestion
 from ...base.modes import modes
 from ...ir import REQUIRED, Value, is_training, labelled
-from ..primitives.views import Substitute
 from .kernels import has_kernels
 from .options import current_options
+from .primitive import Substitute
 from .registry import Composite, NamedOperator, Scalar, parameter_types
 
 MOST_AXES = 32

@@ -47,3 +47,22 @@ class Compound(Primitive):
 
     def infer(self, *inputs: Spec) -> list[Spec]:
         return [value.spec for value in as_values(self.definition(*map(Value, inputs)))]
+
+
+class Substitute(Primitive):
+    """A composite that has kernels of its own.
+
+    Its inputs are the outputs of the composite's definition, then the composite's inputs.
+    Where a kernel takes the call, the definition is only run as far as the gradient needs it.
+    """
+
+    op: Op
+    count: int
+    training: bool
+
+    @property
+    def title(self) -> str:
+        return self.op.name
+
+    def infer(self, *specs: Spec) -> tuple[Spec, ...]:
+        return specs[: self.count]

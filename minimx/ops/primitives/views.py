@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.errors import check
-from ...ir import METHODS, NUMBER, Op, Operand, Spec, Value
+from ...ir import METHODS, NUMBER, Operand, Spec, Value
 from ..core.primitive import Primitive
 
 F = TypeVar("F", bound=Callable[..., Value])
@@ -107,22 +107,3 @@ def with_gradient(value: Value, operands: Sequence[Value], rule: Callable[..., A
 
 def stop_gradient(value: Value) -> Value:
     return with_gradient(value, (), lambda dy, y: ())
-
-
-class Substitute(Primitive):
-    """A composite that has kernels of its own.
-
-    Its inputs are the outputs of the composite's definition, then the composite's inputs.
-    Where a kernel takes the call, the definition is only run as far as the gradient needs it.
-    """
-
-    op: Op
-    count: int
-    training: bool
-
-    @property
-    def title(self) -> str:
-        return self.op.name
-
-    def infer(self, *specs: Spec) -> tuple[Spec, ...]:
-        return specs[: self.count]

@@ -1,0 +1,33 @@
+"""Operators on values at the edges of their domains and types."""
+
+import numpy as np
+import pytest
+
+import minimx as mx
+from minimx import nd
+
+
+def test_values_that_cannot_be_computed_get_a_clear_error():
+    with pytest.raises(mx.MXNetError, match="too near zero"):
+        nd.smooth_l1(nd.ones(2), scalar=1e-200)
+    with pytest.raises(mx.MXNetError, match="not bool"):
+        nd.image.random_brightness(nd.ones((2, 2, 3), dtype="bool"), 0.5, 1)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
+def test_clip_with_crossed_bounds_tests_the_upper_one_first(ctx, dtype):
+    assert nd.clip(nd.array([0, 2, 4], dtype=dtype), 3, 1).asnumpy().tolist() == [3, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_an_index_beyond_int64_is_clipped_to_the_near_end(ctx, dtype):
+    x, far = nd.arange(3), nd.array([np.inf, -np.inf, 1.9], dtype=dtype)
+    assert nd.take(x, far).asnumpy().tolist() == [2, 0, 1]
+    assert nd.pick(x.tile((3, 1)), far).asnumpy().tolist() == [2, 0, 1]
+
+
+def test_a_ctc_label_length_that_cannot_be_gives_nan(ctx):
+    lengths = nd.array([-1, 1, 3])
+    options = {"label_lengths": lengths, "use_label_lengths": True}
+    loss = nd.ctc_loss(nd.zeros((4, 3, 2)), nd.ones((3, 2)), **options).asnumpy()
+    assert np.isnan(loss).tolist() == [True, False, True]
