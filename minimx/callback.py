@@ -99,5 +99,6 @@ class LogValidationMetricsCallback:
     """Logs the metric at the end of an evaluation."""
 
     def __call__(self, param: BatchEndParam) -> None:
-        for name, value in param.eval_metric.get_name_value() if param.eval_metric else ():
-            logging.info("Epoch[%d] Validation-%s=%f", param.epoch, name, value)
+        if param.eval_metric:
+            for name, value in param.eval_metric.get_name_value():
+                logging.info("Epoch[%d] Validation-%s=%f", param.epoch, name, value)

@@ -272,7 +272,7 @@ class Graph:
     def like(self, inputs: Iterable[Value], results: Sequence[Value]) -> Graph:
         """A graph with this one's signature, from other inputs to other results."""
         count = len(self.outputs)
-        updates = tuple((at, value) for (at, _), value in zip(self.updates, results[count:]))
+        updates = tuple((index, value) for (index, _), value in zip(self.updates, results[count:]))
         return Graph(tuple(inputs), tuple(results[:count]), updates, self.draws)
 
 
@@ -331,7 +331,7 @@ def trace(
         inputs += (state.generator,)
         state.updates[state.generator] = METHODS["advance"](state.generator, state.draws)
     # A state that is itself computed, such as a cast of one, has nowhere to be written to.
-    updates = [(at, state.updates[v]) for at, v in enumerate(inputs) if v in state.updates]
+    updates = [(index, state.updates[v]) for index, v in enumerate(inputs) if v in state.updates]
     return Graph(inputs, outputs, tuple(updates), draws=state.draws > 0)
 
 

@@ -53,9 +53,10 @@ class Monitor:
 
     def toc(self) -> list[tuple[int, str, str]]:
         """Call this after a batch, for its (step, name, text) results."""
-        for executor in self.exes if self.activated else ():
-            for name, array in (executor.arg_dict | executor.aux_dict).items():
-                self._observe(name, array)
+        if self.activated:
+            for executor in self.exes:
+                for name, array in (executor.arg_dict | executor.aux_dict).items():
+                    self._observe(name, array)
         results = sorted(self.queue, key=lambda row: row[1]) if self.sort else self.queue
         self.queue, self.activated = [], False
         return [(step, name, "".join(map(_text, as_list(stat)))) for step, name, stat in results]

@@ -86,11 +86,11 @@ class MXRecordIO:
         self._require(writing=True)
         content = buf.encode() if isinstance(buf, str) else bytes(memoryview(buf))
         check(len(content) < 1 << _LENGTH_BITS, "a record must be smaller than 512 MB")
-        parts, start, at = [], 0, -1
-        while (at := content.find(_MAGIC, at + 1)) >= 0:
-            if at % 4 == 0:
-                parts.append(content[start:at])
-                start = at + 4
+        parts, start, index = [], 0, -1
+        while (index := content.find(_MAGIC, index + 1)) >= 0:
+            if index % 4 == 0:
+                parts.append(content[start:index])
+                start = index + 4
         kinds = [_FIRST, *[_MIDDLE] * (len(parts) - 1), _LAST] if parts else [_WHOLE]
         with self._lock:
             for kind, part in zip(kinds, [*parts, content[start:]]):

@@ -93,7 +93,7 @@ def stubs(package: str, array: str) -> dict[Path, str]:
     generated = [
         name
         for name in METHOD_NAMES
-        if inspect.getmodule(getattr(getattr(face, array), name)) is mx.faces
+        if inspect.getmodule(getattr(getattr(face, array), name)) is mx.ops.core.namespaces
     ]
     methods = "".join(stub(name, mx.ops.lookup(name), array, True) for name in generated)
     base, imports = (

@@ -223,9 +223,9 @@ def operation_graph(
     bias, residual, sums, ceiling = fusion or Fusion()
     uids, inner_uids = itertools.count(1), itertools.count(100)
 
-    def planar(sizes: Shape, at: int, filler: int) -> Shape:
+    def planar(sizes: Shape, index: int, filler: int) -> Shape:
         """cuDNN has no 1-D convolution."""
-        return (*sizes[:at], filler, *sizes[at:]) if len(problem.stride) == 1 else sizes
+        return (*sizes[:index], filler, *sizes[index:]) if len(problem.stride) == 1 else sizes
 
     def tensor(shape: Shape, dtype: DType = problem.dtype, virtual: bool = False) -> Descriptor:
         sizes, uid = planar(shape, 2, 1), next(inner_uids if virtual else uids)

@@ -227,16 +227,16 @@ class Operation:
         self._offsets: list[int] = []  # of the converted arrays, and then of the scratch memory
         places, end = list(range(len(arguments))), 0
         self._steps: list[tuple[_Primitive, Sequence[int]]] = [(main, places)]
-        for at, (argument, given) in enumerate(arguments.items()):
+        for index, (argument, given) in enumerate(arguments.items()):
             if given is not None and not description.takes(argument, given):
-                places[at] = len(arguments) + len(self._offsets)
+                places[index] = len(arguments) + len(self._offsets)
                 self._offsets.append(end)
                 end += -(-description.nbytes(argument) // 64) * 64
                 order = 1 if argument in inputs else -1
                 pair = (given, description.layout_of(argument))[::order]
                 reorder = _Primitive(Description("reorder", *pair), (SRC, DST))
                 position = 0 if argument in inputs else len(self._steps)
-                self._steps.insert(position, (reorder, (at, places[at])[::order]))
+                self._steps.insert(position, (reorder, (index, places[index])[::order]))
         self._offsets.append(end)
         self.workspace_bytes = 64 + end + max(step.scratch_bytes for step, _ in self._steps)
 
@@ -245,4 +245,4 @@ class Operation:
         start = workspace + -workspace % 64
         addresses += [start + offset for offset in self._offsets]
         for primitive, places in self._steps:
-            primitive(*[addresses[at] for at in places], addresses[-1])
+            primitive(*[addresses[index] for index in places], addresses[-1])

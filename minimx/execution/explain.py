@@ -29,7 +29,9 @@ class Explanation:
         self._headings = {part: _heading(part, frame) for part, frame in frames.items()}
 
     def __repr__(self) -> str:
-        widths = [max((len(str(row[at])) for row in self.rows), default=0) for at in (1, 2, 3)]
+        widths = [
+            max((len(str(row[index])) for row in self.rows), default=0) for index in (1, 2, 3)
+        ]
         widths = [min(width, _WIDEST) for width in widths]
         lines = []
         for part, heading in self._headings.items():

@@ -38,9 +38,9 @@ class Frame:
             device.empty(value.spec) if buffer is None else buffer
             for buffer, value in itertools.zip_longest(inputs, graph.inputs)
         ]
-        owners = {at - len(graph.inputs): owner for owner, at in program.external.items()}
+        owners = {index - len(graph.inputs): owner for owner, index in program.external.items()}
         given = list(itertools.zip_longest(outputs, graph.outputs))
-        kept = {owners[at] for at, (buffer, _) in enumerate(given) if buffer is None}
+        kept = {owners[index] for index, (buffer, _) in enumerate(given) if buffer is None}
         lent, start = (consumes._placed, consumes.arena_bytes) if consumes else ({}, 0)
         inherited = {v: lent[id(b)] for v, b in zip(graph.inputs, self.inputs) if id(b) in lent}
         blocks, size = plan_memory(program, kept, inherited, start)
@@ -54,35 +54,39 @@ class Frame:
             return device.view(self._arena, offset - start, spec)
 
         self.outputs = [
-            place(owners[at], value.spec) if buffer is None else buffer
-            for at, (buffer, value) in enumerate(given)
+            place(owners[index], value.spec) if buffer is None else buffer
+            for index, (buffer, value) in enumerate(given)
         ]
         self._placed: dict[int, Block] = {
-            id(buffer): blocks[owners[at]]
-            for at, buffer in enumerate(self.outputs)
-            if owners[at] in kept
+            id(buffer): blocks[owners[index]]
+            for index, buffer in enumerate(self.outputs)
+            if owners[index] in kept
         }
         planned = {program.external[owner] for owner in kept}
-        launches = list(program.launches(self.inputs + self.outputs, place, apart=planned))
-        prelude = [launch for launch in launches if launch.step < program.prelude]
-        self._prelude = _Stretch(program, prelude if program.prelude else [])
-        self._main = _Stretch(program, [x for x in launches if not 0 <= x.step < program.prelude])
-        self._stamp: object = None
+        launches = list(program.launches(self.inputs + self.outputs, place, disjoint=planned))
+        constant_steps = [launch for launch in launches if launch.step < program.constant_steps]
+        self._constant_launches = _LaunchSequence(
+            program, constant_steps if program.constant_steps else []
+        )
+        self._main = _LaunchSequence(
+            program, [x for x in launches if not 0 <= x.step < program.constant_steps]
+        )
+        self._versions: object = None
 
     @property
     def captured_graphs(self) -> int:
         return self._main.graphs
 
-    def run(self, stamp: object = None) -> None:
-        """An equal `stamp` as last time promises that the program's constants have not changed."""
-        if self.program.prelude and (stamp is None or stamp != self._stamp):
-            self._stamp = None
-            self._prelude.run()
-            self._stamp = stamp
+    def run(self, versions: object = None) -> None:
+        """`versions` equal to the last promise that the program's constants have not changed."""
+        if self.program.constant_steps and (versions is None or versions != self._versions):
+            self._versions = None
+            self._constant_launches.run()
+            self._versions = versions
         self._main.run()
 
 
-class _Stretch:
+class _LaunchSequence:
     """Launches that are made in order, or replayed."""
 
     def __init__(self, program: Program, launches: Sequence[Launch]) -> None:

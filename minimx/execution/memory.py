@@ -9,7 +9,7 @@ from ..ir import Node, Value
 from .program import Program
 
 _GRAIN = 256  # bytes; every block starts at a multiple
-_LAG = 8  # for how many steps a block stays in use after one that runs aside
+_LAG = 8  # for how many steps a block stays in use after one on the side stream
 
 Block = tuple[int, int]  # its start and its end
 
@@ -38,18 +38,18 @@ class _Arena:
             self.size = start + size
             return start, self.size
         start, end = min(fitting, key=lambda gap: gap[1] - gap[0])
-        at = bisect.bisect_left(self._gaps, (start, end))
-        self._gaps[at : at + 1] = [(start + size, end)] if start + size < end else []
+        index = bisect.bisect_left(self._gaps, (start, end))
+        self._gaps[index : index + 1] = [(start + size, end)] if start + size < end else []
         return start, start + size
 
     def give_back(self, block: Block) -> None:
-        (start, end), at = block, bisect.bisect_left(self._gaps, block)
-        if at < len(self._gaps) and self._gaps[at][0] == end:
-            end = self._gaps.pop(at)[1]
-        if at and self._gaps[at - 1][1] == start:
-            at -= 1
-            start = self._gaps.pop(at)[0]
-        self._gaps.insert(at, (start, end))
+        (start, end), index = block, bisect.bisect_left(self._gaps, block)
+        if index < len(self._gaps) and self._gaps[index][0] == end:
+            end = self._gaps.pop(index)[1]
+        if index and self._gaps[index - 1][1] == start:
+            index -= 1
+            start = self._gaps.pop(index)[0]
+        self._gaps.insert(index, (start, end))
 
 
 def plan_memory(
@@ -71,7 +71,9 @@ def plan_memory(
 
     def is_dying(owner: Value, number: int) -> bool:
         last = program.last_reads.get(owner, -1)
-        is_needed = owner in kept or (owner in program.lasting and last >= program.prelude)
+        is_needed = owner in kept or (
+            owner in program.constant_values and last >= program.constant_steps
+        )
         return owner in live and last <= number and not is_needed
 
     for number, step in enumerate(program.steps):
@@ -97,7 +99,7 @@ def plan_memory(
             blocks[step.node] = arena.take(step.plan.workspace_bytes)
             used.append(blocks[step.node])
             freed.append(blocks[step.node])
-        if number in program.aside:
+        if number in program.side_stream_steps:
             busy_until.update(dict.fromkeys(used, number + _LAG))
         for block in freed:
             retiring[max(busy_until.pop(block, 0), number + 1)].append(block)

@@ -11,7 +11,7 @@ from .program import Launch, Program
 
 
 def launch_overlapped(program: Program, launches: Sequence[Launch]) -> None:
-    """Fork the steps that run aside. A later one awaits those whose memory it would disturb."""
+    """Fork steps to the side stream. A later one awaits those whose memory it would disturb."""
     device = program.device
     pending: list[tuple[Callable[[], None], list[Block], list[Block]]] = []
 
@@ -22,13 +22,13 @@ def launch_overlapped(program: Program, launches: Sequence[Launch]) -> None:
     for plan, buffers, number in launches:
         count = len(program.steps[number].operands) if 0 <= number < len(program.steps) else 0
         reads, writes = spans(buffers[:count]), spans(buffers[count:])
-        if number in program.aside:
+        if number in program.side_stream_steps:
             pending.append((device.fork(functools.partial(plan.run, *buffers)), reads, writes))
             continue
-        for at, (join, their_reads, their_writes) in reversed(list(enumerate(pending))):
+        for index, (join, their_reads, their_writes) in reversed(list(enumerate(pending))):
             if _meet(writes, their_reads + their_writes) or _meet(reads, their_writes):
                 join()
-                del pending[: at + 1]  # forks run in order
+                del pending[: index + 1]  # forks run in order
                 break
         plan.run(*buffers)
     if pending:

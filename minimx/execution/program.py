@@ -20,8 +20,8 @@ from ..ops.primitives.views import Alias
 _LIGHT = Repack, Pointwise, Fused, Slice, Transpose
 
 
-class _Packed(Primitive):
-    """Stands for the first part of a plan's `Packing`."""
+class _Preconverted(Primitive):
+    """Stands for the first part of a plan's `Preconversion`."""
 
 
 class Step(NamedTuple):
@@ -51,9 +51,8 @@ observers: list[Callable[[Step, Device, bool, Callable[[], object]], None]] = []
 class Program:
     """Its external buffers are the graph's inputs followed by its outputs.
 
-    Every output and write-back is produced straight in its external buffer where that is safe,
-    and copied there otherwise. The first `prelude` steps read only the inputs at `constants`, so
-    their results, the `lasting` ones, hold until one of those changes.
+    The first `constant_steps` steps read only the inputs at `constants`. So their results, the
+    `constant_values`, hold until one of those changes.
     """
 
     def __init__(
@@ -68,32 +67,45 @@ class Program:
         self._producers: dict[Value, int] = {}
         self._places: dict[int, dict[Value, list[int]]] = {}
         self._inputs = set(graph.inputs)
+        self.constants = sorted(set(constants).difference(index for index, _ in graph.updates))
+        self.constant_values = {graph.inputs[index] for index in self.constants}
         step_of = functools.cache(self._step)
         nodes = walk(graph.results, self._inputs, lambda node: step_of(node).operands)
-        self.constants = sorted(set(constants).difference(at for at, _ in graph.updates))
-        self.lasting = {graph.inputs[at] for at in self.constants}
-        prelude: dict[Node | None, list[Step]] = {None: []}  # each with what packs its result
-        rest = []
-        for step in map(step_of, nodes):
-            if self.constants and step.node.op.is_pure and self.lasting.issuperset(step.operands):
-                self.lasting.update(step.node.outputs)
-                prelude[step.node] = [step]
-            else:
-                rest.append(self._prepack(step, prelude))
-        self.prelude = sum(map(len, prelude.values()))
-        for step in itertools.chain(*prelude.values(), rest):
+        hoisted, rest = self._hoist_constants(map(step_of, nodes))
+        self.constant_steps = len(hoisted)
+        for step in hoisted + rest:
             self._append(step)
+        self._place_results()
+
+    def _hoist_constants(self, steps: Iterable[Step]) -> tuple[list[Step], list[Step]]:
+        """Constant folding: in conv(x, w * scale), with w and scale constant, the product leads."""
+        hoisted: dict[Node | None, list[Step]] = {None: []}  # each with its preconversions
+        rest = []
+        for step in steps:
+            is_constant = step.node.op.is_pure and self.constant_values.issuperset(step.operands)
+            if self.constants and is_constant:
+                self.constant_values.update(step.node.outputs)
+                hoisted[step.node] = [step]
+            else:
+                rest.append(self._preconvert(step, hoisted))
+        return list(itertools.chain(*hoisted.values())), rest
+
+    def _place_results(self) -> None:
+        """Have kernels write outputs and write-backs in place where that is safe, or else copy.
+
+        With `w = w - g` and a later `y = w_old * x`, the difference must wait in a temporary.
+        """
+        graph = self.graph
         for position, value in enumerate(graph.outputs, len(graph.inputs)):
             self.external[self._claim(value)] = position
-        updates = []
+        owners = {}
         for position, value in graph.updates:
-            updates.append((position, self._claim(value)))
-            self.external[updates[-1][1]] = position
-        for position, owner in updates:
+            owners[position] = self._claim(value)
+            self.external[owners[position]] = position
+        for position, owner in owners.items():
             if not self._may_overwrite(owner, graph.inputs[position]):
                 del self.external[owner]
                 self.external[self._copy(owner)] = position
-        self._written = sorted(self.external.values())
 
     def _step(self, node: Node) -> Step:
         op, operands, training = node.op, node.inputs, False
@@ -101,33 +113,32 @@ class Program:
             return Step(node, op.reads(operands), None)
         if isinstance(op, Substitute):
             operands, training, op = operands[op.count :], op.training, op.op
-        choice = choose(
-            op, Call.of(operands, node.outputs, self.target)._replace(training=training)
-        )
+        call = Call.of(operands, node.outputs, self.target)
+        choice = choose(op, call._replace(training=training))
         return Step(node, operands if choice.plan else node.inputs[: len(node.outputs)], choice)
 
-    def _prepack(self, step: Step, prelude: dict[Node | None, list[Step]]) -> Step:
-        """Where a kernel would convert a lasting operand on each run, the prelude does."""
-        if not (self.constants and step.choice and step.plan and step.plan.packing):
+    def _preconvert(self, step: Step, hoisted: dict[Node | None, list[Step]]) -> Step:
+        """Where a kernel would convert a constant operand on each run, hoist the conversion."""
+        if not (self.constants and step.choice and step.plan and step.plan.preconversion):
             return step
-        at, spec, pack, use = step.plan.packing()
-        if step.operands[at] not in self.lasting:
+        index, spec, convert, use = step.plan.preconversion()
+        if step.operands[index] not in self.constant_values:
             return step
         with labelled(step.node.label):
-            node = Node(_Packed(), [step.operands[at]], [spec])
-        self.lasting.update(node.outputs)
-        packing = Step(node, node.inputs, Choice(step.choice.kernel, pack))
-        prelude.get(node.inputs[0].node, prelude[None]).append(packing)
-        operands = (*step.operands[:at], *node.outputs, *step.operands[at + 1 :])
+            node = Node(_Preconverted(), [step.operands[index]], [spec])
+        self.constant_values.update(node.outputs)
+        preconversion = Step(node, node.inputs, Choice(step.choice.kernel, convert))
+        hoisted.get(node.inputs[0].node, hoisted[None]).append(preconversion)
+        operands = (*step.operands[:index], *node.outputs, *step.operands[index + 1 :])
         return Step(step.node, operands, step.choice._replace(plan=use))
 
     def _append(self, step: Step) -> None:
         node, number = step.node, len(self.steps)
         self.steps.append(step)
-        for at, output in enumerate(node.outputs):
+        for index, output in enumerate(node.outputs):
             if output not in self._inputs:
                 is_view = step.plan is None and output.spec != NUMBER
-                self.owners[output] = self.owners[step.operands[at]] if is_view else output
+                self.owners[output] = self.owners[step.operands[index]] if is_view else output
                 self._producers[output] = number
         if step.plan:
             self.last_reads.update((self.owners[operand], number) for operand in step.operands)
@@ -142,7 +153,7 @@ class Program:
     def _claim(self, value: Value) -> Value:
         """An owner of the value's contents that a kernel writes, and nothing else has claimed."""
         owner = self.owners[value]
-        is_taken = owner in self._inputs or owner in self.external or owner in self.lasting
+        is_taken = owner in self._inputs or owner in self.external or owner in self.constant_values
         return self._copy(value) if is_taken else owner
 
     def _may_overwrite(self, owner: Value, victim: Value) -> bool:
@@ -157,29 +168,35 @@ class Program:
         plan = self.steps[number].plan
         assert plan is not None
         places = self._operand_places(number)[victim]
-        return all((output.index, at) in plan.in_place for at in places)
+        return all((output.index, index) in plan.in_place for index in places)
 
     def _operand_places(self, number: int) -> dict[Value, list[int]]:
         if number not in self._places:
             places: dict[Value, list[int]] = {}
-            for at, operand in enumerate(self.steps[number].operands):
-                places.setdefault(self.owners[operand], []).append(at)
+            for index, operand in enumerate(self.steps[number].operands):
+                places.setdefault(self.owners[operand], []).append(index)
             self._places[number] = places
         return self._places[number]
 
     @functools.cached_property
-    def aside(self) -> set[int]:
-        """The steps that may run beside later ones, since only light work waits for them."""
-        urgent: set[Value] = set()
-        aside = set()
-        for number, step in reversed(list(enumerate(self.steps))) if self._overlaps else ():
+    def side_stream_steps(self) -> set[int]:
+        """The steps that may run beside later ones, since only light work waits for them.
+
+        A weight's gradient is one: only its cast reads it. The data's gradient is not.
+        """
+        if not self._overlaps:
+            return set()
+        urgent: set[Value] = set()  # what heavy work is waiting for
+        side, last = set(), -1
+        for number, step in reversed(list(enumerate(self.steps))):
             if step.plan:
                 if urgent.isdisjoint(step.node.outputs):
-                    aside.add(number)
-                if number not in aside or not isinstance(step.node.op, _LIGHT):
+                    side.add(number)
+                else:
+                    last = max(last, number)
+                if number not in side or not isinstance(step.node.op, _LIGHT):
                     urgent.update(self.owners[operand] for operand in step.operands)
-        last = max((n for n, s in enumerate(self.steps) if s.plan and n not in aside), default=-1)
-        return {number for number in aside if self.prelude <= number < last}
+        return {number for number in side if self.constant_steps <= number < last}
 
     @functools.cached_property
     def _retirements(self) -> list[list[Value]]:
@@ -192,18 +209,18 @@ class Program:
         return retired
 
     def launches(
-        self, external: Sequence[Buffer], allocate: Allocate, apart: Collection[int] = ()
+        self, external: Sequence[Buffer], allocate: Allocate, disjoint: Collection[int] = ()
     ) -> Iterator[Launch]:
         """The work, in order. A buffer that a kernel may not be given is staged through a copy.
 
-        The outputs at the positions `apart` are known to disturb no other buffer.
+        The outputs at the positions `disjoint` are known to disturb no other buffer.
         """
         write, given, external = Plan(self.device.write, capturable=True), external, list(external)
-        staged = self._unfit(given, apart)
-        for at in staged:
-            external[at] = self.device.empty(Spec(given[at].shape, given[at].dtype))
-            if at < len(self.graph.inputs):
-                yield Launch(write, (external[at], given[at]), -1)
+        staged = self._needs_staging(given, disjoint)
+        for index in staged:
+            external[index] = self.device.empty(Spec(given[index].shape, given[index].dtype))
+            if index < len(self.graph.inputs):
+                yield Launch(write, (external[index], given[index]), -1)
         buffers = dict(zip(self.graph.inputs, external))
         for number, (step, retired) in enumerate(zip(self.steps, self._retirements)):
             node, plan = step.node, step.plan
@@ -224,34 +241,32 @@ class Program:
                 buffers.setdefault(value, result)
             for value in retired:
                 del buffers[value]
-        for at in sorted(staged.intersection(self._written)):
-            yield Launch(write, (given[at], external[at]), len(self.steps))
+        for index in sorted(staged.intersection(self.external.values())):
+            yield Launch(write, (given[index], external[index]), len(self.steps))
 
-    def _unfit(self, external: Sequence[Buffer], apart: Collection[int]) -> set[int]:
-        """The buffers that are misaligned, or would be written while another's use goes on."""
-        device, count = self.device, len(self.graph.inputs)
-        may_overlap = len(apart) < len(external) - count
+    def _needs_staging(self, external: Sequence[Buffer], disjoint: Collection[int]) -> set[int]:
+        """The buffers that are misaligned, and the outputs that would clobber another buffer.
+
+        `add(x, y, out=x)` is safe, if the kernel works in place; `add(x[:-1], y, out=x[1:])` is not.
+        """
+        device, inputs = self.device, self.graph.inputs
+        may_overlap = len(disjoint) < len(external) - len(inputs)
         if device.alignment == 1 and not may_overlap:
             return set()
         spans = sorted(
-            (device.address(buffer), buffer.nbytes, at)
-            for at, buffer in enumerate(external)
-            if getattr(buffer, "nbytes", 0) and at not in apart
+            (device.address(buffer), buffer.nbytes, index)
+            for index, buffer in enumerate(external)
+            if getattr(buffer, "nbytes", 0) and index not in disjoint
         )
-        unfit = {at for start, _, at in spans if start % device.alignment}
-        writers = {at: owner for owner, at in self.external.items()}
-        open_spans: list[tuple[int, int, int]] = []
-        for span in spans if may_overlap else ():
-            open_spans = [other for other in open_spans if other[0] + other[1] > span[0]]
-            for other in open_spans:
-                first, second = sorted((other[2], span[2]))
-                is_same = other[:2] == span[:2] and first < count <= second
-                if second >= count and not (
-                    is_same and self._may_overwrite(writers[second], self.graph.inputs[first])
-                ):
-                    unfit.add(second)
-            open_spans.append(span)
-        return unfit
+        staged = {index for start, _, index in spans if start % device.alignment}
+        if may_overlap:
+            writers = {index: owner for owner, index in self.external.items()}
+            for first, second, is_same in _overlapping(spans):
+                if second >= len(inputs):
+                    is_in_place = is_same and first < len(inputs)
+                    if not (is_in_place and self._may_overwrite(writers[second], inputs[first])):
+                        staged.add(second)
+        return staged
 
     def run(self, external: Sequence[Buffer], may_overlap: bool = True) -> None:
         """Run once. Temporaries are allocated when they are needed and freed when they are not."""
@@ -259,8 +274,8 @@ class Program:
 
     def _run(self, external: Sequence[Buffer], may_overlap: bool) -> None:
         empty = self.device.empty
-        apart = () if may_overlap else range(len(self.graph.inputs), len(external))
-        self.launch(self.launches(external, lambda _, spec: empty(spec), apart), is_framed=False)
+        disjoint = () if may_overlap else range(len(self.graph.inputs), len(external))
+        self.launch(self.launches(external, lambda _, spec: empty(spec), disjoint), is_framed=False)
 
     def launch(self, launches: Iterable[Launch], is_framed: bool = True) -> None:
         for plan, buffers, number in launches:
@@ -269,3 +284,13 @@ class Program:
                 observers[-1](self.steps[number], self.device, is_framed, work)
             else:
                 plan.run(*buffers)
+
+
+def _overlapping(spans: Sequence[tuple[int, int, int]]) -> Iterator[tuple[int, int, bool]]:
+    """Of sorted (address, size, index): each two indices that meet, and whether they coincide."""
+    still_open: list[tuple[int, int, int]] = []
+    for start, size, index in spans:
+        still_open = [span for span in still_open if span[0] + span[1] > start]
+        for *extent, other in still_open:
+            yield min(index, other), max(index, other), extent == [start, size]
+        still_open.append((start, size, index))

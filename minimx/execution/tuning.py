@@ -13,12 +13,12 @@ _winners: Cache[Plan] = Cache("timed kernels", 8192)
 
 
 def autotune(program: Program, launches: Sequence[Launch]) -> list[Launch]:
-    """Make the launches. Where a plan has rivals, all get the same operands, and one is kept."""
+    """Make the launches, and return them with the fastest of each plan's candidates."""
     kept = []
     for plan, buffers, number in launches:
         winner = _winners.get(plan)
-        if plan.rivals and winner is None:
-            works = {rival: functools.partial(rival.run, *buffers) for rival in plan.rivals()}
+        if plan.tuning_candidates and winner is None:
+            works = {it: functools.partial(it.run, *buffers) for it in plan.tuning_candidates()}
             winner = _winners.put(plan, min(works, key=lambda it: program.device.time(works[it])))
         kept.append(Launch(winner or plan, buffers, number))
         kept[-1].plan.run(*buffers)

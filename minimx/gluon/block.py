@@ -91,7 +91,7 @@ class HybridBlock(Block):
         return self._traces[structure], arrays
 
     def _trace(self, structure: Any, count: int) -> TracedBlock:
-        inputs = [sym.var("data" if count == 1 else f"data{at}") for at in range(count)]
+        inputs = [sym.var("data" if count == 1 else f"data{index}") for index in range(count)]
         output = self._forward_symbols(*regroup(structure, iter(inputs)))
         return TracedBlock(inputs, output, dict(self.collect_params().items()))
 

@@ -18,7 +18,7 @@ from ..ndarray import NDArray
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
 from ..symbol import Symbol
-from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, spelt
+from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, to_mxnet_shape
 from ..symbol.lowering import lower
 from ..symbol.node import Port
 from .parameter import Parameter
@@ -63,8 +63,10 @@ class TracedBlock:
         heads: list[Symbol] = []
         self.structure = flatten(output, heads)
         self.inputs, self.symbol = list(inputs), sym.Group(heads)
-        self._fed = [symbol._port().node for symbol in inputs]
-        others = [n for n in self.symbol._interface.nodes if n.op is None and n not in self._fed]
+        self._input_nodes = [symbol._port().node for symbol in inputs]
+        others = [
+            n for n in self.symbol._interface.nodes if n.op is None and n not in self._input_nodes
+        ]
         unknown = ", ".join(node.name for node in others if node.name not in params)
         check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
         self._params = {node: params[node.name] for node in others}
@@ -94,19 +96,19 @@ class TracedBlock:
     def infer_shapes(self, arrays: Sequence[NDArray]) -> None:
         """Give the parameters the sizes that follow from these inputs."""
         nodes = self.symbol._interface.nodes
-        dtypes = {node: array.spec.dtype for node, array in zip(self._fed, arrays)}
+        dtypes = {node: array.spec.dtype for node, array in zip(self._input_nodes, arrays)}
         dtypes |= {node: as_dtype(param.dtype) for node, param in self._params.items()}
         with mode_scope(np_shape=False):  # a parameter's 0 is unknown, whatever the scope
             shapes = {node: as_partial(param.shape or ()) for node, param in self._params.items()}
-            shapes |= {node: array.shape for node, array in zip(self._fed, arrays)}
+            shapes |= {node: array.shape for node, array in zip(self._input_nodes, arrays)}
             found = infer_shapes(nodes, shapes, infer_dtypes(nodes, dtypes, fill=True))
             for node, param in self._params.items():
                 if Port(node, 0) in found:
-                    param.shape = spelt(found[Port(node, 0)])
+                    param.shape = to_mxnet_shape(found[Port(node, 0)])
 
     def infer_dtypes(self, arrays: Sequence[NDArray]) -> None:
         """Give the parameters that have no dtype those that follow from these inputs."""
-        given = {node: array.spec.dtype for node, array in zip(self._fed, arrays)}
+        given = {node: array.spec.dtype for node, array in zip(self._input_nodes, arrays)}
         given |= {node: as_dtype(p.dtype) for node, p in self._params.items() if p._has_dtype}
         found = infer_dtypes(self.symbol._interface.nodes, given, fill=True)
         for node, param in self._params.items():
@@ -154,7 +156,9 @@ class TracedBlock:
         for array in arrays:
             is_together = array.device is target.device
             check_argument(is_together, f"the inputs are on {target.device} and {array.device}")
-        variables = dict(zip([*self._fed, *self._params], [a.spec for a in (*arrays, *params)]))
+        variables = dict(
+            zip([*self._input_nodes, *self._params], [a.spec for a in (*arrays, *params)])
+        )
         heads, training = self.symbol._heads, modes.training
         constants = range(len(arrays), len(variables))
 

@@ -140,8 +140,9 @@ class Parameter:
         return self.list_grad() if self._replicas and self._grad_req != "null" else None
 
     def _adopt(self, arrays: Sequence[NDArray]) -> None:
-        for array in arrays if self._grad_req != "null" else ():
-            array.attach_grad(self._grad_req)
+        if self._grad_req != "null":
+            for array in arrays:
+                array.attach_grad(self._grad_req)
         self._replicas = {array.device: array for array in arrays}
 
     def _place(self, value: NDArray, contexts: Sequence[Context]) -> None:

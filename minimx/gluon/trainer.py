@@ -66,7 +66,9 @@ class Trainer:
             after_first_value.update(dict.fromkeys(unborn, functools.partial(_share, job)))
 
     def _weights_by_index(self) -> dict[int, list[NDArray]]:
-        return {at: param.list_data() for at, param in enumerate(self._params) if param._replicas}
+        return {
+            index: param.list_data() for index, param in enumerate(self._params) if param._replicas
+        }
 
     @property
     def optimizer(self) -> opt.Optimizer:
@@ -107,12 +109,12 @@ class Trainer:
             _share(ranks.job, *self._params)
             self._has_shared_weights = True
         weights = self._weights_by_index()
-        trained = (at for at in weights if self._params[at].grad_req != "null")
-        fresh = [at for at in trained if any(_variable(w).is_fresh for w in weights[at])]
-        for at in ranks.sum_gradients(fresh, lambda at: weights[at][0].grad):
-            for array in weights[at]:
+        trained = (index for index in weights if self._params[index].grad_req != "null")
+        fresh = [index for index in trained if any(_variable(w).is_fresh for w in weights[index])]
+        for index in ranks.sum_gradients(fresh, lambda index: weights[index][0].grad):
+            for array in weights[index]:
                 _variable(array).is_fresh = True
-            replicas.spread(weights[at][0].grad, self._params[at].list_grad())
+            replicas.spread(weights[index][0].grad, self._params[index].list_grad())
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`."""

@@ -99,7 +99,7 @@ class Derivative:
     """
 
     def __init__(self, graph: Graph, wanted: Sequence[bool], recomputes: bool = False) -> None:
-        self._wanted = [at for at, is_wanted in enumerate(wanted) if is_wanted]
+        self._wanted = [index for index, is_wanted in enumerate(wanted) if is_wanted]
         self.forward = graph
         self._chains: dict[Value, list[Node]] = {}
         read = self._values_read_backward()
@@ -107,11 +107,13 @@ class Derivative:
             self._chains = chains
             read = self._values_read_backward()
         # A state is overwritten before backward runs, so it is saved as an output: a copy.
-        overwritten = {at for at, _ in graph.updates}
+        overwritten = {index for index, _ in graph.updates}
         external = enumerate((*graph.inputs, *graph.outputs))
-        places = {v: at for at, v in reversed(list(external)) if at not in overwritten}
+        places = {v: index for index, v in reversed(list(external)) if index not in overwritten}
         extra = [value for value in read if value not in places]
-        places |= {v: len(graph.inputs) + len(graph.outputs) + at for at, v in enumerate(extra)}
+        places |= {
+            v: len(graph.inputs) + len(graph.outputs) + index for index, v in enumerate(extra)
+        }
         self.forward = Graph(graph.inputs, (*graph.outputs, *extra), graph.updates, graph.draws)
         self.saved = tuple(places[value] for value in read)
         self._saved_values = tuple(read)
@@ -141,7 +143,7 @@ class Derivative:
                     copies[node.outputs[0]] = copy.outputs[0]
             return copies.get(value, value)
 
-        wanted = [graph.inputs[at] for at in self._wanted]
+        wanted = [graph.inputs[index] for index in self._wanted]
         return gradients(pairs, wanted, set(graph.inputs), stand_in)
 
     def backward(self, seeds: tuple[Seed, ...], requests: Requests = ()) -> Backward:
@@ -176,7 +178,7 @@ def _chains_from(saved: Collection[Value], graph: Graph) -> dict[Value, list[Nod
     """The nodes behind each value that follows elementwise from just one large, saved array."""
     sources: dict[Value, Value] = {}
     chains: dict[Value, list[Node]] = {}
-    overwritten = {graph.inputs[at] for at, _ in graph.updates}
+    overwritten = {graph.inputs[index] for index, _ in graph.updates}
     for node in graph.nodes:
         y = node.outputs[0]
         large = [x for x in node.inputs if x.size >= y.size and x.spec != NUMBER]

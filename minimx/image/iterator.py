@@ -50,7 +50,7 @@ class ImageIter(BatchIter):
         check_argument(aug_list is None or not kwargs, f"aug_list leaves no use for {list(kwargs)}")
         listed = read_list(path_imglist) if path_imglist else None
         if imglist is not None and listed is None:
-            listed = [(at, np.hstack(row[:-1]), row[-1]) for at, row in enumerate(imglist)]
+            listed = [(index, np.hstack(row[:-1]), row[-1]) for index, row in enumerate(imglist)]
         part = num_parts, part_index
         self._source = ImageSource(path_imgrec, path_imgidx, listed, path_root, part)
         self._epochs = Epochs(len(self._source), batch_size, last_batch_handle)

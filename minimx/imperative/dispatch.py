@@ -12,7 +12,7 @@ from ..base.modes import modes
 from ..context import device_of
 from ..execution.program import observers
 from ..ir import NUMBER, Value, trace
-from ..ops.core.by_name import apply, blaming, build, scalar_parameters
+from ..ops.core.by_name import apply, build, naming_errors, scalar_parameters
 from ..ops.core.kernels import Target
 from ..ops.core.options import process, using_options
 from ..ops.core.registry import NamedOperator
@@ -43,8 +43,8 @@ def invoke(
     buffers: tuple[Any, ...] = ()
     for array in inputs:
         if array.device is not device:
-            with blaming(cls, node):
-                device = _meeting_place(device, array.device)
+            with naming_errors(cls, node):
+                device = _common_device(device, array.device)
             key += (device,)
         key += array.spec
         buffers += (array.buffer,)
@@ -62,7 +62,7 @@ def invoke(
         traced = _traced_calls.get(key := _hashable(key))
     if traced is None:
         target = Target(device, process.update())
-        with blaming(cls, node), using_options(target.options):
+        with naming_errors(cls, node), using_options(target.options):
             traced = _trace_call(cls, inputs, attributes, target)
         if cls.is_pure and not _holds_array(tuple(attributes.values())):
             _traced_calls.put((cls, target.options, *key[2:]), traced)
@@ -89,7 +89,7 @@ def _describing(
     return {**attributes, **open_facts}
 
 
-def _meeting_place(first: Device, second: Device) -> Device:
+def _common_device(first: Device, second: Device) -> Device:
     if first.home is not second.home:
         raise MXNetError(f"the inputs are on {first} and {second}; move one with as_in_context")
     return first.home
@@ -139,7 +139,7 @@ def evaluate(
     device = first.device
     for operand in operands:
         if isinstance(operand, Array) and operand.device is not device:
-            device = _meeting_place(device, operand.device)
+            device = _common_device(device, operand.device)
     specs = tuple(array.spec for array in inputs)
     key = function, device, specs, static
     traced = _traced_calls.get((process.options, key))

@@ -59,12 +59,12 @@ class ImageSource:
     def __len__(self) -> int:
         return len(self._items)
 
-    def __getitem__(self, at: int) -> tuple[Any, bytes, str]:
+    def __getitem__(self, index: int) -> tuple[Any, bytes, str]:
         if self._reader is None:
-            _, label, name = self._items[at]
+            _, label, name = self._items[index]
             path = os.path.join(self._root, name)
             return label, read_bytes(path), path
-        header, content = recordio.unpack(self._reader.read_at(self._items[at])[0] or b"")
+        header, content = recordio.unpack(self._reader.read_at(self._items[index])[0] or b"")
         name = f"record {header.id} of {self._reader.uri}"
         check(not self._labels or header.id in self._labels, f"the list has no labels for {name}")
         return self._labels.get(header.id, header.label), content, name

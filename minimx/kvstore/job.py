@@ -100,16 +100,16 @@ class Buckets:
         open_buckets: dict[DType, int] = {}
         places = []
         for spec in specs:
-            at = open_buckets.get(spec.dtype)
-            if at is None or sizes[at].nbytes + spec.nbytes > _BUCKET_BYTES:
-                at = open_buckets[spec.dtype] = len(sizes)
+            index = open_buckets.get(spec.dtype)
+            if index is None or sizes[index].nbytes + spec.nbytes > _BUCKET_BYTES:
+                index = open_buckets[spec.dtype] = len(sizes)
                 sizes.append(spec.with_shape([0]))
-            places.append((at, sizes[at].size, spec))
-            sizes[at] = spec.with_shape([sizes[at].size + spec.size])
+            places.append((index, sizes[index].size, spec))
+            sizes[index] = spec.with_shape([sizes[index].size + spec.size])
         self._flat = [device.empty(spec) for spec in sizes]
         self._parts = [
-            self._flat[at][start : start + spec.size].reshape(spec.shape)
-            for at, start, spec in places
+            self._flat[index][start : start + spec.size].reshape(spec.shape)
+            for index, start, spec in places
         ]
         self._buffers: list[Buffer] = []
 
@@ -163,8 +163,11 @@ class Replicas:
             if len(self._buckets) >= 4:
                 del self._buckets[next(iter(self._buckets))]
             weights = self._weights()
-            specs, device = [weights[at][0].spec for at in indices], weights[indices[0]][0].device
-            is_together = all(weights[at][0].device is device for at in indices)
+            specs, device = (
+                [weights[index][0].spec for index in indices],
+                weights[indices[0]][0].device,
+            )
+            is_together = all(weights[index][0].device is device for index in indices)
             check(is_together, "the first copies of a rank's parameters must be on one device")
             self._buckets[indices] = Buckets(self.job.world, specs, device)
         return indices, self._buckets[indices]
@@ -175,9 +178,9 @@ class Replicas:
         if not any(present.values()):
             return []
         indices, buckets = self._buckets_for(present)
-        for at in set(indices).difference(fresh):
-            grad(at)[...] = 0
-        buckets.sum([grad(at) for at in indices])
+        for index in set(indices).difference(fresh):
+            grad(index)[...] = 0
+        buckets.sum([grad(index) for index in indices])
         return indices
 
     def stand_in(self, present: Mapping[int, Sequence[int]]) -> None:

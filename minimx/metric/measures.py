@@ -234,9 +234,10 @@ class _Pooled(Tally):
 
     def _collect(self) -> None:
         super()._collect()
-        for sums in (self._local, self._global) if self.average == "micro" else ():
-            numerator, denominator = self._score(*sums[2:])
-            sums[0] = 0.0 if denominator <= 0 else numerator / math.sqrt(denominator) * sums[1]
+        if self.average == "micro":
+            for sums in (self._local, self._global):
+                numerator, denominator = self._score(*sums[2:])
+                sums[0] = 0.0 if denominator <= 0 else numerator / math.sqrt(denominator) * sums[1]
 
 
 @alias("pearsonr")

@@ -43,7 +43,7 @@ class DataParallelExecutorGroup:
         self.param_names, self.state_names, self.grad_req = param_names, state_names, grad_req
         self.arg_names, self.aux_names = symbol.list_arguments(), symbol.list_auxiliary_states()
         self.output_names = symbol.list_outputs()
-        self._positions = {name: at for at, name in enumerate(self.arg_names)}
+        self._positions = {name: index for index, name in enumerate(self.arg_names)}
         self._output_axes = [DataDesc.get_batch_axis(head.attr("__layout__")) for head in symbol]
         # A label that the module was not told of counts as a parameter, but follows the batch.
         inputs = (node.named_inputs() for node in symbol._interface.nodes)
@@ -72,7 +72,7 @@ class DataParallelExecutorGroup:
             check(fits, f"{name} has shape {shape}, but the batch size is {batch_size}")
         key = tuple((desc.name, tuple(desc.shape), desc.dtype) for desc in inputs)
         execs = self._by_shapes.pop(key, None) or [
-            self._bind(at, inputs, axes, samples) for at, samples in enumerate(slices)
+            self._bind(index, inputs, axes, samples) for index, samples in enumerate(slices)
         ]
         self._by_shapes[key] = self.execs = self._lenders = execs
         if len(self._by_shapes) > _KEPT_SHAPES:
@@ -88,7 +88,7 @@ class DataParallelExecutorGroup:
         self.aux_arrays = [list(arrays) for arrays in zip(*(e.aux_arrays for e in self.execs))]
 
     def _bind(
-        self, at: int, inputs: Sequence[DataDesc], axes: Mapping[str, int], samples: slice
+        self, index: int, inputs: Sequence[DataDesc], axes: Mapping[str, int], samples: slice
     ) -> Executor:
         count = samples.stop - samples.start
         shapes = {
@@ -96,16 +96,16 @@ class DataParallelExecutorGroup:
             for name, shape in inputs
             if name in self._positions
         }
-        lender = self._lenders[at] if self._lenders else None
+        lender = self._lenders[index] if self._lenders else None
         known = lender.arg_dict if lender else {}
         shared = [n for n in self.param_names if n in known and n not in self._labels]
         dtypes = {desc.name: desc.dtype for desc in inputs if desc.name in shapes}
         sharing = {"shared_arg_names": shared, "shared_exec": lender}
         options: dict[str, Any] = {"type_dict": dtypes} | sharing | shapes
         with using_options(self._options):
-            executor = self.symbol.simple_bind(self.contexts[at], self.grad_req, **options)
+            executor = self.symbol.simple_bind(self.contexts[index], self.grad_req, **options)
         if self.scaler:
-            executor._loss_scale = self.scaler.scale_on(self.contexts[at])
+            executor._loss_scale = self.scaler.scale_on(self.contexts[index])
         if self._monitor:
             self._monitor.install(executor)
         return executor
@@ -178,12 +178,12 @@ class DataParallelExecutorGroup:
 
     def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         labels = labels or []
-        names = self.label_names or [f"label{at}" for at in range(len(labels))]
+        names = self.label_names or [f"label{index}" for index in range(len(labels))]
         if pre_sliced:
             check_argument(len(labels) == len(self.execs), "give a list of labels for each device")
             parts = [list(arrays) for arrays in zip(*labels)]
         else:
             parts = [self._parts(name, array) for name, array in zip(names, labels)]
-        for at, executor in enumerate(self.execs):
-            given = {name: arrays[at] for name, arrays in zip(names, parts)}
+        for index, executor in enumerate(self.execs):
+            given = {name: arrays[index] for name, arrays in zip(names, parts)}
             eval_metric.update_dict(given, dict(zip(self.output_names, executor.outputs)))

@@ -136,7 +136,8 @@ class Module(BaseModule):
     def _frames(self) -> dict[str, Frame]:
         batches = vars(self._optimizer).get("_batches", {}) if self._updater else {}
         steps = {
-            f"update{at or ''}": batch.bound.frame for at, batch in enumerate(batches.values())
+            f"update{index or ''}": batch.bound.frame
+            for index, batch in enumerate(batches.values())
         }
         return self._group.execs[0]._frames() | steps
 
@@ -312,7 +313,7 @@ class Module(BaseModule):
                     f"not one over the batch size ({rescale})",
                     stacklevel=2,
                 )
-        updater, indices = opt.Updater(optimizer), {name: at for at, name in names.items()}
+        updater, indices = opt.Updater(optimizer), {name: index for index, name in names.items()}
         updater.use_scaler(self._group.scaler)
         if self._preload_opt_states is not None:
             _resume(updater, self._preload_opt_states, indices)
@@ -421,9 +422,10 @@ class Module(BaseModule):
         check_argument((states is None) != (value is None), "give either states or a value")
         if states is not None:
             self._group._load(self._state_names, states)
-        for arrays in self._group.state_arrays if states is None else ():
-            for array in arrays:
-                array[...] = value
+        if states is None:
+            for arrays in self._group.state_arrays:
+                for array in arrays:
+                    array[...] = value
 
     def install_monitor(self, mon: Any) -> None:
         self._group.install_monitor(mon)

@@ -11,7 +11,7 @@ from ..base.dtypes import uint8
 from ..base.errors import check
 from ..imperative.dispatch import evaluate
 from ..ir import Spec, Value
-from ..ops.core.by_name import blaming, build
+from ..ops.core.by_name import build, naming_errors
 from ..ops.core.registry import lookup
 from ..ops.library.vision.erase import fill_array, region_arrays
 from ..ops.primitives.erase import Erase
@@ -48,7 +48,7 @@ def erase(
         "normalized_shape": normalized_shape,
         "centered_anchor": centered_anchor,
     }
-    with blaming(cls, name or ""):
+    with naming_errors(cls, name or ""):
         check(isinstance(data, NDArray), f"data must be NDArray, not {type(data).__name__}")
         parameters = build(cls, attributes).parameters()
         fill = fill_array(parameters.pop("fill_value"), data.spec.dtype)
@@ -60,7 +60,7 @@ def erase(
 
 
 def _erase(data: Value, anchor: Value, shape: Value, fill: Value, op: Erase, name: str) -> Value:
-    with blaming(lookup("erase"), name):
+    with naming_errors(lookup("erase"), name):
         return op(data, anchor, shape, fill)
 
 

@@ -19,7 +19,7 @@ from ..imperative.array import Array
 from ..imperative.backward import backward, mark_variable
 from ..imperative.dispatch import invoke
 from ..imperative.tape import Linear, Variable, check_writable, is_tracked
-from ..ops.core.by_name import blaming, build
+from ..ops.core.by_name import build, naming_errors
 from ..ops.core.namespaces import (
     ARITHMETIC,
     NUMBERS,
@@ -70,7 +70,7 @@ def _in_order(
 ) -> list[NDArray]:
     """The inputs that were given by name, which follow `first` others."""
     declared = declared_inputs(cls)
-    with blaming(cls):
+    with naming_errors(cls):
         if any(item.kind is item.VAR_POSITIONAL for item in declared):
             order = list((build(cls, attributes).input_names() or ())[first:] or named)
         else:

@@ -35,7 +35,9 @@ class Builder:
         self.calls: list[Call] = []
         self.constants: dict[str, np.ndarray[Any, Any]] = {}
         self.label = ""
-        self.names: Iterator[str] = (n for at in itertools.count() if (n := f"t{at}") not in taken)
+        self.names: Iterator[str] = (
+            n for index in itertools.count() if (n := f"t{index}") not in taken
+        )
 
     def constant(self, value: Any, dtype: DType = int64) -> Tensor:
         name = next(self.names)

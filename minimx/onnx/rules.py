@@ -203,7 +203,7 @@ def _matmul(b: Builder, op: MatMul, ndim: int, *operands: Tensor) -> Tensor:
 
 
 def _recurrence(b: Builder, op: Recurrence, node: Node, *operands: Tensor) -> Tensor:
-    fed, first, running, *parameters = operands
+    i2h, first, running, *parameters = operands
     functions = {name: getattr(p, name) for name in ("exp", "tanh", "maximum", "clip", "where")}
     xp = SimpleNamespace(**functions, concatenate=concatenate)
     fed_spec, state, running_spec, *others = (value.spec for value in node.inputs)
@@ -218,7 +218,7 @@ def _recurrence(b: Builder, op: Recurrence, node: Node, *operands: Tensor) -> Te
     b.calls = outer
     if failures:
         raise Inexpressible
-    _, states = b.call("Scan", first, fed, running, count=2, body=body, num_scan_inputs=2)
+    _, states = b.call("Scan", first, i2h, running, count=2, body=body, num_scan_inputs=2)
     return b.Concat(b.Unsqueeze(first, [0]), states, axis=0)
 
 

@@ -24,7 +24,7 @@ from ..ops.core.options import process
 from ..ops.primitives.movement import iota
 from ..ops.primitives.multi_tensor import ForEach
 from ..ops.primitives.pointwise import equal, where
-from .optimizer import Optimizer, Trainee
+from .optimizer import Optimizer, ParamUpdate
 from .scaler import LossScaler, adapt
 
 Step = Callable[..., Sequence[Value]]
@@ -51,18 +51,20 @@ def _apply_step(*arguments: Any) -> tuple[()]:
     new_weight, *new_states = form.step(numbers, *wide)
     for state, value in zip((master, weight, *states), (new_weight, new_weight, *new_states)):
         value = value.astype(state.dtype)
-        write_back(state, where(numbers.goes, value, state) if "goes" in form.names else value)
+        write_back(
+            state, where(numbers.is_finite, value, state) if "is_finite" in form.names else value
+        )
     return ()
 
 
 def _with_scaler_columns(
-    table: Value, names: Sequence[str], unscale: Value | None, goes: Value
+    table: Value, names: Sequence[str], unscale: Value | None, is_finite: Value
 ) -> Value:
     """The table of numbers, with what only the device knows."""
     column = iota(len(names))
     if unscale is not None:
         table = where(equal(column, names.index("rescale")), table / unscale, table)
-    return where(equal(column, names.index("goes")), goes, table)
+    return where(equal(column, names.index("is_finite")), is_finite, table)
 
 
 class _Batch:
@@ -72,37 +74,37 @@ class _Batch:
         self,
         parameters: Sequence[tuple[_Form, Sequence[NDArray]]],
         scaler: LossScaler | None,
-        updates: Sequence[Trainee],
+        updates: Sequence[ParamUpdate],
     ) -> None:
         # The ids of these are its key. It is of no more use once a weight or a gradient has gone.
         self._states = [state for _, _, _, state in updates]
         self.lost: list[object] = []
         self._watched = [weakref.ref(a, self.lost.append) for u in updates for a in u[1:3]]
         alike: dict[Hashable, list[int]] = {}
-        for at, (form, group) in enumerate(parameters):
+        for index, (form, group) in enumerate(parameters):
             if group[0].size:
-                alike.setdefault((form, *(array.spec.dtype for array in group)), []).append(at)
-        self._order = [at for members in alike.values() for at in members]
+                alike.setdefault((form, *(array.spec.dtype for array in group)), []).append(index)
+        self._order = [index for members in alike.values() for index in members]
         first, names = parameters[0][1][0], parameters[0][0].names
         state = scaler.state(first.context) if scaler else []
         check(
             all(array.device is first.device for array in state),
             f"the loss scale is not on {first.device}, as the first copy of the parameters is",
         )
-        arrays = [*state, *(array for at in self._order for array in parameters[at][1])]
+        arrays = [*state, *(array for index in self._order for array in parameters[index][1])]
 
         def function(table: Value, *values: Value) -> tuple[()]:
             rest = iter(values[len(state) :])
-            groups = {at: [next(rest) for _ in parameters[at][1]] for at in self._order}
+            groups = {index: [next(rest) for _ in parameters[index][1]] for index in self._order}
             if scaler:
-                goes = adapt(*values[:2], *(group[1] for group in groups.values()))
+                is_finite = adapt(*values[:2], *(group[1] for group in groups.values()))
                 table = _with_scaler_columns(
-                    table, names, values[0] if scaler.is_applied else None, goes
+                    table, names, values[0] if scaler.is_applied else None, is_finite
                 )
             for members in alike.values():
                 start = self._order.index(members[0])
                 rows = table[start : start + len(members)]
-                _step_all(parameters[members[0]][0], rows, [groups[at] for at in members])
+                _step_all(parameters[members[0]][0], rows, [groups[index] for index in members])
             return ()
 
         specs = [Spec((len(self._order), len(names)), float64), *(array.spec for array in arrays)]
@@ -124,14 +126,14 @@ def _step_all(form: _Form, table: Value, groups: Sequence[Sequence[Value]]) -> N
     specs = [NUMBER] * len(form.names) + [value.spec.with_shape([1]) for value in groups[0]]
     op = ForEach(trace(lambda *values: _apply_step(*values, form), specs))
     results = op.outputs(table, *(value for group in groups for value in group))
-    for state, value in zip((group[at] for group in groups for at in op.updated), results):
+    for state, value in zip((group[index] for group in groups for index in op.updated), results):
         write_back(state, value)
 
 
-class Formula(Optimizer):
-    """Defines `step(n, weight, grad, *states)`, which gives the new weight and states.
+class TracedOptimizer(Optimizer):
+    """Defines `step(hyper, weight, grad, *states)`, which gives the new weight and states.
 
-    `n` has the numbers lr, wd, rescale and clip, and those of `_numbers`. They are operands at
+    `hyper` has the numbers lr, wd, rescale and clip, and those of `_numbers`. They are operands at
     run time, so changing one costs nothing.
     """
 
@@ -150,7 +152,7 @@ class Formula(Optimizer):
         )
         return arrays[0] if len(arrays) == 1 else arrays or None
 
-    def _arrays(self, parameter: Trainee, has_master: bool) -> list[NDArray]:
+    def _arrays(self, parameter: ParamUpdate, has_master: bool) -> list[NDArray]:
         """The weight, the gradient, the states and any master."""
         index, weight, grad, state = parameter
         if has_master:
@@ -200,7 +202,7 @@ class Formula(Optimizer):
     def _batches(self) -> Cache[_Batch]:
         return Cache("optimizer steps", 8)
 
-    def _update_all(self, parameters: Sequence[Trainee], scaler: LossScaler | None) -> None:
+    def _update_all(self, parameters: Sequence[ParamUpdate], scaler: LossScaler | None) -> None:
         if not parameters:
             return
         cls, (indices, weights, grads, states) = type(self), zip(*parameters)
@@ -215,7 +217,7 @@ class Formula(Optimizer):
             batch = None
             for key in [key for key, old in self._batches.items() if old.lost]:
                 del self._batches[key]
-            inherited = Formula.update, Optimizer.update_multi_precision
+            inherited = TracedOptimizer.update, Optimizer.update_multi_precision
             is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited
             devices = {weight.device for weight in weights if weight.size}
             if not is_own or len(devices) != 1:
@@ -225,7 +227,7 @@ class Formula(Optimizer):
             groups = list(map(self._arrays, parameters, masters))
         names, rows = self._count_steps(indices)
         if batch is None:
-            names += ("goes",) if scaler else ()
+            names += ("is_finite",) if scaler else ()
             forms = (_Form(cls.step, names, has_master) for has_master in masters)
             batch = self._batches.put(identity, _Batch([*zip(forms, groups)], scaler, parameters))
         batch.run(rows)

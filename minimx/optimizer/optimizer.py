@@ -12,7 +12,7 @@ from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
 from .scaler import LossScaler
 
-Trainee = tuple[Any, NDArray, NDArray, Any]  # a parameter's index, weight, gradient and state
+ParamUpdate = tuple[Any, NDArray, NDArray, Any]  # a parameter's index, weight, gradient and state
 
 
 class Optimizer:
@@ -119,7 +119,7 @@ class Optimizer:
         self.update(index, master, grad.astype("float32"), state)
         master.copyto(weight)
 
-    def _update_all(self, parameters: Sequence[Trainee], scaler: LossScaler | None) -> None:
+    def _update_all(self, parameters: Sequence[ParamUpdate], scaler: LossScaler | None) -> None:
         """Take one step for each parameter, or none if the scaler finds an overflow."""
         if scaler and parameters and not scaler.admits([grad for _, _, grad, _ in parameters]):
             return

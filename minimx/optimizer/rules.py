@@ -12,20 +12,20 @@ from ..ir import Value
 from ..ndarray import NDArray
 from ..ops.library.optimizer import adam_step, blend, sgd_step
 from ..ops.primitives.pointwise import clip, equal, limit, maximum, sign, sqrt, where
-from .formula import Formula
+from .formula import TracedOptimizer
 from .optimizer import registry
 
 
-def _scaled(n: Any, grad: Value) -> Value:
-    return limit(grad * n.rescale, n.clip)
+def _scaled(hyper: Any, grad: Value) -> Value:
+    return limit(grad * hyper.rescale, hyper.clip)
 
 
-def _decayed(n: Any, weight: Value, grad: Value) -> Value:
+def _decayed(hyper: Any, weight: Value, grad: Value) -> Value:
     """The gradient with the weight decay, which is clipped along with it."""
-    return limit(grad * n.rescale + n.wd * weight, n.clip)
+    return limit(grad * hyper.rescale + hyper.wd * weight, hyper.clip)
 
 
-class _WithMomentum(Formula):
+class _WithMomentum(TracedOptimizer):
     momentum: float
 
     def create_state(self, index: Any, weight: NDArray) -> Any:
@@ -53,12 +53,12 @@ class ccSGD(SGD):
 
 
 @registry.register
-class SGLD(Formula):
+class SGLD(TracedOptimizer):
     """Langevin dynamics: half a step of descent, and normal noise whose variance is the rate."""
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value) -> Sequence[Value]:
-        return [weight - n.lr / 2 * (_scaled(n, grad) + n.wd * weight)]
+    def step(hyper: Any, weight: Value, grad: Value) -> Sequence[Value]:
+        return [weight - hyper.lr / 2 * (_scaled(hyper, grad) + hyper.wd * weight)]
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         super().update(index, weight, grad, state)
@@ -78,12 +78,14 @@ class NAG(_WithMomentum):
         self.momentum = momentum
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
+    def step(hyper: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
         if mom is None:
-            return sgd_step(n, weight, grad)
-        grad, mom = _scaled(n, grad), n.momentum * mom
-        weight = weight - mom + (n.momentum + 1) * (mom - n.lr * (grad + n.wd * weight))
-        return weight, mom - n.lr * (grad + n.wd * weight)  # MXNet decays the new weight here
+            return sgd_step(hyper, weight, grad)
+        grad, mom = _scaled(hyper, grad), hyper.momentum * mom
+        weight = weight - mom + (hyper.momentum + 1) * (mom - hyper.lr * (grad + hyper.wd * weight))
+        return weight, mom - hyper.lr * (
+            grad + hyper.wd * weight
+        )  # MXNet decays the new weight here
 
 
 @registry.register
@@ -100,14 +102,17 @@ class Signum(_WithMomentum):
         return {"momentum": self.momentum, "wd_lh": self.wd_lh}
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
+    def step(hyper: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
         if mom is None:
-            return [(1 - n.lr * (n.wd + n.wd_lh)) * weight - n.lr * sign(grad * n.rescale)]
-        mom = blend(mom, -(_scaled(n, grad) + n.wd * weight), n.momentum)
-        return (1 - n.lr * n.wd_lh) * weight + n.lr * sign(mom), mom
+            return [
+                (1 - hyper.lr * (hyper.wd + hyper.wd_lh)) * weight
+                - hyper.lr * sign(grad * hyper.rescale)
+            ]
+        mom = blend(mom, -(_scaled(hyper, grad) + hyper.wd * weight), hyper.momentum)
+        return (1 - hyper.lr * hyper.wd_lh) * weight + hyper.lr * sign(mom), mom
 
 
-class _WithMoments(Formula):
+class _WithMoments(TracedOptimizer):
     """Keeps moving averages of the gradient, by `beta1`, and of its size, by `beta2`."""
 
     _states = 2
@@ -159,10 +164,10 @@ class Adamax(_WithMoments):
         super().__init__(beta1, beta2, 0.0, learning_rate=learning_rate, **kwargs)
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, mean: Value, peak: Value) -> Sequence[Value]:
-        grad = _decayed(n, weight, grad)
-        mean, peak = blend(mean, grad, n.beta1), maximum(n.beta2 * peak, abs(grad))
-        return weight - n.lr / n.weight1 * where(equal(peak, 0), 0, mean / peak), mean, peak
+    def step(hyper: Any, weight: Value, grad: Value, mean: Value, peak: Value) -> Sequence[Value]:
+        grad = _decayed(hyper, weight, grad)
+        mean, peak = blend(mean, grad, hyper.beta1), maximum(hyper.beta2 * peak, abs(grad))
+        return weight - hyper.lr / hyper.weight1 * where(equal(peak, 0), 0, mean / peak), mean, peak
 
 
 @registry.register
@@ -194,11 +199,13 @@ class Nadam(_WithMoments):
         }
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
-        grad = _decayed(n, weight, grad)
-        mean, var = blend(mean, grad, n.beta1), blend(var, grad * grad, n.beta2)
-        direction = (n.of_grad * grad + n.of_mean * mean) / (sqrt(var / n.weight2) + n.epsilon)
-        return weight - n.lr * direction, mean, var
+    def step(hyper: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
+        grad = _decayed(hyper, weight, grad)
+        mean, var = blend(mean, grad, hyper.beta1), blend(var, grad * grad, hyper.beta2)
+        direction = (hyper.of_grad * grad + hyper.of_mean * mean) / (
+            sqrt(var / hyper.weight2) + hyper.epsilon
+        )
+        return weight - hyper.lr * direction, mean, var
 
 
 @registry.register
@@ -213,11 +220,13 @@ class FTML(_WithMoments):
         super().__init__(beta1, beta2, epsilon, **kwargs)
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, d: Value, var: Value, z: Value) -> Sequence[Value]:
-        grad = _decayed(n, weight, grad)
-        var = blend(var, grad * grad, n.beta2)
-        new_d = n.weight1 / n.lr * (sqrt(var / n.weight2) + n.epsilon)
-        z = blend(z, grad, n.beta1) - (new_d - n.beta1 * d) * weight
+    def step(
+        hyper: Any, weight: Value, grad: Value, d: Value, var: Value, z: Value
+    ) -> Sequence[Value]:
+        grad = _decayed(hyper, weight, grad)
+        var = blend(var, grad * grad, hyper.beta2)
+        new_d = hyper.weight1 / hyper.lr * (sqrt(var / hyper.weight2) + hyper.epsilon)
+        z = blend(z, grad, hyper.beta1) - (new_d - hyper.beta1 * d) * weight
         return -z / new_d, new_d, var, z
 
 
@@ -248,18 +257,20 @@ class LAMB(_WithMoments):
         return super()._numbers(count) | uncorrected | bounds
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
-        grad = _scaled(n, grad)
-        mean, var = blend(mean, grad, n.beta1), blend(var, grad * grad, n.beta2)
-        direction = mean / n.weight1 / (sqrt(var / n.weight2) + n.epsilon) + n.wd * weight
-        size = clip(sqrt((weight * weight).sum()), n.lower, n.upper)
+    def step(hyper: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
+        grad = _scaled(hyper, grad)
+        mean, var = blend(mean, grad, hyper.beta1), blend(var, grad * grad, hyper.beta2)
+        direction = (
+            mean / hyper.weight1 / (sqrt(var / hyper.weight2) + hyper.epsilon) + hyper.wd * weight
+        )
+        size = clip(sqrt((weight * weight).sum()), hyper.lower, hyper.upper)
         length = sqrt((direction * direction).sum())
         trust = where(equal(size, 0) | equal(length, 0), 1, size / length)
-        return weight - n.lr * trust * direction, mean, var
+        return weight - hyper.lr * trust * direction, mean, var
 
 
 @registry.register
-class AdaGrad(Formula):
+class AdaGrad(TracedOptimizer):
     """Divides each step by the root of the sum of all squared gradients so far."""
 
     _states = 1
@@ -272,14 +283,16 @@ class AdaGrad(Formula):
         return {"epsilon": self.float_stable_eps}
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
-        grad = _scaled(n, grad)
+    def step(hyper: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
+        grad = _scaled(hyper, grad)
         history = history + grad * grad
-        return weight - n.lr * (grad / sqrt(history + n.epsilon) + n.wd * weight), history
+        return weight - hyper.lr * (
+            grad / sqrt(history + hyper.epsilon) + hyper.wd * weight
+        ), history
 
 
 @registry.register
-class AdaDelta(Formula):
+class AdaDelta(TracedOptimizer):
     """Sizes each step by the recent ones, so it uses no learning rate (Zeiler, 2012)."""
 
     _states = 2
@@ -292,15 +305,15 @@ class AdaDelta(Formula):
         return {"rho": self.rho, "epsilon": self.epsilon}
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, var: Value, moves: Value) -> Sequence[Value]:
-        grad = _scaled(n, grad)
-        var = blend(var, grad * grad, n.rho)
-        move = sqrt(moves + n.epsilon) / sqrt(var + n.epsilon) * grad
-        return weight - (move + n.wd * weight), var, blend(moves, move * move, n.rho)
+    def step(hyper: Any, weight: Value, grad: Value, var: Value, moves: Value) -> Sequence[Value]:
+        grad = _scaled(hyper, grad)
+        var = blend(var, grad * grad, hyper.rho)
+        move = sqrt(moves + hyper.epsilon) / sqrt(var + hyper.epsilon) * grad
+        return weight - (move + hyper.wd * weight), var, blend(moves, move * move, hyper.rho)
 
 
 @registry.register
-class RMSProp(Formula):
+class RMSProp(TracedOptimizer):
     """Divides by a root mean square that decays by `gamma1`.
 
     If `centered`, it divides by the standard deviation, and has the momentum `gamma2`.
@@ -328,18 +341,20 @@ class RMSProp(Formula):
         return rates | {"largest": self.clip_weights or -1}
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, var: Value, *centred: Value) -> Sequence[Value]:
-        grad = _decayed(n, weight, grad)
-        var = blend(var, grad * grad, n.gamma1)
+    def step(
+        hyper: Any, weight: Value, grad: Value, var: Value, *centred: Value
+    ) -> Sequence[Value]:
+        grad = _decayed(hyper, weight, grad)
+        var = blend(var, grad * grad, hyper.gamma1)
         if not centred:
-            return limit(weight - n.lr * grad / sqrt(var + n.epsilon), n.largest), var
-        mean = blend(centred[0], grad, n.gamma1)
-        move = n.gamma2 * centred[1] - n.lr * grad / sqrt(var - mean * mean + n.epsilon)
-        return limit(weight + move, n.largest), var, mean, move
+            return limit(weight - hyper.lr * grad / sqrt(var + hyper.epsilon), hyper.largest), var
+        mean = blend(centred[0], grad, hyper.gamma1)
+        move = hyper.gamma2 * centred[1] - hyper.lr * grad / sqrt(var - mean * mean + hyper.epsilon)
+        return limit(weight + move, hyper.largest), var, mean, move
 
 
 @registry.register
-class Ftrl(Formula):
+class Ftrl(TracedOptimizer):
     """Follow the regularized leader, with the L1 strength `lamda1` (McMahan et al., 2013)."""
 
     _states = 2
@@ -355,9 +370,9 @@ class Ftrl(Formula):
         return {"l1": self.lamda1, "beta": self.beta}
 
     @staticmethod
-    def step(n: Any, weight: Value, grad: Value, z: Value, history: Value) -> Sequence[Value]:
-        grad = _scaled(n, grad)
+    def step(hyper: Any, weight: Value, grad: Value, z: Value, history: Value) -> Sequence[Value]:
+        grad = _scaled(hyper, grad)
         new_history = history + grad * grad
-        z = z + grad - (sqrt(new_history) - sqrt(history)) * weight / n.lr
-        weight = (sign(z) * n.l1 - z) / ((n.beta + sqrt(new_history)) / n.lr + n.wd)
-        return where(abs(z) <= n.l1, 0, weight), z, new_history
+        z = z + grad - (sqrt(new_history) - sqrt(history)) * weight / hyper.lr
+        weight = (sign(z) * hyper.l1 - z) / ((hyper.beta + sqrt(new_history)) / hyper.lr + hyper.wd)
+        return where(abs(z) <= hyper.l1, 0, weight), z, new_history

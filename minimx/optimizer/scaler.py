@@ -74,10 +74,11 @@ class LossScaler:
 
     def unscale(self, grads: Sequence[NDArray]) -> None:
         """Make the gradients the true ones, in place."""
-        for context in {grad.context for grad in grads} if self.is_applied else ():
-            with mode_scope(recording=False):
-                here = (grad for grad in grads if grad.context == context)
-                evaluate(_unscale, [self.scale_on(context), *here])
+        if self.is_applied:
+            for context in {grad.context for grad in grads}:
+                with mode_scope(recording=False):
+                    here = (grad for grad in grads if grad.context == context)
+                    evaluate(_unscale, [self.scale_on(context), *here])
         self.is_applied = False
 
     def admits(self, grads: Sequence[NDArray]) -> bool:

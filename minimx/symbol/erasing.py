@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..ops.core.by_name import blaming
+from ..ops.core.by_name import naming_errors
 from ..ops.core.registry import lookup
 from ..ops.library.vision.erase import region_arrays
 from ..ops.primitives.erase import named_axes
@@ -30,7 +30,7 @@ def erase(
     `mx.sym.op.erase` describes the other parameters.
     """
     regions = {"anchor": anchor, "shape": shape}
-    with blaming(lookup("erase"), name or ""):
+    with naming_errors(lookup("erase"), name or ""):
         listed = {key: item for key, item in regions.items() if not isinstance(item, Symbol)}
         arrays = region_arrays(listed, len(named_axes(str(layout), str(axis_names))))
     for key, array in arrays.items():

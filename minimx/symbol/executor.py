@@ -106,7 +106,7 @@ class Executor:
         """Of the arrays whose shapes follow from the data's, which seldom change in inference."""
         nodes, arguments, states = self._symbol._interface
         weights = {port.node for node in nodes for port in node.fitted_inputs().values()}
-        return [at for at, node in enumerate(arguments + states) if node in weights]
+        return [index for index, node in enumerate(arguments + states) if node in weights]
 
     def _function(self, graph: Graph) -> TracedFunction:
         return TracedFunction(graph, self._target, "a symbol", Passes.ALL, self._weight_positions())

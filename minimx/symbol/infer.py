@@ -14,7 +14,7 @@ from ..base.dtypes import DType, as_dtype, float16, float32, float64, is_float
 from ..base.errors import ArgumentError, MXNetError, check, suggestion
 from ..base.modes import modes
 from ..ir import Spec, trace
-from ..ops.core.by_name import apply, blaming
+from ..ops.core.by_name import apply, naming_errors
 from ..ops.core.options import current_options, using_options
 from ..ops.core.registry import NamedOperator
 from .node import Interface, Port, SymbolNode
@@ -71,7 +71,7 @@ def infer_dtypes(
             found = known.setdefault(port, dtype)
             is_converted = is_mixed and is_float(dtype) and is_float(found)
             if found != dtype and not is_converted:
-                with blaming(type(op), node.name):
+                with naming_errors(type(op), node.name):
                     raise MXNetError(f"{port.name} is {found}, but must be {dtype}")
         settled.add(node)
         return True
@@ -83,7 +83,7 @@ def infer_dtypes(
             if default is None and not all(port in known for port in node.inputs):
                 return False
             inputs = [known.setdefault(port, float32) for port in node.inputs]
-            with blaming(type(op), node.name):
+            with naming_errors(type(op), node.name):
                 outputs = op.dtypes_from(*inputs)
             return settle(node, op, zip(node.outputs(), outputs))
         alike = {n: port for n, port in node.named_inputs().items() if n not in op.any_dtype}
@@ -125,9 +125,8 @@ class _Shapes:
             if len(old) != len(shape) or any(
                 None not in p and p[0] != p[1] for p in zip(old, shape)
             ):
-                raise MXNetError(
-                    f"{port.name} has shape {spelt(old)}, but must have {spelt(shape)}"
-                )
+                found, wanted = to_mxnet_shape(old), to_mxnet_shape(shape)
+                raise MXNetError(f"{port.name} has shape {found}, but must have {wanted}")
             shape = tuple(b if a is None else a for a, b in zip(old, shape))
         self._changed |= shape != old
         self.known[port] = shape
@@ -135,7 +134,7 @@ class _Shapes:
     def visit(self, node: SymbolNode, op: NamedOperator) -> bool:
         self._changed = False
         if node not in self._settled:
-            with blaming(type(op), node.name):
+            with naming_errors(type(op), node.name):
                 self._apply_rules(node, op)
         return self._changed
 
@@ -164,46 +163,51 @@ class _Shapes:
             if all(None not in shape for shape in shapes):
                 self._settled.add(node)
             elif any(found.get(port.position) != self.known.get(port) for port in outputs):
-                for axis in {at for shape in shapes for at, n in enumerate(shape) if n is None}:
+                for axis in {i for shape in shapes for i, n in enumerate(shape) if n is None}:
                     with contextlib.suppress(MXNetError):
                         self._pull_back(node, op, axis, dtypes)
 
     def _pull_back(
         self, node: SymbolNode, op: NamedOperator, axis: int, dtypes: Sequence[DType]
     ) -> None:
-        """Learn the inputs' unknown size on one axis from an output size that moves with it."""
+        """Learn the inputs' unknown size on one axis from an output size that moves with it.
+
+        If concat(x, y) has 7 columns and y has 4, a probe of 840 for x gives 844, and one of 1680
+        gives 1684. The output moves one for one, so x has 7 - 4.
+        """
         shapes = [self.known[port] for port in node.inputs]
-        lacking = [at for at, shape in enumerate(shapes) if shape[axis : axis + 1] == (None,)]
+        lacking = [index for index, shape in enumerate(shapes) if shape[axis : axis + 1] == (None,)]
         small, large = _PROBES
 
-        def sized(at: int, size: int) -> Partial:
-            return (*shapes[at][:axis], size, *shapes[at][axis + 1 :])
+        def sized(index: int, size: int) -> Partial:
+            return (*shapes[index][:axis], size, *shapes[index][axis + 1 :])
 
         def outputs(changed: Sequence[int], size: int, others: int) -> dict[int, Shape]:
-            given = [sized(at, size) if at in changed else s for at, s in enumerate(shapes)]
+            given = [sized(i, size) if i in changed else shape for i, shape in enumerate(shapes)]
             return _forward(op, [Spec(_filled(s, others), t) for s, t in zip(given, dtypes)])
 
-        for at in lacking if len(lacking) > 1 else ():
+        def may_differ(index: int) -> bool:
+            """As the inputs of a broadcast may, and then the output does not decide them."""
             with contextlib.suppress(MXNetError):
-                outputs([at], 1, small)
-                return  # they need not be equal, as in a broadcast
-        trials = [
-            outputs(lacking, *pair) for pair in [(small, small), (large, small), (large, large)]
-        ]
+                return bool(outputs([index], 1, small))
+            return False
+
+        if len(lacking) > 1 and any(map(may_differ, lacking)):
+            return
+        probes = (small, small), (large, small), (large, large)
+        trials = [outputs(lacking, *pair) for pair in probes]
         for port in node.outputs():
-            tried = (trial[port.position] for trial in trials)
-            columns = enumerate(zip(self.known.get(port, ()), *tried))
-            for place, (size, low, high, with_others) in columns:
-                if size is None or high - low != large - small or high != with_others:
+            columns = zip(self.known.get(port, ()), *(trial[port.position] for trial in trials))
+            for place, (size, low, high, with_others) in enumerate(columns):
+                moves_one_for_one = high - low == large - small and high == with_others
+                if size is None or not moves_one_for_one:
                     continue
                 guess = size + small - low
                 # Beyond the probes an output may stop growing, as a slice does at its end.
-                near = (
-                    outputs(lacking, n, small)[port.position][place] for n in (guess, guess + 1)
-                )
+                near = (outputs(lacking, guess + n, small)[port.position][place] for n in (0, 1))
                 if guess >= (0 if modes.np_shape else 1) and list(near) == [size, size + 1]:
-                    for at in lacking:
-                        self.learn(node.inputs[at], sized(at, guess))
+                    for index in lacking:
+                        self.learn(node.inputs[index], sized(index, guess))
 
 
 def _filled(shape: Partial, size: int) -> Shape:
@@ -216,7 +220,7 @@ def has_open_shape(node: SymbolNode) -> bool:
     return bool(shape) and complete(as_partial(shape or ())) is None
 
 
-def spelt(shape: Partial) -> Shape:
+def to_mxnet_shape(shape: Partial) -> Shape:
     unknown = -1 if modes.np_shape else 0
     return tuple(unknown if n is None else n for n in shape)
 
@@ -287,7 +291,7 @@ def infer_specs(
         found = infer_shapes(nodes, given, types)
         unknown = [node for node in variables if complete(found.get(Port(node, 0))) is None]
         if not unknown:
-            return [Spec(spelt(found[Port(n, 0)]), types[Port(n, 0)]) for n in variables]
+            return [Spec(to_mxnet_shape(found[Port(n, 0)]), types[Port(n, 0)]) for n in variables]
         listed = ", ".join(node.name for node in unknown[:10])
         check(fallback, f"nothing decides the shape of {listed}; give the shape of each input")
         given[unknown[0]] = (fallback or {})[unknown[0].name]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from ..base.attributes import Shape
 from ..base.errors import MXNetError
 from ..ir import Graph, Spec, Value, trace
-from ..ops.core.by_name import apply, blaming
+from ..ops.core.by_name import apply, naming_errors
 from ..ops.core.options import CompileOptions, using_options
 from ..ops.core.registry import NamedOperator
 from .infer import Partial, complete, has_open_shape, infer_dtypes, infer_shapes
@@ -34,7 +34,7 @@ def lower(
         values = {Port(node, 0): value for node, value in zip(variables, inputs)}
         for node in nodes:
             if (op := node.op) is not None:
-                with blaming(type(op), node.name):
+                with naming_errors(type(op), node.name):
                     if has_open_shape(node):
                         op = _with_shape(op, complete(shapes.get(Port(node, 0))))
                     results = apply(op, [values[port] for port in node.inputs], node.name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..base.errors import check
-from ..ops.core.by_name import blaming, build, names_for
+from ..ops.core.by_name import build, names_for, naming_errors
 from ..ops.core.registry import NamedOperator
 
 # Hints that may be written bare, and are stored between double underscores.
@@ -37,7 +37,7 @@ class SymbolNode:
         self.op, self.inputs = op, tuple(inputs)
 
     def outputs(self) -> list[Port]:
-        return [Port(self, at) for at in range(len(self.op.output_names()) if self.op else 1)]
+        return [Port(self, index) for index in range(len(self.op.output_names()) if self.op else 1)]
 
     def fitted_inputs(self) -> dict[str, Port]:
         """Its weights and labels: the inputs whose shapes follow from the first one's."""
@@ -74,7 +74,7 @@ def operator_node(
 ) -> SymbolNode:
     """A node with a new variable for each input that it needs and is not given."""
     attributes, named = stored(attributes), dict(named or {})
-    with blaming(cls, name):
+    with naming_errors(cls, name):
         op = build(cls, {key: text for key, text in attributes.items() if not is_dunder(key)})
         inputs = list(given)
         wanted = op.input_names()

@@ -55,7 +55,9 @@ def from_json(text: str) -> list[Port]:
     """The heads of the symbol in a JSON text."""
     document = _parse(text.removeprefix("\ufeff"))
     records = _field(document, "nodes", list, "the file")
-    _check_operators_exist([_field(r, "op", str, f"node {at}") for at, r in enumerate(records)])
+    _check_operators_exist(
+        [_field(r, "op", str, f"node {index}") for index, r in enumerate(records)]
+    )
     version = _version(document)
     nodes: list[SymbolNode] = []
     for number, record in enumerate(records):

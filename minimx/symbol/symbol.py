@@ -28,7 +28,7 @@ from ..ops.core.registry import NamedOperator, lookup, parameter_types
 from . import serial
 from .binding import bind, simple_bind
 from .executor import Executor
-from .infer import as_partial, complete, infer_dtypes, infer_shapes, spelt
+from .infer import as_partial, complete, infer_dtypes, infer_shapes, to_mxnet_shape
 from .node import Interface, Port, SymbolNode, operator_node, stored
 
 if TYPE_CHECKING:
@@ -207,8 +207,8 @@ class Symbol(Methods):
         for node, number in numbers.items():
             op = node.op.name if node.op else None
             graph.add_node(number, name=node.name, op=op, attrs=dict(node.attributes))
-            for at, port in enumerate(node.inputs):
-                graph.add_edge(numbers[port.node], number, output=port.position, input=at)
+            for index, port in enumerate(node.inputs):
+                graph.add_edge(numbers[port.node], number, output=port.position, input=index)
         return graph
 
     def debug_str(self) -> str:
@@ -287,7 +287,7 @@ class Symbol(Methods):
 
     def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Inferred:
         """Like `infer_shape`, with 0 for each unknown size and () for each unknown shape."""
-        found = {port: spelt(shape) for port, shape in self._shapes(args, kwargs).items()}
+        found = {port: to_mxnet_shape(shape) for port, shape in self._shapes(args, kwargs).items()}
         return self._report(found, None if modes.np_shape else (), None)
 
     def _dtypes(

@@ -49,7 +49,7 @@ def random_uniform_arrays(
 
 def random_sample(population: Sequence[Any], k: int) -> list[Any]:
     """`k` of the items, none drawn twice."""
-    return [population[at] for at in np.random.choice(len(population), k, replace=False)]
+    return [population[index] for index in np.random.choice(len(population), k, replace=False)]
 
 
 def rand_ndarray(

@@ -123,16 +123,16 @@ def _slopes(
     if not is_float(values.dtype):
         return np.zeros(values.shape)
 
-    def total(at: Any, change: float) -> float:
+    def total(index: Any, change: float) -> float:
         moved = values.copy()
-        moved[at] += change
+        moved[index] += change
         argument[...] = moved
         for state, value in states.items():
             executor.aux_dict[state][...] = value
         pairs = zip(executor.forward(is_train), weights)
         return float(sum(np.sum(np.asarray(y, float) * weight) for y, weight in pairs))
 
-    rises = [total(at, step / 2) - total(at, -step / 2) for at in np.ndindex(values.shape)]
+    rises = [total(index, step / 2) - total(index, -step / 2) for index in np.ndindex(values.shape)]
     argument[...] = values
     return np.reshape(rises, values.shape) / step
 

@@ -82,7 +82,7 @@ def assert_no_live_values_overlap(program):
             del holders[other]
         holders[key] = None
 
-    for first in (0, program.prelude):  # a second run skips the prelude
+    for first in (0, program.constant_steps):  # a second run skips the prelude
         for step in (step for step in program.steps[first:] if step.plan):
             owners = [program.owners[value] for value in step.operands]
             assert all(owner in holders for owner in owners if owner in blocks)

@@ -38,7 +38,12 @@ def planned(net, shape, trains=True):
         programs = [parts.forward.program, parts.backward((Seed.GIVEN,))[0].program]
     else:
         programs = [function.program]
-    return [step for program in programs for step in program.steps[program.prelude :] if step.plan]
+    return [
+        step
+        for program in programs
+        for step in program.steps[program.constant_steps :]
+        if step.plan
+    ]
 
 
 def block(*layers):

@@ -12,4 +12,4 @@ class IntervalSampler(SequentialSampler):
     def __init__(self, length: int, interval: int, rollover: bool = True) -> None:
         check_argument(0 < interval <= length, f"the interval must be from 1 to {length}")
         starts = range(interval if rollover else 1)
-        self._indices = [at for start in starts for at in range(start, length, interval)]
+        self._indices = [index for start in starts for index in range(start, length, interval)]

@@ -29,7 +29,7 @@ class Dataset:
     def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
         """The samples after a function of their parts: applied when they are read, or now."""
         result = _Transformed(self, fn)
-        return result if lazy else SimpleDataset([result[at] for at in range(len(result))])
+        return result if lazy else SimpleDataset([result[index] for index in range(len(result))])
 
     def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> Dataset:
         """`transform` for each sample's first part, such as its image."""
@@ -39,7 +39,7 @@ class Dataset:
         return _Chosen(self, list(sampler))
 
     def filter(self, fn: Callable[[Any], Any]) -> Dataset:
-        return self.sample(at for at in range(len(self)) if fn(self[at]))
+        return self.sample(index for index in range(len(self)) if fn(self[index]))
 
     def take(self, count: int | None) -> Dataset:
         return self.sample(range(len(self))[:count])

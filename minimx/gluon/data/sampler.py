@@ -63,7 +63,7 @@ class FilterSampler(SequentialSampler):
     """The samples for which a function is true."""
 
     def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
-        self._indices = [at for at in range(len(dataset)) if fn(dataset[at])]
+        self._indices = [index for index in range(len(dataset)) if fn(dataset[index])]
 
 
 class BatchSampler(Sampler):

@@ -76,7 +76,7 @@ class _Conv(_Spatial, Weighted):
 
     def _settings(self) -> str:
         options = "kernel_size={kernel}, stride={stride}, padding={pad}".format(**self._kwargs)
-        lead, each = (self.weight.shape[at] for at in (0, self._kwargs["layout"].index("C")))
+        lead, each = (self.weight.shape[index] for index in (0, self._kwargs["layout"].index("C")))
         inputs = each * self._kwargs["num_group"] if self._op_name == "Convolution" else lead
         return f"{inputs or None} -> {self._channels}, {options}"
 

@@ -184,12 +184,14 @@ class LSTMCell(_GatedCell):
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
         from_input, from_state = self._dense(F, inputs, states[0], params)
         gates = F.split(from_input + from_state, num_outputs=4)
-        admit, keep, show = (
-            _activate(F, gates[at], self._recurrent_activation) for at in (0, 1, 3)
+        input_gate, forget_gate, output_gate = (
+            _activate(F, gates[index], self._recurrent_activation) for index in (0, 1, 3)
         )
-        news = admit * _activate(F, gates[2], self._activation)
-        cell = F.elemwise_add(keep * states[1], news, name=self._named("state"))
-        output = F.elemwise_mul(show, _activate(F, cell, self._activation), name=self._named("out"))
+        news = input_gate * _activate(F, gates[2], self._activation)
+        cell = F.elemwise_add(forget_gate * states[1], news, name=self._named("state"))
+        output = F.elemwise_mul(
+            output_gate, _activate(F, cell, self._activation), name=self._named("out")
+        )
         return output, [output, cell]
 
 
@@ -203,9 +205,9 @@ class GRUCell(_GatedCell):
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
         x, h = (F.split(part, num_outputs=3) for part in self._dense(F, inputs, states[0], params))
-        reset, keep = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
-        news = (1 - keep) * F.tanh(x[2] + reset * h[2])
-        output = F.elemwise_add(news, keep * states[0], name=self._named("out"))
+        reset, forget_gate = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
+        news = (1 - forget_gate) * F.tanh(x[2] + reset * h[2])
+        output = F.elemwise_add(news, forget_gate * states[0], name=self._named("out"))
         return output, [output]
 
 
@@ -301,7 +303,7 @@ class BidirectionalCell(_Stack, HybridRecurrentCell):
             outputs = call.F.concat(ahead, behind, dim=features, name=f"{prefix}out")
         else:
             pairs = enumerate(zip(ahead, behind))
-            outputs = [call.F.concat(*pair, name=f"{prefix}t{at}") for at, pair in pairs]
+            outputs = [call.F.concat(*pair, name=f"{prefix}t{index}") for index, pair in pairs]
         return outputs, left_states + right_states
 
 

@@ -92,9 +92,11 @@ class _RNNLayer(HybridBlock):
         """The states to start from, made by `func(shape=..., **kwargs)`."""
         return [
             func(
-                shape=info["shape"], name=f"{self.prefix}h0_{at}", **{"dtype": self._dtype} | kwargs
+                shape=info["shape"],
+                name=f"{self.prefix}h0_{index}",
+                **{"dtype": self._dtype} | kwargs,
             )
-            for at, info in enumerate(self.state_info(batch_size))
+            for index, info in enumerate(self.state_info(batch_size))
         ]
 
     def cast(self, dtype: Any) -> None:

@@ -1,7 +1,7 @@
 """The layout pass: channel-first networks run channel-last.
 
-A convolution's result gets a channel-last twin. Each operator that can work on twins then does,
-and gives a twin in turn. The original is made from the twin only if something still reads it.
+A convolution's result gets a channel-last copy. Each operator that can work on copies then does,
+and gives a copy in turn. The original is made from the copy only if something still reads it.
 """
 
 import math
@@ -22,8 +22,18 @@ from ...ops.primitives.reduction import Reduce, Softmax
 from ...ops.primitives.relayout import SpaceToDepth, channels_first, channels_last, resized, uncast
 from ..rewrite import Replacement, rewrite
 
-# A twin may have spare channels, which convolutions multiply by zero. These keep them finite.
-_TAME = {p.identity, p.add, p.multiply, p.relu, p.clip, p.tanh, p.sigmoid, leak, normalize}
+# A copy may have spare channels, which convolutions multiply by zero. These keep them finite.
+_KEEP_PADDING_FINITE = {
+    p.identity,
+    p.add,
+    p.multiply,
+    p.relu,
+    p.clip,
+    p.tanh,
+    p.sigmoid,
+    leak,
+    normalize,
+}
 _FEW_CHANNELS = 4  # too few for tensor cores, so a stem gathers neighbouring pixels into them
 _SMALL_PATCH = 32
 
@@ -44,7 +54,7 @@ def _axis(axis: int, ndim: int) -> int:
 class _Layout:
     def __init__(self, alignment: int) -> None:
         self._alignment = alignment
-        self._twins: dict[Value, Value] = {}
+        self._copies: dict[Value, Value] = {}
         self._made: dict[tuple[Value, int], Value] = {}
 
     def rule(self, node: Node, reads: Counter[Value]) -> Replacement:
@@ -56,24 +66,28 @@ class _Layout:
             is_fit = not op.geometry.window.channel_last and node.outputs[0].dtype != float64
             results = [self._convolution(op, *node.inputs)] if is_fit else None
         else:
-            results = self._follow(node) if any(v in self._twins for v in node.inputs) else None
+            results = self._follow(node) if any(v in self._copies for v in node.inputs) else None
         if results is None:
             return None
-        twin, *vectors = results
-        original = channels_first(twin, node.outputs[0].shape[1])
-        self._twins[original] = twin
+        channel_last_copy, *vectors = results
+        original = channels_first(channel_last_copy, node.outputs[0].shape[1])
+        self._copies[original] = channel_last_copy
         return original, *(resized(vector, original.shape[1]) for vector in vectors)
 
-    def _twin(self, x: Value, channels: int | None = None) -> Value:
+    def _copy(self, x: Value, channels: int | None = None) -> Value:
         """x channel-last, with this many channels; by default with no spare ones."""
         key = x, channels or x.shape[1]
         if key not in self._made:
-            twin = self._twins.get(x)
-            self._made[key] = channels_last(x, key[1]) if twin is None else resized(twin, key[1])
+            channel_last_copy = self._copies.get(x)
+            self._made[key] = (
+                channels_last(x, key[1])
+                if channel_last_copy is None
+                else resized(channel_last_copy, key[1])
+            )
         return self._made[key]
 
     def _width(self, x: Value) -> int:
-        return self._twins[x].shape[-1] if x in self._twins else x.shape[1]
+        return self._copies[x].shape[-1] if x in self._copies else x.shape[1]
 
     def _padded(self, channels: int, dtype: DType) -> int:
         multiple = max(self._alignment // dtype.itemsize, 1)
@@ -85,12 +99,12 @@ class _Layout:
         if old.groups == 1:
             ins, outs = self._padded(ins, w.dtype), self._padded(outs, w.dtype)
             is_plain = isinstance(op, Conv) and old.window.dilate == (1, 1) and self._alignment
-            if is_plain and old.x[1] <= _FEW_CHANNELS and source not in self._twins:
+            if is_plain and old.x[1] <= _FEW_CHANNELS and source not in self._copies:
                 return self._stem(old, source, w, outs)
         w = channels_last(w, ins // old.groups, outs)
         window = old.window._replace(channel_last=True)
         new = old._replace(window=window, x=_last(old.x, ins), w=w.shape, y=_last(old.y, outs))
-        return type(op)(new)(self._twin(source, ins if isinstance(op, Conv) else outs), w)
+        return type(op)(new)(self._copy(source, ins if isinstance(op, Conv) else outs), w)
 
     def _stem(self, old: Geometry, x: Value, w: Value, filters: int) -> Value:
         """A block of pixels becomes one: a small window whole, else one stride of its rows."""
@@ -113,36 +127,36 @@ class _Layout:
         )
 
     def _follow(self, node: Node) -> Sequence[Value] | None:
-        """The node on twins: its output's twin, and any further outputs, one for each channel."""
+        """The node on copies: its output's copy, and any further outputs, one for each channel."""
         op, (x, *others), y = node.op, node.inputs, node.outputs[0]
-        if any(value.ndim != y.ndim for value in node.inputs if value in self._twins):
+        if any(value.ndim != y.ndim for value in node.inputs if value in self._copies):
             return None
         match op:
             case p.Pointwise():
                 return [self._pointwise(op, node.inputs, y)]
             case BiasAdd(axis=1) | BatchNormalize(axis=1):
-                is_tame = isinstance(op, BiasAdd) or op.eps > 0
-                twin = self._twin(x, self._width(x) if is_tame else None)
-                vectors = (resized(vector, twin.shape[-1]) for vector in others)
-                return op.replace(axis=y.ndim - 1).outputs(twin, *vectors)
+                keeps_padding_finite = isinstance(op, BiasAdd) or op.eps > 0
+                channel_last_copy = self._copy(x, self._width(x) if keeps_padding_finite else None)
+                vectors = (resized(vector, channel_last_copy.shape[-1]) for vector in others)
+                return op.replace(axis=y.ndim - 1).outputs(channel_last_copy, *vectors)
             case Pool() | PoolGrad() if not (others or op.window.channel_last):
                 width, window = self._width(x), op.window._replace(channel_last=True)
                 moved = op.replace(window=window, x=_last(op.x, width), y=_last(op.y, width))
-                return [moved(self._twins[x])]
+                return [moved(self._copies[x])]
             case Reduce():
                 axes = tuple(sorted(_axis(axis, x.ndim) for axis in op.axes))
                 width = self._width(x) if op.kind == "sum" and 1 not in op.axes else x.shape[1]
-                return [op.replace(axes=axes)(self._twin(x, width))]
+                return [op.replace(axes=axes)(self._copy(x, width))]
             case Concat() | Softmax():
-                return [op.replace(axis=_axis(op.axis, x.ndim))(*map(self._twin, node.inputs))]
+                return [op.replace(axis=_axis(op.axis, x.ndim))(*map(self._copy, node.inputs))]
             case Take() if others[0].ndim == 1:
-                return [Take(_axis(op.axis, x.ndim))(self._twin(x), *others)]
+                return [Take(_axis(op.axis, x.ndim))(self._copy(x), *others)]
             case Broadcast():
-                return [Broadcast(_last(op.shape))(self._twin(x))]
+                return [Broadcast(_last(op.shape))(self._copy(x))]
             case Slice() | Unslice():
                 ranges = tuple(op.ranges[axis] for axis in _last(range(x.ndim)))
                 shape = {"shape": _last(op.shape)} if isinstance(op, Unslice) else {}
-                return [op.replace(ranges=ranges, **shape)(self._twin(x))]
+                return [op.replace(ranges=ranges, **shape)(self._copy(x))]
         return None
 
     def _pointwise(self, op: p.Pointwise, operands: Sequence[Value], y: Value) -> Value:
@@ -150,10 +164,10 @@ class _Layout:
         arrays = {
             x: x.reshape((1,) * (y.ndim - x.ndim) + x.shape) for x in operands if x.spec != NUMBER
         }
-        if op.function in _TAME and is_float(y.dtype):
+        if op.function in _KEEP_PADDING_FINITE and is_float(y.dtype):
             width = max(self._width(x) for x in arrays.values() if x.shape[1] == channels)
-        twins = {
-            x: self._twin(full, width if full.shape[1] == channels else 1)
+        copies = {
+            x: self._copy(full, width if full.shape[1] == channels else 1)
             for x, full in arrays.items()
         }
-        return op(*(twins.get(x, x) for x in operands))
+        return op(*(copies.get(x, x) for x in operands))

@@ -24,7 +24,7 @@ def scale_gradients(graph: Graph, wanted: Sequence[bool]) -> Graph:
     scale = Value(Spec((), float32))
     count = len(graph.inputs) - graph.draws
     inputs = (*graph.inputs[:count], scale, *graph.inputs[count:])
-    updates = tuple((at + (at >= count), value) for at, value in graph.updates)
+    updates = tuple((index + (index >= count), value) for index, value in graph.updates)
     graph = Graph(inputs, graph.outputs, updates, graph.draws)
 
     def through(x: Value, rule: Callable[..., Value]) -> Value:

@@ -1,7 +1,7 @@
 """Pointwise fusion: functions on one shape, their sums, and functions of the sums, as one node.
 
 Nodes are taken in order, and each joins the groups of its operands where it can. A group runs at
-one moment: that of its last node, until something outside reads it, and then it stays put. A merge
+one position: that of its last node, until something outside reads it; then it stays put. A merge
 is allowed if all that the group reads is ready by then, which keeps the graph free of cycles.
 """
 
@@ -51,9 +51,9 @@ def _sums_columns(node: Node) -> bool:
 
 
 class _Group:
-    def __init__(self, node: Node, moment: int) -> None:
-        self.moment = moment
-        self.ready = -1  # the last moment of what it reads
+    def __init__(self, node: Node, position: int) -> None:
+        self.position = position
+        self.ready = -1  # the last position of what it reads
         self.is_read = False
         self.late: set[Value] = set()  # its sums, and what is computed from them
         self.axes: tuple[int, ...] | None = None
@@ -79,7 +79,7 @@ class _Grouping:
         self._groups: dict[Value, _Group] = {}  # of each value that a kernel computes
         self._stored: set[Value] = set()  # those that another group reads
         self._summing: dict[Value, Value] = {}  # for an array, a sum in a group that reads it
-        self._moment = 0
+        self._position = 0
 
     def _group_of(self, value: Value) -> _Group | None:
         return self._groups.get(unreshaped(value))
@@ -88,14 +88,15 @@ class _Grouping:
         """Place a node, or a copy of it that reads operands computed again."""
         if isinstance(node.op, Alias):
             return node
-        self._moment += 1
-        own = _Group(node, self._moment)
+        self._position += 1
+        own = _Group(node, self._position)
         own.is_fusible &= math.prod(own.shape or ()) >= self._smallest
         partners: list[_Group] = []
         # A group that is refused may be taken once another that the node reads has joined.
-        for other in self._candidates(own) * 2 if own.is_fusible else ():
-            if other not in partners and self._may_merge(own, [*partners, other]):
-                partners.append(other)
+        if own.is_fusible:
+            for other in self._candidates(own) * 2:
+                if other not in partners and self._may_merge(own, [*partners, other]):
+                    partners.append(other)
         if may_repeat and own.is_fusible and not isinstance(node.op, Slice):
             apart = [v for v in node.inputs if self._group_of(v) not in (None, *partners)]
             again = {v: self._repeat(v, own) for v in dict.fromkeys(apart)}
@@ -136,11 +137,11 @@ class _Grouping:
             fits &= all(group.shape == own.shape for group in partners)
         nodes = [node for group in everyone for node in group.nodes]
         outside = [g for v in node.inputs if (g := self._group_of(v)) and g not in partners]
-        ready = max([g.ready for g in partners] + [g.moment for g in outside])
+        ready = max([g.ready for g in partners] + [g.position for g in outside])
         return (
             fits
             and len({group.axes for group in summing}) <= 1
-            and ready < min(group.moment for group in everyone if group.is_read or group is own)
+            and ready < min(group.position for group in everyone if group.is_read or group is own)
             and len(nodes) <= _MOST_NODES
             and sum(isinstance(node.op, Reduce) for node in nodes) <= _MOST_SUMS
             and sum(v.spec != NUMBER for g in everyone for v in g.operands) <= _MOST_ARRAYS
@@ -150,7 +151,7 @@ class _Grouping:
         for value in own.operands:
             source = self._group_of(value)
             if source and source not in partners:
-                source.is_read, own.ready = True, max(own.ready, source.moment)
+                source.is_read, own.ready = True, max(own.ready, source.position)
                 self._stored.add(unreshaped(value))
         if self._follows_sums(own, partners):
             own.late = {v for group in (own, *partners) if not group.axes for v in group.values}
@@ -166,7 +167,7 @@ class _Grouping:
             elif not own.axes and (is_reshaped or other.shape != own.shape):
                 own.shape = None
             if other.is_read:
-                own.is_read, own.moment = True, min(own.moment, other.moment)
+                own.is_read, own.position = True, min(own.position, other.position)
         self._groups.update(dict.fromkeys(own.values, own))
         if own.axes:
             whole = (value for value in own.operands if value.shape == own.shape)
@@ -209,7 +210,7 @@ class _Grouping:
                 new[alias.outputs[0]] = alias.reading(new[v] for v in alias.inputs).outputs[0]
             return [new[value] for value in values]
 
-        for group in sorted(members, key=lambda group: group.moment):
+        for group in sorted(members, key=lambda group: group.position):
             group.take(members[group])
             first, *rest = group.nodes
             if rest or (group.is_fusible and len(first.inputs) > 3):

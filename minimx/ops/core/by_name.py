@@ -18,7 +18,7 @@ MOST_AXES = 32
 
 
 @contextlib.contextmanager
-def blaming(cls: type[NamedOperator], node: str = "") -> Iterator[None]:
+def naming_errors(cls: type[NamedOperator], node: str = "") -> Iterator[None]:
     """Let errors name the operator, and the node if it has a name."""
     where = f"{cls.name} {node!r}" if node else cls.name
     try:

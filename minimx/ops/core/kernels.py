@@ -47,7 +47,9 @@ class Call(NamedTuple):
 
     def elementwise(self) -> frozenset[tuple[int, int]]:
         """`Plan.in_place` for a kernel that computes each element from those at its place."""
-        return frozenset((0, at) for at, spec in enumerate(self.inputs) if spec == self.outputs[0])
+        return frozenset(
+            (0, index) for index, spec in enumerate(self.inputs) if spec == self.outputs[0]
+        )
 
 
 @dataclass(frozen=True)
@@ -60,23 +62,23 @@ class Plan:
 
     `capturable` promises that `run` only launches work on CuPy's current stream: it neither
     allocates nor waits. `in_place` lists the (output, input) positions that may be one buffer.
-    `rivals` gives other plans that fit in its workspace. A graph that is run again times them.
+    `tuning_candidates` gives other plans that fit its workspace, for autotuning.
     """
 
     run: Callable[..., object]
     workspace_bytes: int = 0
     capturable: bool = False
     in_place: frozenset[tuple[int, int]] = frozenset()
-    rivals: Callable[[], Sequence["Plan"]] | None = None
-    packing: Callable[[], "Packing"] | None = None
+    tuning_candidates: Callable[[], Sequence["Plan"]] | None = None
+    preconversion: Callable[[], "Preconversion"] | None = None
 
 
-class Packing(NamedTuple):
+class Preconversion(NamedTuple):
     """A plan in two parts, for when its input at `position` seldom changes."""
 
     position: int
     spec: Spec  # of that input in the kernel's own form
-    pack: Plan  # makes that form
+    convert: Plan  # makes that form
     use: Plan  # takes it in the input's place
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...base.errors import ArgumentTypeError, MXNetError, check, suggestion
 from ...base.unsupported import missing
-from .by_name import blaming
+from .by_name import naming_errors
 from .docs import docstring, signature
 from .registry import NamedOperator, declared_inputs, find, registered
 
@@ -27,7 +27,7 @@ def split_arguments(
     count = 0
     while count < min(most, len(args)) and isinstance(args[count], array_type | None):
         count += 1
-    with blaming(cls):
+    with naming_errors(cls):
         required = sum(item.default is item.empty for item in declared)
         if count < min(required, len(args)) or len(args) - count > len(cls.defaults):
             raise _not_an_input(args[count], array_type)

@@ -45,13 +45,13 @@ class _Chain:
         self._steps = [
             (_kernel(node), [*map(unreshaped, node.inputs), node.outputs[0]]) for node in steps
         ]
-        last = {value: at for at, (_, values) in enumerate(self._steps) for value in values}
+        last = {value: index for index, (_, values) in enumerate(self._steps) for value in values}
         self._slots: dict[Value, int] = {}
         self.slots, free = first_slot, list[int]()
-        for at, (_, (*operands, output)) in enumerate(self._steps):
+        for index, (_, (*operands, output)) in enumerate(self._steps):
             self._slots[output] = free.pop() if free else self.slots
             self.slots = max(self.slots, self._slots[output] + 1)
-            dying = (v for v in set(operands) if last[v] == at and v not in results)
+            dying = (v for v in set(operands) if last[v] == index and v not in results)
             free += [self._slots[value] for value in dying if value in self._slots]
 
     def bind(self, numbers: Mapping[Value, float]) -> dict[Value, Buffer]:
@@ -63,15 +63,15 @@ class _Chain:
         return known
 
     def scratch(self, workspace: Buffer, size: int) -> dict[Value, Buffer]:
-        return {value: _slot(workspace, at, value, size) for value, at in self._slots.items()}
+        return {value: _slot(workspace, index, value, size) for value, index in self._slots.items()}
 
     def run(self, known: Mapping[Value, Buffer]) -> None:
         for kernel, values in self._steps:
             kernel(*[known[value] for value in values])
 
 
-def _slot(workspace: Buffer, at: int, value: Value, size: int) -> Buffer:
-    return np.ndarray(size, value.dtype, workspace, at * _SLOT_BYTES)
+def _slot(workspace: Buffer, index: int, value: Value, size: int) -> Buffer:
+    return np.ndarray(size, value.dtype, workspace, index * _SLOT_BYTES)
 
 
 def _period(x: Value, shape: Sequence[int]) -> int:
@@ -84,8 +84,13 @@ def _period(x: Value, shape: Sequence[int]) -> int:
 
 def chunked_fused(op: Fused, call: Call) -> Plan:
     stages, graph = Stages(op), op.body
-    require(stages.early and not stages.late, "it takes functions before sums, not after them")
-    require(not any(isinstance(node.op, Slice) for node in stages.early), "it takes no slices")
+    require(
+        stages.before_sums and not stages.after_sums,
+        "it takes functions before sums, not after them",
+    )
+    require(
+        not any(isinstance(node.op, Slice) for node in stages.before_sums), "it takes no slices"
+    )
     size, summed = math.prod(stages.shape), [node.inputs[0] for node in stages.sums]
     arrays = [value for value in graph.inputs if value.spec != NUMBER]
     repeated = [value for value in arrays if _period(value, stages.shape) < size]
@@ -97,13 +102,15 @@ def chunked_fused(op: Fused, call: Call) -> Plan:
         all(x.dtype == node.outputs[0].dtype != "f2" for x, node in zip(summed, stages.sums)),
         "it would have to convert",
     )
-    chain = _Chain(stages.early, [*stages.stored, *summed], len(repeated) + len(summed))
+    chain = _Chain(stages.before_sums, [*stages.stored, *summed], len(repeated) + len(summed))
     streamed = [value for value in (*arrays, *stages.stored) if value not in repeated]
 
     def run(*buffers: Buffer) -> None:
         given, workspace = dict(zip((*graph.inputs, *graph.outputs), buffers)), buffers[-1]
         numbers = {value: given[value] for value in graph.inputs if value.spec == NUMBER}
-        steady = [_slot(workspace, at, value, chunk) for at, value in enumerate(repeated + summed)]
+        steady = [
+            _slot(workspace, index, value, chunk) for index, value in enumerate(repeated + summed)
+        ]
         for value, buffer in zip(repeated, steady):
             buffer.reshape(-1, value.size)[...] = given[value].reshape(-1)
         totals = steady[len(repeated) :]
@@ -128,7 +135,7 @@ def chunked_fused(op: Fused, call: Call) -> Plan:
 
 def _in_place(op: Fused, stages: Stages) -> frozenset[tuple[int, int]]:
     """The last function of a chain may overwrite an input, as it might if it stood alone."""
-    last, summed = stages.early[-1], [node.inputs[0] for node in stages.sums]
+    last, summed = stages.before_sums[-1], [node.inputs[0] for node in stages.sums]
     (y,), function, read = last.outputs, last.op, list(map(unreshaped, last.inputs))
     if y not in stages.stored or not isinstance(function, Pointwise):
         return frozenset()
@@ -136,7 +143,7 @@ def _in_place(op: Fused, stages: Stages) -> frozenset[tuple[int, int]]:
         (op.body.outputs.index(y), position)
         for position, x in enumerate(op.body.inputs)
         if x.spec == y.spec and x not in summed
-        if all(may_overwrite(function, at) for at, operand in enumerate(read) if operand is x)
+        if all(may_overwrite(function, index) for index, operand in enumerate(read) if operand is x)
     )
 
 

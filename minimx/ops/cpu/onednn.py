@@ -15,7 +15,7 @@ from ...base.attributes import Shape
 from ...base.cache import Cache
 from ...base.dtypes import float32, uint8
 from ...ir import Spec, dense_strides
-from ..core.kernels import Call, Decline, FCompute, Packing, Plan, implement, require
+from ..core.kernels import Call, Decline, FCompute, Plan, Preconversion, implement, require
 from ..primitives.batch_norm import BatchNormalize, BatchNormalizeGrad
 from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from ..primitives.fused import FusedConv
@@ -70,14 +70,16 @@ class _Rebuildable:
             buffers = (*buffers[:-1], np.empty(plan.workspace_bytes, uint8))
         plan.run(*buffers)
 
-    def _packing(self) -> Packing:
-        packing = self._built().packing
-        assert packing is not None
-        return packing()
+    def _preconversion(self) -> Preconversion:
+        preconversion = self._built().preconversion
+        assert preconversion is not None
+        return preconversion()
 
     def plan(self) -> Plan:
         built = self._built()
-        return replace(built, run=self._run, packing=self._packing if built.packing else None)
+        return replace(
+            built, run=self._run, preconversion=self._preconversion if built.preconversion else None
+        )
 
 
 def _plan(operation: Operation) -> Plan:
@@ -134,13 +136,15 @@ class _Convolution:
         if dnn.WEIGHTS not in inputs or description.takes(dnn.WEIGHTS, self.w):
             return plan
 
-        def packing() -> Packing:
+        def preconversion() -> Preconversion:
             reorder = Description("reorder", self.w, description.layout_of(dnn.WEIGHTS))
             pack = _plan(Operation(reorder, {dnn.SRC: None}, {dnn.DST: None}))
             rest = wrap(Operation(description, inputs | {dnn.WEIGHTS: None}, output))
-            return Packing(1, Spec((description.nbytes(dnn.WEIGHTS),), uint8), pack, rest)
+            return Preconversion(1, Spec((description.nbytes(dnn.WEIGHTS),), uint8), pack, rest)
 
-        return Plan(plan.run, plan.workspace_bytes, in_place=plan.in_place, packing=packing)
+        return Plan(
+            plan.run, plan.workspace_bytes, in_place=plan.in_place, preconversion=preconversion
+        )
 
 
 @_on_onednn
@@ -272,7 +276,9 @@ def onednn_matmul(op: MatMul, call: Call) -> Plan:
     def matrices(spec: Spec, is_transposed: bool) -> Any:
         shape = (math.prod(spec.shape[:-2]), *spec.shape[-2:])
         order = (0, 2, 1) if is_transposed else (0, 1, 2)
-        sizes, strides = (tuple(part[at] for at in order) for part in (shape, dense_strides(shape)))
+        sizes, strides = (
+            tuple(part[index] for index in order) for part in (shape, dense_strides(shape))
+        )
         return dnn.layout(sizes, strides)
 
     layouts = matrices(a, op.transpose_a), matrices(b, op.transpose_b), None, matrices(c, False)

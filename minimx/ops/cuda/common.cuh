@@ -40,7 +40,7 @@ template <class To, class From> __device__ To convert(From x) {
 }
 
 // N elements that are loaded or stored 16 bytes at a time.
-template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector { T at[N]; };
 
 template <class T> constexpr bool is_integer = T(0.5) == T(0);
 

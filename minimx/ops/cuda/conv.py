@@ -28,7 +28,7 @@ from .reduction import reduction_plan
 from .strided import StridedMap, broadcast, dense
 
 _TIMED_ENGINES = 16
-_WORTH_TIMING, _RIVALS_WORKSPACE = 10**7, 24 << 20  # in products, and in bytes
+_WORTH_TIMING, _CANDIDATES_WORKSPACE = 10**7, 24 << 20  # in products, and in bytes
 _WORTH_SUMMING = 40 << 20  # bytes; the epilogue comes with three more launches
 
 
@@ -76,7 +76,7 @@ def _cudnn_plan(
     def plan(engine: cudnn.Engine) -> Plan:
         def run(*buffers: Buffer) -> None:
             workspace = buffers[-1].data.ptr if engine.workspace_bytes else 0
-            engine([buffers[at].data.ptr for at in order], workspace)
+            engine([buffers[index].data.ptr for index in order], workspace)
 
         return Plan(run, engine.workspace_bytes, capturable=True)
 
@@ -108,9 +108,11 @@ def _cudnn_plan(
         and call.options.autotune
         and products >= _WORTH_TIMING
     ):
-        room = max(plans[0].workspace_bytes, min(_RIVALS_WORKSPACE, geometry.workspace_bytes))
-        rivals = functools.partial(candidates, room, _TIMED_ENGINES)
-        return dataclasses.replace(plans[0], workspace_bytes=room, rivals=rivals)
+        room = max(plans[0].workspace_bytes, min(_CANDIDATES_WORKSPACE, geometry.workspace_bytes))
+        tuning_candidates = functools.partial(candidates, room, _TIMED_ENGINES)
+        return dataclasses.replace(
+            plans[0], workspace_bytes=room, tuning_candidates=tuning_candidates
+        )
     return plans[0]
 
 

@@ -44,7 +44,7 @@ struct Tile {
 // N elements, widened; or zeros, if they are not inside the array.
 template <int N, class T> __device__ void load_wide(const T* address, bool is_inside, Wide<T>* to) {
   if constexpr (sizeof(T) == 2 && N > 1) {  // from whole words, a half takes one instruction
-    Pack<unsigned, N / 2> words = {};
+    Vector<unsigned, N / 2> words = {};
     if (is_inside) words = *reinterpret_cast<const decltype(words)*>(address);
     #pragma unroll
     for (int k = 0; k < N; ++k) {
@@ -53,7 +53,7 @@ template <int N, class T> __device__ void load_wide(const T* address, bool is_in
       to[k] = half;
     }
   } else {
-    Pack<T, N> pack = {};
+    Vector<T, N> pack = {};
     if (is_inside) pack = *reinterpret_cast<const decltype(pack)*>(address);
     #pragma unroll
     for (int k = 0; k < N; ++k) to[k] = pack.at[k];
@@ -106,7 +106,7 @@ template <class G, int ROWS, int COLUMNS, int RUN, int BEFORE = 0, int AFTER = 0
     for (int i = 0; i < ROWS; ++i)
       #pragma unroll
       for (int j = 0; j < COLUMNS; j += RUN) {
-        Pack<T, RUN * G::depth> pack;
+        Vector<T, RUN * G::depth> pack;
         #pragma unroll
         for (int k = 0; k < RUN * G::depth; ++k)
           pack.at[k] = T((*this)(i, j + k / G::depth, k % G::depth));

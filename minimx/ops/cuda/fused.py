@@ -30,12 +30,12 @@ class _Body(Stages):
         super().__init__(op)
         graph = op.body
         self.operands = *graph.inputs, *graph.outputs
-        self.slots = {value: at for at, value in enumerate(graph.inputs)}
-        self.out_slots = {v: at for at, v in enumerate(graph.outputs, len(graph.inputs))}
+        self.slots = {value: index for index, value in enumerate(graph.inputs)}
+        self.out_slots = {v: index for index, v in enumerate(graph.outputs, len(graph.inputs))}
         # What the early stage loads: an input as it is, or a slice of one.
         self.loads: dict[Value, tuple[Value, Access]] = {}
         read = [node.inputs[0] for node in self.sums]
-        for node in self.early:
+        for node in self.before_sums:
             if isinstance(node.op, Slice):
                 (x,) = node.inputs
                 self.loads[node.outputs[0]] = x, sliced(x.spec, node.op.ranges)
@@ -67,7 +67,7 @@ class _Body(Stages):
     def in_place(self) -> frozenset[tuple[int, int]]:
         """An output may overwrite an input of which each thread reads just what it writes."""
         count, loaded = len(self.slots), [array for array, _ in self.loads.values()]
-        read_late = {value for node in self.late for value in node.inputs}
+        read_late = {value for node in self.after_sums for value in node.inputs}
         whole = [x for x in self.loads if x in self.slots and loaded.count(x) == 1]
         pairs = [(y, x) for y in self.stored for x in whole if x not in read_late]
         pairs += [(y, x) for y in self.results for x in self.slots if x not in loaded]
@@ -92,33 +92,35 @@ def _text(
     """`forms` says of each load whether it varies down the rows, and along the columns."""
     members = (
         f"{'i64' if value in body.integers else type_of(value)}"
-        f"{'*' * (value.spec != NUMBER)} a{at};"
-        for at, value in enumerate(body.operands)
+        f"{'*' * (value.spec != NUMBER)} a{index};"
+        for index, value in enumerate(body.operands)
     )
-    numbers = {v: f"o.a{at}" for v, at in body.slots.items() if v.spec == NUMBER}
+    numbers = {v: f"o.a{index}" for v, index in body.slots.items() if v.spec == NUMBER}
     names, packs, loads = dict(numbers), ["", ""], ["", ""]
-    for at, ((value, (array, _)), (by_row, by_column)) in enumerate(zip(body.loads.items(), forms)):
-        pack = f"Pack<{type_of(value)}, {width if by_column else 1}>"
-        place = f"o.a{body.slots[array]} + start[{at}]" + f" + row * steps[{at}]" * by_row
-        packs[by_row] += f"{pack} p{at}; "
-        loads[by_row] += f"p{at} = *(const {pack}*)({place}); "
-        names[value] = f"{'loaded' if by_row else 'steady'}.p{at}.at[{'k' if by_column else 0}]"
-    early = _statements(body.early, names)
+    for index, ((value, (array, _)), (by_row, by_column)) in enumerate(
+        zip(body.loads.items(), forms)
+    ):
+        pack = f"Vector<{type_of(value)}, {width if by_column else 1}>"
+        place = f"o.a{body.slots[array]} + start[{index}]" + f" + row * steps[{index}]" * by_row
+        packs[by_row] += f"{pack} p{index}; "
+        loads[by_row] += f"p{index} = *(const {pack}*)({place}); "
+        names[value] = f"{'loaded' if by_row else 'steady'}.p{index}.at[{'k' if by_column else 0}]"
+    before_sums = _statements(body.before_sums, names)
     outputs = list(enumerate(body.stored, len(body.loads)))
     stores = (
-        f"*(decltype(out{at})*)(o.a{body.out_slots[v]} + start[{at}] + row * steps[{at}])"
-        f" = out{at};"
-        for at, v in outputs
+        f"*(decltype(out{index})*)(o.a{body.out_slots[v]} + start[{index}] + row * steps[{index}])"
+        f" = out{index};"
+        for index, v in outputs
     )
     adds = (
         f"totals[{s}][k] += convert<Total>({names[n.inputs[0]]});" for s, n in enumerate(body.sums)
     )
     late_names = {
-        v: f"o.a{at}[{'i' if v.size > 1 else 0}]" for v, at in body.slots.items()
+        v: f"o.a{index}[{'i' if v.size > 1 else 0}]" for v, index in body.slots.items()
     } | numbers
     for s, node in enumerate(body.sums):
         late_names[node.outputs[0]] = f"convert<{type_of(node.outputs[0])}>(sums[{s}])"
-    late = _statements(body.late, late_names)
+    after_sums = _statements(body.after_sums, late_names)
     return f"""
 constexpr int LEADS = {leads}, ARRAYS = {len(body.loads) + len(outputs)}, SUMS = {len(body.sums)};
 constexpr int WIDTH = {width}, DEPTH = {depth};
@@ -136,17 +138,17 @@ struct Row {{
 }};
 __device__ __forceinline__ void compute(const Operands& o, const Steady& steady, const Row& loaded,
     const i64* start, const i64* steps, int row, Total (*totals)[WIDTH]) {{
-  {" ".join(f"Pack<{type_of(value)}, WIDTH> out{at};" for at, value in outputs)}
+  {" ".join(f"Vector<{type_of(value)}, WIDTH> out{index};" for index, value in outputs)}
   #pragma unroll
   for (int k = 0; k < WIDTH; ++k) {{
-    {early}
-    {" ".join(f"out{at}.at[k] = {names[value]};" for at, value in outputs)}
+    {before_sums}
+    {" ".join(f"out{index}.at[k] = {names[value]};" for index, value in outputs)}
     {" ".join(adds)}
   }}
   {" ".join(stores)}
 }}
 __device__ __forceinline__ void finish(const Operands& o, i64 i, const Total* sums) {{
-    {late}
+    {after_sums}
     {" ".join(f"o.a{body.out_slots[v]}[i] = {late_names[v]};" for v in body.results)}
 }}
 """
@@ -175,14 +177,16 @@ def cuda_fused(op: Fused, call: Call) -> Plan:
     require(rows < 2**30, "it takes fewer than 2**30 rows")
     require(rows * columns >= THREADS or math.prod(leads) <= 4096, "most threads would idle")
 
-    along = [at for at, step in enumerate(strides[-1]) if step]
-    streamed = [at for at in along if strides[-2][at] or rows == 1]
-    counts = [columns, 8, *(arrays[at].offset for at in along)]
-    counts += [steps[at] for steps in strides[:-1] for at in along]
-    width = vector_width(max((arrays[at].dtype.itemsize for at in streamed), default=4), counts)
+    along = [index for index, step in enumerate(strides[-1]) if step]
+    streamed = [index for index in along if strides[-2][index] or rows == 1]
+    counts = [columns, 8, *(arrays[index].offset for index in along)]
+    counts += [steps[index] for steps in strides[:-1] for index in along]
+    width = vector_width(
+        max((arrays[index].dtype.itemsize for index in streamed), default=4), counts
+    )
     columns //= width
     depth = min(
-        max(_IN_FLIGHT // max(sum(at < len(body.loads) for at in streamed), 1), 1), _DEEPEST
+        max(_IN_FLIGHT // max(sum(index < len(body.loads) for index in streamed), 1), 1), _DEEPEST
     )
     widest = _WIDEST_TILE if body.sums else max(THREADS // blocks(rows, depth), _WIDEST_TILE)
     tile = blocks(columns, blocks(columns, widest))

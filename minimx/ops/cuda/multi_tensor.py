@@ -63,23 +63,23 @@ __global__ void for_each(
 def _for_each_kernel(op: ForEach, capacity: int) -> CudaKernel:
     """All loads come first, so it may work in place, and many are in flight."""
     body, loads, work, names = op.body, [], [], {}
-    for at, value in enumerate(body.inputs):
+    for index, value in enumerate(body.inputs):
         if value.spec == NUMBER:
-            names[value] = f"in{at}"
-            loads.append(f"const double in{at} = numbers[{at}];")
+            names[value] = f"in{index}"
+            loads.append(f"const double in{index} = numbers[{index}];")
         else:
-            names[value], type_ = f"in{at}[k]", c_type(value.dtype)
+            names[value], type_ = f"in{index}[k]", c_type(value.dtype)
             place = f"min(first + k * {THREADS}, item.size - 1)"
-            load = f"in{at}[k] = ((const {type_}*)item.words[{at - op.numbers}])[{place}]"
+            load = f"in{index}[k] = ((const {type_}*)item.words[{index - op.numbers}])[{place}]"
             loads.append(
-                f"{type_} in{at}[PER_THREAD]; for (int k = 0; k < PER_THREAD; ++k) {load};"
+                f"{type_} in{index}[PER_THREAD]; for (int k = 0; k < PER_THREAD; ++k) {load};"
             )
     for node in body.nodes:
         name = names[node.outputs[0]] = f"step{len(names)}"
         work.append(statement(node, name, [names[value] for value in node.inputs]))
     arrays = len(body.inputs) - op.numbers
-    for at, (_, value) in enumerate(body.updates, arrays):
-        work.append(f"(({c_type(value.dtype)}*)item.words[{at}])[i] = {names[value]};")
+    for index, (_, value) in enumerate(body.updates, arrays):
+        work.append(f"(({c_type(value.dtype)}*)item.words[{index}])[i] = {names[value]};")
     words = arrays + len(body.updates)
     return _generate("\n  ".join(loads), "\n    ".join(work), op.numbers, words, capacity)
 
@@ -103,15 +103,17 @@ def cuda_for_each(op: ForEach, call: Call) -> Plan:
 def cuda_all_finite(op: AllFinite, call: Call) -> Plan:
     set_flag, checks = filler(call.outputs[0]), []
     for dtype in dict.fromkeys(spec.dtype for spec in call.inputs):
-        places = [at for at, spec in enumerate(call.inputs) if spec.dtype == dtype]
-        items = _List([call.inputs[at].size for at in places], 1)
+        places = [index for index, spec in enumerate(call.inputs) if spec.dtype == dtype]
+        items = _List([call.inputs[index].size for index in places], 1)
         function = kernel("multi_tensor.cu", "clear_unless_finite", dtype, items.capacity)
         checks.append((places, items, function))
 
     def run(*buffers: Buffer) -> None:
         set_flag(1, buffers[-1])
         for places, items, function in checks:
-            for _, grid, argument in items.launches([[buffers[at].data.ptr] for at in places]):
+            for _, grid, argument in items.launches(
+                [[buffers[index].data.ptr] for index in places]
+            ):
                 function.launch(grid, THREADS, (argument, buffers[-1]))
 
     return Plan(run, capturable=True)

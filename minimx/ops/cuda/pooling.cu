@@ -99,8 +99,8 @@ template <Kind KIND, int AXES> __device__ int divisor(const Window& window, cons
 }
 
 template <class T, Kind KIND, int WIDTH, class F>
-__global__ void pool(const Pack<T, WIDTH>* __restrict__ x, Pack<T, WIDTH>* y,
-                     Pack<unsigned char, WIDTH>* taps, const Window window, unsigned total,
+__global__ void pool(const Vector<T, WIDTH>* __restrict__ x, Vector<T, WIDTH>* y,
+                     Vector<unsigned char, WIDTH>* taps, const Window window, unsigned total,
                      unsigned inner) {
   using W = Wide<T>;
   constexpr int AXES = F::AXES;
@@ -117,7 +117,7 @@ __global__ void pool(const Pack<T, WIDTH>* __restrict__ x, Pack<T, WIDTH>* y,
     winners[k] = tap_between<AXES>(window, place.at, box.first);
   }
   const auto load = [&](const int (&at)[3]) { return x[flat(at, window.input) * inner]; };
-  box.each<AXES, F::SIDE>(load, [&](const int (&at)[3], const Pack<T, WIDTH>& pack) {
+  box.each<AXES, F::SIDE>(load, [&](const int (&at)[3], const Vector<T, WIDTH>& pack) {
     const int tap = tap_between<AXES>(window, place.at, at);
     #pragma unroll
     for (int k = 0; k < WIDTH; ++k) {
@@ -127,8 +127,8 @@ __global__ void pool(const Pack<T, WIDTH>* __restrict__ x, Pack<T, WIDTH>* y,
         results[k] = value, winners[k] = tap;
     }
   });
-  Pack<T, WIDTH> result;
-  Pack<unsigned char, WIDTH> recorded;
+  Vector<T, WIDTH> result;
+  Vector<unsigned char, WIDTH> recorded;
   const int count = divisor<KIND, AXES>(window, place.at);
   for (int k = 0; k < WIDTH; ++k) result.at[k] = T(results[k] / count), recorded.at[k] = winners[k];
   y[i] = result;
@@ -137,8 +137,8 @@ __global__ void pool(const Pack<T, WIDTH>* __restrict__ x, Pack<T, WIDTH>* y,
 
 // A thread gathers one input's gradient from the places that cover it, so nothing is atomic.
 template <class T, Kind KIND, int WIDTH, class F>
-__global__ void pool_gradient(const Pack<T, WIDTH>* __restrict__ dy,
-                              const Pack<unsigned char, WIDTH>* taps, Pack<T, WIDTH>* dx,
+__global__ void pool_gradient(const Vector<T, WIDTH>* __restrict__ dy,
+                              const Vector<unsigned char, WIDTH>* taps, Vector<T, WIDTH>* dx,
                               const Window window, unsigned total, unsigned inner) {
   using W = Wide<T>;
   constexpr int AXES = F::AXES;
@@ -146,11 +146,11 @@ __global__ void pool_gradient(const Pack<T, WIDTH>* __restrict__ dy,
   const unsigned i = thread_index();
   const Position<AXES> own(i, inner, window.input);
   W sums[WIDTH] = {};
-  struct Loaded { Pack<T, WIDTH> dy; Pack<unsigned char, WIDTH> taps; };
+  struct Loaded { Vector<T, WIDTH> dy; Vector<unsigned char, WIDTH> taps; };
   const unsigned start = own.outer * window.outputs() * inner + own.inner;
   const auto load = [&](const int (&place)[3]) {
     const unsigned j = start + flat(place, window.output) * inner;
-    return Loaded{dy[j], KIND == RECORDED ? taps[j] : Pack<unsigned char, WIDTH>{}};
+    return Loaded{dy[j], KIND == RECORDED ? taps[j] : Vector<unsigned char, WIDTH>{}};
   };
   const Box places = covering<F>(window, own.at);
   places.each<AXES, F::OVERLAP>(load, [&](const int (&place)[3], const Loaded& loaded) {
@@ -160,7 +160,7 @@ __global__ void pool_gradient(const Pack<T, WIDTH>* __restrict__ dy,
     for (int k = 0; k < WIDTH; ++k)
       if (KIND != RECORDED || loaded.taps.at[k] == tap) sums[k] += W(loaded.dy.at[k]) / count;
   });
-  Pack<T, WIDTH> result;
+  Vector<T, WIDTH> result;
   for (int k = 0; k < WIDTH; ++k) result.at[k] = T(sums[k]);
   dx[i] = result;
 }

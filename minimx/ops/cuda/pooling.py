@@ -26,7 +26,7 @@ def _plan(
     function = kernel("pooling.cu", name, out.dtype, kind, width, f"Form<{form}>")
     window, total = struct(window_members(op.window, op.x, op.y)), out.size // width
     plan = one_launch(function, total, window, np.uint32(total), np.uint32(inner // width))
-    return Plan(lambda *buffers: plan.run(*(buffers[at] for at in order)), capturable=True)
+    return Plan(lambda *buffers: plan.run(*(buffers[index] for index in order)), capturable=True)
 
 
 def cuda_pool(op: Pool | MaxPool, call: Call) -> Plan:

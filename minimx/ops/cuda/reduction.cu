@@ -22,7 +22,7 @@ struct Min {
 // a pack lies along `inner`; otherwise `inner` is 1 and a pack holds WIDTH separate results.
 // `lanes` threads share a unit, and each row of the grid writes a partial result of its own.
 template <class Op, class In, class Acc, class Out, int WIDTH, bool ROWS>
-__global__ void reduce(const Pack<In, WIDTH>* __restrict__ x, Out* __restrict__ out,
+__global__ void reduce(const Vector<In, WIDTH>* __restrict__ x, Out* __restrict__ out,
                        unsigned units, unsigned outer, unsigned kept, unsigned inner,
                        unsigned lanes) {
   constexpr int RESULTS = ROWS ? 1 : WIDTH;
@@ -38,7 +38,7 @@ __global__ void reduce(const Pack<In, WIDTH>* __restrict__ x, Out* __restrict__ 
   const auto load = [&](unsigned r) {
     return ROWS ? x[i64(r / inner) * kept * inner + r % inner] : x[i64(r) * kept];
   };
-  const auto add = [&](const Pack<In, WIDTH>& pack) {
+  const auto add = [&](const Vector<In, WIDTH>& pack) {
     #pragma unroll
     for (int k = 0; k < WIDTH; ++k)
       total[k % RESULTS] = Op::combine(total[k % RESULTS], convert<Acc>(pack.at[k]));

@@ -3,7 +3,7 @@
 
 // A thread writes one pack of the `packs` in a pixel.
 template <class From, class To, int WIDTH, int CHANNELS, int ROWS, int COLUMNS>
-__global__ void space_to_depth(const From* __restrict__ x, Pack<To, WIDTH>* __restrict__ y,
+__global__ void space_to_depth(const From* __restrict__ x, Vector<To, WIDTH>* __restrict__ y,
                                const Window window, unsigned total, unsigned packs) {
   if (thread_index() >= total) return;
   const unsigned i = thread_index(), pixel = i / packs, line = pixel / window.output[2];
@@ -11,7 +11,7 @@ __global__ void space_to_depth(const From* __restrict__ x, Pack<To, WIDTH>* __re
   const int left = pixel % window.output[2] * window.stride[2] - window.pad[2];
   const unsigned height = window.input[1], width = window.input[2];
   x += line / window.output[1] * CHANNELS * height * width;
-  Pack<To, WIDTH> result;
+  Vector<To, WIDTH> result;
   #pragma unroll
   for (int k = 0; k < WIDTH; ++k) {
     const unsigned depth = i % packs * WIDTH + k, channel = depth / (ROWS * COLUMNS);

@@ -74,18 +74,18 @@ class StridedMap:
     ) -> None:
         arrays = [out, *filter(None, operands)]
         sizes, strides = merge_axes(shape, arrays)
-        along = [at for at, step in enumerate(strides[-1]) if step]
+        along = [position for position, step in enumerate(strides[-1]) if step]
         width = 1
-        if all(strides[-1][at] == 1 for at in along):
-            counts = [sizes[-1], *(arrays[at].offset for at in along)]
-            counts += [steps[at] for steps in strides[:-1] for at in along]
-            width = vector_width(max(arrays[at].dtype.itemsize for at in along), counts)
+        if all(strides[-1][position] == 1 for position in along):
+            counts = [sizes[-1], *(arrays[position].offset for position in along)]
+            counts += [steps[position] for steps in strides[:-1] for position in along]
+            width = vector_width(max(arrays[position].dtype.itemsize for position in along), counts)
         sizes[-1] //= width
         packed = [[step * width for step in strides[-1]]]
         reach = max(
             abs(array.offset)
-            + sum(abs(steps[at]) * n for steps, n in zip(strides[:-1] + packed, sizes))
-            for at, array in enumerate(arrays)
+            + sum(abs(steps[position]) * n for steps, n in zip(strides[:-1] + packed, sizes))
+            for position, array in enumerate(arrays)
         )
         index = int32 if reach < 2**31 - THREADS else int64
         members = [math.prod(sizes), *sizes, *(array.offset for array in arrays)]
@@ -93,7 +93,7 @@ class StridedMap:
             members + [n for steps in strides[:-1] + packed for n in steps], index
         )
         self._grid, self._working = blocks(math.prod(sizes)), working
-        self._numbers = [at for at, operand in enumerate(operands) if operand is None]
+        self._numbers = [position for position, operand in enumerate(operands) if operand is None]
         steps = iter(strides[-1][1:])
         forms = tuple(operand and (operand.dtype, next(steps) != 0) for operand in operands)
         self._kernel = _generate(expression, working, forms, out.dtype, len(sizes), width, index)
@@ -101,10 +101,10 @@ class StridedMap:
     def __call__(self, *buffers: Buffer) -> None:
         """The operands, then the output."""
         arguments = [*buffers, self._layout]
-        for at in self._numbers:
+        for index in self._numbers:
             is_real = is_float(self._working)
-            arguments[at] = (
-                np.float64(buffers[at]) if is_real else number_as(buffers[at], self._working)
+            arguments[index] = (
+                np.float64(buffers[index]) if is_real else number_as(buffers[index], self._working)
             )
         self._kernel.launch(self._grid, THREADS, arguments)
 
@@ -139,7 +139,7 @@ def _generate(
             stored, lanes = c_type(operand[0]), width if operand[1] else 1
             parameters.append(f"const {stored}* {name}_in")
             place = f"{name}_in + at[{len(loads) + 1}]"
-            loads.append(f"const auto {name}_pack = *(const Pack<{stored}, {lanes}>*)({place});")
+            loads.append(f"const auto {name}_pack = *(const Vector<{stored}, {lanes}>*)({place});")
             elements.append(f"const T {name} = convert<T>({name}_pack.at[lane % {lanes}]);")
     text = f"""
 using T = {c_type(working)};
@@ -161,13 +161,13 @@ __global__ void strided_map({"".join(f"{p}, " for p in parameters)}Out* out, con
       at[array] += position * layout.strides[axis][array];
   }}
   {" ".join(loads)}
-  Pack<Out, WIDTH> result;
+  Vector<Out, WIDTH> result;
   #pragma unroll
   for (int lane = 0; lane < WIDTH; ++lane) {{
     {" ".join(elements)}
     result.at[lane] = convert<Out>({expression});
   }}
-  *(Pack<Out, WIDTH>*)(out + at[0]) = result;
+  *(Vector<Out, WIDTH>*)(out + at[0]) = result;
 }}
 """
     return cuda_kernel(source("common.cuh") + text, "strided_map", exact=True)

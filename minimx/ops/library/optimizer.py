@@ -8,12 +8,12 @@ from ..core.registry import Scalar, composite
 from ..primitives.pointwise import limit, sqrt
 
 
-def sgd_step(n: Any, weight: Value, grad: Value, mom: Value | None = None) -> tuple[Value, ...]:
-    """The new weight and momentum. `n` has the numbers, as for every step of an optimizer."""
-    change = -n.lr * (limit(grad * n.rescale, n.clip) + n.wd * weight)
+def sgd_step(hyper: Any, weight: Value, grad: Value, mom: Value | None = None) -> tuple[Value, ...]:
+    """The new weight and momentum. `hyper` has the numbers, as for every step of an optimizer."""
+    change = -hyper.lr * (limit(grad * hyper.rescale, hyper.clip) + hyper.wd * weight)
     if mom is None:
         return (weight + change,)
-    mom = n.momentum * mom + change
+    mom = hyper.momentum * mom + change
     return weight + mom, mom
 
 
@@ -22,10 +22,10 @@ def blend(old: Value, new: Value, kept: Scalar) -> Value:
     return kept * old + (1 - kept) * new
 
 
-def adam_step(n: Any, weight: Value, grad: Value, mean: Value, var: Value) -> tuple[Value, ...]:
-    grad = limit(grad * n.rescale + n.wd * weight, n.clip)
-    mean, var = blend(mean, grad, n.beta1), blend(var, grad * grad, n.beta2)
-    return weight - n.lr * n.correction * mean / (sqrt(var) + n.epsilon), mean, var
+def adam_step(hyper: Any, weight: Value, grad: Value, mean: Value, var: Value) -> tuple[Value, ...]:
+    grad = limit(grad * hyper.rescale + hyper.wd * weight, hyper.clip)
+    mean, var = blend(mean, grad, hyper.beta1), blend(var, grad * grad, hyper.beta2)
+    return weight - hyper.lr * hyper.correction * mean / (sqrt(var) + hyper.epsilon), mean, var
 
 
 @composite("sgd_update", same_shape=True)

@@ -51,7 +51,9 @@ class _Patches:
         self._spans: list[list[range]] = []
         for size in reversed((self.batch, *self.places)):
             step = max(min(size, room), 1)
-            self._spans.insert(0, [range(size)[at : at + step] for at in range(0, size, step)])
+            self._spans.insert(
+                0, [range(size)[index : index + step] for index in range(0, size, step)]
+            )
             room //= max(size, 1)
 
     def samples(self) -> list[slice]:
@@ -77,15 +79,15 @@ class _Patches:
         """The patches at the places, as (groups, patch, places)."""
         allocate = self.xp.zeros if any(self.window.pad) else self.xp.empty
         patches = allocate((self.channels, self.taps, x.shape[1], *map(len, places)), self.dtype)
-        for tap, at, inside in self.window.taps(self.sizes, places):
-            patches[:, tap][..., *at] = x[..., *inside]
+        for tap, index, inside in self.window.taps(self.sizes, places):
+            patches[:, tap][..., *index] = x[..., *inside]
         return patches.reshape(self.groups, self.channels // self.groups * self.taps, -1)
 
     def scatter(self, patches: Buffer, x: Buffer, places: Sequence[range]) -> None:
         """Add patches back to where `gather` finds them."""
         patches = patches.reshape(self.channels, self.taps, x.shape[1], *map(len, places))
-        for tap, at, inside in self.window.taps(self.sizes, places):
-            x[..., *inside] += patches[:, tap][..., *at]
+        for tap, index, inside in self.window.taps(self.sizes, places):
+            x[..., *inside] += patches[:, tap][..., *index]
 
 
 class Conv(Primitive):

@@ -79,7 +79,9 @@ class Erase(Primitive):
             for column, axis in enumerate(self.axes):
                 index = xp.arange(data.shape[axis])
                 first, after = low[:, region, column, None], high[:, region, column, None]
-                spread = [n if at in (0, axis) else 1 for at, n in enumerate(data.shape)]
+                spread = [
+                    n if position in (0, axis) else 1 for position, n in enumerate(data.shape)
+                ]
                 sides.append(((first <= index) & (index < after)).reshape(spread))
             erased |= functools.reduce(xp.logical_and, sides)
         return xp.where(erased, self.spread(fill), data)

@@ -43,7 +43,7 @@ class Fused(Compound):
         if "structure" not in vars(self):
             nodes = self.body.nodes
             values = (*self.body.inputs, *(v for node in nodes for v in node.outputs))
-            number = {value: at for at, value in enumerate(values)}
+            number = {value: index for index, value in enumerate(values)}
             steps = ((node.op, *(number[v] for v in node.inputs)) for node in nodes)
             vars(self)["structure"] = (*steps, *(number[v] for v in self.body.outputs))
         structure: tuple[object, ...] = vars(self)["structure"]
@@ -66,8 +66,8 @@ class Stages:
         first = (summed or graph.outputs)[0]
         self.stored = [value for value in graph.outputs if value.size == first.size]
         self.results = [value for value in graph.outputs if value.size != first.size]
-        self.early = walk([*self.stored, *summed], inputs)
-        self.late = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
+        self.before_sums = walk([*self.stored, *summed], inputs)
+        self.after_sums = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
         self.is_flat = not self.sums and all(map(pairs_by_place, graph.nodes))
         self.shape = (first.size,) if self.is_flat else first.shape
 

@@ -108,9 +108,9 @@ class Resize(Primitive):
         height, width, channels = outputs[0].shape[-3:]
         # Some of OpenCV's methods take no more than four channels at once.
         fours = [slice(first, first + 4) for first in range(0, channels, 4)]
-        for at, four in itertools.product(np.ndindex(inputs[0].shape[:-3]), fours):
-            image = inputs[0][*at, ..., four]
-            outputs[0][*at, ..., four] = opencv.resize(image, width, height, self.interp)
+        for index, four in itertools.product(np.ndindex(inputs[0].shape[:-3]), fours):
+            image = inputs[0][*index, ..., four]
+            outputs[0][*index, ..., four] = opencv.resize(image, width, height, self.interp)
 
     def gradient(self, dy: Value, y: Value, data: Value) -> None:
         return None

@@ -186,8 +186,8 @@ def subscript_ranges(sizes: Shape, key: Any) -> tuple[tuple[range, ...], Shape]:
     items = list(key) if isinstance(key, tuple) else [key]
     unnamed = len(sizes) - sum(item is not None and item is not ... for item in items)
     check(unnamed >= 0, f"{key} indexes more than {len(sizes)} axes")
-    at = items.index(...) if ... in items else len(items)
-    items[at : at + 1] = [slice(None)] * unnamed
+    index = items.index(...) if ... in items else len(items)
+    items[index : index + 1] = [slice(None)] * unnamed
     ranges: list[range] = []
     shape = []
     for item in items:

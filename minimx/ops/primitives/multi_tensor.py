@@ -35,17 +35,17 @@ class ForEach(Primitive):
 
     def groups(self, arrays: Sequence[Any]) -> list[Sequence[Any]]:
         size = len(self.body.inputs) - self.numbers
-        return [arrays[at : at + size] for at in range(0, len(arrays), size)]
+        return [arrays[index : index + size] for index in range(0, len(arrays), size)]
 
     def in_place(self, inputs: Sequence[Spec]) -> frozenset[tuple[int, int]]:
         """Each output may overwrite the array that it updates."""
         groups = self.groups(range(1, len(inputs)))
-        return frozenset(enumerate(group[at] for group in groups for at in self.updated))
+        return frozenset(enumerate(group[index] for group in groups for index in self.updated))
 
     def infer(self, table: Spec, *arrays: Spec) -> list[Spec]:
         groups = self.groups(arrays)
         assert table == Spec((len(groups), self.numbers), float64)
-        return [group[at] for group in groups for at in self.updated]
+        return [group[index] for group in groups for index in self.updated]
 
     def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         nodes, targets = self.body.nodes, iter(outputs)

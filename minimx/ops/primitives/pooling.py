@@ -33,8 +33,8 @@ class _Pooled(Primitive):
         """Each tap's number, an index into y, and the index into x that it meets."""
         lead = (slice(None),) * (1 if self.window.channel_last else 2)
         sizes, places = self.window.split(self.x)[2], self.window.split(self.y)[2]
-        for number, at, inside in self.window.taps(sizes, [range(n) for n in places]):
-            yield number, (*lead, *at), (*lead, *inside)
+        for number, index, inside in self.window.taps(sizes, [range(n) for n in places]):
+            yield number, (*lead, *index), (*lead, *inside)
 
     def divisors(self, xp: Any, dtype: DType) -> Buffer:
         """What an average divides by at each place."""
@@ -56,8 +56,8 @@ class Pool(_Pooled):
         lowest = -np.inf if is_float(x.dtype) else np.iinfo(x.dtype).min
         combine, start = (xp.maximum, lowest) if self.kind == "max" else (xp.add, 0)
         y = xp.full(self.y, start, x.dtype)
-        for _, at, inside in self.taps():
-            combine(y[at], x[inside], out=y[at])
+        for _, index, inside in self.taps():
+            combine(y[index], x[inside], out=y[index])
         return y / self.divisors(xp, y.dtype) if self.kind.startswith("avg") else y
 
     def gradient(self, dy: Value, y: Value, x: Value) -> Value:
@@ -76,15 +76,15 @@ class PoolGrad(_Pooled):
         dx = xp.zeros(self.x, dy.dtype)
         if self.kind != "max":
             share = dy if self.kind == "sum" else dy / self.divisors(xp, dy.dtype)
-            for _, at, inside in self.taps():
-                dx[inside] += share[at]
+            for _, index, inside in self.taps():
+                dx[inside] += share[index]
             return dx
         x, y = (array.astype(dy.dtype, copy=False) for array in forward)
         unclaimed, is_nan = xp.ones(self.y, bool), x != x
-        for _, at, inside in self.taps():
-            wins = ((x[inside] == y[at]) | is_nan[inside]) & unclaimed[at]
-            unclaimed[at] ^= wins
-            dx[inside] += xp.where(wins, dy[at], dy.dtype.type(0))
+        for _, index, inside in self.taps():
+            wins = ((x[inside] == y[index]) | is_nan[inside]) & unclaimed[index]
+            unclaimed[index] ^= wins
+            dx[inside] += xp.where(wins, dy[index], dy.dtype.type(0))
         return dx
 
     def gradient(self, d: Value, dx: Value, dy: Value, *forward: Value) -> Value:
@@ -104,9 +104,9 @@ class MaxPool(_Pooled):
         x = x.astype(widened(x.dtype), copy=False)
         y, taps = Pool(**self.parameters()).reference(xp, x), xp.full(self.y, self.MOST_TAPS, uint8)
         is_nan = x != x
-        for number, at, inside in self.taps():
-            loses = (x[inside] != y[at]) & ~is_nan[inside]
-            xp.minimum(taps[at], (loses.view(uint8) * uint8.type(255)) | number, out=taps[at])
+        for number, index, inside in self.taps():
+            loses = (x[inside] != y[index]) & ~is_nan[inside]
+            xp.minimum(taps[index], (loses.view(uint8) * uint8.type(255)) | number, out=taps[index])
         return y, taps
 
     def gradient(self, dy: tuple[Value, Value], y: tuple[Value, Value], x: Value) -> Value:
@@ -122,8 +122,8 @@ class Unpool(_Pooled):
     def reference(self, xp: Any, dy: Buffer, taps: Buffer) -> Buffer:
         dy = dy.astype(widened(dy.dtype), copy=False)
         dx = xp.zeros(self.x, dy.dtype)
-        for number, at, inside in self.taps():
-            dx[inside] += xp.where(taps[at] == number, dy[at], dy.dtype.type(0))
+        for number, index, inside in self.taps():
+            dx[inside] += xp.where(taps[index] == number, dy[index], dy.dtype.type(0))
         return dx
 
     def gradient(self, *_: Value) -> Value:

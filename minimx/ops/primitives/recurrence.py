@@ -13,8 +13,8 @@ from ..core.primitive import Primitive
 
 Cell: TypeAlias = Literal["rnn_relu", "rnn_tanh", "lstm", "gru"]
 
-# The next state, and a function from its gradient to those of `fed`, `recalled` and `state`.
-# `fed` is the input's share of the gates, and `recalled` is the hidden values' share.
+# The next state, and a function from its gradient to those of `i2h`, `h2h` and `state`.
+# `i2h` is the input's share of the gates, and `h2h` is the hidden values' share.
 Step: TypeAlias = tuple[Buffer, Callable[[Buffer], tuple[Buffer, Buffer, Buffer]]]
 
 
@@ -31,14 +31,14 @@ class _Stepping(Primitive):
     cell: Cell
     memory_range: tuple[float, float] | None
 
-    def step(self, xp: Any, fed: Buffer, state: Buffer, weight: Buffer, bias: Buffer) -> Step:
-        recalled = state[:, : weight.shape[1]] @ weight.transpose((1, 0)) + bias
+    def step(self, xp: Any, i2h: Buffer, state: Buffer, weight: Buffer, bias: Buffer) -> Step:
+        h2h = state[:, : weight.shape[1]] @ weight.transpose((1, 0)) + bias
         rule = {"lstm": self._lstm, "gru": self._gru}.get(self.cell, self._plain)
-        return rule(xp, fed, recalled, state)
+        return rule(xp, i2h, h2h, state)
 
-    def _plain(self, xp: Any, fed: Buffer, recalled: Buffer, state: Buffer) -> Step:
+    def _plain(self, xp: Any, i2h: Buffer, h2h: Buffer, state: Buffer) -> Step:
         is_relu = self.cell == "rnn_relu"
-        hidden = xp.maximum(fed + recalled, 0) if is_relu else xp.tanh(fed + recalled)
+        hidden = xp.maximum(i2h + h2h, 0) if is_relu else xp.tanh(i2h + h2h)
 
         def pull_back(d: Buffer) -> tuple[Buffer, Buffer, Buffer]:
             d_gate = d * (xp.sign(hidden) if is_relu else 1 - hidden * hidden)
@@ -46,41 +46,41 @@ class _Stepping(Primitive):
 
         return hidden, pull_back
 
-    def _gru(self, xp: Any, fed: Buffer, recalled: Buffer, state: Buffer) -> Step:
+    def _gru(self, xp: Any, i2h: Buffer, h2h: Buffer, state: Buffer) -> Step:
         size = state.shape[1]
-        reset, update = _columns(_sigmoid(xp, fed[:, :-size] + recalled[:, :-size]), 2)
-        echo = reset * recalled[:, -size:]
-        candidate = xp.tanh(fed[:, -size:] + echo)
+        reset, update = _columns(_sigmoid(xp, i2h[:, :-size] + h2h[:, :-size]), 2)
+        echo = reset * h2h[:, -size:]
+        candidate = xp.tanh(i2h[:, -size:] + echo)
         kept = update * (state - candidate)
 
         def pull_back(d: Buffer) -> tuple[Buffer, Buffer, Buffer]:
             d_candidate = d * (1 - update) * (1 - candidate * candidate)
             d_gates = d_candidate * echo * (1 - reset), d * kept * (1 - update)
-            d_fed = xp.concatenate([*d_gates, d_candidate], 1)
-            return d_fed, xp.concatenate([*d_gates, d_candidate * reset], 1), d * update
+            d_i2h = xp.concatenate([*d_gates, d_candidate], 1)
+            return d_i2h, xp.concatenate([*d_gates, d_candidate * reset], 1), d * update
 
         return candidate + kept, pull_back
 
-    def _lstm(self, xp: Any, fed: Buffer, recalled: Buffer, state: Buffer) -> Step:
-        gates = fed + recalled
-        admit, forget, _, emit = _columns(_sigmoid(xp, gates), 4)
-        candidate, size = xp.tanh(_columns(gates, 4)[2]), admit.shape[1]
-        kept, added = forget * state[:, -size:], admit * candidate
+    def _lstm(self, xp: Any, i2h: Buffer, h2h: Buffer, state: Buffer) -> Step:
+        gates = i2h + h2h
+        input_gate, forget, _, output_gate = _columns(_sigmoid(xp, gates), 4)
+        candidate, size = xp.tanh(_columns(gates, 4)[2]), input_gate.shape[1]
+        kept, added = forget * state[:, -size:], input_gate * candidate
         memory = unclipped = kept + added
         if self.memory_range:
             memory = xp.clip(unclipped, *self.memory_range)
         squashed = xp.tanh(memory)
-        hidden = emit * squashed
+        hidden = output_gate * squashed
 
         def pull_back(d: Buffer) -> tuple[Buffer, Buffer, Buffer]:
             d_hidden, d_memory = _columns(d, 2)
-            d_memory = d_memory + d_hidden * emit * (1 - squashed * squashed)
+            d_memory = d_memory + d_hidden * output_gate * (1 - squashed * squashed)
             if self.memory_range:
                 d_memory *= memory == unclipped
-            d_admit, d_forget = d_memory * added * (1 - admit), d_memory * kept * (1 - forget)
-            d_candidate = d_memory * admit * (1 - candidate * candidate)
-            d_emit = d_hidden * hidden * (1 - emit)
-            d_gates = xp.concatenate([d_admit, d_forget, d_candidate, d_emit], 1)
+            d_input, d_forget = d_memory * added * (1 - input_gate), d_memory * kept * (1 - forget)
+            d_candidate = d_memory * input_gate * (1 - candidate * candidate)
+            d_output = d_hidden * hidden * (1 - output_gate)
+            d_gates = xp.concatenate([d_input, d_forget, d_candidate, d_output], 1)
             d_state = xp.zeros_like(state)
             d_state[:, -size:] = d_memory * forget
             return d_gates, d_gates, d_state
@@ -101,60 +101,60 @@ class Recurrence(_Stepping):
     The inputs after `running` are the parameters: a weight, a bias, and perhaps a projection.
     """
 
-    def infer(self, fed: Spec, first: Spec, running: Spec, *parameters: Spec) -> Spec:
-        return first.with_shape((fed.shape[0] + 1, *first.shape))
+    def infer(self, i2h: Spec, first: Spec, running: Spec, *parameters: Spec) -> Spec:
+        return first.with_shape((i2h.shape[0] + 1, *first.shape))
 
     def reference(
-        self, xp: Any, fed: Buffer, first: Buffer, running: Buffer, *parameters: Buffer
+        self, xp: Any, i2h: Buffer, first: Buffer, running: Buffer, *parameters: Buffer
     ) -> Buffer:
         states = [first]
-        for step in range(len(fed)):
-            states.append(self.advance(xp, states[-1], fed[step], running[step], *parameters))
+        for step in range(len(i2h)):
+            states.append(self.advance(xp, states[-1], i2h[step], running[step], *parameters))
         return xp.stack(states)
 
     def advance(
-        self, xp: Any, state: Buffer, fed: Buffer, running: Buffer, *parameters: Buffer
+        self, xp: Any, state: Buffer, i2h: Buffer, running: Buffer, *parameters: Buffer
     ) -> Buffer:
         """One step. It works on traced Values too, given an `xp` that does."""
         weight, bias, *projection = parameters
-        fresh, _ = self.step(xp, fed, state, weight, bias)
+        fresh, _ = self.step(xp, i2h, state, weight, bias)
         if projection:
             fresh = _project(xp, fresh, projection[0].transpose((1, 0)))
         return xp.where(running, fresh, state)
 
     def gradient(
-        self, dy: Value, y: Value, fed: Value, first: Value, running: Value, *parameters: Value
+        self, dy: Value, y: Value, i2h: Value, first: Value, running: Value, *parameters: Value
     ) -> list[Value | None]:
         backward = RecurrenceGrad(**self.parameters())
-        d_fed, d_first, *d_parameters = backward.outputs(dy, y, fed, running, *parameters)
-        return [d_fed, d_first, None, *d_parameters]
+        d_i2h, d_first, *d_parameters = backward.outputs(dy, y, i2h, running, *parameters)
+        return [d_i2h, d_first, None, *d_parameters]
 
 
 class RecurrenceGrad(_Stepping):
-    """The gradients of `fed`, the first state and the parameters. Gates are computed again."""
+    """The gradients of `i2h`, the first state and the parameters. Gates are computed again."""
 
     def infer(
-        self, dy: Spec, states: Spec, fed: Spec, running: Spec, *parameters: Spec
+        self, dy: Spec, states: Spec, i2h: Spec, running: Spec, *parameters: Spec
     ) -> tuple[Spec, ...]:
-        return fed, states.with_shape(states.shape[1:]), *parameters
+        return i2h, states.with_shape(states.shape[1:]), *parameters
 
     def reference(
-        self, xp: Any, dy: Buffer, states: Buffer, fed: Buffer, running: Buffer, *parameters: Buffer
+        self, xp: Any, dy: Buffer, states: Buffer, i2h: Buffer, running: Buffer, *parameters: Buffer
     ) -> tuple[Buffer, ...]:
         weight, bias, *projection = parameters
         gates, width = weight.shape
-        d_fed, d_recalled = xp.empty_like(fed), xp.empty_like(fed)
+        d_i2h, d_h2h = xp.empty_like(i2h), xp.empty_like(i2h)
         d_projection, d_state = [xp.zeros_like(matrix) for matrix in projection], dy[-1]
-        for step in reversed(range(len(fed))):
-            fresh, pull_back = self.step(xp, fed[step], states[step], weight, bias)
+        for step in reversed(range(len(i2h))):
+            fresh, pull_back = self.step(xp, i2h[step], states[step], weight, bias)
             d_fresh = d_state
             if projection:
                 hidden = xp.where(running[step], fresh[:, : projection[0].shape[1]], 0)
                 d_projection[0] += d_state[:, :width].T @ hidden
                 d_fresh = _project(xp, d_state, projection[0])
-            d_fed[step], d_recalled[step], d_before = pull_back(d_fresh)
-            d_before[:, :width] += d_recalled[step] @ weight
+            d_i2h[step], d_h2h[step], d_before = pull_back(d_fresh)
+            d_before[:, :width] += d_h2h[step] @ weight
             d_state = xp.where(running[step], d_before, d_state) + dy[step]
-        d_rows = xp.where(running, d_recalled, 0).reshape(-1, gates)
+        d_rows = xp.where(running, d_h2h, 0).reshape(-1, gates)
         d_weight = d_rows.T @ states[:-1, :, :width].reshape(-1, width)
-        return xp.where(running, d_fed, 0), d_state, d_weight, d_rows.sum(0), *d_projection
+        return xp.where(running, d_i2h, 0), d_state, d_weight, d_rows.sum(0), *d_projection

@@ -19,9 +19,9 @@ def _crops(samples: Buffer, rows: Buffer, columns: Buffer) -> Iterator[tuple[Any
         used = (weights != 0).any(1)
         starts, ends = used.argmax(1), (used.shape[1] - used[:, ::-1].argmax(1)) * used.any(1)
         spans.append(map(slice, starts.tolist(), ends.tolist()))
-    for at, (sample, y, x) in enumerate(zip(samples.tolist(), *spans)):
+    for index, (sample, y, x) in enumerate(zip(samples.tolist(), *spans)):
         if y.stop and x.stop:
-            yield at, (sample, y, x), rows[at, :, y], columns[at, :, x]
+            yield index, (sample, y, x), rows[index, :, y], columns[index, :, x]
 
 
 class RegionSum(Primitive):
@@ -36,8 +36,8 @@ class RegionSum(Primitive):
 
     def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         outputs[0][...] = 0
-        for at, index, rows, columns in _crops(*inputs[1:]):
-            outputs[0][at] = columns @ xp.tensordot(rows, inputs[0][index], 1)
+        for position, index, rows, columns in _crops(*inputs[1:]):
+            outputs[0][position] = columns @ xp.tensordot(rows, inputs[0][index], 1)
 
     def gradient(self, dy: Value, y: Value, maps: Value, *regions: Value) -> Value:
         return RegionSumGrad(maps.shape)(dy, *regions)
@@ -51,8 +51,8 @@ class RegionSumGrad(Primitive):
 
     def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         outputs[0][...] = 0
-        for at, index, rows, columns in _crops(*inputs[1:]):
-            outputs[0][index] += xp.tensordot(rows.T, columns.T @ inputs[0][at], 1)
+        for position, index, rows, columns in _crops(*inputs[1:]):
+            outputs[0][index] += xp.tensordot(rows.T, columns.T @ inputs[0][position], 1)
 
     def gradient(self, d: Value, d_maps: Value, dy: Value, *regions: Value) -> Value:
         return RegionSum()(d, *regions)

@@ -33,11 +33,11 @@ class Suppress(Primitive):
         self, xp: Any, scores: Buffer, eligible: Buffer, classes: Buffer, boxes: Buffer
     ) -> tuple[Buffer, Buffer]:
         orders, survives = np.lexsort((-scores, ~eligible)), np.zeros(scores.shape, bool)
-        for at, (order, alive) in enumerate(zip(orders, survives)):
-            contenders = order[: eligible[at].sum()][: self.most_contenders]
-            for group in np.unique(classes[at, contenders]):
-                places = np.flatnonzero(classes[at, contenders] == group)
-                alive[places[self._survivors(boxes[at, contenders[places]])]] = True
+        for index, (order, alive) in enumerate(zip(orders, survives)):
+            contenders = order[: eligible[index].sum()][: self.most_contenders]
+            for group in np.unique(classes[index, contenders]):
+                places = np.flatnonzero(classes[index, contenders] == group)
+                alive[places[self._survivors(boxes[index, contenders[places]])]] = True
             if self.survivors_first:
                 moved = np.argsort(~alive, kind="stable")
                 order[:], alive[:] = order[moved], alive[moved]
@@ -48,15 +48,17 @@ class Suppress(Primitive):
         areas = (high - low).clip(0).prod(0)
         exceeds = np.greater_equal if self.inclusive else np.greater
         removed, survivors = np.zeros(len(boxes), bool), list[int]()
-        for at in range(len(boxes)):
+        for index in range(len(boxes)):
             if len(survivors) == self.most_survivors:
                 break
-            if not removed[at]:
-                survivors.append(at)
-                sides = np.minimum(high[:, at:], high[:, at, None])
-                sides -= np.maximum(low[:, at:], low[:, at, None])
+            if not removed[index]:
+                survivors.append(index)
+                sides = np.minimum(high[:, index:], high[:, index, None])
+                sides -= np.maximum(low[:, index:], low[:, index, None])
                 shared = np.maximum(sides[0], 0) * np.maximum(sides[1], 0)
-                removed[at:] |= exceeds(shared / (areas[at] + areas[at:] - shared), self.threshold)
+                removed[index:] |= exceeds(
+                    shared / (areas[index] + areas[index:] - shared), self.threshold
+                )
         return survivors
 
 

@@ -18,7 +18,7 @@ from ....imperative.tape import is_tracked
 from ....ir import Spec
 from ....ndarray import NDArray
 from ....ops import lookup
-from ....ops.core.by_name import blaming, build
+from ....ops.core.by_name import build, naming_errors
 from ....ops.primitives.image import Resize
 from ...block import Block
 
@@ -116,7 +116,7 @@ def mirrored(pixels: Any) -> Any:
 def resized(pixels: Any, size: Any, keep_ratio: bool, interpolation: int | None) -> Any:
     """As `mx.nd.image.resize` would."""
     size = tuple(size) if isinstance(size, list) else size
-    with blaming(lookup("_image_resize")):
+    with naming_errors(lookup("_image_resize")):
         operator = _resize_operator(size, keep_ratio, 1 if interpolation is None else interpolation)
         height, width, _ = operator.infer(Spec(pixels.shape, pixels.dtype)).shape
     return opencv.resize(pixels, width, height, operator.interp)

@@ -109,9 +109,9 @@ class MobileNetV2(Classifier):
             self.features = nn.HybridSequential(prefix="features_")
             with self.features.name_scope():
                 self.features.add(*_unit(RELU6, widths[0], 3, 2))
-                for at, (before, after) in enumerate(itertools.pairwise(widths)):
-                    stride = 2 if at in (1, 3, 6, 13) else 1
-                    self.features.add(LinearBottleneck(before, after, 6 if at else 1, stride))
+                for index, (before, after) in enumerate(itertools.pairwise(widths)):
+                    stride = 2 if index in (1, 3, 6, 13) else 1
+                    self.features.add(LinearBottleneck(before, after, 6 if index else 1, stride))
                 self.features.add(
                     *_unit(RELU6, int(1280 * max(multiplier, 1)), 1), nn.GlobalAvgPool2D()
                 )

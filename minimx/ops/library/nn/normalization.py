@@ -132,5 +132,5 @@ def local_response_norm(
     _check_axes(data.shape, 2)
     x, channels, reach = widen(data), data.shape[1], (nsize - 1) // 2
     squares = pad_zeros(square(x), [(0, 0), (reach, reach), *[(0, 0)] * (x.ndim - 2)])
-    first, *others = (squares[:, at : at + channels] for at in range(2 * reach + 1))
+    first, *others = (squares[:, index : index + channels] for index in range(2 * reach + 1))
     return multiply(x, (knorm + alpha / nsize * sum(others, first)) ** -beta, dtype=data.dtype)

@@ -147,8 +147,8 @@ class RNN(Composite):
         for layer in range(self.num_layers):
             x, outputs = dropout(x, p=self.p) if layer else x, []
             for direction, order in enumerate((FORWARD, BACKWARD)[: self._directions]):
-                at = layer * self._directions + direction
-                states = self._run(cells[at], x[order], firsts[at], running[order])
+                index = layer * self._directions + direction
+                states = self._run(cells[index], x[order], firsts[index], running[order])
                 outputs.append(states[1:, :, :width][order])
                 lasts.append(states[-1])
             x = concatenate(outputs, 2)
@@ -158,8 +158,8 @@ class RNN(Composite):
 
     def _run(self, cell: _Weights, x: Value, first: Value, running: Value) -> Value:
         steps, batch, features = x.shape
-        fed = matmul(x.reshape((steps * batch, features)), cell.input_weight, transpose_b=True)
-        fed = (fed + cell.input_bias).reshape((steps, batch, cell.input_bias.size))
+        i2h = matmul(x.reshape((steps * batch, features)), cell.input_weight, transpose_b=True)
+        i2h = (i2h + cell.input_bias).reshape((steps, batch, cell.input_bias.size))
         projection = [] if cell.projection is None else [cell.projection]
         recurrence = Recurrence(self.mode, self._memory_range())
-        return recurrence(fed, first, running, cell.state_weight, cell.state_bias, *projection)
+        return recurrence(i2h, first, running, cell.state_weight, cell.state_bias, *projection)

@@ -106,15 +106,15 @@ def squeeze(data: Value, *, axis: Shape | None = None) -> Value:
 
     axis: The axis or axes to remove; all of size one if None.
     """
-    ones = {at for at, size in enumerate(data.shape) if size == 1}
+    ones = {index for index, size in enumerate(data.shape) if size == 1}
     removed = ones if axis is None else set(normalize_axes(axis, data.ndim))
     check(removed <= ones, f"only axes of size one can go, not {axis} of {data.shape}")
-    return data.reshape(size for at, size in enumerate(data.shape) if at not in removed)
+    return data.reshape(size for index, size in enumerate(data.shape) if index not in removed)
 
 
 def _span(shape: Shape, begin: int | None, end: int | None) -> slice:
     ends = 0 if begin is None else begin, len(shape) if end is None else end
-    start, stop = (at + len(shape) if at < 0 else at for at in ends)
+    start, stop = (index + len(shape) if index < 0 else index for index in ends)
     check(0 <= start <= stop <= len(shape), f"{shape} has no axes from {begin} to {end}")
     return slice(start, stop)
 
@@ -150,7 +150,7 @@ def reverse(data: Value, *, axis: Shape) -> Value:
     axis: The axis or axes.
     """
     axes = normalize_axes(axis, data.ndim)
-    return data[tuple(slice(None, None, -1 if at in axes else 1) for at in range(data.ndim))]
+    return data[tuple(slice(None, None, -1 if index in axes else 1) for index in range(data.ndim))]
 
 
 def _image_sizes(data: Value) -> Shape:

@@ -38,7 +38,9 @@ def slice_axis(data: Value, *, axis: int, begin: int, end: int | None) -> Value:
     end: The index to stop before; the axis's size if None.
     """
     size = data.shape[normalize_axis(axis, data.ndim)]
-    start, stop = (at + size if at < 0 else at for at in (begin, size if end is None else end))
+    start, stop = (
+        index + size if index < 0 else index for index in (begin, size if end is None else end)
+    )
     fits = 0 <= start < stop <= size or start == stop == size == 0
     check(fits, f"axis {axis} of {data.shape} has no range from {begin} to {end}")
     return slice_along(data, axis, slice(start, stop))
@@ -117,7 +119,7 @@ def _split(
     size = data.shape[normalize_axis(axis, data.ndim)]
     if sections:
         check(size % sections == 0, f"an axis of {size} does not split into {sections} equal parts")
-        starts = [at * size // sections for at in range(sections)]
+        starts = [index * size // sections for index in range(sections)]
     edges = [*starts, size]
     fits = starts and starts[0] >= 0 and edges == sorted(edges)
     check(fits, f"an axis of {size} cannot have parts that start at {tuple(starts)}")

@@ -120,9 +120,9 @@ def box_nms(
     check(data.ndim >= 2, f"data must have shape (..., boxes, columns), not {data.shape}")
     *batch, count, columns = data.shape
     end = coord_start + 4
-    for name, at in ("score_index", score_index), ("id_index", id_index):
-        check(at < columns, f"{name} {at} is past the {columns} columns")
-        check(not coord_start <= at < end, f"{name} {at} is among the coordinates")
+    for name, index in ("score_index", score_index), ("id_index", id_index):
+        check(index < columns, f"{name} {index} is past the {columns} columns")
+        check(not coord_start <= index < end, f"{name} {index} is among the coordinates")
     check(end <= columns, f"{columns} columns do not hold 4 coordinates from {coord_start} on")
     if topk == 0:
         return data

@@ -38,7 +38,7 @@ class _Regions(NamedTuple):
         rois = widen(stop_gradient(rois))
         samples = rois[:, 0].astype(int64)
         exists = (samples >= 0) & (samples < batch)
-        spans = [(rois[:, at, None], rois[:, at + 2, None]) for at in (2, 1)]
+        spans = [(rois[:, index, None], rois[:, index + 2, None]) for index in (2, 1)]
         return _Regions(widen(data).transpose((0, 2, 3, 1)), samples * exists, exists, spans)
 
     def sums(self, weights: Sequence[Value]) -> Value:
@@ -110,9 +110,9 @@ def _align_weights(start: Value, length: Value, bins: int, size: int, ratio: int
         # Their number is unbounded, but as they are over half a pixel apart, few are near a pixel.
         number = where(step > 1, relu(floor((pixel - 1 - begin) / gap - 0.5)), 0) + iota(5)
         number = where(step > 0, number, count)
-    at = begin + gap * number + gap / 2
-    is_used = (number < count) & (at >= -1) & (at <= size)
-    return (where(is_used, relu(1 - abs(clip(at, 0, size - 1) - pixel)), 0) / count).sum(3)
+    index = begin + gap * number + gap / 2
+    is_used = (number < count) & (index >= -1) & (index <= size)
+    return (where(is_used, relu(1 - abs(clip(index, 0, size - 1) - pixel)), 0) / count).sum(3)
 
 
 @composite("_contrib_ROIAlign")
@@ -233,11 +233,11 @@ def deformable_psroi_pooling(
     for axis, (span, size) in enumerate(zip(regions.spans, sizes)):
         start, length = (x[..., None, None] for x in _whole_span(span, spatial_scale))
         step = length / pooled_size
-        at = iota(pooled_size, axis, 2) * step + (start - 0.5) + moves[axis] * length
-        at = at + iota(sample_per_part, axis, 6) * (step / sample_per_part)
-        at = broadcast_to(at, shape).reshape((sample_per_part**2, *shape[2:]))
-        inside = inside & (at >= -0.5) & (at <= size - 0.5)
-        points.append(within(at, size))
+        index = iota(pooled_size, axis, 2) * step + (start - 0.5) + moves[axis] * length
+        index = index + iota(sample_per_part, axis, 6) * (step / sample_per_part)
+        index = broadcast_to(index, shape).reshape((sample_per_part**2, *shape[2:]))
+        inside = inside & (index >= -0.5) & (index <= size - 0.5)
+        points.append(within(index, size))
     weight = inside / maximum(inside.astype(regions.maps.dtype).sum(0), 1)
     share, positions = output_dim // classes, group_size**2
     maps = widen(data).reshape((batch * classes, share, positions, *sizes))

@@ -42,9 +42,9 @@ def interpolate(maps: Value, which: Value, y: Value, x: Value, weight: Value | f
     """
     _, channels, height, width = maps.shape
 
-    def neighbours(at: Value, size: int, axis: int) -> tuple[Value, Value]:
-        pixel = floor(at) + (step := iota(2, axis, at.ndim + 2))
-        fraction = at - floor(at)
+    def neighbours(index: Value, size: int, axis: int) -> tuple[Value, Value]:
+        pixel = floor(index) + (step := iota(2, axis, index.ndim + 2))
+        fraction = index - floor(index)
         share = where((pixel >= 0) & (pixel < size), where(step, fraction, 1 - fraction), 0)
         return clip(pixel.astype(int64), 0, size - 1), share
 
@@ -56,9 +56,9 @@ def interpolate(maps: Value, which: Value, y: Value, x: Value, weight: Value | f
     return _weighted_rows(table, indices.reshape(shape), weights.reshape(shape))
 
 
-def within(at: Value, size: int) -> Value:
+def within(index: Value, size: int) -> Value:
     """A coordinate held between the first and the last pixel, from where on it has no gradient."""
-    return where(at < 0, 0, where(at < size - 1, at, size - 1))
+    return where(index < 0, 0, where(index < size - 1, index, size - 1))
 
 
 @composite("BilinearSampler")
