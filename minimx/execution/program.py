@@ -247,7 +247,7 @@ class Program:
     def _needs_staging(self, external: Sequence[Buffer], disjoint: Collection[int]) -> set[int]:
         """The buffers that are misaligned, and the outputs that would clobber another buffer.
 
-        `add(x, y, out=x)` is safe, if the kernel works in place; `add(x[:-1], y, out=x[1:])` is not.
+        `add(x, y, out=x)` is safe if the kernel works in place; `add(x[:-1], y, out=x[1:])` is not.
         """
         device, inputs = self.device, self.graph.inputs
         may_overlap = len(disjoint) < len(external) - len(inputs)

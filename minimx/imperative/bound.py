@@ -129,10 +129,8 @@ class BoundDerivative:
         targets: For some inputs, the array that gets the gradient, as `requests` says.
         consumes: Whether it may overwrite what forward saved, and so run only once.
         """
-        key, identity = (
-            (seeds, requests, consumes, *targets),
-            [id(t.buffer) for t in targets.values()],
-        )
+        key = (seeds, requests, consumes, *targets)
+        identity = [id(t.buffer) for t in targets.values()]
         known, graph = self._backwards.get(key, (None, None))
         if graph is None or known != identity:
             function, positions = self.parts.backward(seeds, requests)

@@ -121,10 +121,8 @@ class Augmentation:
         angle = math.radians(self.rotate if self.rotate > 0 else most and rng.randint(-most, most))
         shear, scale, ratio = rng.uniform(-1, 1) * self.max_shear_ratio, 1.0, 1.0
         if not self.random_resized_crop:
-            scale, ratio = (
-                rng.uniform(self.min_random_scale, self.max_random_scale),
-                rng.uniform(*self._ratios),
-            )
+            scale = rng.uniform(self.min_random_scale, self.max_random_scale)
+            ratio = rng.uniform(*self._ratios)
         old = image.shape[1], image.shape[0]
         new = tuple(max(self.min_img_size, min(self.max_img_size, scale * n)) for n in old)
         if angle or shear or ratio != 1 or new != old:

@@ -17,12 +17,10 @@ class ResizeIter(BatchIter):
 
     def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
         super().__init__(data_iter.batch_size)
-        self.data_iter, self.size, self.reset_internal, self.cur = (
-            data_iter,
-            size,
-            reset_internal,
-            0,
-        )
+        self.data_iter = data_iter
+        self.size = size
+        self.reset_internal = reset_internal
+        self.cur = 0
         self.provide_data, self.provide_label = data_iter.provide_data, data_iter.provide_label
         self.default_bucket_key = getattr(data_iter, "default_bucket_key", None)
 

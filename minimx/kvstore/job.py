@@ -163,10 +163,8 @@ class Replicas:
             if len(self._buckets) >= 4:
                 del self._buckets[next(iter(self._buckets))]
             weights = self._weights()
-            specs, device = (
-                [weights[index][0].spec for index in indices],
-                weights[indices[0]][0].device,
-            )
+            specs = [weights[index][0].spec for index in indices]
+            device = weights[indices[0]][0].device
             is_together = all(weights[index][0].device is device for index in indices)
             check(is_together, "the first copies of a rank's parameters must be on one device")
             self._buckets[indices] = Buckets(self.job.world, specs, device)

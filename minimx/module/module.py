@@ -190,10 +190,8 @@ class Module(BaseModule):
         self._exec_group, self.binded = group, True
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
         if shared_module is not None:
-            self._arg_params, self._aux_params = (
-                shared_module._arg_params,
-                shared_module._aux_params,
-            )
+            self._arg_params = shared_module._arg_params
+            self._aux_params = shared_module._aux_params
             self.params_initialized = True
             if shared_module.optimizer_initialized:
                 self.borrow_optimizer(shared_module)

@@ -113,10 +113,8 @@ class Executor:
 
     def _bound_graph(self, training: bool) -> BoundGraph:
         if training not in self._predicting:
-            function, arrays = (
-                self._function(self._lower(training)),
-                self.arg_arrays + self.aux_arrays,
-            )
+            function = self._function(self._lower(training))
+            arrays = self.arg_arrays + self.aux_arrays
             self._predicting[training] = BoundGraph(function, arrays, self.outputs, NDArray)
         return self._predicting[training]
 

@@ -68,10 +68,8 @@ class _RNNLayer(HybridBlock):
                 parts["h2r_weight"] = (projection_size, hidden_size), h2r_weight_initializer
             for side in "lr"[: self._dir]:
                 for part, (shape, init) in parts.items():
-                    name, options = (
-                        f"{side}{layer}_{part}",
-                        {"dtype": dtype, "allow_deferred_init": True},
-                    )
+                    name = f"{side}{layer}_{part}"
+                    options = {"dtype": dtype, "allow_deferred_init": True}
                     setattr(self, name, self.params.get(name, shape=shape, init=init, **options))
 
     def _settings(self) -> str:

@@ -149,11 +149,9 @@ def _in_place(op: Fused, stages: Stages) -> frozenset[tuple[int, int]]:
 
 def chunked_for_each(op: ForEach, call: Call) -> Plan:
     body, count = op.body, len(call.inputs)
-    chain, numbers, arrays = (
-        _Chain(body.nodes, body.results),
-        body.inputs[: op.numbers],
-        body.inputs[op.numbers :],
-    )
+    chain = _Chain(body.nodes, body.results)
+    numbers = body.inputs[: op.numbers]
+    arrays = body.inputs[op.numbers :]
 
     def run(*buffers: Buffer) -> None:
         targets, workspace = iter(buffers[count:]), buffers[-1]

@@ -134,11 +134,9 @@ def im2col_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     dtype, wide = out.dtype, Spec(out.shape, widened(out.dtype))
     is_narrow = wide != out  # then the chunks are summed in float32, in the workspace
     c = _Chunks(op.geometry, dtype, dtype, reserved=wide.nbytes * is_narrow)
-    gather, to_rows, narrow = (
-        c.gatherer(),
-        c.mover(to_rows=True),
-        copier(out.shape, dense(wide), dense(out)),
-    )
+    gather = c.gatherer()
+    to_rows = c.mover(to_rows=True)
+    narrow = copier(out.shape, dense(wide), dense(out))
     gemms = {
         n: Gemm(
             (c.groups, c.fan_out, c.patch, n),

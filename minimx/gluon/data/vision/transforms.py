@@ -358,13 +358,11 @@ class RandomErasing(Block):
     ) -> None:
         super().__init__()
         check_argument(layout in ("CHW", "HWC"), f"layout must be CHW or HWC, not {layout!r}")
-        self._p, self._scale, self._ratio, self._value, self._layout = (
-            p,
-            scale,
-            ratio,
-            value,
-            layout,
-        )
+        self._p = p
+        self._scale = scale
+        self._ratio = ratio
+        self._value = value
+        self._layout = layout
 
     def _box(self, height: int, width: int, rng: Any) -> list[int]:
         attempts = 10 if rng.random() < self._p else 0

@@ -131,10 +131,8 @@ def box_nms(
     eligible, classes = scores > valid_thresh, zeros(Spec(scores.shape, int64))
     if id_index >= 0:
         ids = rows[..., id_index].astype(int64)
-        eligible, classes = (
-            eligible & not_equal(ids, background_id),
-            classes if force_suppress else ids,
-        )
+        eligible = eligible & not_equal(ids, background_id)
+        classes = classes if force_suppress else ids
     suppress = Suppress(overlap_thresh, most_contenders=topk if topk > 0 else None)
     order, alive = suppress.outputs(scores, eligible, classes, boxes.rows())
     if out_format != in_format:

@@ -75,10 +75,8 @@ class MultiProposal(Composite):
             widen(x).transpose((0, 2, 3, 1)).reshape((batch, height * width, channels // 2, n))
             for x, n in ((cls_prob[:, channels // 2 :], 1), (bbox_pred, 4))
         )
-        pixels, stride = (
-            pixel_grid(height, width, codes.dtype).reshape((-1, 1, 2)),
-            self.feature_stride,
-        )
+        pixels = pixel_grid(height, width, codes.dtype).reshape((-1, 1, 2))
+        stride = self.feature_stride
         anchors = Boxes.around((pixels + 0.5) * stride, constant(self._sides(), codes.dtype))
         moved = Boxes.of(anchors.rows() + codes) if self.iou_loss else anchors.decode(codes)
         extent, least = info[..., 1::-1], info[..., 2:] * self.rpn_min_size
