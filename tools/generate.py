@@ -87,7 +87,11 @@ def stubs(package: str, array: str) -> dict[Path, str]:
         # A function that the face defines itself stands in for the operator of its name.
         own = face._OWN.split() if namespace == "op" else ()
         public = {n: c for n, c in inside.items() if not n.startswith("_") and n not in own}
-        body = "".join(stub(name, cls, array) for name, cls in public.items())
+        first = {cls: name for name, cls in reversed(public.items())}
+        body = "".join(
+            stub(name, cls, array) if name == first[cls] else f"\n{name} = {first[cls]}\n"
+            for name, cls in public.items()
+        )
         own_imports = OWN_IMPORTS.get(f"{package}.{namespace}", "")
         files[folder / f"{namespace}.pyi"] = module(body, own_imports + imports)
     generated = [

@@ -360,36 +360,6 @@ def box_nms(
 ) -> Any:
     """Non-maximum suppression."""
 
-def box_non_maximum_suppression(
-    data: NDArray | None = ...,
-    overlap_thresh: float = ...,
-    valid_thresh: float = ...,
-    topk: int = ...,
-    coord_start: int = ...,
-    score_index: int = ...,
-    id_index: int = ...,
-    background_id: int = ...,
-    force_suppress: bool = ...,
-    in_format: Literal["corner", "center"] = ...,
-    out_format: Literal["corner", "center"] = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
-    """Non-maximum suppression."""
+box_non_maximum_suppression = box_nms
 
-def ctc_loss(
-    data: NDArray | None = ...,
-    label: NDArray | None = ...,
-    data_lengths: NDArray | None = ...,
-    label_lengths: NDArray | None = ...,
-    use_data_lengths: bool = ...,
-    use_label_lengths: bool = ...,
-    blank_label: Literal["first", "last"] = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
-    """For each sequence, minus the logarithm of the probability that it spells its label."""
+ctc_loss = CTCLoss

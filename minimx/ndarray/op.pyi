@@ -36,27 +36,7 @@ def BatchNorm(
 ) -> Any:
     """Normalize each channel, then scale it by gamma and shift it by beta."""
 
-def BatchNorm_v1(
-    data: NDArray | None = ...,
-    gamma: NDArray | None = ...,
-    beta: NDArray | None = ...,
-    moving_mean: NDArray | None = ...,
-    moving_var: NDArray | None = ...,
-    eps: float = ...,
-    momentum: float = ...,
-    fix_gamma: bool = ...,
-    use_global_stats: bool = ...,
-    output_mean_var: bool = ...,
-    axis: int = ...,
-    cudnn_off: bool = ...,
-    min_calib_range: float | None = ...,
-    max_calib_range: float | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
-    """Normalize each channel, then scale it by gamma and shift it by beta."""
+BatchNorm_v1 = BatchNorm
 
 def BilinearSampler(
     data: NDArray | None = ...,
@@ -134,27 +114,7 @@ def Convolution(
 ) -> NDArray:
     """Cross-correlate the data with `num_filter` filters, along one to three spatial axes."""
 
-def Convolution_v1(
-    data: NDArray | None = ...,
-    weight: NDArray | None = ...,
-    bias: NDArray | None = ...,
-    kernel: int | Sequence[int] = ...,
-    stride: int | Sequence[int] = ...,
-    dilate: int | Sequence[int] = ...,
-    pad: int | Sequence[int] = ...,
-    num_filter: int = ...,
-    num_group: int = ...,
-    workspace: int = ...,
-    no_bias: bool = ...,
-    cudnn_tune: Literal["off", "limited_workspace", "fastest"] | None = ...,
-    cudnn_off: bool = ...,
-    layout: Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Cross-correlate the data with `num_filter` filters, along one to three spatial axes."""
+Convolution_v1 = Convolution
 
 def Crop(
     *data: NDArray,
@@ -167,27 +127,7 @@ def Crop(
 ) -> NDArray:
     """Cut a rectangle out of NCHW images."""
 
-def CuDNNBatchNorm(
-    data: NDArray | None = ...,
-    gamma: NDArray | None = ...,
-    beta: NDArray | None = ...,
-    moving_mean: NDArray | None = ...,
-    moving_var: NDArray | None = ...,
-    eps: float = ...,
-    momentum: float = ...,
-    fix_gamma: bool = ...,
-    use_global_stats: bool = ...,
-    output_mean_var: bool = ...,
-    axis: int = ...,
-    cudnn_off: bool = ...,
-    min_calib_range: float | None = ...,
-    max_calib_range: float | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
-    """Normalize each channel, then scale it by gamma and shift it by beta."""
+CuDNNBatchNorm = BatchNorm
 
 def Custom(
     *data: NDArray,
@@ -460,24 +400,7 @@ def Pooling(
 ) -> NDArray:
     """Summarize each window of each channel in one number."""
 
-def Pooling_v1(
-    data: NDArray | None = ...,
-    kernel: int | Sequence[int] = ...,
-    pool_type: Literal["max", "avg", "sum", "lp"] = ...,
-    global_pool: bool = ...,
-    cudnn_off: bool = ...,
-    pooling_convention: Literal["valid", "full", "same"] = ...,
-    stride: int | Sequence[int] = ...,
-    pad: int | Sequence[int] = ...,
-    p_value: int | None = ...,
-    count_include_pad: bool | None = ...,
-    layout: Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Summarize each window of each channel in one number."""
+Pooling_v1 = Pooling
 
 def RNN(
     data: NDArray | None = ...,
@@ -619,24 +542,7 @@ def SoftmaxActivation(
 ) -> NDArray:
     """The softmax of each example, or of the channels at each position."""
 
-def SoftmaxOutput(
-    data: NDArray | None = ...,
-    label: NDArray | None = ...,
-    grad_scale: float = ...,
-    ignore_label: float = ...,
-    multi_output: bool = ...,
-    use_ignore: bool = ...,
-    preserve_shape: bool = ...,
-    normalization: Literal["null", "batch", "valid"] = ...,
-    out_grad: bool = ...,
-    smooth_alpha: float = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Softmax, whose gradient is that of the cross-entropy with the label, whatever comes
-    in."""
+SoftmaxOutput = Softmax
 
 def SpatialTransformer(
     data: NDArray | None = ...,
@@ -705,13 +611,7 @@ def adam_update(
 ) -> NDArray:
     """The weight after a step of Adam, without its correction for the start."""
 
-def add_n(
-    *args: NDArray,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """The sum of arrays of one shape."""
+add_n = ElementWiseSum
 
 def amp_cast(
     data: NDArray | None = ...,
@@ -874,16 +774,7 @@ def broadcast_axes(
 ) -> NDArray:
     """Repeat along some axes of size one."""
 
-def broadcast_axis(
-    data: NDArray | None = ...,
-    axis: int | Sequence[int] = ...,
-    size: int | Sequence[int] = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Repeat along some axes of size one."""
+broadcast_axis = broadcast_axes
 
 def broadcast_div(
     lhs: NDArray | None = ...,
@@ -1057,15 +948,7 @@ def broadcast_not_equal(
 ) -> NDArray:
     """Whether lhs != rhs, for arrays that broadcast."""
 
-def broadcast_plus(
-    lhs: NDArray | None = ...,
-    rhs: NDArray | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """lhs + rhs, for arrays that broadcast."""
+broadcast_plus = broadcast_add
 
 def broadcast_power(
     lhs: NDArray | None = ...,
@@ -1077,15 +960,7 @@ def broadcast_power(
 ) -> NDArray:
     """lhs to the power of rhs, for arrays that broadcast."""
 
-def broadcast_sub(
-    lhs: NDArray | None = ...,
-    rhs: NDArray | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """lhs - rhs, for arrays that broadcast."""
+broadcast_sub = broadcast_minus
 
 def broadcast_to(
     data: NDArray | None = ...,
@@ -1097,15 +972,7 @@ def broadcast_to(
 ) -> NDArray:
     """Repeat along axes of size one."""
 
-def cast(
-    data: NDArray | None = ...,
-    dtype: Any = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Convert the elements to another type."""
+cast = Cast
 
 def cbrt(
     data: NDArray | None = ...,
@@ -1149,14 +1016,7 @@ def clip(
 ) -> NDArray:
     """Limit the elements to a range."""
 
-def concat(
-    *data: NDArray,
-    dim: int = ...,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Join arrays along one of their axes."""
+concat = Concat
 
 def cos(
     data: NDArray | None = ...,
@@ -1188,20 +1048,7 @@ def crop(
 ) -> NDArray:
     """`data[begin:end:step]` along each of the first axes, as in Python."""
 
-def ctc_loss(
-    data: NDArray | None = ...,
-    label: NDArray | None = ...,
-    data_lengths: NDArray | None = ...,
-    label_lengths: NDArray | None = ...,
-    use_data_lengths: bool = ...,
-    use_label_lengths: bool = ...,
-    blank_label: Literal["first", "last"] = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
-    """For each sequence, minus the logarithm of the probability that it spells its label."""
+ctc_loss = CTCLoss
 
 def cumsum(
     a: NDArray | None = ...,
@@ -1354,14 +1201,7 @@ def fix(
 ) -> NDArray:
     """x rounded toward zero, for each element x."""
 
-def flatten(
-    data: NDArray | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Merge all axes but the first."""
+flatten = Flatten
 
 def flip(
     data: NDArray | None = ...,
@@ -1539,17 +1379,7 @@ def max(
 ) -> NDArray:
     """The maximum along axes."""
 
-def max_axis(
-    data: NDArray | None = ...,
-    axis: int | Sequence[int] | None = ...,
-    keepdims: bool = ...,
-    exclude: bool = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """The maximum along axes."""
+max_axis = max
 
 def mean(
     data: NDArray | None = ...,
@@ -1575,17 +1405,7 @@ def min(
 ) -> NDArray:
     """The minimum along axes."""
 
-def min_axis(
-    data: NDArray | None = ...,
-    axis: int | Sequence[int] | None = ...,
-    keepdims: bool = ...,
-    exclude: bool = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """The minimum along axes."""
+min_axis = min
 
 def moments(
     data: NDArray | None = ...,
@@ -1679,30 +1499,9 @@ def ones_like(
 ) -> NDArray:
     """Ones in the shape and dtype of the input."""
 
-def pad(
-    data: NDArray | None = ...,
-    mode: Literal["constant", "edge", "reflect"] = ...,
-    pad_width: int | Sequence[int] = ...,
-    constant_value: float = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Add a border along any of the axes."""
+pad = Pad
 
-def pick(
-    data: NDArray | None = ...,
-    index: NDArray | None = ...,
-    axis: int | None = ...,
-    keepdims: bool = ...,
-    mode: Literal["clip", "wrap"] = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """One element of each line along an axis."""
+pick = choose_element_0index
 
 def prod(
     data: NDArray | None = ...,
@@ -1776,18 +1575,7 @@ def random_negative_binomial(
 ) -> NDArray:
     """Negative binomial samples: the number of failures before the k-th success."""
 
-def random_normal(
-    loc: float = ...,
-    scale: float = ...,
-    shape: int | Sequence[int] | None = ...,
-    ctx: Any = ...,
-    dtype: Any | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Normal samples."""
+random_normal = normal
 
 def random_poisson(
     lam: float = ...,
@@ -1865,18 +1653,7 @@ def repeat(
 ) -> NDArray:
     """Repeat each element along an axis."""
 
-def reshape(
-    data: NDArray | None = ...,
-    shape: int | Sequence[int] = ...,
-    reverse: bool = ...,
-    target_shape: int | Sequence[int] = ...,
-    keep_highest: bool = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """The same elements in another shape."""
+reshape = Reshape
 
 def reshape_like(
     lhs: NDArray | None = ...,
@@ -1892,15 +1669,7 @@ def reshape_like(
 ) -> NDArray:
     """Reshape a range of the axes of `lhs` into a range of those of `rhs`: by default, all."""
 
-def reverse(
-    data: NDArray | None = ...,
-    axis: int | Sequence[int] = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Reverse the order of the elements along axes."""
+reverse = flip
 
 def rint(
     data: NDArray | None = ...,
@@ -2129,17 +1898,7 @@ def size_array(
 ) -> NDArray:
     """The number of elements of the input, in int64."""
 
-def slice(
-    data: NDArray | None = ...,
-    begin: int | Sequence[int | None] = ...,
-    end: int | Sequence[int | None] = ...,
-    step: int | Sequence[int | None] = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """`data[begin:end:step]` along each of the first axes, as in Python."""
+slice = crop
 
 def slice_axis(
     data: NDArray | None = ...,
@@ -2242,17 +2001,7 @@ def space_to_depth(
     """Gather each square of pixels into the channels of one: the inverse of
     `depth_to_space`."""
 
-def split(
-    data: NDArray | None = ...,
-    num_outputs: int = ...,
-    axis: int = ...,
-    squeeze_axis: bool = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
-    """Cut into equal parts along an axis."""
+split = SliceChannel
 
 def sqrt(
     data: NDArray | None = ...,
@@ -2291,14 +2040,7 @@ def stack(
 ) -> NDArray:
     """Join arrays of one shape along a new axis."""
 
-def stop_gradient(
-    data: NDArray | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """x, with a gradient of zero, for each element x."""
+stop_gradient = BlockGrad
 
 def sum(
     data: NDArray | None = ...,
@@ -2312,28 +2054,9 @@ def sum(
 ) -> NDArray:
     """The sum along axes."""
 
-def sum_axis(
-    data: NDArray | None = ...,
-    axis: int | Sequence[int] | None = ...,
-    keepdims: bool = ...,
-    exclude: bool = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """The sum along axes."""
+sum_axis = sum
 
-def swapaxes(
-    data: NDArray | None = ...,
-    dim1: int = ...,
-    dim2: int = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Exchange two axes."""
+swapaxes = SwapAxis
 
 def take(
     a: NDArray | None = ...,
@@ -2408,18 +2131,7 @@ def trunc(
 ) -> NDArray:
     """x rounded toward zero, for each element x."""
 
-def uniform(
-    low: float = ...,
-    high: float = ...,
-    shape: int | Sequence[int] | None = ...,
-    ctx: Any = ...,
-    dtype: Any | None = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> NDArray:
-    """Uniform samples from [low, high)."""
+uniform = random_uniform
 
 def where(
     condition: NDArray | None = ...,

@@ -359,36 +359,6 @@ def box_nms(
 ) -> Symbol:
     """Non-maximum suppression."""
 
-def box_non_maximum_suppression(
-    data: Symbol | None = ...,
-    overlap_thresh: float = ...,
-    valid_thresh: float = ...,
-    topk: int = ...,
-    coord_start: int = ...,
-    score_index: int = ...,
-    id_index: int = ...,
-    background_id: int = ...,
-    force_suppress: bool = ...,
-    in_format: Literal["corner", "center"] = ...,
-    out_format: Literal["corner", "center"] = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Non-maximum suppression."""
+box_non_maximum_suppression = box_nms
 
-def ctc_loss(
-    data: Symbol | None = ...,
-    label: Symbol | None = ...,
-    data_lengths: Symbol | None = ...,
-    label_lengths: Symbol | None = ...,
-    use_data_lengths: bool = ...,
-    use_label_lengths: bool = ...,
-    blank_label: Literal["first", "last"] = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """For each sequence, minus the logarithm of the probability that it spells its label."""
+ctc_loss = CTCLoss

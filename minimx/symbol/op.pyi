@@ -36,27 +36,7 @@ def BatchNorm(
 ) -> Symbol:
     """Normalize each channel, then scale it by gamma and shift it by beta."""
 
-def BatchNorm_v1(
-    data: Symbol | None = ...,
-    gamma: Symbol | None = ...,
-    beta: Symbol | None = ...,
-    moving_mean: Symbol | None = ...,
-    moving_var: Symbol | None = ...,
-    eps: float = ...,
-    momentum: float = ...,
-    fix_gamma: bool = ...,
-    use_global_stats: bool = ...,
-    output_mean_var: bool = ...,
-    axis: int = ...,
-    cudnn_off: bool = ...,
-    min_calib_range: float | None = ...,
-    max_calib_range: float | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Normalize each channel, then scale it by gamma and shift it by beta."""
+BatchNorm_v1 = BatchNorm
 
 def BilinearSampler(
     data: Symbol | None = ...,
@@ -134,27 +114,7 @@ def Convolution(
 ) -> Symbol:
     """Cross-correlate the data with `num_filter` filters, along one to three spatial axes."""
 
-def Convolution_v1(
-    data: Symbol | None = ...,
-    weight: Symbol | None = ...,
-    bias: Symbol | None = ...,
-    kernel: int | Sequence[int] = ...,
-    stride: int | Sequence[int] = ...,
-    dilate: int | Sequence[int] = ...,
-    pad: int | Sequence[int] = ...,
-    num_filter: int = ...,
-    num_group: int = ...,
-    workspace: int = ...,
-    no_bias: bool = ...,
-    cudnn_tune: Literal["off", "limited_workspace", "fastest"] | None = ...,
-    cudnn_off: bool = ...,
-    layout: Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Cross-correlate the data with `num_filter` filters, along one to three spatial axes."""
+Convolution_v1 = Convolution
 
 def Crop(
     *data: Symbol,
@@ -167,27 +127,7 @@ def Crop(
 ) -> Symbol:
     """Cut a rectangle out of NCHW images."""
 
-def CuDNNBatchNorm(
-    data: Symbol | None = ...,
-    gamma: Symbol | None = ...,
-    beta: Symbol | None = ...,
-    moving_mean: Symbol | None = ...,
-    moving_var: Symbol | None = ...,
-    eps: float = ...,
-    momentum: float = ...,
-    fix_gamma: bool = ...,
-    use_global_stats: bool = ...,
-    output_mean_var: bool = ...,
-    axis: int = ...,
-    cudnn_off: bool = ...,
-    min_calib_range: float | None = ...,
-    max_calib_range: float | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Normalize each channel, then scale it by gamma and shift it by beta."""
+CuDNNBatchNorm = BatchNorm
 
 def Custom(
     *data: Symbol,
@@ -460,24 +400,7 @@ def Pooling(
 ) -> Symbol:
     """Summarize each window of each channel in one number."""
 
-def Pooling_v1(
-    data: Symbol | None = ...,
-    kernel: int | Sequence[int] = ...,
-    pool_type: Literal["max", "avg", "sum", "lp"] = ...,
-    global_pool: bool = ...,
-    cudnn_off: bool = ...,
-    pooling_convention: Literal["valid", "full", "same"] = ...,
-    stride: int | Sequence[int] = ...,
-    pad: int | Sequence[int] = ...,
-    p_value: int | None = ...,
-    count_include_pad: bool | None = ...,
-    layout: Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"] | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Summarize each window of each channel in one number."""
+Pooling_v1 = Pooling
 
 def RNN(
     data: Symbol | None = ...,
@@ -619,24 +542,7 @@ def SoftmaxActivation(
 ) -> Symbol:
     """The softmax of each example, or of the channels at each position."""
 
-def SoftmaxOutput(
-    data: Symbol | None = ...,
-    label: Symbol | None = ...,
-    grad_scale: float = ...,
-    ignore_label: float = ...,
-    multi_output: bool = ...,
-    use_ignore: bool = ...,
-    preserve_shape: bool = ...,
-    normalization: Literal["null", "batch", "valid"] = ...,
-    out_grad: bool = ...,
-    smooth_alpha: float = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Softmax, whose gradient is that of the cross-entropy with the label, whatever comes
-    in."""
+SoftmaxOutput = Softmax
 
 def SpatialTransformer(
     data: Symbol | None = ...,
@@ -705,13 +611,7 @@ def adam_update(
 ) -> Symbol:
     """The weight after a step of Adam, without its correction for the start."""
 
-def add_n(
-    *args: Symbol,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """The sum of arrays of one shape."""
+add_n = ElementWiseSum
 
 def amp_cast(
     data: Symbol | None = ...,
@@ -874,16 +774,7 @@ def broadcast_axes(
 ) -> Symbol:
     """Repeat along some axes of size one."""
 
-def broadcast_axis(
-    data: Symbol | None = ...,
-    axis: int | Sequence[int] = ...,
-    size: int | Sequence[int] = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Repeat along some axes of size one."""
+broadcast_axis = broadcast_axes
 
 def broadcast_div(
     lhs: Symbol | None = ...,
@@ -1057,15 +948,7 @@ def broadcast_not_equal(
 ) -> Symbol:
     """Whether lhs != rhs, for arrays that broadcast."""
 
-def broadcast_plus(
-    lhs: Symbol | None = ...,
-    rhs: Symbol | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """lhs + rhs, for arrays that broadcast."""
+broadcast_plus = broadcast_add
 
 def broadcast_power(
     lhs: Symbol | None = ...,
@@ -1077,15 +960,7 @@ def broadcast_power(
 ) -> Symbol:
     """lhs to the power of rhs, for arrays that broadcast."""
 
-def broadcast_sub(
-    lhs: Symbol | None = ...,
-    rhs: Symbol | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """lhs - rhs, for arrays that broadcast."""
+broadcast_sub = broadcast_minus
 
 def broadcast_to(
     data: Symbol | None = ...,
@@ -1097,15 +972,7 @@ def broadcast_to(
 ) -> Symbol:
     """Repeat along axes of size one."""
 
-def cast(
-    data: Symbol | None = ...,
-    dtype: Any = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Convert the elements to another type."""
+cast = Cast
 
 def cbrt(
     data: Symbol | None = ...,
@@ -1149,14 +1016,7 @@ def clip(
 ) -> Symbol:
     """Limit the elements to a range."""
 
-def concat(
-    *data: Symbol,
-    dim: int = ...,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Join arrays along one of their axes."""
+concat = Concat
 
 def cos(
     data: Symbol | None = ...,
@@ -1188,20 +1048,7 @@ def crop(
 ) -> Symbol:
     """`data[begin:end:step]` along each of the first axes, as in Python."""
 
-def ctc_loss(
-    data: Symbol | None = ...,
-    label: Symbol | None = ...,
-    data_lengths: Symbol | None = ...,
-    label_lengths: Symbol | None = ...,
-    use_data_lengths: bool = ...,
-    use_label_lengths: bool = ...,
-    blank_label: Literal["first", "last"] = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """For each sequence, minus the logarithm of the probability that it spells its label."""
+ctc_loss = CTCLoss
 
 def cumsum(
     a: Symbol | None = ...,
@@ -1354,14 +1201,7 @@ def fix(
 ) -> Symbol:
     """x rounded toward zero, for each element x."""
 
-def flatten(
-    data: Symbol | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Merge all axes but the first."""
+flatten = Flatten
 
 def flip(
     data: Symbol | None = ...,
@@ -1539,17 +1379,7 @@ def max(
 ) -> Symbol:
     """The maximum along axes."""
 
-def max_axis(
-    data: Symbol | None = ...,
-    axis: int | Sequence[int] | None = ...,
-    keepdims: bool = ...,
-    exclude: bool = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """The maximum along axes."""
+max_axis = max
 
 def mean(
     data: Symbol | None = ...,
@@ -1575,17 +1405,7 @@ def min(
 ) -> Symbol:
     """The minimum along axes."""
 
-def min_axis(
-    data: Symbol | None = ...,
-    axis: int | Sequence[int] | None = ...,
-    keepdims: bool = ...,
-    exclude: bool = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """The minimum along axes."""
+min_axis = min
 
 def moments(
     data: Symbol | None = ...,
@@ -1679,30 +1499,9 @@ def ones_like(
 ) -> Symbol:
     """Ones in the shape and dtype of the input."""
 
-def pad(
-    data: Symbol | None = ...,
-    mode: Literal["constant", "edge", "reflect"] = ...,
-    pad_width: int | Sequence[int] = ...,
-    constant_value: float = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Add a border along any of the axes."""
+pad = Pad
 
-def pick(
-    data: Symbol | None = ...,
-    index: Symbol | None = ...,
-    axis: int | None = ...,
-    keepdims: bool = ...,
-    mode: Literal["clip", "wrap"] = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """One element of each line along an axis."""
+pick = choose_element_0index
 
 def prod(
     data: Symbol | None = ...,
@@ -1776,18 +1575,7 @@ def random_negative_binomial(
 ) -> Symbol:
     """Negative binomial samples: the number of failures before the k-th success."""
 
-def random_normal(
-    loc: float = ...,
-    scale: float = ...,
-    shape: int | Sequence[int] | None = ...,
-    ctx: Any = ...,
-    dtype: Any | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Normal samples."""
+random_normal = normal
 
 def random_poisson(
     lam: float = ...,
@@ -1865,18 +1653,7 @@ def repeat(
 ) -> Symbol:
     """Repeat each element along an axis."""
 
-def reshape(
-    data: Symbol | None = ...,
-    shape: int | Sequence[int] = ...,
-    reverse: bool = ...,
-    target_shape: int | Sequence[int] = ...,
-    keep_highest: bool = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """The same elements in another shape."""
+reshape = Reshape
 
 def reshape_like(
     lhs: Symbol | None = ...,
@@ -1892,15 +1669,7 @@ def reshape_like(
 ) -> Symbol:
     """Reshape a range of the axes of `lhs` into a range of those of `rhs`: by default, all."""
 
-def reverse(
-    data: Symbol | None = ...,
-    axis: int | Sequence[int] = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Reverse the order of the elements along axes."""
+reverse = flip
 
 def rint(
     data: Symbol | None = ...,
@@ -2129,17 +1898,7 @@ def size_array(
 ) -> Symbol:
     """The number of elements of the input, in int64."""
 
-def slice(
-    data: Symbol | None = ...,
-    begin: int | Sequence[int | None] = ...,
-    end: int | Sequence[int | None] = ...,
-    step: int | Sequence[int | None] = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """`data[begin:end:step]` along each of the first axes, as in Python."""
+slice = crop
 
 def slice_axis(
     data: Symbol | None = ...,
@@ -2242,17 +2001,7 @@ def space_to_depth(
     """Gather each square of pixels into the channels of one: the inverse of
     `depth_to_space`."""
 
-def split(
-    data: Symbol | None = ...,
-    num_outputs: int = ...,
-    axis: int = ...,
-    squeeze_axis: bool = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Cut into equal parts along an axis."""
+split = SliceChannel
 
 def sqrt(
     data: Symbol | None = ...,
@@ -2291,14 +2040,7 @@ def stack(
 ) -> Symbol:
     """Join arrays of one shape along a new axis."""
 
-def stop_gradient(
-    data: Symbol | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """x, with a gradient of zero, for each element x."""
+stop_gradient = BlockGrad
 
 def sum(
     data: Symbol | None = ...,
@@ -2312,28 +2054,9 @@ def sum(
 ) -> Symbol:
     """The sum along axes."""
 
-def sum_axis(
-    data: Symbol | None = ...,
-    axis: int | Sequence[int] | None = ...,
-    keepdims: bool = ...,
-    exclude: bool = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """The sum along axes."""
+sum_axis = sum
 
-def swapaxes(
-    data: Symbol | None = ...,
-    dim1: int = ...,
-    dim2: int = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Exchange two axes."""
+swapaxes = SwapAxis
 
 def take(
     a: Symbol | None = ...,
@@ -2408,18 +2131,7 @@ def trunc(
 ) -> Symbol:
     """x rounded toward zero, for each element x."""
 
-def uniform(
-    low: float = ...,
-    high: float = ...,
-    shape: int | Sequence[int] | None = ...,
-    ctx: Any = ...,
-    dtype: Any | None = ...,
-    *,
-    name: str | None = ...,
-    attr: Any = ...,
-    **kwargs: Any,
-) -> Symbol:
-    """Uniform samples from [low, high)."""
+uniform = random_uniform
 
 def where(
     condition: Symbol | None = ...,
