@@ -14,7 +14,7 @@ _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32F_FAST_TF32 = 68, 70, 77
 _DEFAULT_ALGORITHM = -1
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16
-_WORKSPACE_BYTES = 16 << 20
+_WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends from Hopper on
 
 
 class Matrix(NamedTuple):

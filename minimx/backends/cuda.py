@@ -5,11 +5,12 @@ that of CuPy and PyTorch. Captures and large uploads use others.
 """
 
 import collections
+import contextlib
 import ctypes
 import functools
 import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,13 @@ _LARGE_UPLOAD_BYTES = 1 << 20
 _TIMED_RUNS = 3
 
 _is_started = _is_orphaned = False  # the second is set in a child that was forked after the start
+
+
+class _Thread(threading.local):
+    has_context = False
+
+
+_thread = _Thread()
 
 
 def _after_fork() -> None:
@@ -101,14 +109,19 @@ class CudaDevice(Device):
         self._lock, self.capture_lock = threading.RLock(), threading.RLock()
         self._staged: collections.deque[tuple[Any, Any, int]] = collections.deque()
         self._staged_bytes = 0
+        self._error_codes: dict[str, int] = {}
+        self._error = np.ndarray(1, np.int32, self.xp.cuda.alloc_pinned_memory(4))
+        self._error[0] = 0
 
     def is_usable(self) -> bool:
         return not _is_orphaned
 
     def activate(self) -> None:
-        if self._has_siblings or _is_orphaned:
+        # A new thread has no CUDA context, which cuDNN and cuBLAS take for granted.
+        if self._has_siblings or _is_orphaned or not _thread.has_context:
             _check_not_forked()
             self._runtime.setDevice(self.index)
+            _thread.has_context = True
 
     def empty(self, spec: Spec) -> Buffer:
         self.activate()
@@ -130,7 +143,8 @@ class CudaDevice(Device):
 
     def release_cached_memory(self) -> None:
         self.synchronize()
-        self.run(self.xp.get_default_memory_pool().free_all_blocks)
+        with self.capture_lock:  # freeing waits for the whole device, which breaks a capture
+            self.run(self.xp.get_default_memory_pool().free_all_blocks)
 
     def view(self, arena: Buffer, offset: int, spec: Spec) -> Buffer:
         return self.xp.ndarray(spec.shape, spec.dtype, arena.data + offset)
@@ -178,8 +192,8 @@ class CudaDevice(Device):
     def _transfer_stream(self) -> Any:
         return self.xp.cuda.Stream(non_blocking=True)
 
-    def keep_until_read(self, memory: object, size: int) -> None:
-        """Hold memory until the work given so far is done. If too much is held, wait for that."""
+    def keep_until_read(self, memory: object, size: int) -> Any:
+        """Hold memory until the event that this returns. If too much is held, wait for some."""
         read = self.xp.cuda.Event(block=size >= _LARGE_UPLOAD_BYTES, disable_timing=True)
         read.record()
         with self._lock:
@@ -190,6 +204,7 @@ class CudaDevice(Device):
                 oldest = staged.popleft()
                 oldest[0].synchronize()
                 self._staged_bytes -= oldest[2]
+        return read
 
     def page_lock(self, memory: Any) -> Callable[[], None]:
         address, portable = memory.ctypes.data, 1
@@ -279,5 +294,52 @@ class CudaDevice(Device):
         self.activate()
         with self._lock:
             staged, self._staged, self._staged_bytes = self._staged, collections.deque(), 0
-        self.xp.cuda.get_current_stream().synchronize()
+        with self._compute_stream() as stream:
+            stream.synchronize()
         staged.clear()
+        self._raise_deferred_error()
+
+    @contextlib.contextmanager
+    def _compute_stream(self) -> Iterator[Any]:
+        """The default stream, after any that the script has made current."""
+        current, default = self.xp.cuda.get_current_stream(), self.xp.cuda.Stream.null
+        if current.ptr:
+            default.wait_event(current.record())
+        with default:
+            yield default
+
+    def read(self, buffer: Buffer) -> Buffer:
+        self.activate()
+        with self._compute_stream():
+            contents = buffer.get()
+        self._raise_deferred_error()
+        return contents
+
+    def read_later(self, buffer: Buffer) -> Callable[[bool], Any]:
+        self.activate()
+        pinned = self.xp.cuda.alloc_pinned_memory(buffer.nbytes)
+        buffer.data.copy_to_host_async(pinned.ptr, buffer.nbytes)
+        copied = self.keep_until_read(pinned, buffer.nbytes)
+
+        def contents(wait: bool) -> Any:
+            if wait:
+                copied.synchronize()
+            return np.ndarray(buffer.shape, buffer.dtype, pinned) if copied.done else None
+
+        return contents
+
+    def export(self, buffer: Buffer, options: dict[str, Any]) -> Any:
+        self.activate()
+        with self._compute_stream():  # CuPy makes the consumer's stream wait for the current one
+            return buffer.__dlpack__(**options)
+
+    def deferred_error(self, message: str) -> tuple[int, int]:
+        """An address and a code. If a kernel writes that there, the next wait raises this error."""
+        with self._lock:
+            code = self._error_codes.setdefault(message, len(self._error_codes) + 1)
+        return self._error.ctypes.data, code
+
+    def _raise_deferred_error(self) -> None:
+        if code := int(self._error[0]):
+            self._error[0] = 0
+            raise MXNetError(f"{list(self._error_codes)[code - 1]} (in earlier work on {self})")

@@ -90,6 +90,19 @@ class Device:
         """Let this device read an array of the host directly. Returns the call that undoes it."""
         return lambda: None
 
+    def read(self, buffer: Buffer) -> Buffer:
+        """A copy on the host, after all the work given so far."""
+        return np.array(buffer)
+
+    def read_later(self, buffer: Buffer) -> Callable[[bool], Any]:
+        """Start a copy to the host. The result gives it; or None, unless asked to wait for it."""
+        contents = self.read(buffer)
+        return lambda wait: contents
+
+    def export(self, buffer: Buffer, options: dict[str, Any]) -> Any:
+        """A DLPack capsule, for the options of `__dlpack__`."""
+        return buffer.__dlpack__(**options)
+
     def is_aligned(self, buffer: Buffer) -> bool:
         return self.alignment == 1 or self.address(buffer) % self.alignment == 0
 

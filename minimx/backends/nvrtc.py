@@ -1,9 +1,14 @@
-"""CUDA C++ kernels, compiled when first launched and kept on disk by CuPy."""
+"""CUDA C++ kernels, compiled when first launched and kept on disk in CuPy's folder."""
 
-import functools
+import contextlib
+import hashlib
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from ..base.errors import MXNetError
+from ..files.access import atomic_writer
 from .cuda import import_cupy
 
 
@@ -12,14 +17,29 @@ class CudaKernel:
 
     def __init__(self, source: str, name: str, exact: bool = False) -> None:
         self.source, self.name = source, name
-        self.options = ("--std=c++17", *["--fmad=false"] * exact)
+        self.options = "--std=c++17", f"--fmad={str(not exact).lower()}"
+        self._loaded: dict[int, Any] = {}  # by device
 
-    @functools.cached_property
-    def _compiled(self) -> Any:
-        module = import_cupy().RawModule(
-            code=self.source, options=self.options, name_expressions=[self.name]
+    def _load(self) -> Any:
+        # Not CuPy's RawModule, which flushes subnormal numbers to zero whatever it is told.
+        cupy = import_cupy()
+        architecture = f"sm_{cupy.cuda.Device().compute_capability}"
+        key = repr(
+            (self.source, self.name, self.options, architecture, cupy.cuda.nvrtc.getVersion())
         )
-        return module.get_function(self.name)
+        folder = os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache")
+        path = Path(folder, f"minimx-{hashlib.sha256(key.encode()).hexdigest()}")
+        if path.exists():
+            symbol, _, code = path.read_bytes().partition(b"\n")
+        else:
+            symbol, code = self.compile(architecture)
+            with contextlib.suppress(OSError, MXNetError):  # the cache only saves time
+                os.makedirs(folder, exist_ok=True)
+                with atomic_writer(path) as file:
+                    file.write(symbol + b"\n" + code)
+        module = cupy.cuda.function.Module()
+        module.load(code)
+        return module.get_function(symbol.decode())
 
     def launch(
         self,
@@ -29,25 +49,40 @@ class CudaKernel:
         shared_bytes: int = 0,
     ) -> None:
         """Arguments are buffers and NumPy scalars; a structured scalar is a struct by value."""
-        self._compiled(
+        device = import_cupy().cuda.runtime.getDevice()
+        if device not in self._loaded:
+            self._loaded[device] = self._load()
+        self._loaded[device](
             grid if isinstance(grid, tuple) else (grid,),
             block if isinstance(block, tuple) else (block,),
             tuple(arguments),
             shared_mem=shared_bytes,
         )
 
-    def compile(self, architecture: str) -> bytes:
-        """The machine code for a GPU such as "sm_90". It needs NVRTC, but no GPU."""
+    def compile(self, architecture: str) -> tuple[bytes, bytes]:
+        """Its symbol and machine code for a GPU such as "sm_90". It needs NVRTC, but no GPU."""
         nvrtc = import_cupy().cuda.nvrtc
         program = nvrtc.createProgram(self.source, "kernel.cu", [], [])
         try:
             nvrtc.addNameExpression(program, self.name)
-            nvrtc.compileProgram(program, [*self.options, f"-arch={architecture}"])
-            return bytes(nvrtc.getCUBIN(program)) + b"\0"  # CuPy drops the last byte
+            nvrtc.compileProgram(
+                program, [*self.options, f"-arch={architecture}", *_include_options(self.source)]
+            )
+            symbol = nvrtc.getLoweredName(program, self.name).encode()
+            return symbol, bytes(nvrtc.getCUBIN(program)) + b"\0"  # CuPy drops the last byte
         except nvrtc.NVRTCError:
             raise RuntimeError(f"{self.name}: {nvrtc.getProgramLog(program)}") from None
         finally:
             nvrtc.destroyProgram(program)
+
+
+def _include_options(source: str) -> list[str]:
+    """A user's kernel may include CUDA's headers."""
+    if "#include" not in source:
+        return []
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    return [f"-I{find_nvidia_header_directory('cudart')}"]
 
 
 _kernels: dict[tuple[str, str, bool], CudaKernel] = {}

@@ -11,18 +11,27 @@ from ..base.errors import check_argument
 from ..context import Context, device_of
 from .ndarray import NDArray
 
-_DLPACK_CPU = 1
+# DLDeviceType: plain and page-locked host memory; a GPU's own and managed memory.
+_ON_HOST, _ON_GPU = (1, 3), (2, 13)
+_READ_ONLY = 1  # a flag of DLManagedTensorVersioned
 
 
 class _Capsule:
     """Offers a bare DLPack capsule in the way that array libraries ask for one."""
 
     def __init__(self, capsule: Any) -> None:
-        prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        tensor = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        api, name = ctypes.pythonapi, ctypes.c_char_p
+        kind = ctypes.PYFUNCTYPE(name, ctypes.py_object)(("PyCapsule_GetName", api))(capsule)
+        is_unused = kind in (b"dltensor", b"dltensor_versioned")
+        check_argument(is_unused, "a DLPack capsule can be read only once")
+        prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, name)
+        tensor = prototype(("PyCapsule_GetPointer", api))(capsule, kind)
+        self.is_read_only = False
+        if kind == b"dltensor_versioned":  # a version, two pointers and the flags come first
+            self.is_read_only = bool(ctypes.c_uint64.from_address(tensor + 24).value & _READ_ONLY)
+            tensor += 32
         # A DLTensor starts with its data pointer, its device type and its device's number.
-        place = (ctypes.c_int32 * 2).from_address(tensor + ctypes.sizeof(ctypes.c_void_p))
-        self._capsule, self._device = capsule, tuple(place)
+        self._capsule, self._device = capsule, tuple((ctypes.c_int32 * 2).from_address(tensor + 8))
 
     def __dlpack__(self, **options: Any) -> Any:
         return self._capsule
@@ -39,21 +48,39 @@ class _Writable:
         self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
 
 
+def _capsule_of(producer: Any) -> Any:
+    """On a GPU, stream 1 asks that the default stream wait for the producer's work."""
+    stream = {"stream": 1} if producer.__dlpack_device__()[0] in _ON_GPU else {}
+    if np.lib.NumpyVersion(np.__version__) >= "2.1.0":
+        try:
+            return producer.__dlpack__(max_version=(1, 0), **stream)
+        except TypeError:  # the protocol's way to say that it knows only the first version
+            pass
+    return producer.__dlpack__(**stream)
+
+
 def from_dlpack(dlpack: Any) -> NDArray:
-    """An array that shares the memory of a NumPy, CuPy or PyTorch array, or of a capsule."""
+    """An array that shares the memory of a NumPy, CuPy or PyTorch array, or of a capsule.
+
+    Every NDArray can be written, so memory that is marked read-only is copied.
+    """
     if isinstance(dlpack, np.ndarray):
         return from_numpy(dlpack)
-    source = dlpack if hasattr(dlpack, "__dlpack__") else _Capsule(dlpack)
+    source = _Capsule(_capsule_of(dlpack) if hasattr(dlpack, "__dlpack__") else dlpack)
     kind, index = source.__dlpack_device__()
-    if kind == _DLPACK_CPU:
-        return _sharing(np.asarray(_Writable(np.from_dlpack(source))), Context("cpu"))
-    ctx = Context("gpu", index)
-    return _sharing(device_of(ctx).run(import_cupy().from_dlpack, source), ctx)
+    check_argument(kind in _ON_HOST + _ON_GPU, f"minimx has no device of DLPack's type {kind}")
+    if kind in _ON_HOST:
+        ctx, buffer = Context("cpu"), np.asarray(_Writable(np.from_dlpack(source)))
+    else:
+        ctx = Context("gpu", index)
+        buffer = device_of(ctx).run(import_cupy().from_dlpack, source)
+    return _sharing(buffer.copy() if source.is_read_only else buffer, ctx)
 
 
 def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True) -> NDArray:
-    """An array of the same dtype on the CPU, which shares the memory unless told not to."""
-    return _sharing(ndarray if zero_copy else np.array(ndarray, order="C"), Context("cpu"))
+    """An array of the same dtype on the CPU. It shares the memory, if it may and can write it."""
+    shares = zero_copy and ndarray.flags.writeable
+    return _sharing(ndarray if shares else np.array(ndarray, order="C"), Context("cpu"))
 
 
 def _sharing(buffer: Any, ctx: Context) -> NDArray:

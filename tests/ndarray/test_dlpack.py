@@ -48,3 +48,31 @@ def test_a_shared_array_is_copied_when_it_is_saved_for_backward():
     source[:] = 9
     y.backward()
     assert w.grad.asnumpy().tolist() == [1, 2]
+
+
+class Producer:
+    def __init__(self, array, device=(1, 0)):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, lambda: device
+
+
+@pytest.mark.parametrize(
+    "offer", [Producer, lambda a: a, lambda a: a.__dlpack__(max_version=(1, 0))]
+)
+def test_read_only_memory_is_never_written(offer):
+    frozen, free = np.frombuffer(bytes(8), "float32"), np.zeros(2, "float32")
+    for source in (frozen, free):
+        x = mx.nd.from_dlpack(offer(source))
+        x += 1
+        assert x.asnumpy().tolist() == [1, 1]
+    assert frozen.tolist() == [0, 0] and free.tolist() == [1, 1]
+
+
+def test_page_locked_memory_is_the_hosts():
+    assert mx.nd.from_dlpack(Producer(np.ones(3, "float32"), (3, 0))).context == mx.cpu()
+
+
+def test_a_used_capsule_is_refused():
+    capsule = mx.nd.ones(2).to_dlpack_for_read()
+    mx.nd.from_dlpack(capsule)
+    with pytest.raises(mx.MXNetError, match="only once"):
+        mx.nd.from_dlpack(capsule)
