@@ -25,8 +25,8 @@ LegacyName = Literal["cudnnAddTensor", "cudnnConvolutionBackwardBias"]
 _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
 _CROSS_CORRELATION, _HEURISTIC_A, _HEURISTIC_FALLBACK = 1, 3, 2
 _TENSOR_CORE, _DOWN_CONVERT_INPUTS, _REDUCED_PRECISION_REDUCTION, _NONDETERMINISTIC = 0, 1, 2, 4
-_FFT = 3
-_ADD, _RELU, _PROPAGATE_NAN = 0, 100, 1
+_FFT, _STRICT_NAN_PROP = 3, 9
+_ADD, _MULTIPLY, _RELU, _PROPAGATE_NAN = 0, 1, 100, 1
 _MOST_ENGINES = 64
 
 
@@ -202,6 +202,7 @@ class Fusion(NamedTuple):
     residual: bool = False
     sums: bool = False  # of each channel and of its squares, in float32
     ceiling: float | None = None  # of a ReLU
+    scale: bool = False  # for each channel, before the bias; both are then float32
 
 
 _Function = tuple[dict[str, Any], dict[str, Any]]  # a pointwise one's settings, and its operand
@@ -220,7 +221,7 @@ def operation_graph(
 
     The operands have the uids from 1 on: x, w, y, and then those of the fusion.
     """
-    bias, residual, sums, ceiling = fusion or Fusion()
+    bias, residual, sums, ceiling, scale = fusion or Fusion()
     uids, inner_uids = itertools.count(1), itertools.count(100)
 
     def planar(sizes: Shape, index: int, filler: int) -> Shape:
@@ -237,9 +238,15 @@ def operation_graph(
     x, w, y = map(tensor, problem[:3])
     per_channel = (1, problem.y[1], *[1] * len(problem.stride))
     rectifier = {"mode": _RELU, "nan": _PROPAGATE_NAN}
-    after: list[_Function] = [({"mode": _ADD}, {"b": tensor(per_channel)})] if bias else []
+    after: list[_Function] = []
+    if bias:
+        after.append(
+            ({"mode": _ADD}, {"b": tensor(per_channel, float32 if scale else problem.dtype)})
+        )
     if residual:  # cuDNN's ready-made kernels add it before the bias
         after.insert(0, ({"mode": _ADD}, {"b": tensor(problem.y)}))
+    if scale:
+        after.insert(0, ({"mode": _MULTIPLY}, {"b": tensor(per_channel, float32)}))
     if ceiling is not None:
         after.append((rectifier | ({"ceiling": ceiling} if ceiling < math.inf else {}), {}))
     totals = {name: tensor(per_channel, float32) for name in ("sum", "squares") if sums}
@@ -293,6 +300,8 @@ def engines(
         unwanted.add(_TENSOR_CORE)
     if problem.deterministic:
         unwanted.add(_NONDETERMINISTIC)
+    # The ReLU of other engines may turn NaN into zero, whatever its attribute asks for.
+    needed = {_STRICT_NAN_PROP} if fusion and fusion.ceiling is not None else set()
     graph = operation_graph(direction, problem, _handle().pointer, fusion)
     # For a fusion, the separate kernels beat a fallback engine.
     for mode in (_HEURISTIC_A,) if fusion else (_HEURISTIC_A, _HEURISTIC_FALLBACK):
@@ -300,7 +309,8 @@ def engines(
         blanks = [Descriptor("config") for _ in range(_MOST_ENGINES)]
         for config in heuristic.get("results", blanks):
             (description,) = config.get("engine", [Descriptor("engine")])
-            if unwanted.isdisjoint(description.get("notes", [0] * 32)):
+            notes = description.get("notes", [0] * 32)
+            if unwanted.isdisjoint(notes) and needed.issubset(notes):
                 try:
                     engine = Engine(graph, config)
                 except CudnnError:  # heuristics may name an engine that then refuses

@@ -27,7 +27,7 @@ DIFF_SRC, DIFF_DST, DIFF_WEIGHTS, DIFF_SCALE, DIFF_SHIFT = 129, 145, 161, 255, 2
 TRAINING, INFERENCE, BACKWARD = 64, 96, 128
 FLOAT32, UINT8 = 3, 6
 _SCRATCHPAD, _ANY_LAYOUT, _ARGUMENT_LAYOUT, _IMPLEMENTATION = 80, 1, 255, 8
-_LINEAR, _CLIP, _HARDSWISH = 38, 46, 52
+_ELU, _LINEAR, _CLIP, _HARDSWISH = 34, 38, 46, 52
 _LARGEST = 3e38
 
 _FILES = "libdnnl.so.3", "libdnnl.3.dylib", "dnnl.dll"
@@ -124,12 +124,13 @@ def _attributes(adds_to_output: bool, ceiling: float | None) -> _Object:
     dnnl, steps = library(), _Object("post_ops", "post_ops_create")
     if adds_to_output:
         dnnl.call("post_ops_append_sum", steps, c_float(1), 0, 0)
-    # oneDNN's own ReLU turns NaN into zero. This is x * clip(3e38 * x, 0, 1), which does not.
-    # Adding zero then takes the sign off a zero.
-    functions = [] if ceiling is None else [(_HARDSWISH, _LARGEST, 0.0), (_LINEAR, 1.0, 0.0)]
+    # oneDNN's own ReLU turns NaN into zero, and an ELU with no negative part does not.
+    functions = [] if ceiling is None else [(_ELU, 0.0, 0.0)]
     if ceiling is not None and ceiling < math.inf:
-        # Its clip turns NaN into the lower bound, which that ReLU turns back into NaN.
-        functions.insert(0, (_CLIP, -math.inf, ceiling))
+        # Its clip turns NaN into the lower bound, and x * clip(3e38 * x, 0, 1) turns that back.
+        functions += [(_CLIP, -math.inf, ceiling), (_HARDSWISH, _LARGEST, 0.0)]
+    if functions:
+        functions.append((_LINEAR, 1.0, 0.0))  # takes the sign off a zero
     for kind, alpha, beta in functions:
         dnnl.call("post_ops_append_eltwise", steps, kind, c_float(alpha), c_float(beta))
     attributes = _Object("primitive_attr", "primitive_attr_create")

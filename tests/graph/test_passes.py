@@ -10,7 +10,7 @@ from minimx.graph.pipeline import is_on
 from minimx.graph.rewrite import expand
 from minimx.ops.core.kernels import Target
 from minimx.ops.core.options import current_options
-from minimx.ops.cpu import chunked
+from minimx.ops.cpu import chunked, onednn
 
 from conftest import HAS_ONEDNN
 from support.planning import MADE_BY_PASSES, PLANNED_GPU, block, planned
@@ -267,3 +267,46 @@ def test_a_change_of_options_forgets_nothing():
         assert "Repack" not in str(mx.explain(net))
     net(x)
     assert net._frames()["forward"] is frame
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("use_bias", [False, True])
+def test_sixteen_bit_inference_survives_a_large_mean(dtype, use_bias, ctx):
+    net = block(nn.Conv2D(16, 1, use_bias=use_bias), nn.BatchNorm(), nn.Activation("relu"))
+    net.cast(dtype)
+    net.initialize(mx.init.Constant(1 / 16))
+    x = mx.nd.full((2, 16, 8, 8), 201, dtype=dtype)
+    net(x)
+    net[1].running_mean.data()[:], net[1].running_var.data()[:] = 200, 0.03
+    net.hybridize()
+    for _ in range(3):
+        np.testing.assert_allclose(net(x).asnumpy().astype(float), 0.03001**-0.5, rtol=0.01)
+
+
+@pytest.mark.parametrize("ceiling", [6, np.inf])
+@pytest.mark.parametrize("is_fused", [False, True])
+def test_a_fused_relu_takes_infinities_and_nan(ceiling, is_fused, ctx, monkeypatch):
+    monkeypatch.setattr(onednn, "_MOST_ACTIVATIONS", np.inf if is_fused else 0)
+    mx.base.cache.clear_caches()
+    values = np.resize([-np.inf, np.inf, np.nan, -2, 3, 1e-9, 7], (2, 16, 8, 8)).astype("float32")
+    y = mx.sym.Convolution(mx.sym.var("x"), kernel=(3, 3), pad=(1, 1), num_filter=16) + mx.sym.var(
+        "z"
+    )
+    y = mx.sym.relu(y) if ceiling == np.inf else mx.sym.clip(y, 0, ceiling)
+    executor = y.simple_bind(ctx, "null", x=values.shape)
+    for _ in range(3):
+        np.testing.assert_array_equal(
+            executor.forward(z=values)[0].asnumpy(), values.clip(0, ceiling)
+        )
+
+
+def test_many_shapes_in_turn_are_compiled_once(ctx, monkeypatch):
+    net = block(nn.Conv2D(64, 3), nn.BatchNorm(), nn.Conv2D(64, 3))
+    net.initialize()
+    inputs = [mx.nd.random.normal(shape=(1, 1, 5, width)) for width in range(5, 55)]
+    expected = [net(x).asnumpy() for x in inputs]
+    net.hybridize()
+    for _ in range(2):
+        for x, y in zip(inputs, expected):
+            np.testing.assert_allclose(net(x).asnumpy(), y, atol=2e-3)
+        monkeypatch.delattr(mx.gluon.hybrid_cache, "lower", raising=False)

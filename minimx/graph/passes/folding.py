@@ -23,6 +23,11 @@ def fold_batch_norm(node: Node, reads: Counter[Value]) -> Replacement:
     adding = BiasAdd(geometry.window.channel_axis, geometry.cudnn_off)
     if any(vector.shape != adding.spread(y.shape) for vector in vectors):
         return None
+    if y.dtype.itemsize < 4:  # rounded weights would not cancel a large mean: see FusedConv.scales
+        if bias is None:
+            return None
+        centre = vectors[0] - uncast(bias).reshape(vectors[0].shape)
+        return node.op(y, centre, *vectors[1:])
     centre, scale, shift = (vector.reshape((-1,)) for vector in vectors)
     w = multiply(uncast(w), scale.reshape((-1, *[1] * (w.ndim - 1))), dtype=w.dtype)
     bias = normalize(0 if bias is None else uncast(bias), centre, scale, shift, dtype=w.dtype)

@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
-from ...base.dtypes import is_float
+from ...base.dtypes import float32, is_float
 from ...ir import Node, Op, Value, labelled
-from ...ops.primitives.conv import BiasAdd, Conv
+from ...ops.primitives.batch_norm import normalize
+from ...ops.primitives.conv import BiasAdd, Conv, Geometry
 from ...ops.primitives.fused import FusedConv
+from ...ops.primitives.movement import concatenate
 from ...ops.primitives.pointwise import Pointwise, add, clip, relu
 from ...ops.primitives.pooling import MaxPool, Pool
 from ...ops.primitives.views import Number
@@ -26,6 +29,10 @@ def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Re
     match node.outputs[0]:
         case Value(BiasAdd(), [Value(Conv(geometry=geometry)) as y, bias]) if reads[y] == 1:
             return extended(y, FusedConv(geometry), bias)
+        case Value(
+            Pointwise(function=function), [Value(Conv(geometry=geometry)) as y, *vectors]
+        ) if function is normalize and not trains and reads[y] == 1:
+            return _with_scales(y, geometry, vectors, node.outputs[0])
         case Value(Pointwise(function=function), operands) as z if z.spec == operands[0].spec:
             pass
         case _:
@@ -40,6 +47,18 @@ def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Re
     if y.op and is_open(y) and (function is relu or (is_relu6 and not trains)):
         return extended(y, y.op.replace(ceiling=numbers[1] if is_relu6 else math.inf))
     return None
+
+
+def _with_scales(y: Value, geometry: Geometry, vectors: Sequence[Value], z: Value) -> Replacement:
+    channels = y.shape[-1]
+    is_per_channel = all(v.size == channels and v.shape[-1:] == (channels,) for v in vectors)
+    is_narrow = y.dtype.itemsize == 2 and z.spec == y.spec
+    if not (is_per_channel and is_narrow and geometry.window.channel_last and channels % 4 == 0):
+        return None
+    centre, scale, shift = (vector.reshape((1, -1)).astype(float32) for vector in vectors)
+    rows = concatenate([scale, shift - centre * scale], 0)
+    with labelled(y.node.label if y.node else ""):
+        return FusedConv(geometry, scales=True)(*y.inputs, rows)
 
 
 def record_maxima(node: Node, reads: Counter[Value]) -> Replacement:

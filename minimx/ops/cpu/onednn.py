@@ -1,6 +1,7 @@
 """oneDNN's kernels, at the head of the CPU's lists."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from ctypes import c_float
@@ -29,6 +30,11 @@ _POOLING = {"max": 511, "avg": 767, "avg_inside": 1023}
 _FEWEST_PRODUCTS = 1 << 16  # for less, NumPy is done sooner, and its BLAS starts no thread
 _WIDEST_VECTOR = 16  # floats
 _LOWEST = np.finfo(float32).min
+
+# oneDNN 3.2 never frees some 200 kB of each convolution with an activation. So only this many get
+# one, which is enough for several networks; the later ones are followed by NumPy's.
+_MOST_ACTIVATIONS = 256
+_activations_built = itertools.count()
 
 _passing: Cache[Plan] = Cache("oneDNN's newest kernels", 128)
 _recurring: Cache[Plan] = Cache("oneDNN's kernels", 2048)
@@ -159,20 +165,24 @@ def onednn_fused_conv(op: FusedConv, call: Call) -> Plan:
     require(op.geometry.window.channel_last, "the channels are not last")
     conv, bias = _Convolution(op.geometry), dnn.layout(call.inputs[2].shape, (1,))
     has_residual = len(call.inputs) > 3
-    description = conv.forward(dnn.INFERENCE, bias, adds_to_output=has_residual, ceiling=op.ceiling)
+    is_fused = op.ceiling is not None and next(_activations_built) < _MOST_ACTIVATIONS
+    ceiling = op.ceiling if is_fused else None
+    description = conv.forward(dnn.INFERENCE, bias, adds_to_output=has_residual, ceiling=ceiling)
 
-    def onto_residual(operation: Operation) -> Plan:
-        def run(x: Buffer, w: Buffer, b: Buffer, residual: Buffer, y: Buffer, room: Buffer) -> None:
-            if not np.may_share_memory(y, residual):
-                np.copyto(y, residual)
-            operation(x, w, b, y, room)
+    def with_epilogue(operation: Operation) -> Plan:
+        def run(x: Buffer, w: Buffer, b: Buffer, *rest: Buffer) -> None:
+            *residual, y, workspace = rest
+            if residual and not np.may_share_memory(y, *residual):
+                np.copyto(y, *residual)
+            operation(x, w, b, y, workspace)
+            if op.ceiling is not None and not is_fused:
+                np.clip(y, 0, op.ceiling, out=y)
 
-        return Plan(run, operation.workspace_bytes, in_place=frozenset({(0, 3)}))
+        in_place = frozenset({(0, 3)} if has_residual else ())
+        return Plan(run, operation.workspace_bytes, in_place=in_place)
 
     inputs = {dnn.SRC: conv.x, dnn.WEIGHTS: conv.w, dnn.BIAS: bias}
-    return conv.plan(
-        description, inputs, {dnn.DST: conv.y}, onto_residual if has_residual else _plan
-    )
+    return conv.plan(description, inputs, {dnn.DST: conv.y}, with_epilogue)
 
 
 @_on_onednn

@@ -76,7 +76,11 @@ def _cudnn_plan(
     def plan(engine: cudnn.Engine) -> Plan:
         def run(*buffers: Buffer) -> None:
             workspace = buffers[-1].data.ptr if engine.workspace_bytes else 0
-            engine([buffers[index].data.ptr for index in order], workspace)
+            addresses = [buffers[index].data.ptr for index in order]
+            if fusion and fusion.scale:  # the first row of the bias operand
+                addresses.append(addresses[3])
+                addresses[3] += call.inputs[2].nbytes // 2
+            engine(addresses, workspace)
 
         return Plan(run, engine.workspace_bytes, capturable=True)
 
@@ -156,7 +160,7 @@ def cudnn_fused_conv(op: FusedConv, call: Call) -> Plan:
     _require_fusible(op.geometry)
     require(call.inputs[0].dtype != float64, "cuDNN's epilogues compute in float32")
     count = len(call.inputs)
-    fusion = cudnn.Fusion(bias=True, residual=count > 3, ceiling=op.ceiling)
+    fusion = cudnn.Fusion(bias=True, residual=count > 3, ceiling=op.ceiling, scale=op.scales)
     return _cudnn_plan("forward", (0, 1, count, *range(2, count)), op.geometry, call, fusion)
 
 

@@ -73,15 +73,20 @@ class Stages:
 
 
 class FusedConv(Compound):
-    """Takes x, w, a bias and perhaps a residual to add. `ceiling` asks for a ReLU, up to there."""
+    """Takes x, w, a bias and perhaps a residual to add. `ceiling` asks for a ReLU, up to there.
+
+    With `scales`, the bias is float32 and has two rows: each channel's factor, and what is added
+    then. That is BatchNorm for inference in 16 bits.
+    """
 
     geometry: Geometry
     ceiling: float | None = None
+    scales: bool = False
 
     @property
     def title(self) -> str:
         activation = "" if self.ceiling is None else ", clip" if self.is_capped else ", relu"
-        return f"FusedConv(bias{activation})"
+        return f"FusedConv({'scale, ' if self.scales else ''}bias{activation})"
 
     @property
     def is_capped(self) -> bool:
@@ -92,7 +97,13 @@ class FusedConv(Compound):
 
     def definition(self, x: Value, w: Value, bias: Value, *residual: Value) -> Value:
         axis, is_off = self.geometry.window.channel_axis, self.geometry.cudnn_off
-        y = sum(residual, BiasAdd(axis, is_off)(Conv(self.geometry)(x, w), bias))
+        y = Conv(self.geometry)(x, w)
+        y = (
+            add(y * bias[0], bias[1], dtype=y.dtype)
+            if self.scales
+            else BiasAdd(axis, is_off)(y, bias)
+        )
+        y = sum(residual, y)
         return (
             y if self.ceiling is None else clip(y, 0, self.ceiling) if self.is_capped else relu(y)
         )
@@ -100,7 +111,7 @@ class FusedConv(Compound):
     def gradient(
         self, dy: Value, y: Value, x: Value, w: Value, bias: Value, *residual: Value
     ) -> Sequence[Value]:
-        assert not self.is_capped, "y does not tell whether it was clipped: inference only"
+        assert not (self.is_capped or self.scales), "these are for inference only"
         if self.ceiling is not None:
             dy = relu_gradient(dy, y)
         d_bias = BiasGrad(self.geometry.window.channel_axis, self.geometry.cudnn_off)(dy)
