@@ -27,14 +27,24 @@ def gradients(
     `stand_in` gives what the rule of a pointwise function reads in the place of a value.
     """
     nodes = walk([output for output, _ in seeds], inputs)
-    varying = {value for value in wanted if is_float(value.dtype)}
+    varying = {value for value in wanted if is_float(value.dtype) or value.dtype.kind in "iu"}
     for node in nodes:
-        if not varying.isdisjoint(node.inputs):
-            varying.update(v for v in node.outputs if is_float(v.dtype) and v not in inputs)
+        if reached := varying.intersection(node.inputs):
+            # Integers have gradients only from a rule that says so, such as Cast's, onward.
+            has_integers = isinstance(node.op, WithGradient) or not all(
+                is_float(v.dtype) for v in reached
+            )
+            is_open = (
+                has_integers and isinstance(node.op, Primitive) and node.op.gradient is not None
+            )
+            kept = (
+                v for v in node.outputs if is_float(v.dtype) or (is_open and v.dtype.kind in "iu")
+            )
+            varying.update(v for v in kept if v not in inputs)
     totals: dict[Value, Value] = {}
 
     def add(value: Value, part: Value | None) -> None:
-        if part is not None and value in varying:
+        if part is not None and value in varying and part.spec == value.spec:
             totals[value] = totals[value] + part if value in totals else part
 
     for output, seed in seeds:

@@ -16,6 +16,7 @@ from ..ops.core.by_name import apply, build, naming_errors, scalar_parameters
 from ..ops.core.kernels import Target
 from ..ops.core.options import process, using_options
 from ..ops.core.registry import NamedOperator
+from ..ops.primitives.pointwise import holds
 from .array import Array, NumberArgument
 from .traced import TracedFunction
 
@@ -50,6 +51,8 @@ def invoke(
         buffers += (array.buffer,)
     if attributes:
         at_run_time = scalar_parameters(cls)
+        if inputs and inputs[0].spec.dtype.kind != "f":
+            at_run_time = _run_time_numbers(cls, inputs, attributes)
         for name, value in attributes.items():
             if name in at_run_time and isinstance(value, _NUMBERS):
                 key += (name,)
@@ -72,6 +75,21 @@ def invoke(
 
 
 _NUMBERS = (float, int, np.number)
+
+
+def _run_time_numbers(
+    cls: type[NamedOperator], inputs: Sequence[Array], attributes: Mapping[str, Any]
+) -> tuple[str, ...]:
+    """Which attributes are operands, so that a new number needs no new plan.
+
+    Not one such as 300 beside uint8 data: the operator must see it, to compute in a wider type.
+    """
+    numbers = [
+        n for n in attributes if n in scalar_parameters(cls) and isinstance(attributes[n], _NUMBERS)
+    ]
+    return tuple(
+        n for n in numbers if not inputs or holds(inputs[0].spec.dtype, _plain(attributes[n]))
+    )
 
 
 def _plain(number: Any) -> float:
@@ -116,15 +134,16 @@ def _trace_call(
     attributes: Mapping[str, Any],
     target: Target,
 ) -> TracedFunction:
-    at_run_time = scalar_parameters(cls)
-    scalars = [n for n, v in attributes.items() if n in at_run_time and isinstance(v, _NUMBERS)]
+    scalars = _run_time_numbers(cls, inputs, attributes)
 
     def function(*values: Value) -> Sequence[Value]:
         op = build(cls, {**attributes, **dict(zip(scalars, values[len(inputs) :]))})
         return apply(op, values[: len(inputs)])
 
     specs = [array.spec for array in inputs] + [NUMBER] * len(scalars)
-    return TracedFunction(trace(function, specs, modes.training), target, cls.name)
+    return TracedFunction(
+        trace(function, specs, modes.training), target, cls.name, is_forward=cls.states != ()
+    )
 
 
 def evaluate(

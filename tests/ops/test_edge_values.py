@@ -31,3 +31,16 @@ def test_a_ctc_label_length_that_cannot_be_gives_nan(ctx):
     options = {"label_lengths": lengths, "use_label_lengths": True}
     loss = nd.ctc_loss(nd.zeros((4, 3, 2)), nd.ones((3, 2)), **options).asnumpy()
     assert np.isnan(loss).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("name", ["SoftmaxOutput", "SVMOutput"])
+@pytest.mark.parametrize("label", [3, -1, np.nan])
+def test_an_output_layer_refuses_to_train_on_a_label_that_is_no_class(name, label, ctx):
+    x = mx.nd.zeros((2, 3))
+    x.attach_grad()
+    with mx.autograd.record():
+        y = getattr(mx.nd, name)(x, mx.nd.array([0, label]))
+    assert y.asnumpy().shape == (2, 3)
+    with pytest.raises(mx.MXNetError, match="label that is not from 0 to 2"):
+        y.backward()
+        x.grad.asnumpy()

@@ -63,8 +63,12 @@ template <class T> __device__ T modulo(T a, T b) {
 }
 
 template <class T> __device__ T power(T a, T b) {
-  if constexpr (is_integer<T>) return T(rint(pow(double(a), double(b))));
-  else return pow(a, b);
+  if constexpr (is_integer<T>) {
+    if (b < 0) return a == 1 || a == -1 ? (b % 2 ? a : T(1)) : T(0);
+    u64 result = 1;
+    for (u64 base = a, rest = b; rest; base *= base, rest >>= 1) result *= rest & 1 ? base : 1;
+    return T(result);
+  } else return pow(a, b);
 }
 
 __device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }

@@ -72,6 +72,14 @@ def number_as(number: float, dtype: DType) -> Any:
         raise MXNetError(f"{number} has no value in {dtype}") from None
 
 
+def holds(dtype: DType, number: Any) -> bool:
+    """Whether an operand of this type can stand for the number. A float may round it."""
+    if dtype.kind not in "iub":
+        return True
+    least, most = (0, 1) if dtype == bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return bool(least <= number <= most and number == int(number))
+
+
 class Pointwise(Primitive):
     function: Function
     dtype: DType | None = None  # of the result, if it is not the operands'
@@ -154,7 +162,10 @@ def _clip(x: Buffer, low: Buffer, high: Buffer) -> Buffer:
 
 
 def _power(x: Buffer, y: Buffer) -> Buffer:
-    return np.power(x, y) if is_float(x.dtype) else np.rint(np.float_power(x, y))
+    """A negative power of an integer is a fraction, and so zero, unless the base is 1 or -1."""
+    if is_float(x.dtype):
+        return np.power(x, y)
+    return np.where(y < 0, np.power(x, y % 2) * (abs(x) == 1), np.power(x, np.maximum(y, 0)))
 
 
 identity = _arithmetic("cast", lambda x: x, "x", lambda dy, y, x: dy)

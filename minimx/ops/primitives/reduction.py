@@ -12,7 +12,7 @@ from ...base.errors import check
 from ...ir import Axes, Spec, Value
 from ..core.primitive import Primitive
 from .movement import broadcast_to, normalize_axis, replaced
-from .pointwise import divide, equal, exp, where
+from .pointwise import divide, equal, exp, sign, where
 from .views import method
 
 Reduction = Literal["sum", "prod", "max", "min"]
@@ -48,8 +48,11 @@ class Reduce(Primitive):
         return Spec(tuple(1 if a in self.axes else n for a, n in enumerate(x.shape)), self.dtype)
 
     def reference(self, xp: Any, x: Buffer) -> Buffer:
-        wide = x.astype(accumulator(x.dtype), copy=False)
-        return getattr(xp, self.kind)(wide, axis=self.axes, keepdims=True)
+        if is_float(x.dtype):
+            x = x.astype(accumulator(x.dtype), copy=False)
+        # NumPy widens integers a block at a time, where a cast would copy them all.
+        wide = {"dtype": accumulator(x.dtype)} if self.kind in ("sum", "prod") else {}
+        return getattr(xp, self.kind)(x, axis=self.axes, keepdims=True, **wide)
 
     def gradient(self, dy: Value, y: Value, x: Value) -> Value:
         if self.kind == "sum":
@@ -78,8 +81,17 @@ def reduce(
 @method
 def mean(x: Value, axes: Axes, keepdims: bool = False, dtype: DType | None = None) -> Value:
     count = math.prod(x.shape[axis] for axis in normalize_axes(axes, x.ndim))
-    total = reduce("sum", x, axes, keepdims, widened(x.dtype) if is_float(x.dtype) else float64)
-    return divide(total, count, dtype=x.dtype if dtype is None else dtype)
+    dtype = x.dtype if dtype is None else dtype
+    if is_float(x.dtype) or is_float(dtype) or not count:
+        total = reduce("sum", x, axes, keepdims, widened(x.dtype) if is_float(x.dtype) else float64)
+        return divide(total, count, dtype=dtype)
+    if x.dtype.itemsize < 8:
+        return divide(reduce("sum", x, axes, keepdims, int64), count, dtype=dtype)
+    # The sum might overflow, so whole parts and remainders are summed apart.
+    parts = x / count
+    rest = reduce("sum", x - parts * count, axes, keepdims)
+    whole, rest = reduce("sum", parts, axes, keepdims) + rest / count, rest - rest / count * count
+    return where(sign(whole) * sign(rest) < 0, whole + sign(rest), whole, dtype=dtype)
 
 
 class ArgReduce(Primitive):

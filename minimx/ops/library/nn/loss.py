@@ -5,14 +5,16 @@ from collections.abc import Callable
 from typing import Literal
 
 from ....base.attributes import Probability, Shape
-from ....base.dtypes import int64, widened
+from ....base.dtypes import float64, int64, widened
 from ....base.errors import check
 from ....ir import Value, is_training, latest, write_back
 from ...core.registry import Composite, NamedOperator, composite, operator
+from ...primitives.guard import Guard
 from ...primitives.movement import broadcast_to, full, iota
 from ...primitives.pointwise import equal, maximum, not_equal, relu, sigmoid, sign, square, where
 from ...primitives.reduction import reduce, softmax
 from ...primitives.views import stop_gradient, with_gradient
+from ..tensor.indexing import is_no_class, no_class_message
 
 Normalization = Literal["null", "batch", "valid"]
 
@@ -85,7 +87,11 @@ class SoftmaxOutput(Composite):
             f"{label.size} labels do not fit {batch * positions} predictions; "
             "set preserve_shape or multi_output to say where the classes lie",
         )
-        label = label.reshape((batch, 1, positions)).astype(int64)
+        label = label.reshape((batch, 1, positions))
+        is_wrong = is_no_class(label, classes)
+        if self.use_ignore:
+            is_wrong &= not_equal(label.astype(float64), self.ignore_label)
+        label = Guard(no_class_message(classes))(label, is_wrong).astype(int64)
         is_label = equal(iota(classes, 1, 3), label)
         alpha = self.smooth_alpha
         if alpha:
@@ -172,6 +178,8 @@ def svm_output(
     """
 
     def gradient(dy: Value, y: Value, data: Value, label: Value) -> Value:
+        classes = y.shape[-1]
+        label = Guard(no_class_message(classes))(label, is_no_class(label, classes))
         side = where(_is_label(y, label), -1, 1, dtype=y.dtype)
         hinge = relu(margin + side * y)
         return side * (sign(hinge) if use_linear else 2 * hinge) * regularization_coefficient

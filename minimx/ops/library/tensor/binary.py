@@ -5,15 +5,17 @@ number on the right or on the left. A comparison gives 0 or 1 in the dtype of it
 """
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ....base.dtypes import DType
+from ....base.dtypes import DType, bool_, float64, int64, is_float
 from ....ir import Value
 from ...core.registry import Scalar, composite
 from ...primitives import pointwise as p
 from ...primitives.pointwise import Function
+from ...primitives.views import with_gradient
 
 hypot = Function("hypot", np.hypot, "hypot(x, y)", lambda dy, y, a, b: (dy * a / y, dy * b / y))
 
@@ -22,10 +24,23 @@ def _swapped(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda a, b, dtype: function(b, a, dtype=dtype)
 
 
+def _meeting(data: Value, number: Scalar) -> tuple[Value, Scalar]:
+    """Integer data and a number, in a type that holds both: uint8 > 300 is not uint8 > 44."""
+    if isinstance(number, Value) or p.holds(data.dtype, number):
+        return data, number
+    if p.holds(int64, number):
+        return data.astype(int64), number
+    if abs(number) >= 2**63:  # rounded, the largest int64 must still compare as less
+        number = math.nextafter(number, number * 2)
+    return data.astype(float64), number
+
+
 def _register(
     function: Callable[..., Value], meaning: str, alike: str, broadcast: str, *scalar: str
 ) -> None:
     """Each form is given as its name and aliases. `meaning` speaks of the operands {0} and {1}."""
+
+    wraps = function in (p.add, p.subtract)  # a wrapped number gives the same sum
 
     def on_arrays(shapes: str) -> Callable[[Value, Value], Value]:
         def lower(lhs: Value, rhs: Value) -> Value:
@@ -36,11 +51,12 @@ def _register(
 
     def on_scalar(order: int) -> Callable[..., Value]:
         def lower(data: Value, *, scalar: Scalar = 1.0, is_int: bool = True) -> Value:
-            return function(*(data, scalar)[::order], dtype=data.dtype)
+            x, number = (data, scalar) if wraps else _meeting(data, scalar)
+            return function(*(x, number)[::order], dtype=data.dtype)
 
         lower.__doc__ = f"""{meaning.format(*("data", "scalar")[::order])}.
 
-        is_int: Has no effect, since the number takes the dtype of the array.
+        is_int: Has no effect: the result has the dtype of the array.
         """
         return lower
 
@@ -105,10 +121,17 @@ def clip(data: Value, *, a_min: Scalar, a_max: Scalar) -> Value:
     a_min: The least value.
     a_max: The greatest value.
     """
-    return p.clip(data, a_min, a_max)
+    x, a_min = _meeting(data, a_min)
+    x, a_max = _meeting(x, a_max)
+    return p.clip(x, a_min, a_max, dtype=data.dtype)
 
 
 @composite("Cast", "cast", same_shape=True)
 def cast(data: Value, *, dtype: DType) -> Value:
-    """Convert the elements to another type. An integer type truncates toward zero."""
-    return data.astype(dtype)
+    """Convert the elements to another type. An integer type truncates toward zero.
+
+    The gradient is converted back, through integers too, as quantized training needs.
+    """
+    if is_float(dtype) or dtype == bool_:
+        return data.astype(dtype)
+    return with_gradient(data.astype(dtype), [data], lambda dy, y, x: dy.astype(x.dtype))

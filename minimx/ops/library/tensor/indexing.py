@@ -7,15 +7,17 @@ import math
 from typing import Literal
 
 from ....base.attributes import NonNegative, Positive, Shape
-from ....base.dtypes import DType, float32, int64
+from ....base.dtypes import DType, float32, int64, is_float, widened
 from ....base.errors import MXNetError, check
 from ....base.unsupported import refuse_sparse
 from ....ir import Spec, Value
 from ...core.registry import Composite, Scalar, composite, operator
 from ...primitives.gather import InRange, as_indices, scatter_add, take, take_along
+from ...primitives.guard import Guard
 from ...primitives.movement import concatenate, full, iota, normalize_axis, replaced
 from ...primitives.pointwise import clip, equal, not_equal, where
 from ...primitives.sort import argsort
+from ...primitives.views import with_gradient
 
 Mode = Literal["clip", "wrap", "raise"]
 
@@ -75,6 +77,25 @@ def pick(
     check(fits, f"index has shape {index.shape}, but must have {dropped} as data has {data.shape}")
     picked = take_along(data, _bounded(index.reshape(kept), data.shape[axis], mode), axis)
     return picked if keepdims else picked.reshape(dropped)
+
+
+def is_no_class(label: Value, classes: int) -> Value:
+    wide = label.astype(widened(label.dtype) if is_float(label.dtype) else int64)
+    return ~((wide >= 0) & (wide < classes))
+
+
+def no_class_message(classes: int) -> str:
+    return f"a label that is not from 0 to {classes - 1} has reached a gradient"
+
+
+def guard_labels(losses: Value, label: Value, classes: int) -> Value:
+    """The losses, one for each label. A label that is no class is an error, unless masked out."""
+
+    def rule(dy: Value, y: Value, losses: Value, label: Value) -> Value:
+        is_wrong = is_no_class(label, classes).reshape(dy.shape) & not_equal(dy, 0)
+        return Guard(no_class_message(classes))(where(is_wrong, 0, dy), is_wrong)
+
+    return with_gradient(losses, (losses, label), rule)
 
 
 @composite("batch_take", any_dtype=("indices",))

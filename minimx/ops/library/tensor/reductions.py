@@ -5,14 +5,16 @@ from collections.abc import Callable
 from typing import Literal
 
 from ....base.attributes import Shape
-from ....base.dtypes import DType
+from ....base.dtypes import DType, int64
 from ....ir import Value
 from ...core.registry import composite, numbered
+from ...primitives.guard import Guard
 from ...primitives.movement import replaced
-from ...primitives.pointwise import equal, isnan, sqrt, square, where
+from ...primitives.pointwise import equal, isnan, not_equal, sqrt, square, where
 from ...primitives.reduction import ArgReduce, RunningSum, normalize_axes, reduce
 from ...primitives.views import with_gradient
 from .shapes import axis_or_flat, squeeze
+from .sorting import largest_position
 from .unary import as_float
 
 
@@ -51,7 +53,11 @@ _register_reduction(
 
 def _position(kind: Literal["max", "min"], data: Value, axis: int | None, keepdims: bool) -> Value:
     searched, along = axis_or_flat(data, axis)
-    position = ArgReduce(kind, along)(searched).astype(data.dtype)
+    exact = ArgReduce(kind, along)(searched)
+    position, largest = exact.astype(data.dtype), largest_position(data.dtype)
+    if searched.shape[along] - 1 > largest:
+        problem = f"arg{kind} found a position that {data.dtype} cannot hold; cast the data first"
+        position = Guard(problem)(position, not_equal(position.astype(int64), exact))
     if not keepdims:
         return position.reshape(replaced(searched.shape, along))
     return position.reshape((1,) * data.ndim) if axis is None else position
@@ -107,6 +113,8 @@ def norm(
     out_dtype: The type of the result; that of the data if None.
     """
     axes, x = normalize_axes(axis or None, data.ndim), as_float(data)
+    if ord == 1 and data.dtype.kind in "iu":  # through floats, large ones would be rounded
+        x = data.astype(int64)
     kept = abs(x).sum(axes, keepdims=True) if ord == 1 else _length(x, axes)
     result = kept if keepdims else squeeze(kept, axis=axes)
     return result.astype(data.dtype if out_dtype is None else out_dtype)

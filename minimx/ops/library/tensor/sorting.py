@@ -40,12 +40,16 @@ def sorting_positions(
     return as_positions(argsort(data, axis, not is_ascend), data.shape[axis], dtype)
 
 
+def largest_position(dtype: DType) -> int:
+    """Up to which a type holds every whole number."""
+    if is_float(dtype):
+        return 1 << _DIGITS[dtype.name]
+    return 1 if dtype == bool_ else int(np.iinfo(dtype).max)
+
+
 def as_positions(positions: Value, count: int, dtype: DType) -> Value:
     """Positions below `count`, in a type that must hold each of them exactly."""
-    if is_float(dtype):
-        largest = 2 ** _DIGITS[dtype.name]
-    else:
-        largest = 1 if dtype == bool_ else np.iinfo(dtype).max
+    largest = largest_position(dtype)
     check(count - 1 <= largest, f"{dtype} cannot tell {count} positions apart; set dtype to int64")
     return positions.astype(dtype)
 
