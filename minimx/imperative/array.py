@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,6 +20,7 @@ class Storage:
 
     version = 0  # counts the writes
     is_shared = False  # with another library, whose writes cannot be counted
+    backups: Any = None  # of the states that lie in it, by address: see undo.py
 
 
 def versions(storages: Iterable[Storage]) -> list[int] | None:
@@ -31,7 +33,10 @@ class Watch(list[tuple[Storage, int]]):
     """The storages that a backward pass will read, each with the version that it expects."""
 
     def has_changed(self) -> bool:
-        return any([storage.version != version for storage, version in self])  # noqa: C419 (faster)
+        for storage, version in self:  # noqa: SIM110 (a generator takes twice as long)
+            if storage.version != version:
+                return True
+        return False
 
 
 _random_lock = threading.RLock()
@@ -64,7 +69,8 @@ def writing(
 class Array:
     """A dense buffer on a device. `origin` is its place on the tape, if it has one."""
 
-    __slots__ = ("__weakref__", "buffer", "device", "origin", "spec", "storage")
+    __slots__ = ("__dict__", "__weakref__", "buffer", "device", "origin", "spec", "storage")
+    bases: Sequence[Callable[[], Array | None]] = ()  # weakly, the arrays that it is a view of
 
     def __init__(self, buffer: Buffer, spec: Spec, device: Device, storage: Storage) -> None:
         self.buffer = buffer
@@ -84,7 +90,13 @@ class Array:
 
     def view(self, buffer: Buffer) -> Self:
         """An array for a dense part of this one's buffer. It is not on the tape."""
-        return type(self)(buffer, Spec(buffer.shape, buffer.dtype), self.device, self.storage)
+        view = type(self)(buffer, Spec(buffer.shape, buffer.dtype), self.device, self.storage)
+        view.bases = (
+            [*(base for base in self.bases if base() is not None), weakref.ref(self)]
+            if self.bases
+            else [weakref.ref(self)]
+        )
+        return view
 
     def write(self, source: Buffer) -> None:
         """Take the contents of a buffer of the same spec, from any device."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
@@ -10,6 +11,7 @@ from typing import TypeAlias
 
 from ..base.errors import MXNetError, check
 from ..base.modes import modes
+from ..ir import Spec
 from .array import Array
 
 Gradients: TypeAlias = Sequence[Array | None]
@@ -74,6 +76,24 @@ class Linear(Entry):
 
     def release(self) -> None:
         """With nothing saved, a view made once may serve many passes."""
+
+
+class ThroughView(Linear):
+    """An array of which a view was written."""
+
+
+def record_through_view(view: Array) -> None:
+    """After a recorded write to `z[0]`, what is computed from `z` depends on that write too."""
+    for base in [base() for base in view.bases]:
+        if base is not None and base.origin is None and view.spec.size:
+            offset = view.device.address(view.buffer) - view.device.address(base.buffer)
+            start = offset // view.spec.dtype.itemsize
+            ThroughView(view, base, functools.partial(_part_of, start, view.spec))
+
+
+def _part_of(start: int, spec: Spec, grad: Array) -> Array:
+    check(not is_tracked(grad), "a write through a view has no second derivative")
+    return grad.view(grad.buffer.reshape(-1)[start : start + spec.size].reshape(spec.shape))
 
 
 def is_tracked(array: Array) -> bool:

@@ -17,7 +17,7 @@ from ..base.errors import ArgumentError
 from ..base.modes import modes
 from ..imperative.array import Array
 from ..imperative.dispatch import evaluate
-from ..imperative.tape import Linear, check_writable, is_tracked
+from ..imperative.tape import Linear, ThroughView, check_writable, is_tracked, record_through_view
 from ..ir import Spec, Value
 from ..ops.primitives.gather import Take
 from ..ops.primitives.movement import Unslice, subscript_ranges
@@ -142,6 +142,10 @@ def _take(x: Value, positions: Value, axes: Shape, place: int, keep_axis: bool) 
 
 
 def set_item(array: Array, key: Any, value: Any) -> None:
+    entry = array.origin[0] if array.origin else None
+    is_linked = isinstance(entry, ThroughView) and entry.sources == [getattr(value, "origin", None)]
+    if is_linked and _is_same_memory(get_item(array, key), value):
+        return  # the end of `z[0] += y`, which has written through the view already
     check_writable(array)
     key, device = _normalize(key), array.device
     source = value.buffer if isinstance(value, Array) else _host_values(value, array.spec)
@@ -164,6 +168,11 @@ def set_item(array: Array, key: Any, value: Any) -> None:
         device.run(lambda: array.buffer.__setitem__(moved, local.reshape(shape).astype(dtype)))
     if isinstance(value, Array) and is_tracked(value):
         _record_assignment(array, key, value, shape)
+        record_through_view(array)
+
+
+def _is_same_memory(a: Array, b: Array) -> bool:
+    return a.spec == b.spec and a.device.address(a.buffer) == b.device.address(b.buffer)
 
 
 def _host_values(value: Any, spec: Spec) -> Buffer:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backends import Device
-from ..backends.device import to_host
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
@@ -18,7 +17,7 @@ from ..context import Context, context_of, device_of
 from ..imperative.array import Array
 from ..imperative.backward import backward, mark_variable
 from ..imperative.dispatch import invoke
-from ..imperative.tape import Linear, Variable, check_writable, is_tracked
+from ..imperative.tape import Linear, Variable, check_writable, is_tracked, record_through_view
 from ..ops.core.by_name import build, naming_errors
 from ..ops.core.namespaces import (
     ARITHMETIC,
@@ -152,11 +151,11 @@ class NDArray(Methods):
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host."""
-        return np.array(self.buffer) if self.device.kind == "cpu" else self.buffer.get()
+        return self.device.read(self.buffer)  # type: ignore[no-any-return]
 
     def asscalar(self) -> Any:
         check_argument(self.size == 1, f"an array of shape {self.shape} is not a scalar")
-        return to_host(self.buffer).reshape(())[()]
+        return self.asnumpy().reshape(())[()]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         check_argument(copy is not False, "use np.from_dlpack to share an NDArray's memory")
@@ -164,7 +163,7 @@ class NDArray(Methods):
 
     def __dlpack__(self, **options: Any) -> Any:
         self.storage.is_shared = True
-        return self.device.run(lambda: self.buffer.__dlpack__(**options))
+        return self.device.export(self.buffer, options)
 
     def __dlpack_device__(self) -> Any:
         return self.buffer.__dlpack_device__()
@@ -234,6 +233,7 @@ class NDArray(Methods):
         other.write(source.buffer)
         if is_tracked(source):
             Linear(source, other, lambda grad: as_ndarray(grad)._moved(home))
+            record_through_view(other)
         return other
 
     def as_in_context(self, context: Context) -> NDArray:
@@ -352,7 +352,7 @@ class NDArray(Methods):
 
     def detach(self) -> NDArray:
         """A view that is not on the tape."""
-        return self.view(self.buffer)
+        return type(self)(self.buffer, self.spec, self.device, self.storage)
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True

@@ -24,3 +24,23 @@ def test_a_script_may_mark_a_gradient_as_stale():
     assert x._fresh_grad
     x._fresh_grad = False
     assert not x._fresh_grad
+
+
+WRITES = {
+    "assignment": lambda z, y: z[1].__setitem__(slice(None), y),
+    "nested": lambda z, y: z.reshape(-1)[2:].__setitem__(slice(None), y),
+    "copyto": lambda z, y: y.copyto(z[1]),
+    "out": lambda z, y: mx.nd.relu(y, out=z[1]),
+    "in place": lambda z, y: z.__setitem__(1, z[1].__iadd__(y)),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_write_through_a_view_keeps_its_gradient(write, ctx):
+    x, z = mx.nd.array([5, 6]), mx.nd.zeros((2, 2))
+    x.attach_grad()
+    with mx.autograd.record():
+        WRITES[write](z, x * 1)
+        loss = z * mx.nd.array([[1, 2], [3, 4]])
+    loss.backward()
+    assert x.grad.asnumpy().tolist() == [3, 4]
