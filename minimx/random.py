@@ -1,5 +1,9 @@
 """Seeding, and the samplers of `mx.nd.random`."""
 
+from typing import Any
+
+import numpy as np
+
 from .backends import Device, open_devices
 from .base import seeding
 from .base.errors import check_argument
@@ -49,3 +53,23 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
         device_of(ctx).seed(int(seed_state), distinct=False)
     if ctx == "all" or device_of(ctx).kind == "cpu":
         seeding.seed(int(seed_state))
+
+
+def random_state() -> dict[str, Any]:
+    """For a checkpoint: the seed and the number of draws of each device, and the loaders' state."""
+    devices = {str(device): device.read(device.generator).tolist() for device in open_devices()}
+    return {"devices": devices, "epochs": seeding.epochs.getstate()}
+
+
+def restore_random_state(state: dict[str, Any], with_seeds: bool) -> None:
+    """Without the seeds, a rank goes on with its own numbers, as far on as the one that saved."""
+    saved = state["devices"]
+    for device in open_devices():
+        others = [pair for name, pair in saved.items() if name.startswith(f"{device.name}(")]
+        if others:
+            is_own = with_seeds and str(device) in saved
+            seed, draws = saved.get(str(device), others[0])
+            seed = seed if is_own else device.read(device.generator)[0]
+            device.write(device.generator, np.array([seed, draws], np.int64))
+    if with_seeds:
+        seeding.epochs.setstate(state["epochs"])

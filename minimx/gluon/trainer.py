@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
-from ..base.errors import UsageError, check_argument
+from ..base.errors import UsageError, check, check_argument
 from ..files.access import Path, atomic_writer
+from ..files.saves import repeatable
 from ..imperative.tape import Variable
 from ..kvstore import replicas
 from ..kvstore.job import Job, Replicas
@@ -26,6 +27,10 @@ def _share(job: Job, *params: Parameter) -> None:
     job.broadcast({param.name: param.list_data() for param in params if param._replicas})
 
 
+def _renumbered(by_index: Mapping[Any, Any], indices: Mapping[int, int]) -> dict[Any, Any]:
+    return {indices.get(key, key): value for key, value in by_index.items()}
+
+
 class Trainer:
     """Unlike Module, it decays every parameter, unless that has `wd_mult` 0.
 
@@ -35,6 +40,7 @@ class Trainer:
     """
 
     _amp_loss_scaler: object  # `amp.init_trainer` sets it
+    _places: Sequence[int] = ()  # of each parameter, as they were given
     _update_on_kvstore = False  # which tells scripts to look for the states in `_updaters`
 
     def __init__(
@@ -46,8 +52,12 @@ class Trainer:
         compression_params: dict[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
+        given: Any = params
         if isinstance(params, ParameterDict | Mapping):
-            params = [params[name] for name in sorted(params)]  # saved states are in this order
+            # States are numbered by sorted name, as in MXNet's files. But a network that is built
+            # again has other names, and "dense10" sorts before "dense9": so the order is saved too.
+            given = [params[name] for name in params]
+            params = [params[name] for name in sorted(params)]
         is_valid = isinstance(params, list | tuple) and all(
             isinstance(p, Parameter) for p in params
         )
@@ -55,6 +65,8 @@ class Trainer:
         check_no_compression(compression_params)
         job = kv.create(kvstore or "local")._job
         self._params = list(dict.fromkeys(params))
+        places = {param: place for place, param in enumerate(dict.fromkeys(given))}
+        self._places = [places[param] for param in self._params]
         self._updater = opt.Updater(opt.create(optimizer, **optimizer_params or {}))
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
@@ -72,7 +84,7 @@ class Trainer:
 
     @property
     def optimizer(self) -> opt.Optimizer:
-        return self._updater.optimizer
+        return self._updater.confirmed_optimizer
 
     _optimizer = optimizer
 
@@ -100,7 +112,8 @@ class Trainer:
     def allreduce_grads(self) -> None:
         """The first half of `step`: afterwards each context has the sum of the gradients."""
         replicated = [p for p in self._params if len(p._replicas) > 1 and p.grad_req != "null"]
-        replicas.sum_over_devices(param.list_grad() for param in replicated)
+        if replicated:
+            replicas.sum_over_devices(param.list_grad() for param in replicated)
         if self._ranks:
             self._sum_over_ranks(self._ranks)
 
@@ -127,7 +140,7 @@ class Trainer:
             if param._grad_req == "null" or (ignore_stale_grad and param._deferred_init):
                 continue
             arrays = [*param._replicas.values()] or param.list_data()
-            if len(arrays) == 1 and _variable(arrays[0]).is_fresh:
+            if len(arrays) == 1 and arrays[0].origin[0].is_fresh:  # type: ignore[index, union-attr]
                 trained[index] = arrays
                 continue
             stale = [array for array in arrays if not _variable(array).is_fresh]
@@ -144,18 +157,43 @@ class Trainer:
         return trained
 
     def _update(self, trained: dict[int, list[NDArray]], batch_size: float) -> None:
-        self.optimizer.rescale_grad = self._scale / batch_size
-        grads = [_variable(arrays[0]).grad for arrays in trained.values()]
-        replicas.update(self._updater, self._ranks, trained, grads)  # type: ignore[arg-type]
-        for arrays in trained.values():
-            for array in arrays:
-                _variable(array).is_fresh = False
+        self._updater.optimizer.rescale_grad = self._scale / batch_size
+        variables: list[Any] = [arrays[0].origin[0] for arrays in trained.values()]  # type: ignore[index]
+        replicas.update(self._updater, self._ranks, trained, [v.grad for v in variables])
+        if sum(map(len, trained.values())) > len(trained):
+            variables = [_variable(array) for arrays in trained.values() for array in arrays]
+        for variable in variables:
+            variable.is_fresh = False
 
+    @repeatable
     def save_states(self, fname: Path) -> None:
         """Save the optimizer, with its schedule, its counts and its arrays."""
         with atomic_writer(fname) as file:
-            file.write(self._updater.get_states(dump_optimizer=True))
+            order = [param.name for param in self._params], list(self._places)
+            file.write(self._updater.get_states(dump_optimizer=True, _order=order))
 
     def load_states(self, fname: Path) -> None:
-        self._updater._adopt(*load_states(fname))
+        states, optimizer = load_states(fname)
+        if optimizer and (order := vars(optimizer).pop("_order", None)):
+            indices = self._indices_for(order[0], order[1], fname)
+            for name in ("_index_update_count", "lr_mult", "wd_mult"):
+                setattr(optimizer, name, _renumbered(getattr(optimizer, name), indices))
+            states = _renumbered(states, indices)
+        self._updater._adopt(states, optimizer)
         self.optimizer.param_dict = dict(enumerate(self._params))
+
+    def _indices_for(
+        self, names: Sequence[str], places: Sequence[int], path: Path
+    ) -> dict[int, int]:
+        """Our index for each saved one: by name if all are the same, and otherwise by place."""
+        own = [param.name for param in self._params]
+        if names == own or not (places and self._places):
+            return {}
+        if len(set(own)) == len(own) and set(names) <= set(own):
+            return {index: own.index(name) for index, name in enumerate(names)}
+        check(
+            len(names) == len(own),
+            f"{path} has the states of {len(names)} parameters, not {len(own)}",
+        )
+        at_place = {place: index for index, place in enumerate(self._places)}
+        return {index: at_place[place] for index, place in enumerate(places)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from ..base.cache import Cache
 from ..base.modes import modes
 from ..execution.frame import Frame
 from ..ir import Spec
-from .array import Array
+from .array import Array, Storage
 from .bound import BoundDerivative, BoundGraph
 from .tape import Gradients, Origin
 from .traced import CallEntry, TracedFunction, kinds_of
@@ -32,6 +33,7 @@ class FramePool:
         graph = self._function.graph
         self._writes_given = any(index < given for index, _ in graph.updates)
         self._is_pure = all(node.op.is_pure for node in graph.nodes)
+        self._output_specs = [value.spec for value in graph.outputs]
         self.calls = 0
         # As caches, they give up their memory when the device runs out of it.
         self._idle: Cache[list[Any]] = Cache("a block's frames", 16)
@@ -54,6 +56,11 @@ class FramePool:
             self._scratch.put(spec, self._function.device.empty(spec)) if found is None else found
         )
 
+    @functools.cached_property
+    def without_passes(self) -> TracedFunction:
+        function = self._own_function()
+        return TracedFunction(function.graph, function.target, function.title, is_forward=True)
+
     def _own_function(self) -> TracedFunction:
         """A CustomOp keeps state between forward and backward, so each user needs its own."""
         return self._function if self._is_pure else self._trace()
@@ -67,13 +74,13 @@ class FramePool:
         versions = [array.storage.version for array in inputs] if wanted else []
         bound, idle = self._borrow(wanted, inputs, wrap)
         forward = bound.forward if wanted else bound
-        for copy, array in zip(forward.inputs, inputs[: self.given]):
-            copy.write(array.buffer)
+        device, frame = self._function.device, forward.frame
+        for index in range(self.given):
+            device.write(frame.inputs[index], inputs[index].buffer)
         forward.run()  # the entry watches the saved arrays
-        visible = forward.outputs[: len(self._function.graph.outputs)]
-        outputs = [wrap.allocate(output.spec, output.device) for output in visible]
-        for output, result in zip(outputs, visible):
-            output.device.write(output.buffer, result.buffer)
+        outputs = [wrap(device.empty(spec), spec, device, Storage()) for spec in self._output_specs]
+        for output, buffer in zip(outputs, frame.outputs):
+            device.write(output.buffer, buffer)
         if wanted:
             _BlockEntry(self, bound, idle, inputs, outputs, versions)
         else:
@@ -165,13 +172,13 @@ class _BlockEntry(CallEntry):
             if seed is not None:
                 bound.fill_seed(index, seed)
         graph = bound.backward(kinds, grad_targets, (), is_last, pool.scratch)
-        grads: list[Array | None] = list(map(grad_targets.get, range(len(self.sources))))
         with pool.scratch_lock:
             graph.run()
-            for index, result in zip(positions, graph.outputs):
-                if index not in grad_targets:
-                    grads[index] = self.wrap.own(result.device.copy(result.buffer), result.device)
-        return grads
+            if len(grad_targets) < len(positions):
+                for index, own in zip(positions, graph.outputs):
+                    if index not in grad_targets:
+                        grad_targets[index] = self.wrap.own(own.device.copy(own.buffer), own.device)
+        return list(map(grad_targets.get, range(len(self.sources))))
 
     def release(self) -> None:
         super().release()

@@ -16,6 +16,7 @@ from ..graph.gradient import Requests, Seed
 from ..ir import Spec
 from .array import Array, Storage, Watch, versions, writing
 from .traced import ForwardBackward, TracedFunction
+from .undo import undoable
 
 Arrays = Sequence[Array | None]
 
@@ -55,6 +56,7 @@ class BoundGraph:
         self._constants = [self.inputs[index].storage for index in program.constants]
         states = [self.inputs[index] for index, _ in program.graph.updates]
         written = {array.storage for array in (*states, *self.outputs)}
+        self._undoable = states[: len(states) - self._draws] if function.is_undoable else []
         self._written = [*written, consumes._arena] if consumes else [*written]
 
     @property
@@ -65,7 +67,13 @@ class BoundGraph:
         return {"forward": self.frame}
 
     def run(self) -> None:
-        writing(self._written, self._draws, self.frame.run, versions(self._constants))
+        known = versions(self._constants) if self._constants else None
+        if self._undoable:
+            undoable(
+                self._undoable, lambda: writing(self._written, self._draws, self.frame.run, known)
+            )
+        else:
+            writing(self._written, self._draws, self.frame.run, known)
 
 
 class BoundDerivative:

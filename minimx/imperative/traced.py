@@ -20,7 +20,8 @@ from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph
 from ..ops.core.kernels import Target
 from .array import Array, NumberArgument, Storage, Watch, writing
-from .tape import Entry, Gradients, check_writable
+from .tape import Entry, Gradients, check_writable, record_through_view
+from .undo import undoable
 
 A = TypeVar("A", bound=Array)
 
@@ -46,7 +47,10 @@ def _without_collections() -> Iterator[None]:
 
 
 class TracedFunction:
-    """A graph, compiled when it is first needed. The inputs at `constants` seldom change."""
+    """A graph, compiled when it is first needed. The inputs at `constants` seldom change.
+
+    The write-backs of a network's forward pass in training, `is_forward`, can be undone.
+    """
 
     def __init__(
         self,
@@ -55,9 +59,17 @@ class TracedFunction:
         title: str,
         passes: Passes = Passes.NONE,
         constants: Sequence[int] = (),
+        is_forward: bool = False,
     ) -> None:
         self.graph, self.target, self.device, self.title = graph, target, target.device, title
         self.passes, self._constants = passes, constants
+        precision = target.options.precision
+        self.is_undoable = bool(
+            is_forward
+            and len(graph.updates) > graph.draws
+            and precision
+            and precision.needs_scaling
+        )
         self._derivatives: dict[tuple[bool, ...], ForwardBackward] = {}
 
     @functools.cached_property
@@ -133,7 +145,11 @@ class TracedFunction:
         buffers = reads + generator + [array.buffer for array in (*out, *fresh)]
         states = [inputs[index] for index, _ in graph.updates if index < len(inputs)]
         written = [array.storage for array in states] + [array.storage for array in out]
-        writing(written, graph.draws, self.program.run, buffers, bool(out))
+        arguments = written, graph.draws, self.program.run, buffers, bool(out)
+        if self.is_undoable:
+            undoable(states, lambda: writing(*arguments))
+        else:
+            writing(*arguments)
         return [*out, *fresh]
 
     def _check_out(self, out: Sequence[Array]) -> None:
@@ -160,7 +176,9 @@ class ForwardBackward:
             passes = Passes.AFTER_GRADIENT
         else:
             self.derivative = Derivative(expand(graph, target), wanted)
-        self.forward = TracedFunction(self.derivative.forward, target, function.title, passes)
+        self.forward = TracedFunction(
+            self.derivative.forward, target, function.title, passes, is_forward=function.is_undoable
+        )
         self.visible = len(graph.outputs)  # the forward part's other outputs are only saved
         first_hidden = len(graph.inputs) + self.visible
         # The saved arrays that users can change.
@@ -183,6 +201,8 @@ class ForwardBackward:
         versions = [array.storage.version for array in inputs]
         results = self.forward.run(inputs, wrap, out or ())
         CallEntry(self, inputs, results[: self.visible], versions, results[self.visible :])
+        for array in out or ():
+            record_through_view(array)
         return results[: self.visible]
 
 

@@ -131,7 +131,7 @@ class Module(BaseModule):
 
     @property
     def _optimizer(self) -> Any:
-        return self._updater.optimizer if self._updater else None
+        return self._updater.confirmed_optimizer if self._updater else None
 
     def _frames(self) -> dict[str, Frame]:
         batches = vars(self._optimizer).get("_batches", {}) if self._updater else {}
@@ -305,6 +305,7 @@ class Module(BaseModule):
             optimizer = opt.create(optimizer, sym=self._symbol, param_idx2name=names, **options)
         else:
             optimizer.idx2name = optimizer.idx2name or names
+            optimizer._learn_symbol(self._symbol)
             if optimizer.rescale_grad != rescale:
                 warnings.warn(
                     f"the optimizer's rescale_grad is {optimizer.rescale_grad}, "

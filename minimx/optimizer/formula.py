@@ -9,23 +9,27 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from ..backends import Buffer
 from ..base.cache import Cache
-from ..base.dtypes import float64, widened
+from ..base.dtypes import float64, int64, widened
 from ..base.errors import MXNetError, check
 from ..base.lists import as_list
 from ..base.modes import mode_scope
 from ..imperative.bound import BoundGraph
 from ..imperative.dispatch import evaluate
 from ..imperative.traced import Passes, TracedFunction
-from ..ir import NUMBER, Spec, Value, trace, write_back
+from ..ir import Spec, Value, trace, write_back
 from ..ndarray import NDArray, zeros
+from ..ndarray.ndarray import as_ndarray
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
+from ..ops.primitives.gather import take
 from ..ops.primitives.movement import iota
-from ..ops.primitives.multi_tensor import ForEach
-from ..ops.primitives.pointwise import equal, where
-from .optimizer import Optimizer, ParamUpdate
+from ..ops.primitives.multi_tensor import for_each
+from ..ops.primitives.pointwise import equal, isnan, where
+from .optimizer import Optimizer, ParamUpdate, newest
 from .scaler import LossScaler, adapt
+from .skipping import MOST_UNCONFIRMED, Unconfirmed
 
 Step = Callable[..., Sequence[Value]]
 Row = tuple[float, ...]
@@ -41,13 +45,13 @@ class _Form(NamedTuple):
     has_master: bool
 
 
-def _apply_step(*arguments: Any) -> tuple[()]:
-    """Takes the numbers, the weight, the gradient, the states, any master, and a _Form."""
-    *values, form = arguments
+def _apply_step_of(form: _Form, *values: Value) -> tuple[()]:
+    """Takes the numbers, the weight, the gradient, the states and any master."""
     numbers = SimpleNamespace(**dict(zip(form.names, values)))
     weight, grad, *states = values[len(form.names) :]
     master = states.pop() if form.has_master else weight
-    wide = [value.astype(widened(value.dtype)) for value in (master, grad, *states)]
+    start = newest(master, weight) if form.has_master else weight
+    wide = [value.astype(widened(value.dtype)) for value in (start, grad, *states)]
     new_weight, *new_states = form.step(numbers, *wide)
     for state, value in zip((master, weight, *states), (new_weight, new_weight, *new_states)):
         value = value.astype(state.dtype)
@@ -57,11 +61,16 @@ def _apply_step(*arguments: Any) -> tuple[()]:
     return ()
 
 
-def _with_scaler_columns(
-    table: Value, names: Sequence[str], unscale: Value | None, is_finite: Value
+def _apply_step(*values_and_form: Any) -> tuple[()]:
+    return _apply_step_of(values_and_form[-1], *values_and_form[:-1])
+
+
+def _scaled_table(
+    table: Value, counted: Value, names: Sequence[str], unscale: Value | None, is_finite: Value
 ) -> Value:
-    """The table of numbers, with what only the device knows."""
+    """The table of numbers, with what only the device knows. `counted` is for its own count."""
     column = iota(len(names))
+    table = where(isnan(table), counted, table)
     if unscale is not None:
         table = where(equal(column, names.index("rescale")), table / unscale, table)
     return where(equal(column, names.index("is_finite")), is_finite, table)
@@ -93,41 +102,64 @@ class _Batch:
         )
         arrays = [*state, *(array for index in self._order for array in parameters[index][1])]
 
-        def function(table: Value, *values: Value) -> tuple[()]:
-            rest = iter(values[len(state) :])
+        def function(table: Value, *values: Value) -> Sequence[Value]:
+            rest = iter(values[len(values) - len(arrays) + len(state) :])
             groups = {index: [next(rest) for _ in parameters[index][1]] for index in self._order}
+            results = []
             if scaler:
-                is_finite = adapt(*values[:2], *(group[1] for group in groups.values()))
-                table = _with_scaler_columns(
-                    table, names, values[0] if scaler.is_applied else None, is_finite
-                )
+                ring, taken, scale, good_steps = values[:4]
+                is_finite = adapt(scale, good_steps, *(group[1] for group in groups.values()))
+                unscale = scale if scaler.is_applied else None
+                table = _scaled_table(table, take(ring, taken), names, unscale, is_finite)
+                write_back(taken, (taken + is_finite) % MOST_UNCONFIRMED)
+                results.append(is_finite)
+            start = 0
             for members in alike.values():
-                start = self._order.index(members[0])
-                rows = table[start : start + len(members)]
-                _step_all(parameters[members[0]][0], rows, [groups[index] for index in members])
-            return ()
+                step = functools.partial(_apply_step_of, parameters[members[0]][0])
+                for_each(step, table[start : start + len(members)], [groups[i] for i in members])
+                start += len(members)
+            return results
 
-        specs = [Spec((len(self._order), len(names)), float64), *(array.spec for array in arrays)]
+        own = [Spec((len(self._order), len(names)), float64)]
+        if scaler:
+            own += [own[0].with_shape((MOST_UNCONFIRMED, *own[0].shape)), Spec((), int64)]
+        graph = trace(function, own + [array.spec for array in arrays])
         target = Target(first.device, process.options)
-        step = TracedFunction(trace(function, specs), target, "a step", Passes.AFTER_GRADIENT)
-        self.bound = BoundGraph(step, [None, *arrays], (), NDArray)
-        self._rows: object = None
+        traced = TracedFunction(graph, target, "a step", Passes.AFTER_GRADIENT)
+        self.bound = BoundGraph(traced, [*[None] * len(own), *arrays], (), NDArray)
+        self.unconfirmed = Unconfirmed()
+        self._sent: dict[int, Any] = {}  # the rows in each slot of the ring; the table's are at -1
+        if scaler:
+            self.bound.inputs[2].write(np.zeros((), int64))
+
+    def _send(self, rows: list[Row], buffer: Buffer, blank: Sequence[int] = ()) -> None:
+        table = np.zeros(buffer.shape)
+        table[:, : len(rows[0])] = np.array(rows, float64)[self._order]
+        table[:, list(blank)] = np.nan
+        self.bound.inputs[0].device.write(buffer, table)
 
     def run(self, rows: list[Row]) -> None:
-        if rows != self._rows:
-            table = np.zeros(self.bound.inputs[0].spec.shape)
-            table[:, : len(rows[0])] = np.array(rows, float64)[self._order]
-            self.bound.inputs[0].write(table)
-            self._rows = rows
+        if rows != self._sent.get(-1):
+            self._send(rows, self.bound.inputs[0].buffer)
+            self._sent[-1] = rows
         self.bound.run()
 
-
-def _step_all(form: _Form, table: Value, groups: Sequence[Sequence[Value]]) -> None:
-    specs = [NUMBER] * len(form.names) + [value.spec.with_shape([1]) for value in groups[0]]
-    op = ForEach(trace(lambda *values: _apply_step(*values, form), specs))
-    results = op.outputs(table, *(value for group in groups for value in group))
-    for state, value in zip((group[index] for group in groups for index in op.updated), results):
-        write_back(state, value)
+    def run_unless_overflow(
+        self, rows: list[Row], has_schedule: bool, counts_before: Any
+    ) -> NDArray:
+        """Returns whether it did, on the device. What follows from the count goes to the ring."""
+        (table, ring, taken), slot = self.bound.inputs[:3], self.unconfirmed.next_slot
+        first = 1 if has_schedule else 0  # lr, wd, rescale and clip lead
+        current = [row[first:4] for row in rows]
+        if current != self._sent.get(-1):
+            self._send(rows, table.buffer, [*range(first), *range(4, len(rows[0]))])
+            self._sent[-1] = current
+        if rows != self._sent.get(slot):
+            self._send(rows, ring.buffer[slot])
+            self._sent[slot] = rows
+        self.bound.run()
+        self.unconfirmed.note_step(counts_before, taken.device.read_later(taken.buffer))
+        return as_ndarray(self.bound.outputs[0])
 
 
 class TracedOptimizer(Optimizer):
@@ -140,6 +172,7 @@ class TracedOptimizer(Optimizer):
     step: ClassVar[Step]
     _states = 0  # how many arrays of zeros each parameter starts with
     _is_pointwise = True
+    _unconfirmed_batch: _Batch | None = None
     _shares_numbers = True  # whether `_numbers` depends on nothing but the count
 
     def _numbers(self, count: int) -> dict[str, float]:
@@ -188,8 +221,9 @@ class TracedOptimizer(Optimizer):
         first = self._count_step(indices[0])
         counts.update(dict.fromkeys(indices, counts[indices[0]]))
         lr, wd, (_, _, *rest) = self.learning_rate, self.wd, first.values()
-        factors = map(self._factors, indices)
-        return tuple(first), [(lr * for_lr, wd * for_wd, *rest) for for_lr, for_wd in factors]
+        factors = list(map(self._factors, indices))
+        rows = {pair: (lr * pair[0], wd * pair[1], *rest) for pair in set(factors)}
+        return tuple(first), list(map(rows.__getitem__, factors))
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         arrays = self._arrays((index, weight, grad, state), has_master=False)
@@ -221,13 +255,26 @@ class TracedOptimizer(Optimizer):
             is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited
             devices = {weight.device for weight in weights if weight.size}
             if not is_own or len(devices) != 1:
+                self._confirm(wait=True)
                 super()._update_all(parameters, scaler)
                 return
             masters = list(map(self._has_master, weights))
             groups = list(map(self._arrays, parameters, masters))
+        if self._unconfirmed_batch:
+            self._confirm(wait=batch is not self._unconfirmed_batch)
+        before = self._counts() if scaler else None
         names, rows = self._count_steps(indices)
         if batch is None:
             names += ("is_finite",) if scaler else ()
             forms = (_Form(cls.step, names, has_master) for has_master in masters)
             batch = self._batches.put(identity, _Batch([*zip(forms, groups)], scaler, parameters))
-        batch.run(rows)
+        if scaler is None:
+            batch.run(rows)
+            return
+        self._unconfirmed_batch = batch
+        scaler.states.settle(batch.run_unless_overflow(rows, self.lr_scheduler is not None, before))
+        self._confirm()
+
+    def _confirm(self, wait: bool = False) -> None:
+        if self._unconfirmed_batch:
+            self._unconfirmed_batch.unconfirmed.confirm(self._restore_counts, wait)

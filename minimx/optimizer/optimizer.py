@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ..base.class_registry import ClassRegistry
 from ..base.dtypes import widened
 from ..base.errors import UsageError
+from ..base.modes import mode_scope
+from ..imperative.dispatch import evaluate
+from ..ir import Value
 from ..lr_scheduler import LRScheduler
 from ..ndarray import NDArray
+from ..ops.primitives.pointwise import equal, where
 from .scaler import LossScaler
 
 ParamUpdate = tuple[Any, NDArray, NDArray, Any]  # a parameter's index, weight, gradient and state
+
+
+COUNTS = "num_update", "_index_update_count", "m_schedule"  # what each step changes
+
+
+def newest(master: Value, weight: Value) -> Value:
+    """The float32 master; but the weight where that has been set since, as by a load."""
+    return where(equal(master.astype(weight.dtype), weight), master, weight.astype(master.dtype))
 
 
 class Optimizer:
@@ -85,6 +98,13 @@ class Optimizer:
             dict.fromkeys(spared, 0.0) | self._declared("__wd_mult__") | dict(args_wd_mult)
         )
 
+    def _learn_symbol(self, sym: Any) -> None:
+        """Take up its variables' factors, under those that were set by hand."""
+        if not self.sym_info:
+            self.sym_info = sym.attr_dict(), sym.list_arguments()
+            self.lr_mult = self._declared("__lr_mult__") | self.lr_mult
+            self.wd_mult = self._declared("__wd_mult__") | self.wd_mult
+
     def _declared(self, key: str) -> dict[Any, float]:
         attributes, names = self.sym_info or ({}, ())
         return {n: float(attributes[n][key]) for n in names if key in attributes.get(n, ())}
@@ -116,6 +136,8 @@ class Optimizer:
             self.update(index, weight, grad, state)
             return
         master, state = self._master_and_state(state)
+        with mode_scope(recording=False):
+            evaluate(newest, [master, weight], out=[master])
         self.update(index, master, grad.astype("float32"), state)
         master.copyto(weight)
 
@@ -125,6 +147,34 @@ class Optimizer:
             return
         for parameter in parameters:
             self.update_multi_precision(*parameter)
+
+    def _confirm(self, wait: bool = False) -> None:
+        """Uncount the steps that a device has skipped meanwhile; with `wait`, all of them."""
+
+    def _counts(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A copy of all that a step changes on the host: its own, and its schedule's."""
+        own = {name: copy.copy(vars(self)[name]) for name in COUNTS if name in vars(self)}
+        return own, dict(getattr(self.lr_scheduler, "__dict__", {}))
+
+    def _restore_counts(self, counts: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        vars(self).update(counts[0])
+        getattr(self.lr_scheduler, "__dict__", {}).update(counts[1])
+
+    def _next_rate(self, indices: Sequence[Any]) -> float:
+        """The learning rate that a step of these parameters would have."""
+        counts = (self._index_update_count.get(i, self.begin_num_update) + 1 for i in indices)
+        count = max([self.num_update, *counts])
+        return self.lr if self.lr_scheduler is None else self.lr_scheduler(count)
+
+    def _settings(self, indices: Sequence[Any]) -> dict[str, Any]:
+        """All that must be equal for two optimizers to take the same step, given rate and scale."""
+        numbers = {n: v for n, v in vars(self).items() if isinstance(v, int | float | None)}
+        agreed = "lr", "lr_scheduler", "rescale_grad", "_unconfirmed_batch", *COUNTS
+        factors = {
+            "class": type(self).__name__,
+            "lr_mult or wd_mult": tuple(map(self._factors, indices)),
+        }
+        return {name: value for name, value in numbers.items() if name not in agreed} | factors
 
     def _update_count(self, index: Any) -> None:
         counts = self._index_update_count
@@ -154,7 +204,9 @@ class Optimizer:
         return [self._get_wd(index) for index in indices]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("param_dict", "_batches")}
+        self._confirm(wait=True)
+        dropped = "param_dict", "_batches", "_unconfirmed_batch"
+        return {name: value for name, value in vars(self).items() if name not in dropped}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, param_dict={})

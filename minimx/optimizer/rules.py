@@ -20,6 +20,11 @@ def _scaled(hyper: Any, grad: Value) -> Value:
     return limit(grad * hyper.rescale, hyper.clip)
 
 
+def _unless_still(hyper: Any, new: Sequence[Value], old: Sequence[Value]) -> list[Value]:
+    """For a formula that divides by the learning rate, which a factor or a schedule may zero."""
+    return [where(equal(hyper.lr, 0), before, after) for after, before in zip(new, old)]
+
+
 def _decayed(hyper: Any, weight: Value, grad: Value) -> Value:
     """The gradient with the weight decay, which is clipped along with it."""
     return limit(grad * hyper.rescale + hyper.wd * weight, hyper.clip)
@@ -223,11 +228,11 @@ class FTML(_WithMoments):
     def step(
         hyper: Any, weight: Value, grad: Value, d: Value, var: Value, z: Value
     ) -> Sequence[Value]:
-        grad = _decayed(hyper, weight, grad)
+        grad, before = _decayed(hyper, weight, grad), (weight, d, var, z)
         var = blend(var, grad * grad, hyper.beta2)
         new_d = hyper.weight1 / hyper.lr * (sqrt(var / hyper.weight2) + hyper.epsilon)
         z = blend(z, grad, hyper.beta1) - (new_d - hyper.beta1 * d) * weight
-        return -z / new_d, new_d, var, z
+        return _unless_still(hyper, (-z / new_d, new_d, var, z), before)
 
 
 @registry.register
@@ -301,6 +306,10 @@ class AdaDelta(TracedOptimizer):
         super().__init__(**kwargs)
         self.rho, self.epsilon = rho, epsilon
 
+    def _get_lr(self, index: Any) -> float:
+        """A parameter's `lr_mult` still counts, so that 0 freezes it."""
+        return self._factors(index)[0]
+
     def _numbers(self, count: int) -> dict[str, float]:
         return {"rho": self.rho, "epsilon": self.epsilon}
 
@@ -309,7 +318,11 @@ class AdaDelta(TracedOptimizer):
         grad = _scaled(hyper, grad)
         var = blend(var, grad * grad, hyper.rho)
         move = sqrt(moves + hyper.epsilon) / sqrt(var + hyper.epsilon) * grad
-        return weight - (move + hyper.wd * weight), var, blend(moves, move * move, hyper.rho)
+        return (
+            weight - hyper.lr * (move + hyper.wd * weight),
+            var,
+            blend(moves, move * move, hyper.rho),
+        )
 
 
 @registry.register
@@ -371,8 +384,8 @@ class Ftrl(TracedOptimizer):
 
     @staticmethod
     def step(hyper: Any, weight: Value, grad: Value, z: Value, history: Value) -> Sequence[Value]:
-        grad = _scaled(hyper, grad)
+        grad, before = _scaled(hyper, grad), (weight, z, history)
         new_history = history + grad * grad
         z = z + grad - (sqrt(new_history) - sqrt(history)) * weight / hyper.lr
         weight = (sign(z) * hyper.l1 - z) / ((hyper.beta + sqrt(new_history)) / hyper.lr + hyper.wd)
-        return where(abs(z) <= hyper.l1, 0, weight), z, new_history
+        return _unless_still(hyper, (where(abs(z) <= hyper.l1, 0, weight), z, new_history), before)

@@ -1,6 +1,8 @@
 """The loss scale of float16 training. It changes on the device, so no step waits for the host."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 from ..base.dtypes import float32
 from ..base.modes import mode_scope
@@ -10,6 +12,7 @@ from ..ir import Value, write_back
 from ..ndarray import NDArray, full
 from ..ops.primitives.multi_tensor import AllFinite
 from ..ops.primitives.pointwise import clip, divide, where
+from .skipping import StateKeeper
 
 _FIRST, _LEAST, _MOST = 2.0**16, 2.0**-14, 2.0**24
 _STEPS_TO_DOUBLE = 2000
@@ -43,6 +46,13 @@ class LossScaler:
         self._values = _FIRST, 0.0
         self._state: list[NDArray] = []
         self.is_applied = False
+
+    @functools.cached_property
+    def states(self) -> StateKeeper:
+        return StateKeeper()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "states"}
 
     def state(self, context: Context) -> list[NDArray]:
         """The scale and the count of steps since an overflow, on the device that asked first."""
@@ -87,4 +97,6 @@ class LossScaler:
         state = self.state(grads[0].context)
         with mode_scope(recording=False):
             moved = (grad.as_in_context(state[0].context) for grad in grads)
-            return bool(evaluate(adapt, [*state, *moved])[0].asnumpy())
+            (is_finite,) = evaluate(adapt, [*state, *moved])
+        self.states.settle(is_finite)
+        return bool(is_finite.asnumpy())

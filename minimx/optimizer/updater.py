@@ -7,21 +7,29 @@ from typing import Any
 
 from ..context import Context
 from ..ndarray import NDArray
-from .optimizer import Optimizer
+from ..random import random_state, restore_random_state
+from .optimizer import COUNTS, Optimizer
 from .scaler import LossScaler
 from .states import read_states
-
-_COUNTS = "num_update", "_index_update_count", "m_schedule", "_loss_scale"
 
 
 class Updater:
     """Call it with an index, a gradient and a weight, or with a list of each, to take a step."""
+
+    loads = 0  # how often it has been given states
+    rank = 0  # in a job, whose ranks have random numbers of their own
 
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = optimizer
         self.states: dict[Any, Any] = {}
         self._unplaced: set[Any] = set()  # loaded states that may be on another device
         self.scaler: LossScaler | None = None
+
+    @property
+    def confirmed_optimizer(self) -> Optimizer:
+        """The optimizer, whose counts leave out the steps that are known to have been skipped."""
+        self.optimizer._confirm()
+        return self.optimizer
 
     def use_scaler(self, scaler: LossScaler | None) -> None:
         """It goes on from a loss scale that was saved with the optimizer."""
@@ -54,13 +62,17 @@ class Updater:
             return type(state)(self.sync_state_context(part, context) for part in state)
         return state.as_in_context(context) if isinstance(state, NDArray) else state
 
-    def get_states(self, dump_optimizer: bool = False) -> bytes:
-        """A pickle of the states, and with `dump_optimizer` of the optimizer and its counts."""
+    def get_states(self, dump_optimizer: bool = False, **notes: Any) -> bytes:
+        """A pickle of the states, and with `dump_optimizer` of all else that a step changes.
+
+        That is the optimizer, with the loss scale, the random state and `notes` as attributes.
+        """
         if not dump_optimizer:
             return pickle.dumps(self.states, 4)
         optimizer = copy.copy(self.optimizer)
         if self.scaler:
             vars(optimizer)["_loss_scale"] = self.scaler.values
+        vars(optimizer).update(notes, _random_state=(self.rank, random_state()))
         return pickle.dumps((self.states, optimizer), 4)
 
     def set_states(self, states: bytes) -> None:
@@ -69,18 +81,24 @@ class Updater:
 
     def progress(self) -> tuple[dict[Any, Any], dict[str, Any]]:
         """What `resume` takes: the states, and all else that changes with each step."""
-        counts = {name: value for name, value in vars(self.optimizer).items() if name in _COUNTS}
+        self.optimizer._confirm(wait=True)
+        counts, _ = self.optimizer._counts()
         return self.states, counts | ({"_loss_scale": self.scaler.values} if self.scaler else {})
 
     def resume(self, states: dict[Any, Any], attributes: Mapping[str, Any]) -> None:
         """Go on from another optimizer's steps. This one's settings stay as they are."""
-        vars(self.optimizer).update({n: v for n, v in attributes.items() if n in _COUNTS})
+        self.optimizer._confirm(wait=True)
+        kept = *COUNTS, "_loss_scale", "_random_state"
+        vars(self.optimizer).update({n: v for n, v in attributes.items() if n in kept})
         self._adopt(states, None)
 
     def _adopt(self, states: dict[Any, Any], optimizer: Optimizer | None) -> None:
         self.states, self._unplaced = states, set(states)
         self.optimizer = optimizer or self.optimizer
         self.use_scaler(self.scaler)
+        self.loads += 1
+        if saved := vars(self.optimizer).pop("_random_state", None):
+            restore_random_state(saved[1], with_seeds=saved[0] == self.rank)
 
 
 def get_updater(optimizer: Optimizer) -> Updater:

@@ -109,7 +109,9 @@ class Executor:
         return [index for index, node in enumerate(arguments + states) if node in weights]
 
     def _function(self, graph: Graph) -> TracedFunction:
-        return TracedFunction(graph, self._target, "a symbol", Passes.ALL, self._weight_positions())
+        return TracedFunction(
+            graph, self._target, "a symbol", Passes.ALL, self._weight_positions(), is_forward=True
+        )
 
     def _bound_graph(self, training: bool) -> BoundGraph:
         if training not in self._predicting:

@@ -1,13 +1,13 @@
 """Primitives that take many tensors in one launch, as an optimizer's step does."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...backends import Buffer
 from ...base.dtypes import bool_, float64, widened
-from ...ir import NUMBER, Graph, Spec
+from ...ir import NUMBER, Graph, Spec, Value, trace, write_back
 from ..core.primitive import Primitive
 from .views import Alias
 
@@ -73,3 +73,12 @@ class AllFinite(Primitive):
         return xp.stack(
             [xp.isfinite(x.astype(widened(x.dtype), copy=False)).all() for x in arrays]
         ).all()
+
+
+def for_each(body: Callable[..., Any], table: Value, groups: Sequence[Sequence[Value]]) -> None:
+    """Call `body(*row, *group)`, which writes back, for each group and its row of the table."""
+    specs = [NUMBER] * table.shape[1] + [value.spec.with_shape([1]) for value in groups[0]]
+    op = ForEach(trace(body, specs))
+    results = op.outputs(table, *(value for group in groups for value in group))
+    for state, value in zip((group[index] for group in groups for index in op.updated), results):
+        write_back(state, value)

@@ -1,0 +1,58 @@
+"""Undoing what forward passes wrote to states, such as BatchNorm's moving statistics.
+
+In float16 training it only shows after backward that a step must be skipped. So each state has a
+backup, of its value after the last step or the script's last own write. The step then keeps the
+state or the backup, on the device.
+"""
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ..backends import Buffer, Device
+from .array import Array, Storage
+
+
+@dataclass
+class Backup:
+    state: Buffer
+    copy: Buffer
+    device: Device
+    version: int = -1  # of the state's storage, after the last write that the copy outlasts
+
+
+class _Touched(threading.local):
+    """The states that this thread has written since its last step."""
+
+    def __init__(self) -> None:
+        self.storages: weakref.WeakKeyDictionary[Storage, None] = weakref.WeakKeyDictionary()
+
+
+touched = _Touched()
+
+
+def undoable(states: Sequence[Array], write: Callable[[], object]) -> None:
+    """Make a write to states that the next step may undo."""
+    for array in states:
+        storage, address = array.storage, array.device.address(array.buffer)
+        if storage.backups is None:
+            storage.backups = {}
+        if address not in storage.backups:
+            storage.backups[address] = Backup(
+                array.buffer, array.device.empty(array.spec), array.device
+            )
+    storages = [array.storage for array in states]
+    touched.storages.update(dict.fromkeys(storages))
+    keeping_backups(storages, write)
+
+
+def keeping_backups(storages: Sequence[Storage], write: Callable[[], object]) -> None:
+    """Bring the backups up to date with others' writes, but not with this one."""
+    backups = [(s, backup) for s in storages for backup in s.backups.values()]
+    for storage, backup in backups:
+        if backup.version != storage.version or storage.is_shared:
+            backup.device.write(backup.copy, backup.state)
+    write()
+    for storage, backup in backups:
+        backup.version = storage.version
