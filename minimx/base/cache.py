@@ -1,6 +1,8 @@
 """Caches: one that cannot grow without bound, and one for what must exist only once."""
 
 import functools
+import itertools
+import random
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -12,12 +14,17 @@ from .forking import at_fork
 V = TypeVar("V")
 
 _caches: "weakref.WeakValueDictionary[int, Cache[Any]]" = weakref.WeakValueDictionary()
+_chance = random.Random(0)
 _lock = threading.RLock()
 at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Cache(dict[Hashable, V], Generic[V]):
-    """A dict that drops its oldest entry when full. A hit costs no more than in any dict."""
+    """A dict that drops an entry when full. A hit costs no more than in any dict.
+
+    The entry is any of the older half. Were it always the oldest, keys that come in turn would
+    all miss as soon as there is one too many.
+    """
 
     def __init__(self, purpose: str, capacity: int) -> None:
         self._purpose, self._capacity = purpose, capacity
@@ -29,7 +36,7 @@ class Cache(dict[Hashable, V], Generic[V]):
     def put(self, key: Hashable, value: V) -> V:
         with _lock:
             if len(self) >= self._capacity:
-                self._drop_oldest()
+                self._drop_one()
             self._rebuilt += hash(key) in self._dropped
             if self._rebuilt > 8 * self._capacity:
                 warn_once(
@@ -43,12 +50,12 @@ class Cache(dict[Hashable, V], Generic[V]):
         self._dropped.clear()  # what is rebuilt now says nothing about the capacity
         self._rebuilt = 0
 
-    def _drop_oldest(self) -> None:
-        oldest = next(iter(self))
-        del self[oldest]
+    def _drop_one(self) -> None:
+        dropped = next(itertools.islice(self, _chance.randrange(len(self) // 2 + 1), None))
+        del self[dropped]
         if len(self._dropped) > 4 * self._capacity:
             self._dropped.clear()
-        self._dropped.add(hash(oldest))
+        self._dropped.add(hash(dropped))
 
 
 def unique(make: Callable[..., V]) -> Callable[..., V]:

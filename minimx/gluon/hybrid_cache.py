@@ -23,7 +23,8 @@ from ..symbol.lowering import lower
 from ..symbol.node import Port
 from .parameter import Parameter
 
-_KEPT_SIGNATURES = 32
+_KEPT_SIGNATURES = 256
+_WEIGHTS_OUTWEIGH = 16  # times the inputs
 _KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 
 _clock = itertools.count()
@@ -74,6 +75,7 @@ class TracedBlock:
         self._framed: list[FramePool] = []  # the most recent last
         # For each device, the ids of the parameters' buffers, and arrays that keep them valid.
         self._bound_to: dict[Device, tuple[Sequence[int], Sequence[NDArray]]] = {}
+        self._previous: FramePool | None = None
         self.called_at = -1
 
     @property
@@ -131,10 +133,26 @@ class TracedBlock:
             pool = self._pools.put(
                 (target.options, key), self._compile(arrays, params, target, title)
             )
-        if self._framed[-1:] != [pool]:
-            self._turn_to(pool)
-        outputs = pool([*arrays, *params], NDArray)
+        if pool is self._previous or not self._is_passing(pool, arrays, params):
+            if self._framed[-1:] != [pool]:
+                self._turn_to(pool)
+            outputs = pool([*arrays, *params], NDArray)
+        else:
+            outputs = pool.without_passes([*arrays, *params], NDArray)
+        self._previous = pool
         return outputs[0] if self.structure is True else regroup(self.structure, iter(outputs))
+
+    def _is_passing(
+        self, pool: FramePool, arrays: Sequence[NDArray], params: Sequence[NDArray]
+    ) -> bool:
+        """Whether folding and packing the weights for a frame would take longer than it saves.
+
+        So it is on a CPU, for inference on small inputs of more shapes than can keep a frame.
+        """
+        if len(self._pools) <= _KEPT_FRAMES or pool in self._framed or modes.recording:
+            return False
+        given, weights = (sum(array.spec.nbytes for array in part) for part in (arrays, params))
+        return not arrays[0].device.compiles_kernels and weights > _WEIGHTS_OUTWEIGH * given
 
     def _rebind(self, device: Device, identity: list[int], params: Sequence[NDArray]) -> None:
         """The parameters have new memory. Let go of the old, but keep the graphs if they fit."""
@@ -164,6 +182,6 @@ class TracedBlock:
 
         def trace() -> TracedFunction:
             graph = lower(heads, variables, training, target.options)
-            return TracedFunction(graph, target, title, Passes.ALL, constants)
+            return TracedFunction(graph, target, title, Passes.ALL, constants, is_forward=True)
 
         return FramePool(trace, len(arrays))
