@@ -1,9 +1,12 @@
 """The processes of one job: MPI through mpi4py, and NCCL through CuPy."""
 
+import dis
 import functools
 import os
 import socket
 import sys
+import threading
+import traceback
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, NoReturn
@@ -15,8 +18,8 @@ from ..base.errors import MXNetError, check, warn_once
 from .cuda import current_stream
 from .device import Buffer, Device, to_host
 
-# A launcher sets one of these. Only the first two are the number of processes.
-_SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"
+# A launcher sets one of these. All but the last are the number of processes.
+_SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"
 _SIGNS = *_SIZES, "PMIX_RANK"
 _NCCL_TYPES = {"int8": 0, "uint8": 1, "int32": 2, "int64": 4, "float16": 6, "float32": 7}
 _NCCL_TYPES |= {"float64": 8, "bfloat16": 9}
@@ -38,11 +41,15 @@ class World:
         check(
             launched == self.size,
             f"the launcher started {launched} processes, but MPI sees {self.size}: "
-            "mpi4py must use the MPI that mpiexec belongs to",
+            "mpi4py must use the MPI that mpiexec belongs to, and srun needs --mpi=pmix or pmi2",
         )
         self.local_rank = self._comm.Split_type(MPI.COMM_TYPE_SHARED).rank
         self._nccl: dict[tuple[str, ...], Any] = {}
         self._pid, self.failure = os.getpid(), ""
+        self._has_called_exit = False
+        *_, (self._script, _) = traceback.walk_stack(
+            sys._current_frames()[threading.main_thread().ident or 0]
+        )
         self._watch_for_failure()
 
     def _watch_for_failure(self) -> None:
@@ -55,6 +62,7 @@ class World:
 
         def on_exit(status: Any = None) -> NoReturn:
             self.failure = f"it exited with {status!r}" if status else ""
+            self._has_called_exit = True
             leave(status)
 
         sys.excepthook, sys.exit = on_exception, on_exit
@@ -63,6 +71,12 @@ class World:
     def is_own(self) -> bool:
         """False in a forked child, such as a loader's worker."""
         return self._pid == os.getpid()
+
+    @property
+    def has_ended_well(self) -> bool:
+        """At exit. Python tells nobody the status of `raise SystemExit`, so that counts as bad."""
+        last = dis.opname[self._script.f_code.co_code[self._script.f_lasti]]
+        return not self.failure and (self._has_called_exit or last.startswith("RETURN"))
 
     def abort(self, cause: str) -> None:
         if self.is_own:
@@ -73,7 +87,7 @@ class World:
 
     def gather(self, item: Any) -> list[Any]:
         """Each rank's item."""
-        self.failure = ""  # that exit was caught
+        self.failure, self._has_called_exit = "", False  # that exit was caught
         return list(self._comm.allgather(item))
 
     def share(self, item: Any, root: int) -> Any:
@@ -142,4 +156,5 @@ def world() -> World | None:
         "DMLC_ROLE" not in os.environ,
         "DMLC_ROLE is set, but minimx has no parameter server: start the job with mpiexec",
     )
-    return World() if any(name in os.environ for name in _SIGNS) else None
+    signs = {name: os.environ[name] for name in _SIGNS if name in os.environ}
+    return None if signs in ({}, {"SLURM_STEP_NUM_TASKS": "1"}) else World()

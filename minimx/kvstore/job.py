@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import atexit
 import functools
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..backends import Buffer, Device
 from ..backends.mpi import World, world
 from ..base.dtypes import DType
 from ..base.errors import MXNetError, check
+from ..files.saves import forget_saves, keep_saves, repeat_saves
 from ..ir import Spec
 from ..ndarray import NDArray
 from ..optimizer import Updater
@@ -27,18 +29,28 @@ class Job:
     def __init__(self, ranks: World) -> None:
         self.world, self.rank, self.size = ranks, ranks.rank, ranks.size
         self.models: list[Replicas] = []
+        self._may_stand_in = True
+        self._has_stood_in = False
         atexit.register(self._leave)
+        keep_saves()
 
     def meet(self, purpose: str, detail: Any = None, model: int = -1) -> dict[int, Any]:
         """The detail from each rank that came for the same. For a step, that may be only some."""
+        if purpose in (_SUM, _UPDATE):
+            forget_saves()
         while True:
             posts = self.world.gather((purpose, model, detail))
             first = next((post for post in posts if post[0] in (_SUM, _UPDATE)), posts[0])
             present = {rank: post[2] for rank, post in enumerate(posts) if post[:2] == first[:2]}
             if len(present) == self.size:
                 if purpose != _UPDATE:
+                    if self._has_stood_in and any(model.was_set for model in self.models):
+                        forget_saves()  # they are of the script's own values, not of a step's
                     for replicas in self.models:
                         replicas.catch_up()
+                    if self._has_stood_in:
+                        repeat_saves()
+                self._has_stood_in = False
                 return present
             if first[0] not in (_SUM, _UPDATE):
                 other = next(rank for rank in range(self.size) if rank not in present)
@@ -49,6 +61,8 @@ class Job:
             replicas.ahead = replicas.ahead if replicas.ahead in present else min(present)
             if self.rank in present:
                 return present
+            check(self._may_stand_in, "it raised SystemExit while others are still training")
+            self._has_stood_in = True
             if first[0] == _SUM:
                 replicas.stand_in(present)
 
@@ -79,6 +93,7 @@ class Job:
         if self.world.failure:
             self.world.abort(self.world.failure)
         elif self.world.is_own:
+            self._may_stand_in = self.world.has_ended_well
             try:
                 self.meet("the end of the program")
             except MXNetError as error:
@@ -154,6 +169,8 @@ class Replicas:
         self.job, self._updater, self._weights = job, updater, weights
         self._number = len(job.models)
         job.models.append(self)
+        updater.rank = job.rank
+        self._loads, self._versions = 0, self._weight_versions()
         self._buckets: dict[tuple[int, ...], Buckets] = {}
         self.ahead: int | None = None  # a rank that took steps which another has missed
 
@@ -172,7 +189,10 @@ class Replicas:
 
     def sum_gradients(self, fresh: Sequence[int], grad: Callable[[int], NDArray]) -> Sequence[int]:
         """Returns the parameters that some rank has a gradient for. Here the others' are zero."""
-        present = self.job.meet(_SUM, list(fresh), self._number)
+        post = list(fresh), self._updater.loads != self._loads, self.was_set
+        posts = self.job.meet(_SUM, post, self._number)
+        self._follow_changes(posts)
+        present = {rank: post[0] for rank, post in posts.items()}
         if not any(present.values()):
             return []
         indices, buckets = self._buckets_for(present)
@@ -181,20 +201,52 @@ class Replicas:
         buckets.sum([grad(index) for index in indices])
         return indices
 
-    def stand_in(self, present: Mapping[int, Sequence[int]]) -> None:
+    def _weight_versions(self) -> dict[int, int]:
+        trained = (item for item in self._weights().items() if item[0] in self._updater.states)
+        return {index: copies[0].storage.version for index, copies in trained}
+
+    @property
+    def was_set(self) -> bool:
+        """Whether anything but a step has written the weights."""
+        return self._weight_versions() != self._versions
+
+    def _follow_changes(self, posts: Mapping[int, Any]) -> None:
+        """If a rank has loaded states, or only some have set weights, all take the first one's."""
+        loaders, setters = ([rank for rank, post in posts.items() if post[i]] for i in (1, 2))
+        changed = loaders or (setters if len(setters) < len(posts) else [])
+        if changed:
+            is_whole = len(posts) == self.job.size
+            check(
+                is_whole, f"rank {changed[0]} has loaded a checkpoint; call store.barrier() before"
+            )
+            self.ahead = changed[0]
+            self.catch_up()
+
+    def stand_in(self, posts: Mapping[int, Any]) -> None:
+        present = {rank: post[0] for rank, post in posts.items()}
         if any(present.values()):
             self._buckets_for(present)[1].sum_zeros()
 
-    def update(self, *arguments: Any) -> None:
-        """Call the updater with the first rank's rate and scale, so that all stay equal."""
+    def update(self, indices: Sequence[int], *arrays: Any) -> None:
+        """Call the updater with the first rank's rate and the mean batch size: all stay equal."""
         optimizer = self._updater.optimizer
-        own = optimizer.lr, optimizer.rescale_grad
-        present = self.job.meet(_UPDATE, own, self._number)
-        optimizer.lr, optimizer.rescale_grad = present[min(present)]
+        optimizer._confirm(wait=True)  # or ranks could differ in which skipped steps they count
+        own = optimizer.lr, optimizer.lr_scheduler, optimizer.rescale_grad
+        post = optimizer._next_rate(indices), optimizer.rescale_grad, optimizer._settings(indices)
+        present = self.job.meet(_UPDATE, post, self._number)
+        rates, rescales, settings = zip(*present.values())
+        for rank, theirs in zip(present, settings):
+            for name, _ in theirs.items() ^ settings[0].items():
+                raise MXNetError(
+                    f"the optimizer's {name} differs between rank {min(present)} and rank {rank}"
+                )
+        rescale = rescales[0] if len(set(rescales)) == 1 else statistics.harmonic_mean(rescales)
+        optimizer.lr, optimizer.lr_scheduler, optimizer.rescale_grad = rates[0], None, rescale
         try:
-            self._updater(*arguments)
+            self._updater(indices, *arrays)
         finally:
-            optimizer.lr, optimizer.rescale_grad = own
+            optimizer.lr, optimizer.lr_scheduler, optimizer.rescale_grad = own
+        self._versions = self._weight_versions()
 
     def catch_up(self) -> None:
         """Give the ranks that missed steps the weights and the optimizer's states."""
@@ -206,3 +258,4 @@ class Replicas:
             progress = self.job.world.share(progress, root)
             if self.job.rank != root:
                 self._updater.resume(*progress)
+            self._loads, self._versions = self._updater.loads, self._weight_versions()

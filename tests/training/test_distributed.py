@@ -57,6 +57,7 @@ def test_ranks_end_as_one_process_does_on_the_whole_batch(ctx, tmp_path):
     [
         ("exception", "rank 1 ends the job: KeyError: 'no such key'"),
         ("exit", "rank 1 ends the job: it exited with 3"),
+        ("SystemExit", "rank 1 ends the job: it raised SystemExit"),
         ("kill", "signal 9"),
     ],
 )
@@ -72,11 +73,30 @@ def test_a_fault_on_one_rank_ends_the_job_and_leaves_a_whole_checkpoint(scene, c
     [
         ("module shapes", "conv_weight is float32[4, 2, 3, 3] on rank 0, but float32[5, 2, 3, 3]"),
         ("gluon shapes", "conv_bias is float32[4] on rank 0, but float32[5] on rank 1"),
+        ("momentum", "momentum differs between rank 0 and rank 1"),
         ("lone push", "rank 0 is waiting for a push of [0], but rank 1 for the end of the program"),
     ],
 )
 def test_ranks_that_disagree_get_an_error(scene, cause, tmp_path):
     assert cause in launch(2, SCRIPT, scene, tmp_path, succeeds=False)
+
+
+@needs_mpi
+def test_ranks_agree_on_what_they_were_given_differently(tmp_path):
+    launch(2, SCRIPT, "agreement", tmp_path)
+    first, second = (
+        {n: float(v) for n, v in np.load(tmp_path / f"2-{r}.npz").items()} for r in (0, 1)
+    )
+    assert first.pop("draw") != second.pop("draw")
+    assert first == second == {"batch sizes": 1, "schedules": 3, "states": 3, "weights": 13.5}
+    assert mx.nd.load(tmp_path / "last.params")["weight"] == 5
+
+
+@needs_mpi
+def test_slurms_tasks_do_not_train_alone(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    code = "import minimx as mx; mx.kv.create('dist_sync')"
+    assert "started 4 processes, but MPI sees 1" in launch(0, "-c", code, succeeds=False)
 
 
 @needs_mpi

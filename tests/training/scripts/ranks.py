@@ -129,7 +129,54 @@ def failing(fault):
     fit(epoch_end_callback=after_epoch, batch_end_callback=after_batch)
 
 
-if scene == "train":
+def one_weight(**options):
+    """A weight of 0, and a step whose gradient is minus its batch's size."""
+    net = gluon.nn.Dense(1, use_bias=False, in_units=1)
+    net.initialize(mx.init.Zero())
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1} | options, store)
+
+    def step(size=1, total=1):
+        with autograd.record():
+            loss = -net(mx.nd.ones((size, 1)))
+        loss.backward()
+        trainer.step(total)
+        return float(net.weight.data())
+
+    return net, trainer, step
+
+
+def agreement():
+    found = {"batch sizes": one_weight()[2](1 + 8 * rank, 2 + 16 * rank)}
+    _, _, step = one_weight(lr_scheduler=mx.lr_scheduler.MultiFactorScheduler([1 + rank], 0.5))
+    found["schedules"] = [step(), step()][-1]
+    net, trainer, step = one_weight(momentum=0.5)
+    step()
+    trainer.save_states(f"{folder}/{rank}.states")
+    store.barrier()
+    net, trainer, step = one_weight(momentum=0.5)
+    if rank == 1:
+        trainer.load_states(f"{folder}/0.states")
+    found["states"] = step()
+    if rank == 1:
+        net.weight.data()[:] = 10
+    found["weights"] = step()
+    trainer.load_states(f"{folder}/0.states")
+    found["draw"] = float(mx.nd.random.uniform())
+    net, _, step = one_weight()
+    for _ in range(2 + rank):
+        step()
+    if rank == 0:
+        net.save_parameters(f"{folder}/last.params")
+    return found
+
+
+def leave(error):
+    raise error
+
+
+if scene == "agreement":
+    results = agreement()
+elif scene == "train":
     results = {"module": fit(), "gluon": train(), "exchange": exchange()}
     results |= {"short module": fit(short=True), "short gluon": train(short=True)}
     results["transport"] = getattr(store._job and store._job.world, "_nccl", None) not in (None, {})
@@ -139,6 +186,8 @@ else:
     {
         "exception": lambda: failing(lambda: {}["no such key"]),
         "exit": lambda: failing(lambda: sys.exit(3)),
+        "SystemExit": lambda: failing(lambda: leave(SystemExit("bad data"))),
+        "momentum": lambda: one_weight(momentum=0.5 + rank / 4)[2](),
         "kill": lambda: failing(lambda: os.kill(os.getpid(), signal.SIGKILL)),
         "module shapes": lambda: fit(filters=4 + rank),
         "gluon shapes": lambda: train(filters=4 + rank),
