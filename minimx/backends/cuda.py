@@ -9,7 +9,10 @@ import contextlib
 import ctypes
 import functools
 import gc
+import sys
 import threading
+import traceback
+import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,6 +28,8 @@ INSTALL_HINT = 'install minimx with the extra for your CUDA version, "cu12" or "
 _MOST_STAGED_BYTES = 1 << 28
 _LARGE_UPLOAD_BYTES = 1 << 20
 _TIMED_RUNS = 3
+_CAPTURE_INVALIDATED = 901
+_CUDA_LIBRARIES = {"cuda", "cupy", "cupyx", "jax", "numba", "pycuda", "tensorflow", "torch"}
 
 _is_started = _is_orphaned = False  # the second is set in a child that was forked after the start
 
@@ -74,6 +79,20 @@ def _check_not_forked() -> None:
             "a forked process cannot use the GPU once its parent has: compute on mx.cpu() here, "
             "or start the process with 'spawn'"
         )
+
+
+def _has_foreign_thread() -> bool:
+    """Whether another thread is in code that is not ours and has imported a CUDA library."""
+    stacks = sys._current_frames()
+    del stacks[threading.get_ident()]
+    frames = (frame for top in stacks.values() for frame, _ in traceback.walk_stack(top))
+    modules = {frame.f_globals.get("__name__", ""): frame.f_globals for frame in frames}
+    for name, members in modules.items():
+        imported = [v.__name__ for v in list(members.values()) if type(v) is types.ModuleType]
+        packages = {module.partition(".")[0] for module in (name, *imported)}
+        if not packages.isdisjoint(_CUDA_LIBRARIES) and not name.startswith("minimx."):
+            return True
+    return False
 
 
 def current_stream() -> int:
@@ -218,8 +237,14 @@ class CudaDevice(Device):
     def _capture_stream(self) -> Any:
         return self.xp.cuda.Stream(non_blocking=True)
 
+    def may_capture(self) -> bool:
+        """While a capture is open, CUDA refuses any thread's wait for the whole device."""
+        return not _has_foreign_thread()
+
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         self.activate()
+        if not self.may_capture():
+            return work
         with self.capture_lock:
             outer, stream = self.xp.cuda.get_current_stream(), self._capture_stream
             stream.use()
@@ -229,6 +254,10 @@ class CudaDevice(Device):
                     work()
                 finally:
                     graph = stream.end_capture()
+            except self._runtime.CUDARuntimeError as error:
+                if error.status != _CAPTURE_INVALIDATED:  # by a thread that we could not see
+                    raise
+                return work
             finally:
                 outer.use()
 

@@ -277,7 +277,8 @@ def operation_graph(
 class Engine:
     """One way to run an operation graph."""
 
-    def __init__(self, graph: Descriptor, config: Descriptor) -> None:
+    def __init__(self, graph: Descriptor, config: Descriptor, promises_nan: bool) -> None:
+        self.promises_nan = promises_nan  # by its note; the ReLU's own attribute is deprecated
         self._handle, self._graph = _handle(), graph
         with self._handle.lock:
             self._plan = Descriptor("plan", handle=self._handle.pointer, config=config)
@@ -300,8 +301,6 @@ def engines(
         unwanted.add(_TENSOR_CORE)
     if problem.deterministic:
         unwanted.add(_NONDETERMINISTIC)
-    # The ReLU of other engines may turn NaN into zero, whatever its attribute asks for.
-    needed = {_STRICT_NAN_PROP} if fusion and fusion.ceiling is not None else set()
     graph = operation_graph(direction, problem, _handle().pointer, fusion)
     # For a fusion, the separate kernels beat a fallback engine.
     for mode in (_HEURISTIC_A,) if fusion else (_HEURISTIC_A, _HEURISTIC_FALLBACK):
@@ -310,9 +309,9 @@ def engines(
         for config in heuristic.get("results", blanks):
             (description,) = config.get("engine", [Descriptor("engine")])
             notes = description.get("notes", [0] * 32)
-            if unwanted.isdisjoint(notes) and needed.issubset(notes):
+            if unwanted.isdisjoint(notes):
                 try:
-                    engine = Engine(graph, config)
+                    engine = Engine(graph, config, _STRICT_NAN_PROP in notes)
                 except CudnnError:  # heuristics may name an engine that then refuses
                     continue
                 if engine.workspace_bytes <= workspace_limit:

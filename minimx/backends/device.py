@@ -106,6 +106,10 @@ class Device:
     def is_aligned(self, buffer: Buffer) -> bool:
         return self.alignment == 1 or self.address(buffer) % self.alignment == 0
 
+    def may_capture(self) -> bool:
+        """Whether this is a safe moment."""
+        return self.captures
+
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         """A cheaper way to do the same work again, where `captures` is set."""
         return work

@@ -93,6 +93,7 @@ class _LaunchSequence:
         self._program, self._launches = program, launches
         self._parts = [self._work(launches)] if launches else []
         self._runs = self.graphs = 0
+        self._capture_at = 2
 
     def run(self) -> None:
         # The first run compiles and loads the kernels, and may well be the only one.
@@ -100,7 +101,9 @@ class _LaunchSequence:
             self._work(self._launches)()
             return
         self._runs += 1
-        if self._runs == 2 and self._program.device.captures:
+        if self._runs == self._capture_at and not self._program.device.may_capture():
+            self._capture_at *= 2
+        if self._runs == self._capture_at:
             self._launches = self._program.device.run(autotune, self._program, self._launches)
             self._capture()
         else:

@@ -9,6 +9,7 @@ import pytest
 import minimx as mx
 from minimx import nd
 
+cupy = pytest.importorskip("cupy")
 pytestmark = pytest.mark.gpu
 
 
@@ -30,8 +31,6 @@ def test_a_new_thread_can_start_with_a_library_call():
 
 
 def test_another_stream_sees_pending_work():
-    import cupy
-
     y, stream = nd.zeros(8, mx.gpu()), cupy.cuda.Stream(non_blocking=True)
     for value, read in enumerate([lambda: cupy.from_dlpack(y).get(), y.asnumpy] * 2, 1):
         keep_busy()
@@ -58,8 +57,6 @@ def test_subnormal_numbers_are_kept():
 
 @pytest.mark.parametrize("disturbance", ["empty_cache", "synchronize"])
 def test_a_capture_survives_another_thread(disturbance):
-    import cupy
-
     disturb = {"empty_cache": mx.gpu().empty_cache, "synchronize": cupy.cuda.Device().synchronize}
     x, done = nd.ones((8, 32), mx.gpu()), threading.Event()
 

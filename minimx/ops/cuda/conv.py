@@ -86,9 +86,9 @@ def _cudnn_plan(
 
     def candidates(limit: float, count: int) -> list[Plan]:
         engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, fusion)
-        plans: Iterator[Plan] = map(plan, engines)
         if fusion and fusion.ceiling is not None:
-            plans = (candidate for candidate in plans if _shows_nan(candidate, call))
+            engines = (e for e in engines if e.promises_nan or _shows_nan(plan(e), call))
+        plans = map(plan, engines)
         return list(itertools.islice(plans, count))
 
     may_time = not call.options.deterministic  # timing would let two runs choose differently
@@ -121,7 +121,7 @@ def _cudnn_plan(
 
 
 def _shows_nan(plan: Plan, call: Call) -> bool:
-    """The ReLU of some engines turns NaN into zero, whatever is asked for, and none says so."""
+    """Few engines promise it. Of the rest, the ReLU of some turns NaN into zero."""
     device = get_device(call.device, call.device_id)
     specs = *call.inputs, *call.outputs, Spec((plan.workspace_bytes,), uint8)
     *inputs, y, workspace = map(device.empty, specs)
