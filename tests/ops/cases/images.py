@@ -39,6 +39,8 @@ CASES = [
             Sample("edges", (1, 2, 4, 3), scale_height=0.5, width=3, align_corners=False,
                    expect=lambda x: (x[:, :, ::2] + x[:, :, 1::2]) / 2),
             Sample("like", (1, 2, 4, 3), (1, 1, 6, 7), mode="like"),
+            Sample("wide", (1, 2, 1, 199), height=2, width=100,
+                   expect=lambda x: x[..., ::2].repeat(2, 2)),
             Sample("empty batch", (0, 2, 4, 3), height=5, width=5),
         ],
         [

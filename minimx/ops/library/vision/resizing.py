@@ -1,18 +1,15 @@
-"""Resizing feature maps: each axis is multiplied by a small matrix of weights."""
+"""Resizing feature maps, an axis at a time."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from ....base.attributes import Positive, Shape
-from ....base.dtypes import DType, float64
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite
-from ...primitives.matmul import matmul
-from ...primitives.movement import iota
-from ...primitives.pointwise import clip, divide, relu
+from ...primitives.movement import broadcast_to, replaced
+from ...primitives.resampling import Method, Resample
 from .checks import map_shape, widen
 
 Mode = Literal[
@@ -20,17 +17,16 @@ Mode = Literal[
 ]
 
 
-def _resample(data: Value, sizes: Shape, weights: Callable[[int, int, DType], Value]) -> Value:
-    """`weights(old, new, dtype)` gives the (new, old) matrix for an axis."""
+def _resample(data: Value, sizes: Shape, method: Method) -> Value:
     check(min(sizes) > 0, f"the output's size {sizes} must be positive")
     y = widen(data)
-    for new in sizes:
-        y = y.transpose((0, 1, 3, 2))
-        *others, old = y.shape
-        if new != old:
-            matrix = weights(old, new, y.dtype)
-            y = matmul(y.reshape((-1, old)), matrix, transpose_b=True, exact=True)
-            y = y.reshape((*others, new))
+    # Whole rows move faster than single pixels, so the width changes while there are fewer rows.
+    for axis in (2, 3) if sizes[0] < data.shape[2] else (3, 2):
+        old, new = data.shape[axis], sizes[axis - 2]
+        if old == 1:
+            y = broadcast_to(y, replaced(y.shape, axis, new))
+        elif new != old:
+            y = Resample(axis, old, new, method)(y)
     return y.astype(data.dtype)
 
 
@@ -76,20 +72,12 @@ def bilinear_resize(
         modes "to_..." go to the nearest even or odd size in the direction that they name.
     align_corners: Whether the centres of the corner pixels stay in place, or else the edges.
     """
-
-    def weights(old: int, new: int, dtype: DType) -> Value:
-        pixel = iota(new, 0, 2).astype(float64)
-        if align_corners or new == 1:
-            source = pixel * ((old - 1) / max(new - 1, 1))
-        else:
-            source = clip((pixel + 0.5) * (old / new) - 0.5, 0, old - 1)
-        return relu(1 - abs(source - iota(old)), dtype=dtype)
-
+    method: Method = "corners" if align_corners else "edges"
     olds = map_shape(data.shape)[2:]
     if like is not None:
-        return _resample(data, map_shape(like.shape, "like")[2:], weights)
+        return _resample(data, map_shape(like.shape, "like")[2:], method)
     axes = zip(olds, (height, width), (scale_height, scale_width))
-    return _resample(data, tuple(_resized(mode, *axis) for axis in axes), weights)
+    return _resample(data, tuple(_resized(mode, *axis) for axis in axes), method)
 
 
 @composite("_contrib_AdaptiveAvgPooling2D")
@@ -98,13 +86,6 @@ def adaptive_avg_pooling(data: Value, *, output_size: Shape = ()) -> Value:
 
     output_size: The output's height and width, or one number for both; 1 if empty.
     """
-
-    def weights(old: int, new: int, dtype: DType) -> Value:
-        window, pixel = iota(new, 0, 2), iota(old)
-        overlaps = ((pixel + 1) * new > window * old) & (pixel * new < (window + 1) * old)
-        inside = overlaps.astype(dtype)
-        return divide(inside, inside.sum(1, keepdims=True))
-
     map_shape(data.shape)
     check(len(output_size) <= 2, f"output_size {output_size} must have at most 2 sizes")
-    return _resample(data, ((output_size or (1,)) * 2)[:2], weights)
+    return _resample(data, ((output_size or (1,)) * 2)[:2], "mean")
