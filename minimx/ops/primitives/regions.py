@@ -24,6 +24,16 @@ def _crops(samples: Buffer, rows: Buffer, columns: Buffer) -> Iterator[tuple[Any
             yield index, (sample, y, x), rows[index, :, y], columns[index, :, x]
 
 
+def _weigh(xp: Any, rows: Buffer, columns: Buffer, x: Buffer, is_finite: bool) -> Buffer:
+    """Combine the first two axes of x by these weights."""
+    if is_finite:
+        return columns @ xp.tensordot(rows, x, 1)
+    # Zero times NaN or infinity is NaN, so each sum may read only what has a weight in it.
+    for weights in rows, columns:
+        x = xp.stack([xp.tensordot(line[line != 0], x[line != 0], 1) for line in weights], 1)
+    return x
+
+
 class RegionSum(Primitive):
     """Weighted sums of channel-last maps, of shape (regions, bin rows, bin columns, channels).
 
@@ -36,8 +46,9 @@ class RegionSum(Primitive):
 
     def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         outputs[0][...] = 0
+        maps, is_finite = inputs[0], xp.isfinite(inputs[0]).all((1, 2, 3)).tolist()
         for position, index, rows, columns in _crops(*inputs[1:]):
-            outputs[0][position] = columns @ xp.tensordot(rows, inputs[0][index], 1)
+            outputs[0][position] = _weigh(xp, rows, columns, maps[index], is_finite[index[0]])
 
     def gradient(self, dy: Value, y: Value, maps: Value, *regions: Value) -> Value:
         return RegionSumGrad(maps.shape)(dy, *regions)
@@ -51,8 +62,9 @@ class RegionSumGrad(Primitive):
 
     def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         outputs[0][...] = 0
+        dy, is_finite = inputs[0], xp.isfinite(inputs[0]).all((1, 2, 3)).tolist()
         for position, index, rows, columns in _crops(*inputs[1:]):
-            outputs[0][index] += xp.tensordot(rows.T, columns.T @ inputs[0][position], 1)
+            outputs[0][index] += _weigh(xp, rows.T, columns.T, dy[position], is_finite[position])
 
     def gradient(self, d: Value, d_maps: Value, dy: Value, *regions: Value) -> Value:
         return RegionSum()(d, *regions)

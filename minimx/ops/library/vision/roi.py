@@ -1,9 +1,10 @@
 """Pooling regions of interest into bins.
 
 A region is a row (sample, left, top, right, bottom). One whose sample is not in the batch gives
-zeros. Regions get no gradient.
+zeros, and any other that is not finite gives NaN. Regions get no gradient.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from ....backends import Buffer
 from ....base.attributes import Few, NonNegative, Positive, Shape
-from ....base.dtypes import int64
+from ....base.dtypes import DType, int64
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite
@@ -29,6 +30,7 @@ class _Regions(NamedTuple):
     maps: Value  # channel-last
     samples: Value
     exists: Value
+    is_undefined: Value
     spans: list[tuple[Value, Value]]  # the start and the end along y and x, each (regions, 1)
 
     @staticmethod
@@ -36,19 +38,26 @@ class _Regions(NamedTuple):
         batch = map_shape(data.shape)[0]
         check(rois.shape[1:] == (5,), f"rois must have shape (regions, 5), not {rois.shape}")
         rois = widen(stop_gradient(rois))
-        samples = rois[:, 0].astype(int64)
-        exists = (samples >= 0) & (samples < batch)
+        is_absent = (rois[:, 0] <= -1) | (rois[:, 0] >= batch)
+        is_finite = abs(rois).max(1) < math.inf
+        exists = is_finite & ~is_absent
+        rois = where(exists[:, None], rois, 0)
         spans = [(rois[:, index, None], rois[:, index + 2, None]) for index in (2, 1)]
-        return _Regions(widen(data).transpose((0, 2, 3, 1)), samples * exists, exists, spans)
+        maps, samples = widen(data).transpose((0, 2, 3, 1)), rois[:, 0].astype(int64)
+        return _Regions(maps, samples, exists, ~(is_finite | is_absent), spans)
+
+    def blanks(self, dtype: DType) -> Value:
+        """What an empty bin of each region holds, in the shape (regions, 1, 1, 1)."""
+        return where(self.is_undefined, math.nan, 0, dtype=dtype).reshape((-1, 1, 1, 1))
 
     def sums(self, weights: Sequence[Value]) -> Value:
         rows, columns = weights
-        return RegionSum()(self.maps, self.samples, rows * self.exists[:, None, None], columns)
+        sums = RegionSum()(self.maps, self.samples, rows * self.exists[:, None, None], columns)
+        return sums + self.blanks(sums.dtype)
 
 
 def _check_bins(pooled_size: Shape) -> None:
-    fits = len(pooled_size) == 2 and min(pooled_size) > 0
-    check(fits, f"pooled_size {pooled_size} must be 2 positive sizes")
+    check(len(pooled_size) == 2, f"pooled_size {pooled_size} must be 2 positive sizes")
 
 
 def _groups(channels: int, output_dim: int, groups: Shape, bins: Shape) -> Buffer:
@@ -71,7 +80,9 @@ def _by_position(sums: Value, output_dim: int, groups: Shape) -> Value:
 
 
 @composite("ROIPooling")
-def roi_pooling(data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: float) -> Value:
+def roi_pooling(
+    data: Value, rois: Value, *, pooled_size: tuple[Few, ...], spatial_scale: float
+) -> Value:
     """The maximum in each bin of each region, after rounding to whole pixels. An empty bin is 0.
 
     rois: Rows of (sample, left, top, right, bottom).
@@ -85,7 +96,7 @@ def roi_pooling(data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: 
         start, end = (round_half_away(edge * spatial_scale) for edge in span)
         step = maximum(end - start + 1, 1) / bins
         edges = floor(iota(bins) * step), ceil((iota(bins) + 1) * step)
-        low, high = (clip((start + edge).astype(int64), 0, size) for edge in edges)
+        low, high = (clip(start + edge, 0, size).astype(int64) for edge in edges)
         bounds.append((low, high - low))
     top, heights = (x[..., None] for x in bounds[0])
     left, widths = (x[:, None] for x in bounds[1])
@@ -95,7 +106,8 @@ def roi_pooling(data: Value, rois: Value, *, pooled_size: Shape, spatial_scale: 
     table = regions.maps.reshape((-1, channels))
     winners = RegionArgMax(width)(table, *bins_of)
     maxima = take_along(table, winners, 0).reshape((*shape, channels))
-    return where(filled[..., None], maxima, 0, dtype=data.dtype).transpose((0, 3, 1, 2))
+    maxima = where(filled[..., None], maxima, regions.blanks(maxima.dtype), dtype=data.dtype)
+    return maxima.transpose((0, 3, 1, 2))
 
 
 def _align_weights(start: Value, length: Value, bins: int, size: int, ratio: int) -> Value:
@@ -120,7 +132,7 @@ def roi_align(
     data: Value,
     rois: Value,
     *,
-    pooled_size: Shape,
+    pooled_size: tuple[Few, ...],
     spatial_scale: float,
     sample_ratio: int = -1,
     position_sensitive: bool = False,
@@ -229,22 +241,22 @@ def deformable_psroi_pooling(
         moves = [spread[:, 1::2], spread[:, ::2]]
     # The points' axes are the samples along y and x, then (regions, classes, bins, bins).
     shape = (sample_per_part, sample_per_part, count, classes, pooled_size, pooled_size)
-    inside, points = regions.exists[:, None, None, None], []
+    outside, points = ~regions.exists[:, None, None, None], []
     for axis, (span, size) in enumerate(zip(regions.spans, sizes)):
         start, length = (x[..., None, None] for x in _whole_span(span, spatial_scale))
         step = length / pooled_size
         index = iota(pooled_size, axis, 2) * step + (start - 0.5) + moves[axis] * length
         index = index + iota(sample_per_part, axis, 6) * (step / sample_per_part)
         index = broadcast_to(index, shape).reshape((sample_per_part**2, *shape[2:]))
-        inside = inside & (index >= -0.5) & (index <= size - 0.5)
-        points.append(within(index, size))
-    weight = inside / maximum(inside.astype(regions.maps.dtype).sum(0), 1)
+        outside = outside | (index < -0.5) | (index > size - 0.5)
+        points.append(index)
+    y, x = (within(index, size, outside) for index, size in zip(points, sizes))
+    counts = maximum((~outside).astype(regions.maps.dtype).sum(0), 1)
     share, positions = output_dim // classes, group_size**2
     maps = widen(data).reshape((batch * classes, share, positions, *sizes))
     maps = maps.transpose((0, 2, 1, 3, 4)).reshape((-1, share, *sizes))
     which = regions.samples[:, None, None, None] * classes + iota(classes, 0, 3)
-    means = interpolate(
-        maps, which * positions + constant(groups, int64), points[0], points[1], weight
-    )
-    means = means.transpose((0, 1, 4, 2, 3)).astype(data.dtype)
-    return means.reshape((count, output_dim, pooled_size, pooled_size))
+    sums = interpolate(maps, which * positions + constant(groups, int64), y, x)
+    means = (sums / counts[..., None]).transpose((0, 1, 4, 2, 3))
+    means = means.reshape((count, output_dim, pooled_size, pooled_size))
+    return (means + regions.blanks(means.dtype)).astype(data.dtype)

@@ -10,55 +10,70 @@ from ....ir import REQUIRED, Value
 from ...core.registry import Composite, composite, operator
 from ...primitives.gather import scatter_add, take
 from ...primitives.matmul import matmul
-from ...primitives.movement import constant, iota, stack
-from ...primitives.pointwise import clip, floor, where
-from ...primitives.views import with_gradient
+from ...primitives.movement import constant, iota, pad_zeros, stack
+from ...primitives.pointwise import equal, floor, where
+from ...primitives.views import stop_gradient, with_gradient
 from ...primitives.window import Window
 from ..nn.convolution import Convolution
 from .checks import check_shape, map_shape, pixel_grid, widen
 
 
 def _weighted_rows(table: Value, indices: Value, weights: Value) -> Value:
-    """The sum over the first axis of `weights * table[indices]`.
+    """The sum over the first axis of `weights * table[indices]`. The table's last row is zeros.
 
     It goes a term at a time, and backward reads the rows again, so that only one is in memory.
     """
+    terms, count = range(indices.shape[0]), table.shape[0]
+    # A term without weight is sent to the zeros, since its own row may hold NaN or infinity.
+    used = where(weights > 0, indices, count - 1)
 
-    def gradient(dy: Value, y: Value, table: Value, weights: Value, indices: Value) -> list[Value]:
-        terms = range(indices.shape[0])
-        parts = [scatter_add(dy * weights[k, ..., None], indices[k], table.shape[0]) for k in terms]
+    def gradient(
+        dy: Value, y: Value, table: Value, weights: Value, indices: Value, used: Value
+    ) -> list[Value]:
+        parts = [scatter_add(dy * weights[k, ..., None], used[k], count) for k in terms]
         d_weights = stack([(dy * take(table, indices[k])).sum(-1) for k in terms])
         return [sum(parts[1:], parts[0]), d_weights]
 
-    terms = [take(table, indices[k]) * weights[k, ..., None] for k in range(indices.shape[0])]
-    return with_gradient(sum(terms[1:], terms[0]), (table, weights, indices), gradient)
+    parts = [take(table, used[k]) * weights[k, ..., None] for k in terms]
+    return with_gradient(sum(parts[1:], parts[0]), (table, weights, indices, used), gradient)
 
 
-def interpolate(maps: Value, which: Value, y: Value, x: Value, weight: Value | float = 1) -> Value:
-    """Weighted sums of bilinear samples of (count, channels, height, width) maps.
+def _product(a: Value, b: Value) -> Value:
+    """a * b. Where one is zero the other gets no gradient, not even NaN."""
+    return where(equal(b, 0), stop_gradient(a), a) * where(equal(a, 0), stop_gradient(b), b)
+
+
+def interpolate(maps: Value, which: Value, y: Value, x: Value) -> Value:
+    """Sums of bilinear samples of (count, channels, height, width) maps.
 
     The other arguments broadcast to (terms, ...) and the result is (..., channels). `which` picks
-    a map. Beyond its pixels a map is zero.
+    a map. Beyond its pixels a map is zero, and at a coordinate of NaN it is NaN.
     """
-    _, channels, height, width = maps.shape
+    count, channels, height, width = maps.shape
 
-    def neighbours(index: Value, size: int, axis: int) -> tuple[Value, Value]:
+    def neighbours(index: Value, size: int, axis: int) -> tuple[Value, Value, Value]:
         pixel = floor(index) + (step := iota(2, axis, index.ndim + 2))
-        fraction = index - floor(index)
-        share = where((pixel >= 0) & (pixel < size), where(step, fraction, 1 - fraction), 0)
-        return clip(pixel.astype(int64), 0, size - 1), share
+        fraction, exists = index - floor(index), (pixel >= 0) & (pixel < size)
+        share = where((pixel < 0) | (pixel >= size), 0, where(step, fraction, 1 - fraction))
+        return where(exists, pixel, 0).astype(int64), exists, share
 
-    (row, row_share), (column, column_share) = neighbours(y, height, 0), neighbours(x, width, 1)
-    indices = (which * height + row) * width + column
+    row, has_row, row_share = neighbours(y, height, 0)
+    column, has_column, column_share = neighbours(x, width, 1)
+    pixels = (which * height + row) * width + column
+    indices = where(has_row & has_column, pixels, count * height * width)
     shape = (math.prod(indices.shape[:3]), *indices.shape[3:])
-    table = maps.transpose((0, 2, 3, 1)).reshape((-1, channels))
-    weights = row_share * column_share * weight
+    table = pad_zeros(maps.transpose((0, 2, 3, 1)).reshape((-1, channels)), [(0, 1), (0, 0)])
+    weights = _product(row_share, column_share)
     return _weighted_rows(table, indices.reshape(shape), weights.reshape(shape))
 
 
-def within(index: Value, size: int) -> Value:
-    """A coordinate held between the first and the last pixel, from where on it has no gradient."""
-    return where(index < 0, 0, where(index < size - 1, index, size - 1))
+def within(index: Value, size: int, is_skipped: Value) -> Value:
+    """A coordinate held between the first and the last pixel, from where on it has no gradient.
+
+    That of a skipped point lies where the map is zero.
+    """
+    held = where(index < 0, 0, where(index >= size - 1, size - 1, index))
+    return where(is_skipped, -2, held)
 
 
 @composite("BilinearSampler")
@@ -186,12 +201,15 @@ class _Deformable(Composite):
         ]
 
     def _convolve(
-        self, data: Value, y: Value, x: Value, mask: Value, weight: Value, bias: Value | None
+        self, data: Value, y: Value, x: Value, mask: Value | None, weight: Value, bias: Value | None
     ) -> Value:
         (batch, channels, *sizes), groups = data.shape, self.num_deformable_group
         maps = widen(data).reshape((batch * groups, channels // groups, *sizes))
         which = iota(batch * groups).reshape((batch, groups, 1, 1, 1, 1))
-        patches = interpolate(maps, which, y, x, mask).transpose((0, 1, 6, 2, 3, 4, 5))
+        patches = interpolate(maps, which, y, x)
+        if mask is not None:
+            patches = patches * mask.reshape((*patches.shape[:-1], 1))
+        patches = patches.transpose((0, 1, 6, 2, 3, 4, 5))
         patches = patches.reshape((batch, channels * math.prod(self.kernel), *y.shape[-2:]))
         filters = weight.reshape((self.num_filter, -1, 1, 1))
         return self._convolution((1, 1)).lower(patches.astype(data.dtype), filters, bias)
@@ -211,8 +229,9 @@ class DeformableConvolution(_Deformable):
 
     def lower(self, data: Value, offset: Value, weight: Value, bias: Value | None = None) -> Value:
         (y, x), (height, width) = self._points(offset), data.shape[2:]
-        inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-        return self._convolve(data, within(y, height), within(x, width), inside, weight, bias)
+        outside = (y < 0) | (y >= height) | (x < 0) | (x >= width)
+        y, x = within(y, height, outside), within(x, width, outside)
+        return self._convolve(data, y, x, None, weight, bias)
 
 
 @operator("_contrib_ModulatedDeformableConvolution")
@@ -233,4 +252,4 @@ class ModulatedDeformableConvolution(_Deformable):
         self, data: Value, offset: Value, mask: Value, weight: Value, bias: Value | None = None
     ) -> Value:
         y, x = self._points(offset)
-        return self._convolve(data, y, x, mask.reshape(y.shape), weight, bias)
+        return self._convolve(data, y, x, mask, weight, bias)
