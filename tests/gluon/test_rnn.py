@@ -119,3 +119,87 @@ def test_time_may_be_the_last_axis(lengths):
     wanted = cell.unroll(3, x, None, "NTC", True, valid)[0].swapaxes(1, 2)
     found = cell.unroll(3, x.swapaxes(1, 2), None, "NCT", True, valid)[0]
     np.testing.assert_allclose(found.asnumpy(), wanted.asnumpy(), 1e-5, 1e-7)
+
+
+LENGTHS = np.array([4, 1, 0, 2])
+INSIDE = (np.arange(4)[:, None] < LENGTHS)[..., None]
+
+
+def assert_padding_is_ignored(block, run, odd):
+    """`run` gives the outputs and the states, for (steps, batch, 3) data of those LENGTHS."""
+
+    def results(padding):
+        x = nd.array(np.where(INSIDE, np.random.default_rng(0).normal(size=(4, 4, 3)), padding))
+        x.attach_grad()
+        mx.random.seed(0)
+        with autograd.record():
+            y, states = run(x, nd.array(LENGTHS))
+        head = nd.array(np.where(INSIDE, np.ones(y.shape), padding))
+        autograd.backward([y, *states], [head, *map(nd.ones_like, states)])
+        grads = [p.grad() for p in block.collect_params().values()]
+        return [array.asnumpy() for array in (y, *states, x.grad, *grads)]
+
+    for got, want in zip(results(odd), results(0), strict=True):
+        assert np.isfinite(got).all()
+        np.testing.assert_allclose(got, want, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    ("kind", "options"), [(rnn.RNN, {}), (rnn.GRU, {}), (rnn.LSTM, {"projection_size": 1})]
+)
+def test_padding_reaches_nothing_in_a_layer(kind, options, odd, hybridized, ctx):
+    layer = kind(2, 2, bidirectional=True, input_size=3, use_sequence_length=True, **options)
+    layer.initialize(mx.init.Normal(1))
+    layer.hybridize(hybridized)
+    assert_padding_is_ignored(layer, lambda x, n: layer(x, layer.begin_state(4), n), odd)
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: rnn.RNNCell(3, "relu", input_size=3),
+        lambda: rnn.ResidualCell(rnn.GRUCell(3, input_size=3)),
+        lambda: rnn.ZoneoutCell(rnn.LSTMCell(2, input_size=3), 0.3, 0.3),
+        lambda: rnn.BidirectionalCell(rnn.LSTMCell(2, input_size=3), rnn.GRUCell(2, input_size=3)),
+    ],
+)
+def test_padding_reaches_nothing_in_a_cell(make, odd, ctx):
+    cell = make()
+    cell.initialize(mx.init.Normal(1))
+    assert_padding_is_ignored(cell, lambda x, n: cell.unroll(4, x, None, "TNC", True, n), odd)
+
+
+def test_a_state_cannot_overflow_in_the_padding(ctx):
+    cell = rnn.RNNCell(1, "relu", input_size=1)
+    cell.initialize(mx.init.Constant(1e10))
+    with autograd.record():
+        y, _ = cell.unroll(8, nd.ones((1, 8, 1)), merge_outputs=True, valid_length=nd.ones(1))
+    y.backward()
+    assert (cell.i2h_weight.grad().asscalar(), cell.h2h_weight.grad().asscalar()) == (1, 0)
+
+
+def test_an_empty_sequence_keeps_a_first_state_that_the_batch_shares(ctx):
+    cell = rnn.GRUCell(2, input_size=3)
+    cell.initialize()
+    _, (last,) = cell.unroll(
+        4, nd.ones((4, 4, 3)), [nd.ones((1, 2))], valid_length=nd.array(LENGTHS)
+    )
+    assert (last.asnumpy() == 1).all(1).tolist() == [False, False, True, False]
+
+
+def test_symbols_unroll_with_lengths_as_arrays_do():
+    cell = rnn.BidirectionalCell(rnn.LSTMCell(2, input_size=3), rnn.GRUCell(2, input_size=3))
+    cell.initialize()
+    arrays = {"x": nd.random.normal(shape=(4, 4, 3)), "n": nd.array(LENGTHS)}
+
+    def unrolled(x, n):
+        y, states = cell.unroll(4, x, merge_outputs=True, valid_length=n)
+        return [y, *states]
+
+    symbol = mx.sym.Group(unrolled(*map(mx.sym.var, arrays)))
+    found = symbol.eval(**arrays, **{name: p.data() for name, p in cell.collect_params().items()})
+    for got, want in zip(found, unrolled(**arrays), strict=True):
+        np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), 1e-5, 1e-7)

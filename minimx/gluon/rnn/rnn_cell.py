@@ -81,12 +81,11 @@ class RecurrentCell(Block):
         self, call: Unrolling, inputs: Any, states: States, merge: bool | None
     ) -> tuple[Any, States]:
         """Its own part of `unroll`. The outputs may be in either form."""
-        outputs, history = [], []
-        for step in call.formed(inputs, False):
-            output, states = self(step, states)
+        outputs = []
+        for index, step in enumerate(call.formed(inputs, False)):
+            output, states = call.advance(self, index, step, states)
             outputs.append(output)
-            history.append(states)
-        return call.masked(outputs), call.last(history)
+        return call.masked(outputs), states
 
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):

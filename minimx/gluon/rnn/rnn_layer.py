@@ -7,9 +7,9 @@ from typing import Any
 from ... import ndarray as nd, symbol as sym
 from ...base.errors import check, check_argument
 from ...base.lists import as_list
+from ...ops.core.by_name import build, naming_errors
+from ...ops.library.nn.rnn import GATES, RNN as RNNOperator
 from ..block import HybridBlock
-
-_GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 
 
 class _RNNLayer(HybridBlock):
@@ -55,7 +55,9 @@ class _RNNLayer(HybridBlock):
             "lstm_state_clip_min": state_clip_min, "lstm_state_clip_max": state_clip_max,
             "lstm_state_clip_nan": state_clip_nan,
         }  # fmt: skip
-        rows = _GATES[self._mode] * hidden_size
+        with naming_errors(RNNOperator, self.name):
+            build(RNNOperator, self._kwargs)  # refuses too many layers, before any is made
+        rows = GATES[self._mode] * hidden_size
         for layer in range(num_layers):
             width = self._dir * self._output_size if layer else input_size
             parts = {

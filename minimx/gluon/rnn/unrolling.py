@@ -90,11 +90,17 @@ class Unrolling:
         turned = self.F.SequenceReverse(stacked, self.valid_length, use_sequence_length=True)
         return self._split(turned, 0)
 
-    def last(self, history: list[States]) -> States:
-        """Of the states after each step, those at each sample's end."""
+    def advance(self, cell: Any, index: int, step: Any, states: States) -> tuple[Any, States]:
+        """One step. A sample that has ended keeps its states, and the cell sees zeros for it.
+
+        Masking only the results would not do: the weights' gradients multiply what the cell saw
+        by zero, which NaN and infinity survive.
+        """
         if self.valid_length is None:
-            return history[-1]
-        return [
-            self.F.SequenceLast(self.F.stack(*values), self.valid_length, use_sequence_length=True)
-            for values in zip(*history)
-        ]
+            output, fresh = cell(step, states)
+            return output, fresh
+        F, running = self.F, self.valid_length >= index + 1
+        output, fresh = cell(F.where(running, step, F.zeros_like(step)), states)
+        if index == 0:  # the samples may share one first state
+            states = [F.broadcast_like(old, new) for old, new in zip(states, fresh, strict=True)]
+        return output, [F.where(running, new, old) for old, new in zip(states, fresh, strict=True)]

@@ -76,7 +76,7 @@ class _Stepping(Primitive):
             d_hidden, d_memory = _columns(d, 2)
             d_memory = d_memory + d_hidden * output_gate * (1 - squashed * squashed)
             if self.memory_range:
-                d_memory *= memory == unclipped
+                d_memory = xp.where(abs(memory - unclipped) > 0, 0, d_memory)
             d_input, d_forget = d_memory * added * (1 - input_gate), d_memory * kept * (1 - forget)
             d_candidate = d_memory * input_gate * (1 - candidate * candidate)
             d_output = d_hidden * hidden * (1 - output_gate)
@@ -150,11 +150,11 @@ class RecurrenceGrad(_Stepping):
             d_fresh = d_state
             if projection:
                 hidden = xp.where(running[step], fresh[:, : projection[0].shape[1]], 0)
-                d_projection[0] += d_state[:, :width].T @ hidden
+                d_projection[0] += xp.where(running[step], d_state[:, :width], 0).T @ hidden
                 d_fresh = _project(xp, d_state, projection[0])
             d_i2h[step], d_h2h[step], d_before = pull_back(d_fresh)
             d_before[:, :width] += d_h2h[step] @ weight
             d_state = xp.where(running[step], d_before, d_state) + dy[step]
         d_rows = xp.where(running, d_h2h, 0).reshape(-1, gates)
-        d_weight = d_rows.T @ states[:-1, :, :width].reshape(-1, width)
+        d_weight = d_rows.T @ xp.where(running, states[:-1, :, :width], 0).reshape(-1, width)
         return xp.where(running, d_i2h, 0), d_state, d_weight, d_rows.sum(0), *d_projection

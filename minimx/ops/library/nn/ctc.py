@@ -92,13 +92,15 @@ def ctc_loss(
     is_class = equal(places % 2, 1) & (places < end)
     track = where(is_class, take(label, places / 2, axis=1), blank)
 
+    stop = steps if data_lengths is None else minimum(data_lengths.astype(int64)[:, None], steps)
+    if data_lengths is not None:  # NaN in the padding would reach the softmax's gradient
+        data = where(iota(steps, 0, 3) < stop, data, 0)
     logs = softmax(data.astype(widened(data.dtype)), log=True)
     is_length = (end >= 0) & (end <= 2 * most)
     exists = (track >= 0) & (track < classes) & is_length
     scores = where(exists, take_along(logs, where(exists, track, 0)[None], 2), math.nan)
     # After its last step a sequence may only rest on its last blank. One more step gathers the
     # paths there, and so all sequences can run for equally long.
-    stop = steps if data_lengths is None else minimum(data_lengths.astype(int64)[:, None], steps)
     resting = where(equal(places, end), 0, NEVER, dtype=logs.dtype)
     scores = pad_zeros(scores, [(0, 1), (0, 0), (0, 0)])
     scores = where(iota(steps + 1, 0, 3) < stop, scores, resting)

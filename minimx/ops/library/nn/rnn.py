@@ -142,7 +142,12 @@ class RNN(Composite):
         running = full(Spec((steps, batch, 1), bool_), 1)
         if self.use_sequence_length:
             running = iota(steps, 0, 3) < parts.pop().astype(int64)[:, None]
-        firsts, x = concatenate(parts, 2).astype(wide), data.astype(wide)
+
+        def unpadded(x: Value) -> Value:
+            """The weights' gradients multiply the padding by zero, which NaN would survive."""
+            return where(running, x, 0) if self.use_sequence_length else x
+
+        firsts, x = concatenate(parts, 2).astype(wide), unpadded(data.astype(wide))
         cells, lasts = self._cells(parameters.astype(wide), features), []
         for layer in range(self.num_layers):
             x, outputs = dropout(x, p=self.p) if layer else x, []
@@ -151,9 +156,9 @@ class RNN(Composite):
                 states = self._run(cells[index], x[order], firsts[index], running[order])
                 outputs.append(states[1:, :, :width][order])
                 lasts.append(states[-1])
-            x = concatenate(outputs, 2)
-        y, last = where(running, x, 0) if self.use_sequence_length else x, stack(lasts)
-        results = (y, last[..., :width], last[..., width:])[: len(self.output_names())]
+            x = unpadded(concatenate(outputs, 2))
+        last = stack(lasts)
+        results = (x, last[..., :width], last[..., width:])[: len(self.output_names())]
         return [result.astype(data.dtype) for result in results]
 
     def _run(self, cell: _Weights, x: Value, first: Value, running: Value) -> Value:
