@@ -58,7 +58,10 @@ class Pool(_Pooled):
         y = xp.full(self.y, start, x.dtype)
         for _, index, inside in self.taps():
             combine(y[index], x[inside], out=y[index])
-        return y / self.divisors(xp, y.dtype) if self.kind.startswith("avg") else y
+        if not self.kind.startswith("avg"):
+            return y
+        divisors = self.divisors(xp, y.dtype)
+        return y / divisors if is_float(y.dtype) else xp.sign(y) * (abs(y) // divisors)
 
     def gradient(self, dy: Value, y: Value, x: Value) -> Value:
         backward = PoolGrad(**self.parameters())

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ....base.attributes import Shape
-from ....base.dtypes import check_float
+from ....base.dtypes import check_float, widened
 from ....base.errors import check
 from ....ir import Value, is_training
 from ...core.registry import Composite, composite, operator
@@ -15,15 +15,20 @@ from ...primitives import pointwise as p
 from ...primitives.movement import full
 from ...primitives.pointwise import leak
 from ...primitives.random import uniform
+from ...primitives.views import with_gradient
 
 # These keep the mean and the variance of a standard normal input.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_TAIL = 40  # from here on the normal density is zero, even in float64
 
 
 @composite("softsign", same_shape=True)
 def softsign(data: Value) -> Value:
     """x / (1 + |x|), for each element x."""
-    return data / (1 + abs(data))
+    x = data.astype(widened(data.dtype))
+    size = abs(x)
+    y = p.where(1 + size > size, x / (1 + size), p.sign(x))  # the quotient is NaN at infinity
+    return with_gradient(y, [x], lambda dy, y, x: dy / p.square(1 + abs(x))).astype(data.dtype)
 
 
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
@@ -50,7 +55,7 @@ _normal_cdf = p.Function(
     "normal_cdf",
     p.scipy_special("ndtr"),
     "erfc(x * T(-0.7071067811865476)) / 2",
-    lambda dy, y, x: dy * p.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
+    lambda dy, y, x: p.where(abs(x) > _TAIL, 0, dy * p.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)),
 )
 _elu = p.Function(
     "elu",
@@ -100,7 +105,9 @@ class LeakyReLU(Composite):
             case "selu":
                 return _elu(data, SELU_ALPHA) * SELU_SCALE
             case "gelu":
-                return data * _normal_cdf(data)
+                x = data.astype(widened(data.dtype))
+                # Minus infinity times its probability of zero would be NaN.
+                return p.multiply(p.maximum(x, -_TAIL), _normal_cdf(x), dtype=data.dtype)
             case "rrelu":
                 share = uniform(data.shape, data.dtype) if is_training() else full(data.spec, 0.5)
                 spread = share * (self.upper_bound - self.lower_bound)

@@ -3,18 +3,12 @@
 from typing import Literal
 
 from ....base.attributes import Probability, Shape
+from ....base.dtypes import check_float
 from ....ir import Value, is_training
 from ...core.registry import composite
-from ...primitives.pointwise import Function
+from ...primitives.pointwise import where
 from ...primitives.random import uniform
 from ...primitives.reduction import normalize_axes
-
-_masked: Function = Function(
-    "mask_scale",
-    lambda x, keep, scale: x * (keep * scale),
-    "x * (y * z)",
-    lambda dy, y, x, keep, scale: _masked(dy, keep, scale),
-)
 
 
 @composite("Dropout", same_shape=True)
@@ -35,5 +29,6 @@ def dropout(
     shared = normalize_axes(axes, data.ndim)
     if p == 0 or not (is_training() or mode == "always"):
         return data
+    check_float(data.dtype)
     keep = uniform(1 if axis in shared else size for axis, size in enumerate(data.shape)) >= p
-    return _masked(data, keep, 1 / (1 - p) if p < 1 else 0)
+    return where(keep, data, 0) * (1 / (1 - p) if p < 1 else 0)

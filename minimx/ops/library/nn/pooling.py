@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from ....base.attributes import Positive, Shape
+from ....base.dtypes import float64, is_float, widened
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite
@@ -57,7 +58,8 @@ def pooling(
 
     if pool_type == "lp":
         check(p_value, "pool_type 'lp' needs p_value")
-        return _root(pool("sum", data ** (p_value or 1)), p_value or 1)
+        x = data.astype(widened(data.dtype) if is_float(data.dtype) else float64)
+        return _root(pool("sum", x ** (p_value or 1)), p_value or 1).astype(data.dtype)
     return pool(
         "avg_inside" if pool_type == "avg" and count_include_pad is False else pool_type, data
     )

@@ -9,8 +9,9 @@ from ....base.errors import check
 from ....ir import Value
 from ...core.registry import Composite, composite, operator
 from ...primitives.movement import iota, normalize_axis, replaced
-from ...primitives.pointwise import divide, where
+from ...primitives.pointwise import where
 from ...primitives.reduction import softmax
+from ..vision.checks import widen
 
 
 class _Softened(Composite):
@@ -32,9 +33,10 @@ class _Softened(Composite):
         check(is_float(dtype), f"dtype must be a float, not {dtype}")
         check(length is not None or not self.use_length, "only softmax takes use_length")
         check(self.temperature != 0, "temperature must not be zero")
-        scores = data.astype(promote([data.dtype, dtype]))
+        # The gradient reads the result, and needs more of its digits than 16 bits keep.
+        scores = data.astype(widened(promote([data.dtype, dtype])))
         if self.temperature is not None:
-            scores = divide(scores, self.temperature, dtype=widened(scores.dtype))
+            scores = scores / self.temperature
         if length is None:
             return softmax(scores, self.axis, log).astype(dtype)
         axis = normalize_axis(self.axis, data.ndim)
@@ -90,7 +92,8 @@ def softmax_activation(data: Value, *, mode: Literal["instance", "channel"] = "i
 
     mode: "instance" works on all axes but the first together, and "channel" along axis 1.
     """
+    x = widen(data)
     if mode == "channel":
-        return softmax(data, axis=1)
-    rows = data.reshape((*data.shape[:1], math.prod(data.shape[1:])))
-    return softmax(rows).reshape(data.shape)
+        return softmax(x, axis=1).astype(data.dtype)
+    rows = x.reshape((*data.shape[:1], math.prod(data.shape[1:])))
+    return softmax(rows).reshape(data.shape).astype(data.dtype)
