@@ -17,6 +17,10 @@ from .registry import Composite, NamedOperator, Scalar, parameter_types
 MOST_AXES = 32
 
 
+def check_rank(ndim: int) -> None:
+    check(ndim <= MOST_AXES, f"an array has at most {MOST_AXES} axes, not {ndim}")
+
+
 @contextlib.contextmanager
 def naming_errors(cls: type[NamedOperator], node: str = "") -> Iterator[None]:
     """Let errors name the operator, and the node if it has a name."""
@@ -75,6 +79,7 @@ def names_for(op: NamedOperator, count: int) -> tuple[str, ...]:
 
 def apply(op: NamedOperator, inputs: Sequence[Value], node: str = "") -> tuple[Value, ...]:
     """The outputs of a named operator, inside a trace."""
+    op.output_names()  # refuses too many outputs, before any is traced
     named = dict(zip(names_for(op, len(inputs)), inputs))
     with labelled(node):
         if mixed := current_options().precision:
@@ -87,7 +92,7 @@ def apply(op: NamedOperator, inputs: Sequence[Value], node: str = "") -> tuple[V
         if isinstance(op, Composite) and has_kernels(type(op)):
             outputs = Substitute(op, len(outputs), is_training()).outputs(*outputs, *inputs)
     for output in outputs:
-        check(output.ndim <= MOST_AXES, f"an array has at most {MOST_AXES} axes, not {output.ndim}")
+        check_rank(output.ndim)
     return outputs
 
 

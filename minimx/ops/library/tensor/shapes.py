@@ -1,10 +1,12 @@
 """MXNet's operators that give the same elements another shape or order, or repeat them."""
 
+import collections
 import math
 
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.errors import MXNetError, check
 from ....ir import Value
+from ...core.by_name import check_rank
 from ...core.registry import composite
 from ...primitives.movement import broadcast_to, normalize_axis, replaced
 from ...primitives.reduction import normalize_axes
@@ -14,11 +16,11 @@ from ...primitives.views import complete_shape
 def decode_shape(source: Shape, codes: Shape, reverse: bool = False) -> Shape:
     """The shape that `Reshape` makes of `source`."""
     order = -1 if reverse else 1
-    rest, pending = list(source[::order]), list(codes[::order])
+    rest, pending = list(source[::order]), collections.deque(codes[::order])
     sizes: list[int] = []
     try:
         while pending:
-            code = pending.pop(0)
+            code = pending.popleft()
             if code == 0:
                 sizes.append(rest.pop(0))
             elif code == -2:
@@ -27,13 +29,15 @@ def decode_shape(source: Shape, codes: Shape, reverse: bool = False) -> Shape:
                 sizes.append(rest.pop(0) * rest.pop(0))
             elif code == -4:
                 whole = rest.pop(0)
-                parts = complete_shape((pending.pop(0), pending.pop(0)), whole)
+                parts = complete_shape((pending.popleft(), pending.popleft()), whole)
                 check(math.prod(parts) == whole, f"an axis of {whole} does not split into {parts}")
                 sizes += parts
             else:
-                sizes, rest = [*sizes, code], rest[1:]
+                sizes.append(code)
+                del rest[:1]
     except IndexError:
         raise MXNetError(f"shape {codes} asks for more axes than {source} has") from None
+    check_rank(len(sizes))
     shape = complete_shape(sizes[::order], math.prod(source))
     fits = min(shape, default=0) >= 0 and math.prod(shape) == math.prod(source)
     check(fits, f"cannot reshape {source} into {codes}")
@@ -198,6 +202,7 @@ def tile(data: Value, *, reps: tuple[NonNegative, ...]) -> Value:
 
     reps: The number of copies along each of the last axes. The result has at least as many axes.
     """
+    check_rank(len(reps))
     tiled = data.reshape((1,) * (len(reps) - data.ndim) + data.shape)
     for axis, count in enumerate(reps, tiled.ndim - len(reps)):
         tiled = _copies(tiled, axis, count, axis)
