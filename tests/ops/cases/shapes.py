@@ -28,7 +28,13 @@ CASES = [
     OpCase("_ones", [Sample("int", shape=(5,), dtype="int32", expect=lambda: np.ones(5))]),
     OpCase("_full", [Sample("plain", shape=(2,), value=1.5, expect=lambda: np.full(2, 1.5))]),
     OpCase("zeros_like", [Sample("plain", (2, 3), expect=np.zeros_like)]),
-    OpCase("ones_like", [Sample("plain", (2, 3), expect=np.ones_like)]),
+    OpCase(
+        "ones_like",
+        [
+            Sample("plain", (2, 3), expect=np.ones_like),
+            Sample("typed", (2, 3), dtype="int64", expect=np.ones_like),
+        ],
+    ),
     OpCase("shape_array", [Sample("plain", (2, 3), expect=lambda x: np.array([2, 3]))]),
     OpCase("size_array", [Sample("plain", (2, 3), expect=lambda x: np.array([6]))]),
     OpCase(

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.dtypes import DType, float32, float64, int64, is_float
 from ....base.errors import check
@@ -33,15 +35,21 @@ def _ones(*, shape: Shape = (), ctx: str = "", dtype: DType = float32) -> Value:
 
 
 @composite("zeros_like", same_shape=True)
-def zeros_like(data: Value) -> Value:
-    """Zeros in the shape and dtype of the input."""
-    return full(data.spec, 0)
+def zeros_like(data: Value, *, dtype: DType | None = None) -> Value:
+    """Zeros in the shape and dtype of the input.
+
+    dtype: The type of the result; the data's if None.
+    """
+    return full(Spec(data.shape, data.dtype if dtype is None else dtype), 0)
 
 
 @composite("ones_like", same_shape=True)
-def ones_like(data: Value) -> Value:
-    """Ones in the shape and dtype of the input."""
-    return full(data.spec, 1)
+def ones_like(data: Value, *, dtype: DType | None = None) -> Value:
+    """Ones in the shape and dtype of the input.
+
+    dtype: The type of the result; the data's if None.
+    """
+    return full(Spec(data.shape, data.dtype if dtype is None else dtype), 1)
 
 
 @composite("shape_array", output_dtypes=lambda op, shared: [int64])
@@ -54,6 +62,20 @@ def shape_array(data: Value) -> Value:
 def size_array(data: Value) -> Value:
     """The number of elements of the input, in int64."""
     return full(Spec((1,), int64), data.size)
+
+
+def holds_progression(dtype: DType, start: int, step: int, count: int) -> bool:
+    """Whether the type holds each of `count` evenly spaced whole numbers exactly."""
+    # Floats lie farthest apart at one of the ends, so two neighbours at each decide.
+    ends = [start + step * index for index in (0, 1, count - 2, count - 1) if 0 <= index < count]
+    with np.errstate(over="ignore", invalid="ignore"):
+        stored = np.array(ends, float64).astype(dtype)
+    return bool(stored.astype(float64).tolist() == ends)
+
+
+def _check_digits(dtype: DType, *numbers: float) -> None:
+    is_exact = is_float(dtype) or max(map(abs, numbers)) < 2**53
+    check(is_exact, "a range is given in float64, so integers must be below 2 ** 53")
 
 
 def _progression(size: int, start: Scalar, step: Scalar, repeat: int, dtype: DType) -> Value:
@@ -86,6 +108,7 @@ def _arange(
         start, stop = 0, start
     fits = step and 0 <= (stop - start) / step < math.inf
     check(fits, f"steps of {step} do not lead from {start} to {stop}")
+    _check_digits(dtype, start, stop, step)
     return _progression(math.ceil((stop - start) / step) * repeat, start, step, repeat, dtype)
 
 
@@ -93,13 +116,15 @@ def _arange(
 def arange_like(
     data: Value,
     *,
-    start: Scalar = 0.0,
-    step: Scalar = 1.0,
+    start: float = 0.0,
+    step: float = 1.0,
     repeat: Positive = 1,
     ctx: str = "",
     axis: int | None = None,
 ) -> Value:
     """Evenly spaced values, in the shape and dtype of the input.
+
+    Whole numbers are taken for positions, so the dtype must hold them exactly.
 
     start: The first value.
     step: The distance between values.
@@ -108,6 +133,14 @@ def arange_like(
     axis: If given, the result is a vector as long as this axis.
     """
     shape = data.shape if axis is None else (data.shape[normalize_axis(axis, data.ndim)],)
+    _check_digits(data.dtype, start, step)
+    count = math.ceil(math.prod(shape) / repeat)
+    if start % 1 == step % 1 == 0:
+        check(
+            holds_progression(data.dtype, int(start), int(step), count),
+            f"{data.dtype} cannot hold {count} whole numbers from {start:.0f} in steps of "
+            f"{step:.0f}; cast the data to a wider type",
+        )
     return _progression(math.prod(shape), start, step, repeat, data.dtype).reshape(shape)
 
 

@@ -7,12 +7,13 @@ from ....base.attributes import NonNegative
 from ....base.dtypes import int64
 from ....base.errors import check
 from ....ir import Spec, Value
+from ...core.by_name import check_rank
 from ...core.registry import composite, numbered
 from ...primitives.gather import take_along
 from ...primitives.movement import broadcast_to, concatenate, constant, zeros
 from ...primitives.pointwise import exp, log, maximum, minimum, not_equal, relu, where
 from ...primitives.suppression import Match, Suppress
-from .checks import check_shape, detached_as, widen
+from .checks import check_countable, check_shape, detached_as, widen
 
 Format: TypeAlias = Literal["corner", "center"]
 
@@ -56,7 +57,7 @@ class Boxes(NamedTuple):
         )
         one, another = (size[..., 0] * size[..., 1] for size in (self.size, other.size))
         shared = width * height
-        return where(shared > 0, shared / (one + another - shared), 0)
+        return where(shared <= 0, 0, shared / (one + another - shared))
 
     def encode(self, targets: "Boxes") -> Value:
         """The shifts, and the logarithms of the stretches, that turn these boxes into others."""
@@ -79,6 +80,7 @@ def box_iou(lhs: Value, rhs: Value, *, format: Format = "corner") -> Value:
 
     format: "corner" is (left, top, right, bottom), and "center" is (x, y, width, height).
     """
+    check_rank(lhs.ndim + rhs.ndim - 2)
     spread = lhs.reshape((*lhs.shape[:-1], *[1] * (rhs.ndim - 1), *lhs.shape[-1:]))
     return detached_as(Boxes.of(spread, format).overlap(Boxes.of(rhs, format)), lhs)
 
@@ -108,7 +110,7 @@ def box_nms(
     data: Has shape (..., boxes, columns).
     overlap_thresh: A box goes if its intersection over union with a better survivor is larger.
     valid_thresh: Only boxes with a higher score take part.
-    topk: Only this many of the best boxes take part; all if negative. 0 leaves the data as it is.
+    topk: Only this many of the best boxes take part; all if negative. 0 keeps every row in place.
     coord_start: The first of the four columns of coordinates.
     score_index: The column of scores.
     id_index: The column of classes; none if negative.
@@ -124,10 +126,12 @@ def box_nms(
         check(index < columns, f"{name} {index} is past the {columns} columns")
         check(not coord_start <= index < end, f"{name} {index} is among the coordinates")
     check(end <= columns, f"{columns} columns do not hold 4 coordinates from {coord_start} on")
-    if topk == 0:
-        return data
     rows = widen(data).reshape((math.prod(batch), count, columns))
     scores, boxes = rows[..., score_index], Boxes.of(rows[..., coord_start:end], in_format)
+    if out_format != in_format:
+        rows = concatenate([rows[..., :coord_start], boxes.rows(out_format), rows[..., end:]], -1)
+    if topk == 0:
+        return rows.astype(data.dtype).reshape(data.shape)
     eligible, classes = scores > valid_thresh, zeros(Spec(scores.shape, int64))
     if id_index >= 0:
         ids = rows[..., id_index].astype(int64)
@@ -135,8 +139,6 @@ def box_nms(
         classes = classes if force_suppress else ids
     suppress = Suppress(overlap_thresh, most_contenders=topk if topk > 0 else None)
     order, alive = suppress.outputs(scores, eligible, classes, boxes.rows())
-    if out_format != in_format:
-        rows = concatenate([rows[..., :coord_start], boxes.rows(out_format), rows[..., end:]], -1)
     return where(alive[..., None], take_rows(rows, order), -1, dtype=data.dtype).reshape(data.shape)
 
 
@@ -154,6 +156,7 @@ def bipartite_matching(
     check(data.ndim >= 2, f"data must have shape (..., rows, columns), not {data.shape}")
     batch, sign = data.shape[:-2], -1 if is_ascend else 1
     scores = widen(data).reshape((math.prod(batch), *data.shape[-2:])) * sign
+    check_countable(max(data.shape[-2:]), "rows or columns", data.dtype)
     partners = Match(threshold * sign, topk if topk > 0 else None).outputs(scores)
     of_rows, of_columns = (x.astype(data.dtype).reshape((*batch, x.shape[1])) for x in partners)
     return of_rows, of_columns
@@ -175,7 +178,7 @@ def box_encode(
     """The regression targets of the positive anchors, and a mask of them. The gradient is zero.
 
     samples: Has shape (batch, anchors), with 1 for a positive anchor, and 0 or -1 for another.
-    matches: The index in `refs` for each anchor.
+    matches: The index in `refs` for each anchor. One out of range gives a positive anchor NaN.
     anchors: Corners of shape (batch, anchors, 4).
     refs: The corners of the true boxes, of shape (batch, boxes, 4).
     means: Subtracted from the four parts of a target.
@@ -183,7 +186,8 @@ def box_encode(
     """
     check(samples.ndim == 2, f"samples must have shape (batch, anchors), not {samples.shape}")
     check_shape("refs", refs, (samples.shape[0], *refs.shape[1:2], 4))
-    codes = Boxes.of(anchors).encode(Boxes.of(take_rows(refs, matches)))
+    exists = ((matches > -1) & (matches < refs.shape[1]))[..., None]
+    codes = Boxes.of(anchors).encode(Boxes.of(where(exists, take_rows(refs, matches), math.nan)))
     mask = broadcast_to(samples[..., None] > 0.5, anchors.shape)
     return detached_as(where(mask, (codes - means) / stds, 0), anchors), mask.astype(anchors.dtype)
 

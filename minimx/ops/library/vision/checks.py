@@ -7,6 +7,7 @@ from ....ir import Value
 from ...primitives.movement import iota
 from ...primitives.pointwise import equal, where
 from ...primitives.views import stop_gradient
+from ..tensor.creation import holds_progression
 
 
 def widen(x: Value) -> Value:
@@ -18,6 +19,14 @@ def widen(x: Value) -> Value:
 def detached_as(result: Value, x: Value) -> Value:
     """A result without a derivative, in the dtype of an input."""
     return stop_gradient(result.astype(x.dtype))
+
+
+def check_countable(count: int, what: str, dtype: DType) -> None:
+    """Results in the data's type must tell this many positions apart."""
+    check(
+        holds_progression(dtype, 0, 1, count),
+        f"{dtype} cannot number {count} {what}; cast the data to a wider type",
+    )
 
 
 def check_shape(name: str, x: Value, wanted: Shape) -> None:

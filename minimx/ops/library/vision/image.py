@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from ....base.attributes import Between, NonNegative, Positive, Shape
-from ....base.dtypes import float32, float64, is_float, widened
+from ....base.dtypes import float32, is_float, widened
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite
@@ -35,8 +35,8 @@ def normalize(
     std: One number, or one for each channel.
     """
     check_image_or_batch(data.shape)
-    channels = data.shape[-3]
-    dtype = widened(data.dtype) if is_float(data.dtype) else float64
+    check(is_float(data.dtype), f"{data.dtype} cannot hold the result; call to_tensor first")
+    channels, dtype = data.shape[-3], widened(data.dtype)
 
     def per_channel(name: str, values: tuple[float, ...]) -> Value:
         check(len(values) in (1, channels), f"{name} {values} does not fit {channels} channels")

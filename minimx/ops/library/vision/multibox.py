@@ -9,12 +9,12 @@ from ....ir import Spec, Value
 from ...core.registry import composite
 from ...primitives.gather import take_along
 from ...primitives.movement import broadcast_to, concatenate, constant, iota, zeros
-from ...primitives.pointwise import clip as clamp, equal, maximum, where
+from ...primitives.pointwise import clip as clamp, equal, isnan, maximum, where
 from ...primitives.reduction import ArgReduce, reduce, softmax
 from ...primitives.sort import argsort
 from ...primitives.suppression import Match, Suppress
 from .boxes import Boxes, take_rows
-from .checks import check_shape, detached_as, pixel_grid, widen
+from .checks import check_countable, check_shape, detached_as, pixel_grid, widen
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
 
@@ -90,7 +90,8 @@ def multibox_target(
     """Each anchor's regression target, a mask of those that count, and its class plus one.
 
     Each object gets the best anchor that is left. The background has class 0. All anchors of an
-    image without objects are ignored. The gradient is zero.
+    image without objects are ignored. A box that holds NaN makes its image's regression targets
+    NaN. The gradient is zero.
 
     anchor: Corners of shape (1, anchors, 4).
     label: Has shape (batch, objects, 5 or more): a class and four corners. Class -1 ends a list.
@@ -108,6 +109,7 @@ def multibox_target(
     check(fits, f"label must have shape (batch, objects, 5 or more), not {label.shape}")
     batch, objects, _ = label.shape
     check_shape("cls_pred", cls_pred, (batch, *cls_pred.shape[1:2], count))
+    check_countable(cls_pred.shape[1], "classes", anchor.dtype)
     length = where(equal(label[..., 0], -1), iota(objects), objects).min(1, keepdims=True)
     overlaps = Boxes.of(anchor[:, :, None]).overlap(Boxes.of(label[:, None, :, 1:5]))
     overlaps = where((iota(objects) < length)[:, None], overlaps, -1)
@@ -130,7 +132,8 @@ def multibox_target(
     codes = Boxes.of(anchor).encode(Boxes.of(truth[..., 1:5])) / _variances(variances, best.dtype)
     mask = broadcast_to(positive[..., None], codes.shape)
     classes = where(positive, truth[..., 0] + 1, where(negative, 0, ignore_label))
-    flat = [x.reshape((batch, count * 4)) for x in (where(mask, codes, 0), mask)]
+    codes = where(isnan(best)[..., None], math.nan, where(mask, codes, 0))
+    flat = [x.reshape((batch, count * 4)) for x in (codes, mask)]
     return [detached_as(x, anchor) for x in (*flat, classes)]
 
 
@@ -173,12 +176,13 @@ def multibox_detection(
         classes > max(background_id, 1),
         f"{classes} classes must include the background, {background_id}, and another",
     )
+    check_countable(classes - 1, "classes", cls_prob.dtype)
     chances = widen(concatenate([cls_prob[:, :background_id], cls_prob[:, background_id + 1 :]], 1))
     scores, ids = chances.max(1), ArgReduce("max", 1)(chances)[:, 0]
     codes = widen(loc_pred).reshape((batch, count, 4)) * _variances(variances, scores.dtype)
     corners = Boxes.of(anchor).decode(codes).rows()
     corners = clamp(corners, 0, 1) if clip else corners
-    eligible = scores >= threshold
+    eligible = ~(scores < threshold)  # a score of NaN stays in sight
     if 0 < nms_threshold <= 1:
         most = nms_topk if nms_topk > 0 else None
         suppress = Suppress(

@@ -13,7 +13,7 @@ from ...primitives.pointwise import floor, maximum, minimum, where
 from ...primitives.reduction import reduce
 from ...primitives.suppression import Suppress
 from .boxes import Boxes, take_rows
-from .checks import detached_as, map_shape, pixel_grid, widen
+from .checks import check_countable, detached_as, map_shape, pixel_grid, widen
 
 
 @operator("_contrib_MultiProposal")
@@ -90,6 +90,7 @@ class MultiProposal(Composite):
         scores, corners = self._candidates(cls_prob, bbox_pred, widen(im_info)[:, None, None])
         shape, wanted = (scores.shape[0], math.prod(scores.shape[1:])), self.rpn_post_nms_top_n
         scores, corners = scores.reshape(shape), corners.reshape((*shape, 4))
+        check_countable(shape[0], "images", cls_prob.dtype)
         contenders = self.rpn_pre_nms_top_n if self.rpn_pre_nms_top_n > 0 else None
         order, alive = Suppress(self.threshold, False, contenders, wanted).outputs(
             scores, full(Spec(shape, bool_), 1), zeros(Spec(shape, int64)), corners + (iota(4) > 1)
