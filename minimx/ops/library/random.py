@@ -15,7 +15,8 @@ import numpy as np
 from ...base.attributes import Shape
 from ...base.dtypes import DType, float32, float64, int32, int64, is_float, widened
 from ...base.errors import check
-from ...ir import Spec, Value, next_draw
+from ...ir import NUMBER, Spec, Value, next_draw
+from ..core.by_name import check_rank
 from ..core.registry import Composite, Scalar, composite, numbered, operator
 from ..primitives import pointwise as p
 from ..primitives.gather import take, take_along
@@ -34,7 +35,7 @@ from ..primitives.random import (
 from ..primitives.reduction import RunningSum
 from ..primitives.sort import argsort
 from ..primitives.special import log1p
-from ..primitives.views import as_value, stop_gradient
+from ..primitives.views import Alias, as_value, stop_gradient
 from .tensor.sorting import as_positions
 
 
@@ -122,9 +123,14 @@ def _generalized_negative_binomial(spec: Spec, mu: Value, alpha: Value) -> Value
 
 
 def _draw(function: Callable[..., Value], spec: Spec, parameters: Sequence[Value]) -> Value:
+    check_rank(spec.ndim)
     check(is_float(spec.dtype), f"the samples must be floats, not {spec.dtype}")
     check(min(spec.shape, default=0) >= 0, f"{spec.shape} has a negative size")
-    return function(Spec(spec.shape, widened(spec.dtype)), *parameters).astype(spec.dtype)
+    samples = function(Spec(spec.shape, widened(spec.dtype)), *parameters).astype(spec.dtype)
+    if function is _uniform and spec.dtype.itemsize == 2:
+        # In 16 bits many round up to the bound that is left out. As many are missing at the other.
+        return p.where(p.equal(samples, parameters[1]), parameters[0], samples, dtype=spec.dtype)
+    return samples
 
 
 def _dtype_or(dtype: DType | None, default: DType = float32) -> DType:
@@ -203,6 +209,16 @@ _INTEGERS = {
 }
 
 
+class _Difference(Alias):
+    """Of two numbers, rounded only after the subtraction: large integers may lie close together."""
+
+    def infer(self, *operands: Spec) -> Spec:
+        return NUMBER
+
+    def resolve(self, *operands: float) -> float:
+        return float(operands[0] - operands[1])
+
+
 @composite(
     "_random_randint",
     "random_randint",
@@ -216,7 +232,7 @@ def randint(
     ctx: str = "",
     dtype: DType | None = None,
 ) -> Value:
-    """Uniform integers from [low, high). Beyond 2 ** 53, only those that float64 holds occur.
+    """Uniform integers from [low, high).
 
     low: The least value.
     high: One more than the greatest value.
@@ -224,10 +240,21 @@ def randint(
     """
     dtype = _dtype_or(dtype, int32)
     check(dtype in _INTEGERS, f"the samples must be int32 or int64, not {dtype}")
-    count = _checked(high - low, "randint's high - low", POSITIVE)
     low, high = _checked(low, "low", _INTEGERS[dtype]), _checked(high, "high", _INTEGERS[dtype])
-    offsets = p.floor(_draw(_uniform, Spec(shape or (), float64), [as_value(0), count]))
-    return p.minimum(offsets + low, high - 1, dtype=dtype)
+    count = _checked(_Difference()(high, low), "randint's high - low", POSITIVE)
+
+    def below(limit: Value) -> Value:
+        return p.floor(_draw(_uniform, Spec(shape or (), float64), [as_value(0), limit]))
+
+    offsets = below(count)
+    if dtype == int32:
+        return p.minimum(offsets + low, high - 1, dtype=dtype)
+    # Sums wrap around in int64, so an offset of 2 ** 63 or more can be added as a negative one.
+    signed = p.where(offsets < 2.0**63, offsets, offsets - 2.0**64).astype(int64)
+    # A float64 has too few digits for a wide range. A second draw fills the gaps between them.
+    fine = below(count * 2.0**-50).astype(int64)
+    first, last = full(Spec((), int64), low), full(Spec((), int64), high) - 1
+    return p.clip(first + signed + fine, first, last)
 
 
 def _count_up_to(ascending: Value, limits: Value) -> Value:
