@@ -2,17 +2,16 @@
 
 import hashlib
 import os
-import ssl
-import urllib.error
-import urllib.request
+import urllib.parse
 import warnings
-from http.client import HTTPException
+from typing import Any
 
-from ..base.errors import MXNetError, check_argument
+from ..base.errors import MXNetError, check, check_argument
 from .access import Path, atomic_writer
 
 _REPOSITORY = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/"
 _CHUNK_BYTES, _TIMEOUT_SECONDS = 1 << 16, 60
+_BUSY = 408, 429, 500, 502, 503, 504  # the statuses that are worth another try
 
 
 def repository_url(path: str = "") -> str:
@@ -52,33 +51,66 @@ def download(
     os.makedirs(os.path.dirname(os.path.abspath(target)), exist_ok=True)
     if not verify_ssl:
         warnings.warn(f"the certificate of {url} is not being verified", stacklevel=2)
-    for left in range(retries, -1, -1):
-        try:
-            _fetch(url, target, sha1_hash, verify_ssl)
-            break
-        except (OSError, HTTPException, MXNetError) as error:
-            is_final = isinstance(error, urllib.error.HTTPError) and error.code < 500
-            if is_final or not left:
-                raise MXNetError(f"cannot download {url}: {error}") from None
+    _fetch(url, target, sha1_hash, retries, verify_ssl)
     return target
 
 
-def _fetch(url: str, target: str, sha1_hash: str | None, verify_ssl: bool) -> None:
+def _fetch(url: str, target: str, sha1_hash: str | None, retries: int, verify_ssl: bool) -> None:
+    import urllib3
+
+    counts: dict[str, Any] = dict.fromkeys(("connect", "read", "status", "other"), retries)
+    retry = urllib3.Retry(None, redirect=30, status_forcelist=_BUSY, backoff_factor=0.2, **counts)
+    try:
+        with _connections(url, verify_ssl) as pool:
+            while True:
+                with pool.request("GET", url, retries=retry, preload_content=False) as response:
+                    check(response.status < 300, f"it answers {response.status} {response.reason}")
+                    try:
+                        return _save(response, target, sha1_hash)
+                    except (urllib3.exceptions.HTTPError, _ChecksumError) as error:
+                        # urllib3 leaves a streamed body to its reader, so count that try here.
+                        retry = response.retries.increment("GET", url, error=error)
+                retry.sleep()
+    except (urllib3.exceptions.HTTPError, MXNetError, OSError) as error:
+        cause = error.reason if isinstance(error, urllib3.exceptions.MaxRetryError) else error
+        raise MXNetError(f"cannot download {url}: {cause}") from None
+
+
+def _connections(url: str, verify_ssl: bool) -> Any:
+    """A pool that goes through the environment's proxy, which urllib3 does not look for."""
+    from urllib.request import getproxies, proxy_bypass
+
+    import urllib3
+
+    address = urllib3.util.parse_url(url)
+    proxy = getproxies().get(address.scheme or "http")
+    options: dict[str, Any] = {
+        "timeout": _TIMEOUT_SECONDS,
+        "cert_reqs": "CERT_REQUIRED" if verify_ssl else "CERT_NONE",
+    }
+    if not proxy or proxy_bypass(address.netloc or ""):
+        return urllib3.PoolManager(**options)
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    login = urllib3.util.parse_url(proxy).auth
+    headers = urllib3.make_headers(proxy_basic_auth=login and urllib.parse.unquote(login))
+    return urllib3.ProxyManager(proxy, proxy_headers=headers, **options)
+
+
+class _ChecksumError(MXNetError):
+    pass
+
+
+def _save(response: Any, target: str, sha1_hash: str | None) -> None:
     from tqdm import tqdm
 
-    context = None if verify_ssl else ssl._create_unverified_context()
+    title, size, digest = os.path.basename(target), response.length_remaining, hashlib.sha1()
     with (
-        urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS, context=context) as response,
         atomic_writer(target) as file,
+        tqdm(desc=title, total=size, unit="B", unit_scale=True, disable=None) as bar,
     ):
-        size, digest = int(response.headers.get("Content-Length", 0)), hashlib.sha1()
-        title = os.path.basename(target)
-        with tqdm(desc=title, total=size or None, unit="B", unit_scale=True, disable=None) as bar:
-            while chunk := response.read(_CHUNK_BYTES):
-                file.write(chunk)
-                digest.update(chunk)
-                bar.update(len(chunk))
-        if file.tell() < size:
-            raise MXNetError(f"it ended after {file.tell():,} of {size:,} bytes")
+        for chunk in response.stream(_CHUNK_BYTES):
+            file.write(chunk)
+            digest.update(chunk)
+            bar.update(len(chunk))
         if sha1_hash and digest.hexdigest() != sha1_hash:
-            raise MXNetError(f"its SHA-1 is {digest.hexdigest()}, not {sha1_hash}")
+            raise _ChecksumError(f"its SHA-1 is {digest.hexdigest()}, not {sha1_hash}")

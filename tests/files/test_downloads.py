@@ -61,3 +61,61 @@ def test_a_bad_download_leaves_no_file(repository, tmp_path):
     with pytest.raises(mx.MXNetError, match="404"):
         gluon.utils.download(url + ".absent", target)
     assert list(target.parent.iterdir()) == []
+
+
+@pytest.fixture
+def scripted(monkeypatch):
+    """A server on loopback that gives the listed (status, body, length) and then b"whole"."""
+    answers, paths = [], []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            paths.append(self.path)
+            status, body, length = answers.pop(0) if answers else (200, b"whole", 5)
+            self.send_response(status)
+            self.send_header("Content-Length", str(length))
+            self.send_header("Location", "/moved")
+            self.end_headers()
+            self.wfile.write(body)
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("urllib3.Retry.sleep", lambda *_: None)
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", answers, paths
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    "failure", [(408, b"", 0), (429, b"", 0), (503, b"", 0), (200, b"wh", 5), (200, b"wrong", 5)]
+)
+def test_a_passing_failure_is_tried_again_as_often_as_asked(failure, scripted, tmp_path):
+    (server, answers, paths), digest = scripted, hashlib.sha1(b"whole").hexdigest()
+    answers += [failure] * 5
+    with pytest.raises(mx.MXNetError, match="cannot download"):
+        gluon.utils.download(f"{server}/a", tmp_path, sha1_hash=digest, retries=2)
+    assert (len(paths), list(tmp_path.iterdir())) == (3, [])
+    gluon.utils.download(f"{server}/a", tmp_path, sha1_hash=digest, retries=2)
+    assert (tmp_path / "a").read_bytes() == b"whole"
+
+
+def test_a_body_cut_short_is_no_file_also_without_a_checksum(scripted, tmp_path):
+    server, answers, _ = scripted
+    answers.append((200, b"wh", 5))
+    with pytest.raises(mx.MXNetError, match="Incomplete"):
+        gluon.utils.download(f"{server}/a", tmp_path, retries=0)
+
+
+def test_an_address_is_quoted_and_a_redirect_is_no_retry(scripted, tmp_path):
+    server, answers, paths = scripted
+    answers.append((302, b"", 0))
+    gluon.utils.download(f"{server}/my café%21", tmp_path, retries=0)
+    assert paths == ["/my%20caf%C3%A9%21", "/moved"]
+
+
+def test_the_proxy_of_the_environment_is_used(scripted, tmp_path, monkeypatch):
+    server, _, paths = scripted
+    monkeypatch.setenv("http_proxy", server)
+    monkeypatch.setenv("no_proxy", "")
+    gluon.utils.download(f"{server}/a", tmp_path)
+    assert paths == [f"{server}/a"]  # only a proxy is sent the whole address
