@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import pickletools
 import sys
 from typing import Any
 
@@ -19,6 +20,8 @@ from .optimizer import Optimizer
 
 def read_states(content: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
     try:
+        for _ in pickletools.genops(content):  # checks each length against what is left
+            pass
         loaded = _Unpickler(io.BytesIO(content), encoding="latin1").load()
     except MXNetError:
         raise
@@ -59,8 +62,20 @@ _HARMLESS: dict[tuple[str, str], Any] = {
 _RENAMED = {"numpy.core.multiarray": "numpy._core.multiarray", "__builtin__": "builtins"}
 
 
-class _Unpickler(pickle.Unpickler):
-    """Admits arrays, numbers, and optimizers and schedules whose classes are already imported."""
+class _Unpickler(pickle._Unpickler):
+    """Admits arrays, numbers, and optimizers and schedules whose classes are already imported.
+
+    The unpickler in C allocates for the largest memo index in a file, and has no hook for BUILD.
+    """
+
+    stack: list[Any]
+
+    def _build(self) -> None:
+        is_instance = isinstance(self.stack[-2], NDArray | Optimizer | LRScheduler | _Dtype)
+        check(is_instance, "the states would change something that is not their own")
+        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)  # type: ignore[arg-type]
+
+    dispatch: Any = pickle._Unpickler.dispatch | {pickle.BUILD[0]: _build}  # type: ignore[misc]
 
     def find_class(self, module: str, name: str) -> Any:
         module = _RENAMED.get(module, module)

@@ -1,8 +1,14 @@
 """Writing arrays and records: nothing is lost."""
 
 import os
+import tracemalloc
 
+import pytest
+
+import minimx as mx
 from minimx import nd
+from minimx.ndarray.serial import restore_array
+from minimx.optimizer.states import read_states
 
 
 def test_arrays_can_be_saved_to_a_pipe():
@@ -11,3 +17,22 @@ def test_arrays_can_be_saved_to_a_pipe():
         with open(sink, "wb"):
             nd.save(f"/dev/fd/{sink}", [nd.ones(3)])
         assert nd.load_frombuffer(reader.read())[0].sum() == 3
+
+
+def test_a_memo_index_in_states_allocates_nothing():
+    tracemalloc.start()
+    try:
+        assert read_states(b"\x80\x04}r" + (1 << 25).to_bytes(4, "little") + b".") == ({}, None)
+        with pytest.raises(mx.MXNetError, match="not optimizer states"):
+            read_states(b"\x80\x05\x96" + (1 << 28).to_bytes(8, "little") + b".")
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("target", [mx.lr_scheduler.FactorScheduler, restore_array])
+def test_states_cannot_change_a_class_or_a_function(target):
+    named = f"c{target.__module__}\n{target.__name__}\n".encode()
+    with pytest.raises(mx.MXNetError, match="not their own"):
+        read_states(b"\x80\x02" + named + b"N}X\x06\0\0\0markerK\x01s\x86b.")
+    assert not hasattr(target, "marker")
