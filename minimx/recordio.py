@@ -4,19 +4,22 @@ A record is a magic number, a word with its kind and length, and its bytes padde
 the bytes hold the magic number at a multiple of four, they are stored as parts around it.
 """
 
-import contextlib
+import functools
 import numbers
 import os
 import struct
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 
-from .base.errors import MXNetError, check, check_argument, warn_once
-from .files import opencv, tables
+from .base.errors import MXNetError, check, check_argument
+from .files import opencv
 from .files.access import Path, open_to_read
+from .files.indexes import read_index
+from .files.labels import rounds_in_float32
+from .files.record_drafts import RecordDrafts, index_of, open_records
 
 __all__ = [
     "IRHeader",
@@ -32,10 +35,17 @@ _MAGIC = struct.pack("<I", 0xCED7230A)
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 _LENGTH_BITS = 29
 _HEADER = struct.Struct("<IfQQ")
+_MANY_RECORDS = 10_000
 
 
 class MXRecordIO:
-    """Reads ("r") or writes ("w") records in order. Threads and forks can share a reader."""
+    """Reads ("r") or writes ("w") records in order. Threads and forks can share a reader.
+
+    A writer replaces the old file when it is closed or dropped, or when the script ends. A kill, a
+    failed write, or an error that ends its `with` block or the script leaves the old file.
+    """
+
+    idx_path: str | None = None
 
     def __init__(self, uri: Path, flag: str) -> None:
         check_argument(flag in ("r", "w"), f"flag must be 'r' or 'w', not {flag!r}")
@@ -45,20 +55,31 @@ class MXRecordIO:
 
     def open(self) -> None:
         self.close()
-        self._file: BinaryIO = open(self.uri, "wb") if self.writable else open_to_read(self.uri)  # noqa: SIM115
+        if self.writable:
+            self._drafts = RecordDrafts(self.uri, self.idx_path)
+        else:
+            self._file: BinaryIO = open_records(self.uri)
         self._position, self._lock, self.is_open = 0, threading.Lock(), True
 
     def close(self) -> None:
         if getattr(self, "is_open", False):
             self.is_open = False
-            self._file.close()
+            if self.writable:
+                self._drafts.publish()
+            else:
+                self._file.close()
 
-    __del__ = close
+    def __del__(self) -> None:
+        if not getattr(self, "writable", True):  # a writer's drafts see to themselves
+            self.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: object, traceback: object) -> None:
+        is_normal_exit = isinstance(error, SystemExit) and not error.code
+        if self.writable and kind is not None and not is_normal_exit:
+            self._drafts.discard()
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,9 +101,13 @@ class MXRecordIO:
         check(is_ready, f"{self.uri} is not open for {'writing' if writing else 'reading'}")
 
     def tell(self) -> int:
-        return self._position
+        return self._drafts.size if self.writable else self._position
 
     def write(self, buf: bytes) -> None:
+        self._write(buf, key=None)
+
+    def _write(self, buf: bytes, key: Any) -> int:
+        """Returns the record's position."""
         self._require(writing=True)
         content = buf.encode() if isinstance(buf, str) else bytes(memoryview(buf))
         check(len(content) < 1 << _LENGTH_BITS, "a record must be smaller than 512 MB")
@@ -92,10 +117,17 @@ class MXRecordIO:
                 parts.append(content[start:index])
                 start = index + 4
         kinds = [_FIRST, *[_MIDDLE] * (len(parts) - 1), _LAST] if parts else [_WHOLE]
+        stored = b"".join(
+            _MAGIC
+            + struct.pack("<I", kind << _LENGTH_BITS | len(part))
+            + part
+            + bytes(-len(part) % 4)
+            for kind, part in zip(kinds, [*parts, content[start:]])
+        )
         with self._lock:
-            for kind, part in zip(kinds, [*parts, content[start:]]):
-                word = struct.pack("<I", kind << _LENGTH_BITS | len(part))
-                self._position += self._file.write(_MAGIC + word + part + bytes(-len(part) % 4))
+            position = self.tell()
+            self._drafts.append(stored, b"" if key is None else f"{key}\t{position}\n".encode())
+        return position
 
     def read(self) -> bytes | None:
         """The next record, or None at the end."""
@@ -134,6 +166,13 @@ class MXRecordIO:
         parts, following = self._parts(position)
         return _MAGIC.join(self._bytes(*part) for part in parts) if parts else None, following
 
+    def id_at(self, position: int) -> int:
+        """The id in the header of a packed record, without reading the rest."""
+        parts = self._parts(position)[0]
+        head = _MAGIC.join(self._bytes(start, min(size, _HEADER.size)) for start, size in parts)
+        check(len(head) >= _HEADER.size, f"{self.uri} has no record header at byte {position}")
+        return IRHeader(*_HEADER.unpack_from(head)).id
+
     def positions(self) -> Iterator[int]:
         """Where each record starts."""
         position = 0
@@ -143,7 +182,13 @@ class MXRecordIO:
 
 
 class MXIndexedRecordIO(MXRecordIO):
-    """Records by key. The index is a text file with a key and a position on each line."""
+    """Records by key. The index is a text file with a key and a position on each line.
+
+    An index with the name of its record file must list every record. One with another name may
+    choose some, as `train.idx` does from `all.rec`.
+    """
+
+    idx_path: str
 
     def __init__(
         self, idx_path: Path, uri: Path, flag: str, key_type: Callable[[Any], Any] = int
@@ -152,31 +197,56 @@ class MXIndexedRecordIO(MXRecordIO):
         super().__init__(uri, flag)
 
     def open(self) -> None:
-        self.close()
-        rows = [] if self.writable else list(tables.read_rows(self.idx_path, self._entry))
-        if self.writable:
-            self._index = open(self.idx_path, "w", encoding="utf-8", newline="\n")  # noqa: SIM115
-        self.idx, self.keys = dict(rows), [key for key, _ in rows]
         super().open()
-        if not (rows or self.writable) and os.path.getsize(self.uri):
-            warn_once(f"{self.idx_path} is empty, so no record of {self.uri} has a key")
+        self._entries = (
+            [] if self.writable else read_index(index_of(self._file, self.idx_path), self.key_type)
+        )
+        self.idx = dict(self._entries)
+        self._repeated = {key for key, position in self._entries if self.idx[key] != position}
+        vars(self).pop("keys", None)
+        self._problem = ""
+        try:
+            if not self.writable:
+                self._check_coverage()
+        except MXNetError as error:  # reading in order, or by a key that is there, still works
+            self._problem = str(error)
 
-    def _entry(self, line: str) -> tuple[Any, int]:
-        with contextlib.suppress(ValueError):
-            key, position = tables.fields(line)
-            return self.key_type(key), int(position)
-        raise ValueError(f"{line!r:.60} is not a key and a position; a header must be removed")
+    @functools.cached_property
+    def keys(self) -> list[Any]:
+        return [key for key, _ in self.entries()]
 
-    def close(self) -> None:
-        if getattr(self, "is_open", False) and self.writable:
-            self._index.close()
-        super().close()
+    def entries(self) -> list[tuple[Any, int]]:
+        """The key and the position on each line. Refused if a record is left out."""
+        check(not self._problem, self._problem)
+        return self._entries
 
-    __del__ = close
+    def _check_coverage(self) -> None:
+        if (position := self._first_unlisted()) is not None:
+            raise MXNetError(
+                f"{self.idx_path} has no key for the record at byte {position} of {self.uri}: "
+                "write the index again or, if it chooses some records, give it another name"
+            )
+
+    def _first_unlisted(self) -> int | None:
+        starts, size = sorted({at for _, at in self._entries}), os.path.getsize(self._file.fileno())
+        names = {os.path.splitext(os.path.basename(p))[0] for p in (self.idx_path, self.uri)}
+        if not starts or len(names) > 1:
+            return 0 if size and not starts else None
+        if starts[0]:
+            return 0
+        pairs = list(zip(starts, [*starts[1:], size]))
+        # Visiting every record of a large file takes minutes, and consecutive keys lack no line.
+        if len(starts) > _MANY_RECORDS and _are_consecutive(self.idx, len(starts)):
+            pairs = pairs[-1:]
+        for start, following in pairs:
+            if (end := self._parts(start)[1]) != following:
+                return end
+        return None
 
     def _position_of(self, idx: Any) -> int:
         if idx not in self.idx:
             raise _MissingKeyError(f"{self.idx_path} has no key {idx!r}")
+        check(idx not in self._repeated, f"{self.idx_path} gives the key {idx!r} to two records")
         return self.idx[idx]
 
     def seek(self, idx: Any) -> None:
@@ -191,11 +261,14 @@ class MXIndexedRecordIO(MXRecordIO):
         return record
 
     def write_idx(self, idx: Any, buf: bytes) -> None:
-        key, position = self.key_type(idx), self._position
-        self.write(buf)
-        self._index.write(f"{key}\t{position}\n")
-        self.idx[key] = position
-        self.keys.append(key)
+        key, keys = self.key_type(idx), self.keys
+        self.idx[key] = position = self._write(buf, key)
+        self._entries.append((key, position))
+        keys.append(key)
+
+
+def _are_consecutive(keys: Collection[Any], count: int) -> bool:
+    return all(isinstance(key, int) for key in keys) and max(keys) - min(keys) + 1 == count
 
 
 class _MissingKeyError(MXNetError, KeyError):
@@ -214,6 +287,8 @@ class IRHeader(NamedTuple):
 def pack(header: Any, s: bytes) -> bytes:
     """A record of a header and some bytes."""
     _, label, *ids = header
+    if rounds_in_float32(label):
+        raise MXNetError(f"a record's float32 would round the label {label!r:.60}: put it in `id2`")
     if isinstance(label, numbers.Number):
         return _HEADER.pack(0, label, *ids) + bytes(s)
     labels = np.asarray(label, "<f4")

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..base.attributes import Positive, Shape, parse
-from ..base.dtypes import as_dtype, float32
+from ..base.dtypes import DType, as_dtype, float32
 from ..base.errors import MXNetError, check, suggestion
 from ..context import cpu, device_of
-from ..files import tables
 from ..files.access import Path
 from ..files.mnist import read_idx
+from ..files.tables import Table
 from ..ndarray import NDArray
 from .io import BatchIter, DataBatch, DataDesc
 from .sources import share
@@ -59,12 +59,18 @@ class FileIter(BatchIter):
 
     def _spans(self) -> Iterator[tuple[Any, int]]:
         """The samples of each batch of an epoch, and how many of them are padding."""
-        order, skipped, self._skipped = self._order.copy(), self._skipped % len(self._order), 0
-        size, count = self.batch_size, len(order)
+        size, count = self.batch_size, len(self._order)
+        order, skipped, self._skipped = self._order, self._skipped % count, 0
+        # The padding is the head of the next epoch, which skips just those samples.
+        self._order = self._next_order()
+        filled = np.concatenate([order, np.resize(self._order, size)])
         return (
-            (order[np.arange(start, start + size) % count], max(start + size - count, 0))
+            (filled[start : start + size], max(start + size - count, 0))
             for start in range(skipped, count, size)
         )
+
+    def _next_order(self) -> Any:
+        return self._order
 
     def _batches(self) -> Iterator[DataBatch]:
         """An epoch. If it does not refer to this iterator, dropping that ends its workers."""
@@ -72,6 +78,11 @@ class FileIter(BatchIter):
 
     def reset(self) -> None:
         self._epoch = None
+
+    def hard_reset(self) -> None:
+        """Start again at the first sample, also if the last batch was filled with it."""
+        self._skipped = 0
+        self.reset()
 
     def _fetch(self) -> DataBatch | None:
         if self._epoch is None:
@@ -102,6 +113,7 @@ class _TableIter(FileIter):
         super().__init__(
             batch_size, len(data), (data.shape[1:], labels.shape[1:]), data.dtype, **options
         )
+        self.provide_label[0].dtype = labels.dtype.type
         self._tables = data, labels.reshape(-1, *self.provide_label[0].shape[1:])
 
     def _batches(self) -> Iterator[DataBatch]:
@@ -110,36 +122,47 @@ class _TableIter(FileIter):
             yield DataBatch([data], [labels], pad, samples)
 
 
-def _whole_numbers(cells: list[str], dtype: Any) -> list[int]:
-    """Exact also beyond 2**53, as hashed ids are."""
-    limits = np.iinfo(dtype)
-    values = [int(x) if x.removeprefix("-").isdecimal() else tables.number(x) for x in cells]
-    for value in values:
-        if not limits.min <= value <= limits.max:
-            raise ValueError(f"{value} has no value in {dtype}")
-    return list(map(int, values))
+def _tables_in(path: Path) -> list[Table]:
+    """A file, or those of a folder that are not hidden."""
+    if not os.path.isdir(path):
+        return [Table(path)]
+    names = sorted(name for name in os.listdir(path) if not name.startswith("."))
+    return [Table(os.path.join(path, name)) for name in names]
 
 
-def _read_csv(path: Path, shape: Shape, dtype: Any) -> Any:
-    def row(line: str) -> Any:
-        cells = tables.fields(line)
-        values = (
-            _whole_numbers(cells, dtype) if dtype.kind in "iu" else [*map(tables.number, cells)]
-        )
-        if len(values) != math.prod(shape):
-            raise ValueError(
-                f"it has {len(values)} values, but the shape {shape} needs {math.prod(shape)}"
-            )
-        return np.array(values, dtype)
+def _samples(tables: list[Table], shape: Shape, dtype: DType) -> Any:
+    parts = [table.matrix(math.prod(shape), dtype).reshape(-1, *shape) for table in tables]
+    return np.concatenate([np.empty((0, *shape), dtype), *parts])
 
-    names = sorted(os.listdir(path)) if os.path.isdir(path) else None
-    paths = [path] if names is None else [os.path.join(path, name) for name in names]
-    rows = [values for each in paths for values in tables.read_rows(each, row)]
-    return np.array(rows, dtype).reshape(-1, *shape)
+
+def _read_labels(path: Path, shape: Shape, dtype: DType, data: list[Table]) -> Any:
+    tables = _tables_in(path)
+    if math.prod(shape) == 1 and all(table.separator == ";" for table in data):
+        for table in tables:  # one column shows no separator, but has the data's decimal commas
+            table.separator = ";"
+    labels = _samples(tables, shape, dtype)
+    for pair in zip(data, tables):
+        _check_blank_lines(*pair)
+    return labels
+
+
+def _check_blank_lines(data: Table, labels: Table) -> None:
+    """In a single column, a spreadsheet saves a missing value as a blank line."""
+    if data.separator or labels.separator:
+        return
+    ours, theirs = ([row.line - t.rows[0].line for row in t.rows] for t in (data, labels))
+    if len(ours) == len(theirs) and ours[-1:] == theirs[-1:]:
+        for index in np.flatnonzero(np.not_equal(ours, theirs))[:1]:
+            table = data if ours[index] > theirs[index] else labels
+            cause = "the blank line above may be a missing value: the other file has it elsewhere"
+            raise table.error(table.rows[index], cause)
 
 
 class CSVIter(_TableIter):
-    """Rows of numbers from a file, or from each file of a folder. Without labels, they are 0."""
+    """Rows of numbers from a file, or from each file of a folder. Without labels, they are 0.
+
+    Labels from a file share a `dtype` of 32 or 64 bits, and are float32 otherwise.
+    """
 
     def __init__(
         self,
@@ -154,10 +177,12 @@ class CSVIter(_TableIter):
         part_index: int = 0,
         **options: Any,
     ) -> None:
-        data = _read_csv(data_csv, parse(Shape, data_shape), as_dtype(dtype or "float32"))
+        tables, dtype = _tables_in(data_csv), as_dtype(dtype or "float32")
+        data = _samples(tables, parse(Shape, data_shape), dtype)
         labels = np.zeros((len(data), 1), float32)
         if label_csv not in (None, "NULL"):
-            labels = _read_csv(label_csv or "", parse(Shape, label_shape), float32)
+            label_dtype = dtype if dtype.itemsize >= 4 else float32
+            labels = _read_labels(label_csv or "", parse(Shape, label_shape), label_dtype, tables)
         check(len(data) == len(labels), f"there are {len(data)} samples and {len(labels)} labels")
         part = parse(Positive, num_parts), parse(int, part_index)
         own = list(share(range(len(data)), *part))

@@ -18,7 +18,6 @@ from ..base.errors import MXNetError, check
 from ..context import cpu, device_of, gpu
 from ..files import opencv
 from ..files.access import Path
-from . import gpu_decoder
 from .files import FileIter, on_host
 from .io import DataBatch
 from .prefetch import Prefetcher, timed
@@ -54,7 +53,9 @@ class _Records:
             self.augment(image, data[row], random.Random(seed), self.mean_image)
         return data, labels
 
-    def encoded(self, part: Part, arena: Arena) -> tuple[gpu_decoder.EncodedBatch, Any]:
+    def encoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:
+        from . import gpu_decoder
+
         labels, contents, names = zip(*(self.read(index) for index, _ in part.samples))
         seeds = [seed for _, seed in part.samples]
         batch = gpu_decoder.prepare(self.augment, contents, names, seeds, arena)
@@ -116,6 +117,7 @@ class ImageRecordIter(FileIter):
         super().__init__(batch_size, len(source), shapes, dtype, _known=known, **options)
         self._shuffles = parse(bool, shuffle) or parse(int, shuffle_chunk_size) > 0
         self._ordering = np.random.default_rng([abs(int(seed)), abs(int(shuffle_chunk_seed))])
+        self._order = self._next_order()
         self._seeds = random.Random(int(seed if seed_aug is None else seed_aug))
 
         opencv.opencv()  # loaded once, before the workers fork
@@ -124,6 +126,8 @@ class ImageRecordIter(FileIter):
         ahead = None if prefetch_buffer is None else parse(Positive, prefetch_buffer)
         self._decoder = None
         if decoder == "nvjpeg":
+            from . import gpu_decoder  # it loads the CUDA kernels' modules
+
             gpu_decoder.check_augmentation(augment, mean_img)
             device = device_of(gpu(max(parse(int, device_id), 0)))
             self._decoder = gpu_decoder.GpuDecoder(device, shape, dtype)
@@ -135,9 +139,10 @@ class ImageRecordIter(FileIter):
         size = Arena.size_for(math.prod(d.shape) * np.dtype(d.dtype).itemsize for d in descs)
         self._prefetcher = Prefetcher(records.decoded, workers, True, size, ahead)
 
+    def _next_order(self) -> Any:
+        return self._ordering.permutation(self._order) if self._shuffles else self._order
+
     def _batches(self) -> Iterator[DataBatch]:
-        if self._shuffles:
-            self._ordering.shuffle(self._order)
         spans, ahead = itertools.tee(self._spans())
         seeds = random.Random(self._seeds.random())
         samples = ([(int(index), seeds.getrandbits(32)) for index in span] for span, _ in ahead)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ... import recordio
-from ...base.errors import check_argument
+from ...base.errors import check, check_argument
 from ...files.access import Path
 from ...ndarray import NDArray
 
@@ -103,9 +103,12 @@ class RecordFileDataset(Dataset):
     def __init__(self, filename: Path) -> None:
         self.filename, self.idx_file = filename, os.path.splitext(filename)[0] + ".idx"
         self._record = recordio.MXIndexedRecordIO(self.idx_file, filename, "r")
+        self._positions = [position for _, position in self._record.entries()]
 
     def __len__(self) -> int:
-        return len(self._record.keys)
+        return len(self._positions)
 
     def __getitem__(self, idx: int) -> Any:
-        return self._record.read_idx(self._record.keys[idx])
+        record = self._record.read_at(self._positions[idx])[0]
+        check(record is not None, f"{self.filename} ends before record {idx} of {self.idx_file}")
+        return record
