@@ -2,7 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from .. import ndarray as nd
+from ..base.errors import check
+from ..files.labels import rounds_in_float32
+from ..gluon.data.sampler import BatchSampler
 from ..io.io import BatchIter, DataBatch, DataDesc
 
 __all__ = ["DataLoaderIter"]
@@ -28,10 +33,20 @@ class DataLoaderIter(BatchIter):
     def reset(self) -> None:
         self._batches = iter(self._loader)
 
+    def hard_reset(self) -> None:
+        """Start an epoch that nothing rolls into or out of."""
+        sampler = getattr(self._loader, "_batch_sampler", None)
+        if isinstance(sampler, BatchSampler):
+            sampler.stand_alone()
+        self.reset()
+
     def _fetch(self) -> DataBatch | None:
         batch = next(self._batches, None)
         if batch is None:
             return None
+        if np.dtype(self.dtype) == np.float32 and np.dtype(batch[1].dtype).kind in "iu":
+            is_rounded = rounds_in_float32(batch[1].asnumpy())
+            check(not is_rounded, "float32 would round these integer labels: give another dtype")
         data, label = (
             nd.zeros((self.batch_size, *a.shape[1:]), a.context, self.dtype) for a in batch
         )

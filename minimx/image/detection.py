@@ -221,10 +221,9 @@ class ImageDetIter(ImageIter):
         self, batch_size: int, data_shape: Sequence[int], *args: Any, **kwargs: Any
     ) -> None:
         wanted = CreateDetAugmenter.__annotations__.keys() & kwargs.keys()
+        settings = {name: kwargs.pop(name) for name in wanted}
         if kwargs.get("aug_list") is None:
-            kwargs["aug_list"] = CreateDetAugmenter(
-                data_shape, **{n: kwargs.pop(n) for n in wanted}
-            )
+            kwargs["aug_list"] = CreateDetAugmenter(data_shape, **settings)
         kwargs.setdefault("label_name", "label")
         super().__init__(batch_size, data_shape, 1, *args, **kwargs)
         shapes = [self._objects(label, name).shape for label, _, name in self._source]  # type: ignore[attr-defined]
@@ -250,7 +249,7 @@ class ImageDetIter(ImageIter):
         if label_shape is not None:
             self.label_shape = tuple(label_shape)
             self.provide_label = [
-                DataDesc(self.provide_label[0].name, (self.batch_size, *label_shape))
+                DataDesc(self.provide_label[0].name, (self.batch_size, *label_shape), self.dtype)
             ]
 
     def sync_label_shape(self, it: "ImageDetIter", verbose: bool = False) -> "ImageDetIter":
@@ -268,7 +267,7 @@ class ImageDetIter(ImageIter):
 
     def _sample(self, image: NDArray, label: Any, name: str) -> Sample:
         image, objects = self.augmentation_transform(image, self._objects(label, name))
-        padded = np.full(self.label_shape, -1, "float32")
+        padded = np.full(self.label_shape, -1, self.dtype)
         check(len(objects) <= len(padded), f"{name} has more than {len(padded)} objects")
         padded[: len(objects), : objects.shape[1]] = objects
         return image, padded

@@ -1,5 +1,6 @@
 """ImageIter: batches of images, through augmenters written in Python."""
 
+import inspect
 import random
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
-from ..base.errors import check, check_argument
+from ..base.dtypes import as_dtype
+from ..base.errors import ArgumentTypeError, check, check_argument, suggestion
 from ..context import cpu
 from ..files.access import Path
 from ..io.arrays import Epochs
@@ -21,7 +23,8 @@ from .image import decode_image
 class ImageIter(BatchIter):
     """Reads a record file, a `.lst` file, or `imglist`: a list of [label, ..., path].
 
-    Without `aug_list`, further keywords go to CreateAugmenter. `dtype` is the labels'.
+    Further keywords go to CreateAugmenter, unless `aug_list` takes its place. `dtype` is the
+    labels'.
     """
 
     def __init__(
@@ -47,12 +50,15 @@ class ImageIter(BatchIter):
         super().__init__(batch_size)
         is_image = len(data_shape) == 3 and data_shape[0] in (1, 3)
         check_argument(is_image, f"data_shape must be (1 or 3, height, width), not {data_shape}")
-        check_argument(aug_list is None or not kwargs, f"aug_list leaves no use for {list(kwargs)}")
-        listed = read_list(path_imglist) if path_imglist else None
+        known = inspect.signature(CreateAugmenter).parameters.keys()
+        for name in kwargs.keys() - known:
+            hint = suggestion(name, [*known, *inspect.signature(ImageIter).parameters])
+            raise ArgumentTypeError(f"{type(self).__name__} has no option {name!r}{hint}")
+        listed = read_list(path_imglist, as_dtype(dtype)) if path_imglist else None
         if imglist is not None and listed is None:
             listed = [(index, np.hstack(row[:-1]), row[-1]) for index, row in enumerate(imglist)]
         part = num_parts, part_index
-        self._source = ImageSource(path_imgrec, path_imgidx, listed, path_root, part)
+        self._source = ImageSource(path_imgrec, path_imgidx, listed, path_root, part, by_key=True)
         self._epochs = Epochs(len(self._source), batch_size, last_batch_handle)
         self.num_image, self.shuffle, self.dtype = len(self._source), shuffle, dtype
         self.data_shape, self.label_width = tuple(data_shape), label_width
@@ -65,12 +71,12 @@ class ImageIter(BatchIter):
     def reset(self) -> None:
         if self.shuffle:
             random.shuffle(self._epochs.order)  # type: ignore[arg-type]
-        self._epochs.position = 0
+        self._epochs.reset()
 
     def hard_reset(self) -> None:
-        """Start again, without what was rolled over."""
-        self._epochs.left_over = self._epochs.order[:0]
+        """Start an epoch that nothing rolls into, and whose last batch is padded, not kept."""
         self.reset()
+        self._epochs.stand_alone()
 
     def augmentation_transform(self, data: NDArray) -> NDArray:
         for augmenter in self.auglist:

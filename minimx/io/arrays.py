@@ -1,12 +1,13 @@
 """Batches from arrays in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..base.errors import check_argument
 from ..base.lists import as_list
+from ..files.labels import rounds_in_float32
 from ..ndarray import NDArray, array
 from .io import BatchIter, DataBatch, DataDesc
 from .sources import share
@@ -26,6 +27,15 @@ class Epochs:
         check_argument(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}")
         self.order, self.batch_size, self.last_batch = np.arange(count), batch_size, last_batch
         self.left_over, self.position = self.order[:0], 0
+        self._ending = last_batch
+
+    def reset(self) -> None:
+        self.position, self._ending = 0, self.last_batch
+
+    def stand_alone(self) -> None:
+        """Nothing rolls into this epoch or out of it, so it has each sample once."""
+        if self.last_batch == "roll_over":
+            self.left_over, self._ending = self.order[:0], "pad"
 
     def next(self) -> tuple[np.ndarray[Any, Any], int] | None:
         """The samples, and how many of them are not this epoch's own."""
@@ -38,14 +48,16 @@ class Epochs:
             self.left_over = self.order[:0]
         if not missing:
             return samples, carried
-        if len(own) and self.last_batch == "pad":
+        if len(own) and self._ending == "pad":
             return np.concatenate([samples, np.resize(self.order, missing)]), missing
-        if len(own) and self.last_batch == "roll_over":
+        if len(own) and self._ending == "roll_over":
             self.left_over = samples.copy()
         return None
 
 
-def _named_arrays(source: Any, default_name: str) -> list[tuple[str, NDArray]]:
+def _named_arrays(
+    source: Any, default_name: str, convert: Callable[[Any], NDArray]
+) -> list[tuple[str, NDArray]]:
     if isinstance(source, Mapping):
         named = sorted(source.items(), key=lambda item: item[0])
     else:
@@ -55,11 +67,21 @@ def _named_arrays(source: Any, default_name: str) -> list[tuple[str, NDArray]]:
     for name, value in named:
         if not getattr(value, "shape", None):
             raise TypeError(f"{name} must be an array with a batch axis, not {value!r:.40}")
-    return [(name, a if isinstance(a, NDArray) else array(a)) for name, a in named]
+    return [(name, a if isinstance(a, NDArray) else convert(a)) for name, a in named]
+
+
+def _exact_labels(labels: Any) -> NDArray:
+    return (
+        array(labels, dtype=np.asarray(labels).dtype)
+        if rounds_in_float32(labels)
+        else array(labels)
+    )
 
 
 class NDArrayIter(BatchIter):
-    """Batches from an array, a list or a dict of arrays. NumPy's become float32.
+    """Batches from an array, a list or a dict of arrays.
+
+    NumPy's become float32, except for integer labels which that would round.
 
     last_batch_handle: "pad" fills a short last batch up from the start, "discard" drops it, and
         "roll_over" keeps it for the next epoch.
@@ -81,7 +103,8 @@ class NDArrayIter(BatchIter):
         part_index: int = 0,
     ) -> None:
         super().__init__(batch_size)
-        self.data, self.label = _named_arrays(data, data_name), _named_arrays(label, label_name)
+        self.data = _named_arrays(data, data_name, array)
+        self.label = _named_arrays(label, label_name, _exact_labels)
         check_argument(self.data, "there is no data")
         self.num_data = len(self.data[0][1])
         for name, values in self.data + self.label:
@@ -114,12 +137,12 @@ class NDArrayIter(BatchIter):
     def reset(self) -> None:
         if self.shuffle:
             np.random.shuffle(self.idx)
-        self._epochs.position = 0
+        self._epochs.reset()
 
     def hard_reset(self) -> None:
-        """Start again, without what was rolled over."""
-        self._epochs.left_over = self.idx[:0]
+        """Start an epoch that nothing rolls into, and whose last batch is padded, not kept."""
         self.reset()
+        self._epochs.stand_alone()
 
     def _fetch(self) -> DataBatch | None:
         found = self._epochs.next()

@@ -1,7 +1,7 @@
 """Iterators that are made of other iterators."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from ..base.errors import check
@@ -10,6 +10,10 @@ from ..context import current_context
 from .io import BatchIter, DataBatch, DataDesc
 
 Renames = Sequence[Mapping[str, str]] | None
+
+
+def _hard_reset(iterator: Any) -> None:
+    getattr(iterator, "hard_reset", iterator.reset)()
 
 
 class ResizeIter(BatchIter):
@@ -28,6 +32,12 @@ class ResizeIter(BatchIter):
         self.cur = 0
         if self.reset_internal:
             self.data_iter.reset()
+
+    def hard_reset(self) -> None:
+        """`reset`, without what the inner iterator rolled over."""
+        self.cur = 0
+        if self.reset_internal:
+            _hard_reset(self.data_iter)
 
     def _fetch(self) -> Any:
         if self.cur == self.size:
@@ -86,9 +96,16 @@ class PrefetchingIter(BatchIter):
         self._pending = [self._pool.submit(read, inner) for inner in self.iters]
 
     def reset(self) -> None:
-        for inner, pending in zip(self.iters, self._pending):
-            pending.exception()  # waits for it
+        wait(self._pending)
+        for inner in self.iters:
             inner.reset()
+        self._request()
+
+    def hard_reset(self) -> None:
+        """`reset`, without what the inner iterators rolled over."""
+        wait(self._pending)
+        for inner in self.iters:
+            _hard_reset(inner)
         self._request()
 
     def _fetch(self) -> DataBatch | None:

@@ -77,19 +77,26 @@ class BatchSampler(Sampler):
         check_argument(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}")
         self._sampler, self._batch_size, self._last_batch = sampler, batch_size, last_batch
         self._prev: list[int] = []
+        self._ending = last_batch  # that of the next epoch
 
     def __iter__(self) -> Iterator[list[int]]:
         batch, self._prev = self._prev, []
+        ending, self._ending = self._ending, self._last_batch
         for index in self._sampler:
             batch.append(index)
             if len(batch) == self._batch_size:
                 yield batch
                 batch = []
-        if batch and self._last_batch == "keep":
+        if batch and ending == "keep":
             yield batch
-        elif self._last_batch == "rollover":
+        elif ending == "rollover":
             self._prev = batch
 
+    def stand_alone(self) -> None:
+        """Let nothing roll into the next epoch or out of it."""
+        if self._last_batch == "rollover":
+            self._prev, self._ending = [], "keep"
+
     def __len__(self) -> int:
-        extra = self._batch_size - 1 if self._last_batch == "keep" else len(self._prev)
+        extra = self._batch_size - 1 if self._ending == "keep" else len(self._prev)
         return (len(self._sampler) + extra) // self._batch_size
