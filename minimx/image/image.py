@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
+from ..base.dtypes import widened
 from ..base.errors import ArgumentTypeError, check, check_argument
 from ..context import cpu, device_of
 from ..files import opencv
@@ -31,10 +32,11 @@ def _result(pixels: Any, like: NDArray | None = None, out: NDArray | None = None
 def decode_image(content: Any, source: object, flag: int = 1, to_rgb: bool = True) -> NDArray:
     """`imdecode`, with a name for the error."""
     image, cv2 = opencv.decode(content, flag, source), opencv.opencv()
-    is_turned = to_rgb and image.shape[2] == 3
-    return NDArray.own(
-        cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if is_turned else image, device_of(cpu())
-    )
+    if to_rgb and image.shape[2] >= 3:
+        image = cv2.cvtColor(
+            image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+        )
+    return NDArray.own(image, device_of(cpu()))
 
 
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
@@ -161,10 +163,14 @@ def random_box(
 
 
 def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:
-    """(src - mean) / std, as a new array."""
+    """(src - mean) / std, as a new array. An image of integers becomes float32."""
+    if np.dtype(src.dtype).kind in "iub":
+        src = src.astype("float32")
 
     def operand(given: Any) -> Any:
-        return nd.array(given, src.context, src.dtype) if isinstance(given, np.ndarray) else given
+        if isinstance(given, NDArray):
+            return given.astype(src.dtype, copy=False)
+        return nd.array(given, src.context, src.dtype) if np.ndim(given) else given
 
     src = src if mean is None else src - operand(mean)
     return src if std is None else src / operand(std)
@@ -193,7 +199,10 @@ def imrotate(
     grid = np.stack([(x * cos - y * sin) / (width - 1), (x * sin + y * cos) / (height - 1)], 1) * 2
     growth = np.maximum(abs(cos) + abs(sin) * height / width, abs(cos) + abs(sin) * width / height)
     grid *= growth[:, None] ** (int(zoom_out) - int(zoom_in))
-    return nd.BilinearSampler(batch, nd.array(grid, src.context, src.dtype)).reshape(src.shape)
+    # In 16 bits, a grid cannot tell the pixels of a large image apart.
+    batch = batch.astype(widened(src.spec.dtype), copy=False)
+    turned = nd.BilinearSampler(batch, nd.array(grid, src.context, batch.dtype))
+    return turned.astype(src.dtype, copy=False).reshape(src.shape)
 
 
 def random_rotate(
