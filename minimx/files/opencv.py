@@ -57,6 +57,17 @@ def interpolation(interp: int, sizes: tuple[int, ...], randint: Any) -> int:
 
 
 def resize(image: Any, width: int, height: int, method: int) -> Any:
+    if image.dtype.kind != "f" or np.isfinite(image).all():
+        return _resize(image, width, height, method)
+    # OpenCV multiplies by weights of zero too, so these go only where their own weight does.
+    total = _resize(np.where(np.isfinite(image), image, 0), width, height, method)
+    for odd, finds in (np.nan, np.isnan), (np.inf, np.isposinf), (-np.inf, np.isneginf):
+        weights = _resize(finds(image).astype(image.dtype), width, height, method)
+        total[weights != 0] += weights[weights != 0] * odd
+    return total
+
+
+def _resize(image: Any, width: int, height: int, method: int) -> Any:
     """Without Intel's IPP, which MXNet's OpenCV lacks and which rounds bicubic pixels otherwise."""
     cv2 = opencv()
     check(image.size and min(width, height) > 0, f"cannot resize {image.shape} to {height}x{width}")

@@ -19,6 +19,7 @@ from ..imperative.array import Array
 from ..imperative.dispatch import evaluate
 from ..imperative.tape import Linear, ThroughView, check_writable, is_tracked, record_through_view
 from ..ir import Spec, Value
+from ..ops.core.by_name import check_rank
 from ..ops.primitives.gather import Take
 from ..ops.primitives.movement import Unslice, subscript_ranges
 from ..ops.primitives.pointwise import unbroadcast
@@ -58,6 +59,8 @@ def _select(array: A, key: Key, keep_axis: bool) -> A:
 def _slice(array: A, key: Key, keep_axis: bool) -> A:
     device, shape = array.device, array.spec.shape
     part = device.run(array.buffer.__getitem__, key)
+    if part.ndim > len(shape):
+        check_rank(part.ndim)
     if keep_axis and not part.ndim:
         part = part.reshape(1)
     if part.flags.c_contiguous:

@@ -22,7 +22,8 @@ WIDE = (
     "MAERegressionOutput", "SVMOutput", "softmax_cross_entropy", "smooth_l1", "MakeLoss",
     "make_loss", "CTCLoss", "Custom", "_contrib_MultiBoxPrior", "_contrib_MultiBoxTarget",
     "_contrib_MultiBoxDetection", "_contrib_DeformableConvolution",
-    "_contrib_DeformablePSROIPooling",
+    "_contrib_DeformablePSROIPooling", "_contrib_arange_like", "_contrib_bipartite_matching",
+    "_contrib_Proposal", "_contrib_MultiProposal",
 )  # fmt: skip
 # (operator, parameter, values) for which it is wide
 WIDE_IF = (("Activation", "act_type", ("softrelu",)), ("LeakyReLU", "act_type", ("elu", "selu")))

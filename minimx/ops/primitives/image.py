@@ -110,17 +110,7 @@ class Resize(Primitive):
         fours = [slice(first, first + 4) for first in range(0, channels, 4)]
         for index, four in itertools.product(np.ndindex(inputs[0].shape[:-3]), fours):
             image = inputs[0][*index, ..., four]
-            outputs[0][*index, ..., four] = self._resized(image, width, height)
-
-    def _resized(self, image: Buffer, width: int, height: int) -> Buffer:
-        if not is_float(image.dtype) or np.isfinite(image).all():
-            return opencv.resize(image, width, height, self.interp)
-        # OpenCV multiplies by weights of zero too, so these go only where their own weight does.
-        total = self._resized(np.where(np.isfinite(image), image, 0), width, height)
-        for odd, finds in (np.nan, np.isnan), (np.inf, np.isposinf), (-np.inf, np.isneginf):
-            weights = self._resized(finds(image).astype(image.dtype), width, height)
-            total[weights != 0] += weights[weights != 0] * odd
-        return total
+            outputs[0][*index, ..., four] = opencv.resize(image, width, height, self.interp)
 
     def gradient(self, dy: Value, y: Value, data: Value) -> None:
         return None

@@ -12,6 +12,7 @@ from ...base.attributes import Shape
 from ...base.dtypes import DType, bool_, float32, float64, is_float, promote, widened
 from ...base.errors import MXNetError
 from ...ir import METHODS, NUMBER, Operand, Spec, Value
+from ..core.by_name import check_rank
 from ..core.primitive import Primitive
 from .views import Alias, as_value, method
 
@@ -55,6 +56,7 @@ class NumberMath(Alias):
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
+    check_rank(max(map(len, shapes), default=0))
     try:
         return np.broadcast_shapes(*shapes)
     except ValueError:
