@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ndarray import NDArray
-from .tolerances import Tolerance, get_tols
+from .tolerances import Tolerance, get_atol, get_rtol, get_tols
 
 
 def same(a: Any, b: Any) -> bool:
@@ -35,8 +35,9 @@ def almost_equal(
     equal_nan: bool = False,
     use_broadcast: bool = True,
 ) -> bool:
+    """As in MXNet, the default tolerances here are those of float64, whatever the dtype."""
     got, want = _on_host(a, b, use_broadcast)
-    return bool(np.allclose(got, want, *get_tols(a, b, rtol, atol), equal_nan))
+    return bool(np.allclose(got, want, get_rtol(rtol), get_atol(atol), equal_nan))
 
 
 def assert_almost_equal(

@@ -64,11 +64,16 @@ def test_numeric_grad_of_an_executor():
 def test_the_less_precise_dtype_sets_the_tolerance():
     utils.assert_almost_equal(A + 1e-4, A.astype("float32"))
     utils.assert_almost_equal(A + 0.5, A, atol={np.dtype("float64"): 1})
-    assert utils.almost_equal(np.float32(1e-4), 0) and not utils.almost_equal(1e-4, 0)
     for a, b in [(A + 1e-4, A), (np.array([10**6]), np.array([10**6 + 1]))]:
         utils.assert_exception(utils.assert_almost_equal, AssertionError, a, b)
     with pytest.raises(AssertionError, match="shapes"):
         utils.assert_almost_equal(np.ones(2), np.ones((2, 2)), use_broadcast=False)
+
+
+def test_almost_equal_is_as_strict_for_every_dtype():
+    for dtype in (np.float16, np.float32, np.float64):
+        assert not utils.almost_equal(dtype(1e-4), dtype(0))
+        assert utils.almost_equal(dtype(1e-4), dtype(0), atol=1e-3)
 
 
 def test_some_elements_may_be_excused():
