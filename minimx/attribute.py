@@ -4,10 +4,20 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
+
+from .base.attributes import to_text
 from .base.errors import check_argument
 
 __all__ = ["AttrScope"]
+
+
+def _as_text(value: Any) -> str:
+    """An initializer has a form from which it can be made again."""
+    is_initializer = hasattr(value, "dumps") and not isinstance(value, np.ndarray | np.generic)
+    return str(value.dumps()) if is_initializer else to_text(value)
 
 
 class AttrScope:
@@ -18,8 +28,9 @@ class AttrScope:
             check_argument(isinstance(value, str), f"the attribute {name} must be a string")
         self._attributes = attributes
 
-    def get(self, attr: Mapping[str, str] | None) -> dict[str, str]:
-        return {**self._attributes, **(attr or {})}
+    def get(self, attr: Mapping[str, Any] | None) -> dict[str, str]:
+        """The scope's attributes and the given ones, as the text that a symbol file holds."""
+        return self._attributes | {name: _as_text(value) for name, value in (attr or {}).items()}
 
     def __enter__(self) -> AttrScope:
         _scopes.entered.append(AttrScope(**current().get(self._attributes)))

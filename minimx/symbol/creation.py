@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .. import attribute
-from ..base.attributes import Shape, to_text
+from ..base.attributes import Shape
 from ..base.dtypes import CODES, as_dtype
 from ..base.errors import MXNetError, check_argument
 from ..base.unsupported import check_dense
@@ -37,11 +37,11 @@ def var(
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
         "__dtype__": None if dtype is None else CODES[as_dtype(dtype).name],
-        "__init__": init if isinstance(init, str | None) else init.dumps(),
+        "__init__": init,
         "__storage_type__": stype and 0,
     }
-    texts = {key: to_text(v) for key, v in (declared | kwargs).items() if v is not None}
-    return Symbol(SymbolNode(name, attribute.current().get(attr) | texts).outputs())
+    given = {key: value for key, value in (declared | kwargs).items() if value is not None}
+    return Symbol(SymbolNode(name, attribute.current().get({**(attr or {}), **given})).outputs())
 
 
 Variable = var

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..base.attributes import to_text
+from ..base.attributes import parse, to_text
 from ..base.errors import MXNetError, check, suggestion
 from ..base.modes import modes
 from ..ops.core.registry import find, lookup, registered
@@ -39,7 +39,7 @@ def to_json(heads: Sequence[Port], skipped: Sequence[str] = ()) -> str:
         # MXNet's reader knows no \u escapes.
         return json.dumps(fields | attributes | {"inputs": edges(node.inputs)}, ensure_ascii=False)
 
-    convention = {"is_np_shape": ["int", 1]} if modes.np_shape else {}  # which MXNet reads
+    convention = {"is_np_shape": ["int", 1]} if modes.np_shape else {}
     rest = {
         "arg_nodes": [numbers[node] for node in nodes if node.op is None],
         "node_row_ptr": [0, *itertools.accumulate(len(node.outputs()) for node in nodes)],
@@ -58,13 +58,18 @@ def from_json(text: str) -> list[Port]:
     _check_operators_exist(
         [_field(r, "op", str, f"node {index}") for index, r in enumerate(records)]
     )
-    version = _version(document)
+    version = _number(document, "mxnet_version")
+    has_old_unknowns = modes.np_shape and not _number(document, "is_np_shape")
     nodes: list[SymbolNode] = []
     for number, record in enumerate(records):
         name = _field(record, "name", str, f"node {number}")
         where = f"node {number} ({name!r})"
         attributes = _attributes(record, where)
         inputs = [_port(edge, nodes, where) for edge in _field(record, "inputs", list, where)]
+        # Operators without inputs, such as the zeros of a first state, leave sizes open too.
+        key = "__shape__" if record["op"] == "null" else "shape"
+        if has_old_unknowns and not inputs and key in attributes:
+            attributes[key] = _with_np_unknowns(attributes[key], key == "__shape__")
         if record["op"] == "null":
             check(not inputs, f"{where} is a variable, but has inputs")
             nodes.append(SymbolNode(name, attributes))
@@ -94,11 +99,21 @@ def _field(record: Any, name: str, kind: type, where: str) -> Any:
     return value
 
 
-def _version(document: dict[str, Any]) -> int:
-    match document:
-        case {"attrs": {"mxnet_version": ["int", int(version)]}}:
-            return version
+def _number(document: dict[str, Any], name: str) -> int:
+    """An integer attribute of the whole file; 0 if there is none."""
+    attributes = document.get("attrs")
+    match attributes.get(name) if isinstance(attributes, dict) else None:
+        case ["int", int(number)]:
+            return number
     return 0
+
+
+def _with_np_unknowns(text: str, is_variable: bool) -> str:
+    """A shape written outside `np_shape`, where 0 is an unknown size and () an unknown shape."""
+    shape = parse(tuple[int | None, ...] | None, text)
+    if not shape:
+        return "None" if is_variable else text
+    return to_text(tuple(size or -1 for size in shape)) if 0 in shape else text
 
 
 def _check_operators_exist(names: Sequence[str]) -> None:

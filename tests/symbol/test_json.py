@@ -3,6 +3,7 @@
 import json
 
 import networkx
+import numpy as np
 import pytest
 
 import minimx as mx
@@ -45,3 +46,25 @@ def test_a_symbol_file_says_how_its_shapes_are_read():
         text = mx.sym.var("w", shape=(4, 0)).tojson()
         assert mx.sym.load_json(text).infer_shape()[0] == [(4, 0)]
     assert json.loads(text)["attrs"]["is_np_shape"] == ["int", 1]
+
+
+def test_unknown_sizes_stay_unknown_under_np_shape():
+    weight, bias = mx.sym.var("w", shape=(2, 0)), mx.sym.var("b", shape=())
+    net = mx.sym.FullyConnected(mx.sym.var("x"), weight, bias, num_hidden=2) + mx.sym.zeros((0, 2))
+    text = net.tojson()
+    with mx.util.np_shape(True):
+        assert mx.sym.load_json(text).infer_shape(x=(4, 3))[:2] == (
+            [(4, 3), (2, 3), (2,)],
+            [(4, 2)],
+        )
+        empty = mx.sym.var("x", shape=(0, 3)).tojson()
+        assert mx.sym.load_json(empty).infer_shape()[1] == [(0, 3)]
+
+
+def test_attributes_that_are_objects_are_saved_as_text():
+    init = mx.init.Constant(3)
+    x = mx.sym.var("x", attr={"__mood__": 7}, __init__=init)
+    net = mx.sym.relu(x, name="y", attr={"__init__": init, "lr_mult": np.float32(0.5)})
+    attributes = mx.sym.load_json(net.tojson()).attr_dict()
+    assert attributes["x"] == {"__mood__": "7", "__init__": init.dumps()}
+    assert (attributes["y"]["__init__"], attributes["y"]["lr_mult"]) == (init.dumps(), "0.5")
