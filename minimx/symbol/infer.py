@@ -1,12 +1,12 @@
 """The shapes and dtypes of a symbol.
 
 An operator computes its outputs' shapes from complete ones. It may also say what its weights
-must be, or that everything has one shape. These rules run both ways, until nothing changes.
+must be, and which of its sizes are tied. These rules run both ways, until nothing changes.
 """
 
 import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..base.attributes import Shape, parse
 from ..base.cache import Cache
@@ -17,12 +17,10 @@ from ..ir import Spec, trace
 from ..ops.core.by_name import apply, naming_errors
 from ..ops.core.options import current_options, using_options
 from ..ops.core.registry import NamedOperator
+from . import probing
 from .node import Interface, Port, SymbolNode
-
-Partial: TypeAlias = tuple[int | None, ...]  # None is an unknown size
-
-# An unknown size is tried with both of these. What comes out the same does not depend on it.
-_PROBES = (840, 1680)
+from .probing import Partial
+from .ties import tied_shapes
 
 _results: Cache[tuple[Shape, ...]] = Cache("inferred shapes", 8192)
 
@@ -110,114 +108,120 @@ def infer_dtypes(
     return known
 
 
+def _merged(port: Port, old: Partial, new: Partial) -> Partial:
+    if len(old) != len(new) or any(None not in p and p[0] != p[1] for p in zip(old, new)):
+        found, wanted = to_mxnet_shape(old), to_mxnet_shape(new)
+        raise MXNetError(f"{port.name} has shape {found}, but must have {wanted}")
+    return tuple(b if a is None else a for a, b in zip(old, new))
+
+
 class _Shapes:
     def __init__(self, dtypes: Mapping[Port, DType]) -> None:
         self.known: dict[Port, Partial] = {}
         self._dtypes = dtypes
-        self._settled: set[SymbolNode] = set()
-        self._changed = False
+        self._seen: dict[SymbolNode, list[Partial | None]] = {}
 
     def learn(self, port: Port, shape: Partial | None) -> None:
-        old = self.known.get(port)
-        if shape is None or shape == old:
-            return
-        if old is not None:
-            if len(old) != len(shape) or any(
-                None not in p and p[0] != p[1] for p in zip(old, shape)
-            ):
-                found, wanted = to_mxnet_shape(old), to_mxnet_shape(shape)
-                raise MXNetError(f"{port.name} has shape {found}, but must have {wanted}")
-            shape = tuple(b if a is None else a for a, b in zip(old, shape))
-        self._changed |= shape != old
-        self.known[port] = shape
+        if shape is not None and shape != (old := self.known.setdefault(port, shape)):
+            self.known[port] = _merged(port, old, shape)
+
+    def is_open(self, node: SymbolNode) -> bool:
+        return any(complete(self.known.get(p)) is None for p in (*node.inputs, *node.outputs()))
 
     def visit(self, node: SymbolNode, op: NamedOperator) -> bool:
-        self._changed = False
-        if node not in self._settled:
+        """Apply the node's rules until they give nothing more. Whether they gave anything."""
+        ports, has_learnt = [*node.inputs, *node.outputs()], False
+        while (before := list(map(self.known.get, ports))) != self._seen.get(node):
+            self._seen[node] = before
             with naming_errors(type(op), node.name):
-                self._apply_rules(node, op)
-        return self._changed
+                self._apply_rules(node, op, ports)
+            has_learnt |= before != list(map(self.known.get, ports))
+        return has_learnt
 
-    def _apply_rules(self, node: SymbolNode, op: NamedOperator) -> None:
-        inputs, outputs = node.named_inputs(), node.outputs()
+    def visit_with_defaults(self, node: SymbolNode, op: NamedOperator) -> bool:
+        """Also give the usual shapes where nothing else has decided, as to a label."""
         if has_open_shape(node):
-            self.learn(outputs[0], as_partial(vars(op)["shape"]))
+            self.known.setdefault(Port(node, 0), (1,))
+        for name, port in node.named_inputs().items():
+            if name in op.any_shape:
+                with contextlib.suppress(MXNetError):
+                    self.learn(port, self._fitted(node, op).get(name))
+        is_news = list(map(self.known.get, (*node.inputs, *node.outputs()))) != self._seen[node]
+        return self.visit(node, op) or is_news
+
+    def _fitted(self, node: SymbolNode, op: NamedOperator) -> dict[str, Partial]:
+        """What the weights and labels must be, as far as the first input is known."""
+        if not node.inputs or node.inputs[0] not in self.known:
+            return {}
+        data = self.known[node.inputs[0]]
+        return probing.forward(op, lambda shapes: op.input_shapes(*shapes), [data])
+
+    def _apply_rules(self, node: SymbolNode, op: NamedOperator, ports: Sequence[Port]) -> None:
+        if has_open_shape(node):
+            self.learn(ports[0], (None,) if _is_open_range(op) else as_partial(_own_shape(op)))
             return
-        if op.same_shape:
-            ports = [*node.inputs, *outputs]
-            for port in ports + ports[::-1]:
-                for other in (ports[0], ports[-1]):
-                    self.learn(port, self.known.get(other))
-                    self.learn(other, self.known.get(port))
-        if inputs and node.inputs[0] in self.known:
-            wanted = _probe([self.known[node.inputs[0]]], op.input_shapes)
-            for name, port in inputs.items():
-                if not (name in op.any_shape and complete(self.known.get(port)) is not None):
-                    self.learn(port, wanted.get(name))
-        if all(port in self.known for port in node.inputs):
-            shapes = [self.known[port] for port in node.inputs]
-            dtypes = [self._dtypes[port] for port in node.inputs]
-            found = _probe(shapes, lambda *given: _forward(op, list(map(Spec, given, dtypes))))
-            for port in outputs:
-                self.learn(port, found.get(port.position))
-            if all(None not in shape for shape in shapes):
-                self._settled.add(node)
-            elif any(found.get(port.position) != self.known.get(port) for port in outputs):
-                for axis in {i for shape in shapes for i, n in enumerate(shape) if n is None}:
-                    with contextlib.suppress(MXNetError):
-                        self._pull_back(node, op, axis, dtypes)
-
-    def _pull_back(
-        self, node: SymbolNode, op: NamedOperator, axis: int, dtypes: Sequence[DType]
-    ) -> None:
-        """Learn the inputs' unknown size on one axis from an output size that moves with it.
-
-        If concat(x, y) has 7 columns and y has 4, a probe of 840 for x gives 844, and one of 1680
-        gives 1684. The output moves one for one, so x has 7 - 4.
-        """
-        shapes = [self.known[port] for port in node.inputs]
-        lacking = [index for index, shape in enumerate(shapes) if shape[axis : axis + 1] == (None,)]
-        small, large = _PROBES
-
-        def sized(index: int, size: int) -> Partial:
-            return (*shapes[index][:axis], size, *shapes[index][axis + 1 :])
-
-        def outputs(changed: Sequence[int], size: int, others: int) -> dict[int, Shape]:
-            given = [sized(i, size) if i in changed else shape for i, shape in enumerate(shapes)]
-            return _forward(op, [Spec(_filled(s, others), t) for s, t in zip(given, dtypes)])
-
-        def may_differ(index: int) -> bool:
-            """As the inputs of a broadcast may, and then the output does not decide them."""
-            with contextlib.suppress(MXNetError):
-                return bool(outputs([index], 1, small))
-            return False
-
-        if len(lacking) > 1 and any(map(may_differ, lacking)):
+        inputs, fitted = node.named_inputs(), self._fitted(node, op)
+        for name, port in inputs.items():
+            if name not in op.any_shape:
+                self.learn(port, fitted.get(name))
+        if all(complete(self.known.get(port)) is not None for port in node.inputs):
+            self._probe(node, op, list(inputs))
+            self._seen[node] = list(map(self.known.get, ports))
             return
-        probes = (small, small), (large, small), (large, large)
-        trials = [outputs(lacking, *pair) for pair in probes]
-        for port in node.outputs():
-            columns = zip(self.known.get(port, ()), *(trial[port.position] for trial in trials))
-            for place, (size, low, high, with_others) in enumerate(columns):
-                moves_one_for_one = high - low == large - small and high == with_others
-                if size is None or not moves_one_for_one:
-                    continue
-                guess = size + small - low
-                # Beyond the probes an output may stop growing, as a slice does at its end.
-                near = (outputs(lacking, guess + n, small)[port.position][place] for n in (0, 1))
-                if guess >= (0 if modes.np_shape else 1) and list(near) == [size, size + 1]:
-                    for index in lacking:
-                        self.learn(node.inputs[index], sized(index, guess))
+        for position, shape in tied_shapes(op, list(map(self.known.get, ports))):
+            self.learn(ports[position], shape)
+        free = [name for name, port in inputs.items() if name not in fitted or port == ports[0]]
+        if all(inputs[name] in self.known for name in free):
+            self._probe(node, op, free)
+
+    def _probe(self, node: SymbolNode, op: NamedOperator, names: Sequence[str]) -> None:
+        """Relate the outputs to these inputs. The others are fitted to the first."""
+        inputs, outputs = node.named_inputs(), node.outputs()
+
+        def rule(shapes: Sequence[Shape]) -> dict[Port, Shape]:
+            given = dict(zip(names, shapes))
+            if len(given) < len(inputs):
+                given = {**op.input_shapes(shapes[0]), **given}
+            specs = [Spec(tuple(given[name]), self._dtypes[port]) for name, port in inputs.items()]
+            return dict(zip(outputs, _output_shapes(op, specs)))
+
+        shapes = [self.known[inputs[name]] for name in names]
+        found = probing.forward(op, rule, shapes)
+        for port in outputs:
+            self.learn(port, found.get(port))
+        wanted = {port: self.known[port] for port in found if self.known[port] != found[port]}
+        if wanted:
+            for index, shape in probing.backward(op, rule, shapes, wanted):
+                self.learn(inputs[names[index]], shape)
 
 
-def _filled(shape: Partial, size: int) -> Shape:
-    return tuple(size if n is None else n for n in shape)
+def _own_shape(op: NamedOperator) -> Shape:
+    return vars(op)["shape"] or ()
+
+
+def _is_open_range(op: NamedOperator) -> bool:
+    return bool(vars(op).get("infer_range")) and vars(op)["stop"] is None
 
 
 def has_open_shape(node: SymbolNode) -> bool:
     """Whether a node makes an array of a shape that it leaves to its readers to complete."""
-    shape = None if node.inputs or node.op is None else vars(node.op).get("shape")
-    return bool(shape) and complete(as_partial(shape or ())) is None
+    if node.inputs or (op := node.op) is None:
+        return False
+    if "shape" in vars(op):
+        return complete(as_partial(_own_shape(op))) is None
+    return _is_open_range(op)
+
+
+def with_shape(op: NamedOperator, found: Partial) -> NamedOperator:
+    """The operator of a node with an open shape, made to give the shape that was found."""
+    if (shape := complete(found)) is None:
+        raise MXNetError(f"nothing decides the unknown sizes in its shape {to_mxnet_shape(found)}")
+    if not _is_open_range(op):
+        return op.replace(shape=shape)
+    start, step, repeat = (vars(op)[name] for name in ("start", "step", "repeat"))
+    check(shape[0] % repeat == 0, f"{shape[0]} values cannot each appear {repeat} times")
+    # Half a step short, so that rounding cannot add a value.
+    return op.replace(stop=start + step * max(shape[0] // repeat - 0.5, 0))
 
 
 def to_mxnet_shape(shape: Partial) -> Shape:
@@ -225,29 +229,12 @@ def to_mxnet_shape(shape: Partial) -> Shape:
     return tuple(unknown if n is None else n for n in shape)
 
 
-def _probe(
-    shapes: Sequence[Partial], rule: Callable[..., Mapping[str, Shape] | Mapping[int, Shape]]
-) -> dict[object, Partial]:
-    """Apply a rule for complete shapes to ones that may have unknown sizes."""
-    if all(None not in shape for shape in shapes):
-        return {key: tuple(shape) for key, shape in rule(*shapes).items()}
-    with contextlib.suppress(MXNetError):
-        first, second = (
-            list(rule(*(_filled(shape, size) for shape in shapes)).items()) for size in _PROBES
-        )
-        return {
-            key: tuple(a if a == b else None for a, b in zip(one, other))
-            for (key, one), (_, other) in zip(first, second)
-        }
-    return {}
-
-
-def _forward(op: NamedOperator, specs: Sequence[Spec]) -> dict[int, Shape]:
+def _output_shapes(op: NamedOperator, specs: Sequence[Spec]) -> tuple[Shape, ...]:
     key = op, *specs, modes.np_shape, current_options()
     if (shapes := _results.get(key)) is None:
         graph = trace(lambda *values: apply(op, values), specs)
         shapes = _results.put(key, tuple(value.shape for value in graph.outputs))
-    return dict(enumerate(shapes))
+    return shapes
 
 
 def infer_shapes(
@@ -267,6 +254,7 @@ def infer_shapes(
             )
     with using_options(current_options()):  # so that the environment is read once
         _sweep(nodes, shapes.visit)
+        _sweep([node for node in nodes if shapes.is_open(node)], shapes.visit_with_defaults)
     return shapes.known
 
 

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..base.attributes import Shape
-from ..base.errors import MXNetError
 from ..ir import Graph, Spec, Value, trace
 from ..ops.core.by_name import apply, naming_errors
 from ..ops.core.options import CompileOptions, using_options
-from ..ops.core.registry import NamedOperator
-from .infer import Partial, complete, has_open_shape, infer_dtypes, infer_shapes
+from .infer import has_open_shape, infer_dtypes, infer_shapes, with_shape
 from .node import Interface, Port, SymbolNode
+from .probing import Partial
 
 
 def lower(
@@ -36,16 +34,10 @@ def lower(
             if (op := node.op) is not None:
                 with naming_errors(type(op), node.name):
                     if has_open_shape(node):
-                        op = _with_shape(op, complete(shapes.get(Port(node, 0))))
+                        op = with_shape(op, shapes[Port(node, 0)])
                     results = apply(op, [values[port] for port in node.inputs], node.name)
                 values.update(zip(node.outputs(), results, strict=True))
         return [values[port] for port in heads]
 
     with using_options(options):
         return trace(function, variables.values(), training)
-
-
-def _with_shape(op: NamedOperator, shape: Shape | None) -> NamedOperator:
-    if shape is None:
-        raise MXNetError(f"nothing decides the unknown sizes in its shape {vars(op)['shape']}")
-    return op.replace(shape=shape)
