@@ -66,8 +66,7 @@ def _rnn_parameters(op: Any, shapes: Known) -> Facts:
 def _new_axis(op: Any, shapes: Known) -> Facts:
     *parts, result = shapes
     if result and len(result) > 1:  # outside `np_shape`, one axis also stands for none
-        parts[0] = _replaced(result, normalize_axis(op.axis, len(result)))
-        yield 0, parts[0]
+        yield 0, _replaced(result, normalize_axis(op.axis, len(result)))
     yield from _alike(parts, range(len(parts)))
 
 
