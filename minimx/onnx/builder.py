@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..base.attributes import Shape
 from ..base.dtypes import DType, int64
 from ..ir import Spec
+
+
+class Inexpressible(Exception):
+    """Raised by a rule where ONNX has no form for a node."""
 
 
 class Call(NamedTuple):
@@ -28,12 +33,20 @@ class Body(NamedTuple):
     outputs: list[tuple[str, DType]]
 
 
+def names_read(calls: Sequence[Call]) -> set[str]:
+    bodies = (call.attributes["body"] for call in calls if "body" in call.attributes)
+    inner = (names_read(body.calls) for body in bodies)
+    return {name for call in calls for name in call.inputs}.union(*inner)
+
+
 class Builder:
     """`builder.Conv(x, w, group=2)` adds a node. An operand is a Tensor, or else a constant."""
 
     def __init__(self, taken: Collection[str] = ()) -> None:
         self.calls: list[Call] = []
         self.constants: dict[str, np.ndarray[Any, Any]] = {}
+        self.shapes: dict[str, Shape] = {}  # of the tensors that stand for values of the graph
+        self.rounding_up: Collection[str] = ()  # the labels of poolings with the "full" convention
         self.label = ""
         self.names: Iterator[str] = (
             n for index in itertools.count() if (n := f"t{index}") not in taken
@@ -56,6 +69,11 @@ class Builder:
 
     def __getattr__(self, kind: str) -> Callable[..., Tensor]:
         return lambda *operands, **attributes: self.call(kind, *operands, **attributes)[0]
+
+    def where(self, condition: Tensor, x: Any, y: Any) -> Tensor:
+        """One of the two may be a number."""
+        model: Tensor = x if isinstance(x, Tensor) else y
+        return self.Where(condition, model.like(x), model.like(y)).known_as(model.dtype)
 
     def full(self, spec: Spec, number: float) -> Tensor:
         return self.Expand(self.constant(number, spec.dtype), spec.shape)

@@ -1,16 +1,18 @@
 """From a symbol and its parameters to an ONNX file."""
 
+import contextlib
+import functools
 import logging
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import ndarray as nd, symbol as symbols
 from ..base.attributes import Shape
 from ..base.dtypes import DType, as_dtype, int64
-from ..base.errors import MXNetError, check, check_argument, import_extra
+from ..base.errors import ArgumentError, MXNetError, check, check_argument, import_extra
 from ..base.lists import as_list
 from ..files.access import Path, atomic_writer
 from ..ir import Graph, Spec
@@ -19,14 +21,14 @@ from ..symbol import Symbol
 from ..symbol.checkpoint import bare_name
 from ..symbol.infer import infer_specs
 from ..symbol.lowering import lower
-from .builder import Body, Builder, Call, Tensor
+from .builder import Body, Builder, Call, Tensor, names_read
+from .open_sizes import check_slices, leave_open, multiples, uneven
 from .rules import OPSET, translate
 
 _IR_VERSION = 8  # that of the opset, so that older runtimes read the file
-# For an open batch size the model is lowered at these multiples of the given one. No other size
-# is likely to equal them by chance.
-_PROBES = 101, 103, 109
 _BATCH = "batch"
+
+Place = tuple[str, int]  # an input, and one of its axes
 
 
 def read_parameters(params: Any) -> dict[str, np.ndarray[Any, Any]]:
@@ -52,8 +54,11 @@ def label_names(symbol: Symbol) -> set[str]:
         for name, port in node.named_inputs().items()
         if port.node.op is None
     ]
-    uses += [(head.name, False) for head in symbol._heads]
     return {name for name, _ in uses} - {name for name, is_label in uses if not is_label}
+
+
+def without_outputs(symbol: Symbol, labels: Collection[str]) -> Symbol:
+    return Symbol([head for head in symbol._heads if head.node.op or head.name not in labels])
 
 
 def _by_input(what: str, given: Any, names: Sequence[str], labels: set[str]) -> dict[str, Any]:
@@ -81,7 +86,7 @@ def _listed(labels: Sequence[str], kinds: Mapping[str, str]) -> str:
 
 
 class _Translation:
-    """The model at one batch size."""
+    """The model for inputs of one shape each."""
 
     def __init__(
         self, symbol: Symbol, arrays: Mapping[str, Any], inputs: Mapping[str, Spec]
@@ -101,6 +106,11 @@ class _Translation:
         )
         self.output_names = symbol.list_outputs()
         self.builder = b = Builder({*(node.name for node in variables), *self.output_names})
+        b.rounding_up = {
+            node.name
+            for node in symbol._interface.nodes
+            if node.attributes.get("pooling_convention") == "full"
+        }
         tensors = [Tensor(b, node.name, spec.dtype) for node, spec in zip(variables, specs)]
         failures: list[str] = []
         results = translate(b, self.graph, [*tensors, Tensor(b, "", int64)], failures)
@@ -111,39 +121,85 @@ class _Translation:
                 b.calls.append(Call("Identity", (result.name,), (name,), {}, name))
 
 
-def _open_batch(probes: Sequence[Builder], sizes: Sequence[int], source: str, axis: int) -> None:
-    """In the first graph, compute from the input's shape each constant that differs in the rest."""
-    b, *others = probes
-    for other in others:
-        culprit = next(
-            (ours.label for ours, theirs in zip(b.calls, other.calls) if ours != theirs), ""
-        )
-        check(
-            b.calls == other.calls,
-            f"the batch size cannot stay open: it decides the form of {culprit}",
-        )
-    calls, b.calls = b.calls, []
-    batch = b.Gather(b.Shape(Tensor(b, source, int64)), axis)
-    for name in list(others[0].constants):
-        first, second, third = (probe.constants[name] for probe in probes)
-        if np.array_equal(first, second, equal_nan=True) and np.array_equal(
-            first, third, equal_nan=True
-        ):
-            continue
-        user = next((call.label for call in calls if name in call.inputs), "")
-        problem = f"the batch size cannot stay open: {user} depends on it too closely"
-        check(first.shape == second.shape == third.shape, problem)
-        exact = np.dtype(int64 if first.dtype.kind == "i" else float)
-        rise, run = second.astype(exact) - first, sizes[1] - sizes[0]
-        is_linear = np.allclose(
-            third, first + rise * (sizes[2] - sizes[0]) / run, rtol=1e-6, atol=0
-        )
-        check(is_linear, problem)
-        value = ((batch.astype(exact) - sizes[0]) * rise / run + b.constants.pop(name)).astype(
-            first.dtype
-        )
-        b.calls.append(Call("Identity", (value.name,), (name,), {}, user))
-    b.calls += calls
+class _Inputs(NamedTuple):
+    """The inputs as they were given, and the groups of their axes that share an open size."""
+
+    specs: Mapping[str, Spec]
+    groups: Sequence[Sequence[Place]]
+
+    @property
+    def given(self) -> list[int]:
+        return [self.specs[name].shape[axis] for (name, axis), *_ in self.groups]
+
+    def shapes(self, sizes: Sequence[Any]) -> dict[str, tuple[Any, ...]]:
+        chosen = {place: size for group, size in zip(self.groups, sizes) for place in group}
+        return {
+            name: tuple(chosen.get((name, axis), n) for axis, n in enumerate(spec.shape))
+            for name, spec in self.specs.items()
+        }
+
+    def at(self, sizes: Sequence[int]) -> dict[str, Spec]:
+        return {n: self.specs[n].with_shape(shape) for n, shape in self.shapes(sizes).items()}
+
+
+def _grouped(
+    specs: Mapping[str, Spec], places: Sequence[Place], fits: Callable[[_Inputs], bool]
+) -> _Inputs:
+    """Open axes that were given one size share it, where the model does not let them differ."""
+    alike: dict[int, list[Place]] = {}
+    for name, axis in places:
+        alike.setdefault(specs[name].shape[axis], []).append((name, axis))
+    groups = list(alike.values())
+    # The heights of two images may have to stay together, so whole axes are tried first.
+    by_axis = [[p for p in places if p[1] == axis] for axis in {axis for _, axis in places}]
+    for leaving in (*by_axis, *([place] for place in places)):
+        for group in list(groups):
+            parts = [[p for p in group if (p in leaving) == side] for side in (True, False)]
+            parted = sorted([*(other for other in groups if other != group), *parts])
+            if all(parts) and fits(_Inputs(specs, parted)):
+                groups = parted
+    return _Inputs(specs, sorted(groups, key=lambda group: places.index(group[0])))
+
+
+def _trials(
+    translated: Callable[[Mapping[str, Spec]], _Translation], inputs: _Inputs
+) -> dict[Shape, _Translation]:
+    """The model at several values of the open sizes. The first is made right for all."""
+    as_given = translated(inputs.specs)  # so that its errors are not blamed on open sizes
+    if not inputs.groups:
+        return {(): as_given}
+    try:
+        trials = {sizes: translated(inputs.at(sizes)) for sizes in multiples(inputs.given)}
+    except MXNetError as error:
+        raise MXNetError(f"the sizes cannot stay open, as others do not fit: {error}") from None
+    for sizes in uneven(inputs.given):
+        with contextlib.suppress(MXNetError):
+            trials[sizes] = translated(inputs.at(sizes))
+    builders = [trial.builder for trial in trials.values()]
+    try:
+        short = translated(inputs.at([max(size, 2) for size in inputs.given]))
+    except MXNetError:
+        pass  # The model does not take such short inputs.
+    else:
+        check_slices(builders[0], short.builder)
+    leave_open(builders, list(inputs.specs))
+    return trials
+
+
+def _ends(inputs: _Inputs, trials: Mapping[Shape, _Translation]) -> list[list[Any]]:
+    """The name, dtype and shape of each input and of each output, with names for open sizes."""
+    titles = [f"{name}_{axis}" for (name, axis), *_ in inputs.groups]
+    if titles and (len(titles) == 1 or inputs.groups[0][0][1] == 0):
+        titles[0] = _BATCH
+    by_sizes = dict(zip(zip(*trials), titles))
+    first, *_ = trials.values()
+    outputs = {}
+    for name, *alike in zip(first.output_names, *(it.graph.outputs for it in trials.values())):
+        axes = zip(*(y.shape for y in alike))
+        shape = [sizes[0] if len(set(sizes)) == 1 else by_sizes.get(sizes) for sizes in axes]
+        outputs[name] = name, alike[0].dtype, shape
+    named = inputs.shapes(titles).items()
+    return [[(n, inputs.specs[n].dtype, shape) for n, shape in named], list(outputs.values())]
 
 
 def _write(
@@ -170,7 +226,7 @@ def _write(
         )
 
     main = graph(b.calls, *ends)
-    read = _names_read(b.calls).difference(name for name, *_ in ends[0])
+    read = names_read(b.calls).difference(name for name, *_ in ends[0])
     stored = {name: array for name, array in {**arrays, **b.constants}.items() if name in read}
     size = sum(array.nbytes for array in stored.values())
     check(size < 2**31 - 2**24, f"the parameters take {size:,} bytes, and an ONNX file holds 2 GB")
@@ -179,13 +235,6 @@ def _write(
     return helper.make_model(
         main, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="minimx"
     )
-
-
-def _names_read(calls: Sequence[Call]) -> set[str]:
-    inner = (
-        _names_read(call.attributes["body"].calls) for call in calls if "body" in call.attributes
-    )
-    return {name for call in calls for name in call.inputs}.union(*inner)
 
 
 def export_model(
@@ -208,8 +257,8 @@ def export_model(
     in_shapes: The shapes of the variables that are neither parameters nor labels: in the order of
         `list_inputs`, or by name. `input_shape` is its older name.
     in_types: Their dtypes likewise, or one for all. `input_type` is its older name.
-    dynamic: Whether the batch size stays open. It is the first axis of every input, unless
-        `dynamic_input_shapes` has a None in its place; no other size can stay open.
+    dynamic: Whether sizes stay open: the first of every input, or else those that are None in
+        `dynamic_input_shapes`.
     run_shape_inference: Whether the file also gives the shapes between the nodes.
     """
     onnx = import_extra("onnx", "onnx")
@@ -218,7 +267,13 @@ def export_model(
     names = [name for name in dict.fromkeys(symbol.list_inputs()) if name not in arrays]
     in_shapes = in_shapes if input_shape is None else input_shape
     in_types = in_types if input_type is None else input_type
-    check_argument(in_shapes is not None, "in_shapes must be given")
+    if in_shapes is None:
+        raise ArgumentError("in_shapes must be given")
+    # A label that is also an output is kept, as an input, only if its shape is given.
+    is_named = isinstance(in_shapes, Mapping)
+    given = set(in_shapes if is_named else names if len(in_shapes) == len(names) else ())
+    labels -= given.intersection(symbol.list_outputs())
+    symbol = without_outputs(symbol, labels)
     shapes = _by_input("in_shapes", in_shapes, names, labels)
     is_one = not isinstance(in_types, list | tuple | Mapping)
     dtypes = _by_input("in_types", [in_types] * len(names) if is_one else in_types, names, labels)
@@ -226,38 +281,23 @@ def export_model(
     if dynamic_input_shapes is not None:
         check_argument(dynamic, "dynamic_input_shapes needs dynamic=True")
         patterns = _by_input("dynamic_input_shapes", dynamic_input_shapes, names, labels)
-    places = [
-        (n, axis)
-        for n, sizes in patterns.items()
-        for axis, size in enumerate(sizes)
-        if size is None
-    ]
-    batches = {shapes[name][axis] for name, axis in places}
-    is_one_size = len(batches) <= 1 and len(dict(places)) == len(places)
-    check_argument(is_one_size, "only the batch size can stay open, and the inputs must share it")
+    specs, places = {}, []
+    for name, pattern in patterns.items():
+        shape = shapes[name]
+        check_argument(len(pattern) == len(shape), f"{name} has shape {shape}, not {pattern}")
+        sizes = tuple(m if n is None else n for n, m in zip(pattern, shape))
+        specs[name] = Spec(sizes, as_dtype(dtypes[name]))
+        places += [(name, axis) for axis, size in enumerate(pattern) if size is None]
+    translated = functools.partial(_Translation, symbol, arrays)
 
-    def at_batch(size: int) -> _Translation:
-        filled = {n: tuple(size if s is None else s for s in patterns[n]) for n in shapes}
-        return _Translation(
-            symbol, arrays, {n: Spec(filled[n], as_dtype(dtypes[n])) for n in shapes}
-        )
+    def fits(inputs: _Inputs) -> bool:
+        with contextlib.suppress(MXNetError):
+            return all(translated(inputs.at(sizes)) for sizes in multiples(inputs.given))
+        return False
 
-    sizes = [batch * factor for batch in batches for factor in _PROBES]
-    first, *others = map(at_batch, sizes or [0])
-    if others:
-        _open_batch([it.builder for it in (first, *others)], sizes, *places[0])
-    inputs = [
-        (n, as_dtype(dtypes[n]), [_BATCH if s is None else s for s in patterns[n]]) for n in shapes
-    ]
-    outputs = {}
-    for name, y, again in zip(
-        first.output_names, first.graph.outputs, (others or [first])[0].graph.outputs
-    ):
-        open_sizes = (
-            a if a == b else _BATCH if a == sizes[0] else None for a, b in zip(y.shape, again.shape)
-        )
-        outputs[name] = name, y.dtype, list(open_sizes)
-    model = _write(onnx, first, arrays, (inputs, list(outputs.values())))
+    inputs = _grouped(specs, places, fits)
+    trials = _trials(translated, inputs)
+    model = _write(onnx, next(iter(trials.values())), arrays, _ends(inputs, trials))
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

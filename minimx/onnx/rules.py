@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import bool_, float32, int64, is_float
-from ..ir import NUMBER, Graph, Node, Value, trace, walk
+from ..base.dtypes import bool_, float32, float64, int64, is_float, widened
+from ..ir import NUMBER, Graph, Node, Spec, Value, trace, walk
 from ..ops.core.primitive import Substitute
 from ..ops.primitives import pointwise as p
 from ..ops.primitives.conv import BiasAdd, Conv, ConvDataGrad
@@ -32,93 +32,10 @@ from ..ops.primitives.reduction import ArgReduce, Reduce, RunningSum, Softmax
 from ..ops.primitives.sort import ArgSort
 from ..ops.primitives.views import Alias, Reshape, WithGradient
 from ..ops.primitives.window import Window
-from .builder import Body, Builder, Tensor
+from .builder import Body, Builder, Call, Inexpressible, Tensor
+from .pointwise import pointwise
 
 OPSET = 17
-
-
-class Inexpressible(Exception):
-    """Raised by a rule where ONNX has no form for a node."""
-
-
-# Pointwise functions that are one ONNX operator, by their names.
-_SAME = {
-    "cast": "Identity", "negative": "Neg", "sign": "Sign", "absolute": "Abs", "add": "Add",
-    "subtract": "Sub", "multiply": "Mul", "divide": "Div", "power": "Pow", "maximum": "Max",
-    "minimum": "Min", "equal": "Equal", "less": "Less", "less_equal": "LessOrEqual",
-    "isnan": "IsNaN", "floor": "Floor", "ceil": "Ceil", "exp": "Exp", "log": "Log", "sqrt": "Sqrt",
-    "sin": "Sin", "cos": "Cos", "tan": "Tan", "tanh": "Tanh", "sigmoid": "Sigmoid", "erf": "Erf",
-    "softplus": "Softplus", "arcsin": "Asin", "arccos": "Acos", "arctan": "Atan", "sinh": "Sinh",
-    "cosh": "Cosh", "arcsinh": "Asinh", "arccosh": "Acosh", "arctanh": "Atanh", "relu": "Relu",
-    "logical_and": "And", "logical_or": "Or", "logical_xor": "Xor", "logical_not": "Not",
-    "where": "Where",
-}  # fmt: skip
-_FORMULAS: dict[str, Callable[..., Tensor]] = {
-    "square": lambda b, x: x * x,
-    "rsqrt": lambda b, x: 1 / b.Sqrt(x),
-    "not_equal": lambda b, x, y: b.Not(b.Equal(x, y)),
-    "clip": lambda b, x, low, high: _clip(b, x, low, high),
-    "mod": lambda b, x, y: _modulo(b, x, y),
-    "expm1": lambda b, x: b.Exp(x) - 1,
-    "log1p": lambda b, x: b.Log(1 + x),
-    "log2": lambda b, x: b.Log(x) / math.log(2),
-    "log10": lambda b, x: b.Log(x) / math.log(10),
-    "cbrt": lambda b, x: b.Sign(x) * b.Abs(x) ** (1 / 3),
-    "rcbrt": lambda b, x: b.Sign(x) * b.Abs(x) ** (-1 / 3),
-    "hypot": lambda b, x, y: b.Sqrt(x * x + y * y),
-    "trunc": lambda b, x: b.Sign(x) * b.Floor(b.Abs(x)),
-    "round": lambda b, x: b.Sign(x) * (b.Floor(2 * b.Abs(x)) - b.Floor(b.Abs(x))),
-    "rint": lambda b, x: b.Ceil(x - 0.5),
-    "leak": lambda b, x, gate, slope: _where(b, gate > 0, x, x * slope),
-    "elu": lambda b, x, depth: _where(b, x > 0, x, depth * (b.Exp(x) - 1)),
-    "normal_cdf": lambda b, x: (b.Erf(x / math.sqrt(2)) + 1) / 2,
-    "normalize": lambda b, x, centre, scale, shift: (x - centre) * scale + shift,
-    "centre_scale": lambda b, x, centre, scale: (x - centre) * scale,
-    "squared_deviation": lambda b, x, centre: (x - centre) ** 2,
-    "mask_scale": lambda b, x, keep, scale: x * (keep * scale),
-}
-
-
-def _where(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return b.Where(condition, x, y).known_as(x.dtype)
-
-
-def _clip(b: Builder, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """Runtimes fuse Clip into a convolution, but it takes only single bounds that are in order."""
-    least, most = (b.constants.get(bound.name, np.empty(0)) for bound in (low, high))
-    if is_float(x.dtype) and least.shape == most.shape == () and least <= most:
-        return b.Clip(x, low, high)
-    return _where(b, x > high, high, b.Max(x, low))
-
-
-def _modulo(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    is_zero = b.Equal(y, y.like(0))
-    y = _where(b, is_zero, y.like(1), y)
-    return _where(
-        b, is_zero, x.like(0), x - b.Floor(x / y) * y if is_float(x.dtype) else b.Mod(x, y)
-    )
-
-
-def _pointwise(b: Builder, op: p.Pointwise, node: Node, *operands: Any) -> Tensor:
-    name, specs = op.function.name, [value.spec for value in node.inputs]
-    dtype = op.operand_dtype(specs)
-    if not is_float(dtype) and not op.function.takes_integers:
-        dtype = float32
-    dtypes = [bool_ if name.startswith("logical") else dtype] * len(operands)
-    dtypes[0] = bool_ if name == "where" else dtypes[0]
-    tensors = [
-        x.astype(kind) if isinstance(x, Tensor) else b.constant(x, kind)
-        for x, kind in zip(operands, dtypes)
-    ]
-    if name in _SAME:
-        (result,) = b.call(_SAME[name], *tensors)
-    elif name in _FORMULAS:
-        result = _FORMULAS[name](b, *tensors)
-    else:
-        raise Inexpressible
-    return result.known_as(bool_ if op.function.is_predicate else dtype).astype(
-        node.outputs[0].dtype
-    )
 
 
 def _on_channel_first(
@@ -148,22 +65,46 @@ def _convolution(b: Builder, op: Conv | ConvDataGrad, x: Tensor, w: Tensor) -> T
 
 
 def _pool(b: Builder, op: Pool, x: Tensor) -> Tensor:
-    window, area = op.window, math.prod(op.window.kernel)
+    window, sizes = op.window, op.window.split(op.x)[2]
     before, after = window.pad, window.pad_after(op.x, op.y)
+    if b.label in b.rounding_up:  # This much rounds up at every size, so that sizes can stay open.
+        after = tuple(pad + stride - 1 for pad, stride in zip(before, window.stride))
+    if op.kind == "max" and window.kernel == sizes and not any(before):
+        axes = tuple(axis for axis in range(1, len(op.x)) if axis != window.channel_axis)
+        return _reduce(b, Reduce("max", axes, x.dtype), op.x, x)
 
-    def pool(x: Tensor) -> Tensor:
+    def slide(kind: str, x: Tensor, before: Sequence[int], after: Sequence[int]) -> Tensor:
         options: dict[str, Any] = {"kernel_shape": window.kernel, "strides": window.stride}
         if all(max(pads) < k for *pads, k in zip(before, after, window.kernel)):
             options["pads"] = (*before, *after)
         else:
-            x = b.Pad(x, (0, 0, *before, 0, 0, *after), x.like(-np.inf if op.kind == "max" else 0))
-        if op.kind == "max":
+            x = b.Pad(x, (0, 0, *before, 0, 0, *after), x.like(-np.inf if kind == "max" else 0))
+        if kind == "max":
             return b.MaxPool(x, **options)
         return b.AveragePool(x, **options, count_include_pad=1)
 
-    y = _on_channel_first(b, window, pool, x)
-    factors = np.asarray(area / (op.divisors(np, float32) if op.kind.startswith("avg") else 1))
-    return y if op.kind == "max" or (factors == 1).all() else y * factors
+    def largest(x: Tensor) -> Tensor:
+        """MaxPool passes over NaN, and gives a finite number for a window of -inf."""
+        rank = b.Cast(x > -np.inf, to=x.dtype) + 2 * b.Cast(b.IsNaN(x), to=x.dtype)
+        top, y = (slide("max", each, before, after) for each in (rank, x))
+        return b.where(top > 1, np.nan, b.where(top < 1, -np.inf, y))
+
+    def average(x: Tensor) -> Tensor:
+        y, area = slide("avg", x, before, after), math.prod(window.kernel)
+        counted = before if op.kind == "avg" else (0,) * window.ndim
+        if op.kind == "sum":
+            return y * area
+        if before == after == counted:
+            return y
+        ones = b.Expand(x.like(1), (1, 1, *(n + 2 * pad for n, pad in zip(sizes, counted))))
+        left, right = ([n - pad for n, pad in zip(side, counted)] for side in (before, after))
+        return y / b.Max(slide("avg", ones, left, right), x.like(1 / area))
+
+    if is_float(x.dtype):
+        return _on_channel_first(b, window, largest if op.kind == "max" else average, x)
+    if op.kind != "max" or x.dtype.itemsize > 4:
+        raise Inexpressible  # ONNX pools floats, which could not hold every result
+    return _on_channel_first(b, window, largest, x.astype(float64)).astype(x.dtype)
 
 
 def _repeat_pixels(b: Builder, op: PoolGrad, x: Tensor) -> Tensor:
@@ -189,11 +130,82 @@ def _unslice(b: Builder, op: Unslice, x: Tensor) -> Tensor:
     return b.Pad(x, [span.start for span in op.ranges] + after)
 
 
-def _reduce(b: Builder, op: Reduce, x: Tensor) -> Tensor:
-    x = x.astype(op.dtype if is_float(op.dtype) else x.dtype if is_float(x.dtype) else int64)
-    if op.kind == "sum":
-        return b.ReduceSum(x, op.axes).astype(op.dtype)
-    return b.call(f"Reduce{op.kind.title()}", x, axes=op.axes)[0].astype(op.dtype)
+def _has_nan(b: Builder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    return b.ReduceMax(b.Cast(b.IsNaN(x), to=float32), axes=axes) > 0
+
+
+def _reduce(b: Builder, op: Reduce, shape: Sequence[int], x: Tensor) -> Tensor:
+    if not is_float(x.dtype):
+        return _reduce_integers(b, op, shape, x.astype(int64)).astype(op.dtype)
+    if op.kind in ("max", "min"):
+        (y,) = b.call(f"Reduce{op.kind.title()}", x, axes=op.axes)
+        return b.where(_has_nan(b, x, op.axes), np.nan, y).astype(op.dtype)
+    x = x.astype(widened(x.dtype))
+    y = b.ReduceSum(x, op.axes) if op.kind == "sum" else b.ReduceProd(x, axes=op.axes)
+    return y.astype(op.dtype)
+
+
+def _reduce_integers(b: Builder, op: Reduce, shape: Sequence[int], x: Tensor) -> Tensor:
+    """ONNX Runtime's ReduceSum and ReduceProd go through float64, which has only 53 bits."""
+    if op.kind in ("max", "min"):
+        return b.call(f"Reduce{op.kind.title()}", x, axes=op.axes)[0]
+    result = tuple(1 if axis in op.axes else n for axis, n in enumerate(shape))
+    if 0 in shape:
+        return b.full(Spec(result, int64), int(op.kind == "prod"))
+    for axis in op.axes:
+        running = b.CumSum(x, axis) if op.kind == "sum" else _running_product(b, x, axis)
+        x = b.Gather(running, [-1], axis=axis)
+    return x
+
+
+def _running_product(b: Builder, x: Tensor, axis: int) -> Tensor:
+    outer, b.calls = b.calls, []
+    so_far, factor = (Tensor(b, next(b.names), x.dtype) for _ in range(2))
+    product = so_far * factor
+    body = _body(b, [so_far, factor], product, outer)
+    ones = b.Gather(x, 0, axis=axis) * 0 + 1
+    axes = {"scan_input_axes": [axis], "scan_output_axes": [axis]}
+    return b.call("Scan", ones, x, count=2, body=body, num_scan_inputs=1, **axes)[1]
+
+
+def _body(b: Builder, inputs: Sequence[Tensor], state: Tensor, outer: list[Call]) -> Body:
+    """End the step of a Scan, whose new state is also its output, and return to the outer calls."""
+    outputs = state, b.Identity(state)
+    calls, b.calls = b.calls, outer
+    return Body(calls, *([(x.name, x.dtype) for x in part] for part in (inputs, outputs)))
+
+
+def _arg_reduce(b: Builder, op: ArgReduce, x: Tensor) -> Tensor:
+    (place,) = b.call(f"Arg{op.kind.title()}", x, axis=op.axis)
+    if not is_float(x.dtype):
+        return place
+    first_nan = b.ArgMax(b.Cast(b.IsNaN(x), to=float32), axis=op.axis)
+    return b.where(_has_nan(b, x, [op.axis]), first_nan, place)
+
+
+def _argsort(b: Builder, op: ArgSort, size: int, x: Tensor) -> Tensor:
+    def order(key: Tensor) -> Tensor:
+        return b.call("TopK", key, [size], count=2, axis=op.axis, largest=int(op.descending))[1]
+
+    if not is_float(x.dtype):
+        return order(x.astype(int64))
+    # TopK cannot compare NaN. It keeps the order of ties, so a second sort moves only the NaN.
+    is_nan = b.IsNaN(x).known_as(bool_)
+    by_value = order(b.where(is_nan, 0, x))
+    by_kind = order(b.GatherElements(is_nan.astype(float32), by_value, axis=op.axis))
+    return b.GatherElements(by_value, by_kind, axis=op.axis)
+
+
+def _softmax(b: Builder, op: Softmax, x: Tensor) -> Tensor:
+    if not (op.log and x.dtype == float64):
+        return b.call("LogSoftmax" if op.log else "Softmax", x, axis=op.axis)[0]
+    shifted = x - b.ReduceMax(x, axes=[op.axis])  # ONNX Runtime's own hides NaN in this type
+    return shifted - b.Log(b.ReduceSum(b.Exp(shifted), [op.axis]))
+
+
+def _for_sums(x: Tensor) -> Tensor:
+    """ONNX has no sums of short integers."""
+    return x if is_float(x.dtype) else x.astype(int64)
 
 
 def _matmul(b: Builder, op: MatMul, ndim: int, *operands: Tensor) -> Tensor:
@@ -213,9 +225,7 @@ def _recurrence(b: Builder, op: Recurrence, node: Node, *operands: Tensor) -> Te
     inputs = [Tensor(b, next(b.names), value.dtype) for value in step.inputs[:3]]
     failures: list[str] = []
     (fresh,) = translate(b, step, [*inputs, *parameters], failures)
-    outputs = fresh, b.Identity(fresh)
-    body = Body(b.calls, *([(x.name, x.dtype) for x in part] for part in (inputs, outputs)))
-    b.calls = outer
+    body = _body(b, inputs, fresh, outer)
     if failures:
         raise Inexpressible
     _, states = b.call("Scan", first, i2h, running, count=2, body=body, num_scan_inputs=2)
@@ -231,7 +241,7 @@ def _apply(b: Builder, node: Node, *operands: Any) -> Any:
         case Substitute():
             return operands[: op.count]
         case p.Pointwise():
-            return _pointwise(b, op, node, *operands)
+            return pointwise(b, op, node, *operands)
         case Reshape():
             return b.Reshape(x, op.shape, allowzero=int(0 in op.shape))
         case Fill():
@@ -255,19 +265,17 @@ def _apply(b: Builder, node: Node, *operands: Any) -> Any:
         case InRange():
             return b.Mod(x, op.size)
         case Reduce():
-            return _reduce(b, op, *operands)
+            return _reduce(b, op, shape, *operands)
         case ArgReduce():
-            return b.call(f"Arg{op.kind.title()}", x, axis=op.axis)
+            return _arg_reduce(b, op, *operands)
         case ArgSort():
-            return b.call(
-                "TopK", x, [shape[op.axis]], count=2, axis=op.axis, largest=int(op.descending)
-            )[1]
+            return _argsort(b, op, shape[op.axis], *operands)
         case RunningSum():
-            return b.CumSum(x, op.axis)
+            return b.CumSum(_for_sums(operands[0]), op.axis).astype(y.dtype)
         case Softmax():
-            return b.call("LogSoftmax" if op.log else "Softmax", x, axis=op.axis)
+            return _softmax(b, op, *operands)
         case MatMul():
-            return _matmul(b, op, y.ndim, *operands)
+            return _matmul(b, op, y.ndim, *map(_for_sums, operands)).astype(y.dtype)
         case Conv() | ConvDataGrad():
             return _convolution(b, op, *operands)
         case BiasAdd():
@@ -308,4 +316,5 @@ def translate(
             node.outputs, result if isinstance(result, list | tuple) else [result]
         ):
             known[value] = item.known_as(value.dtype) if isinstance(item, Tensor) else item
+    b.shapes |= {x.name: value.shape for value, x in known.items() if isinstance(x, Tensor)}
     return [known[value] for value in graph.outputs]
