@@ -6,7 +6,7 @@ import math
 import os
 import platform
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from importlib import metadata, util
 from typing import Any
 
@@ -19,10 +19,11 @@ from .base.errors import MXNetError, check, printable, suggestion
 from .context import Context, cpu
 from .execution.explain import explain
 from .ir import Graph
-from .onnx.export import export_model, label_names, read_parameters
+from .onnx.export import export_model, label_names, read_parameters, without_outputs
 from .ops.core.options import current_options
 from .ops.primitives.conv import Conv, ConvDataGrad
 from .ops.primitives.matmul import MatMul
+from .symbol.checkpoint import symbol_path
 from .symbol.executor import Executor
 from .visualization import Layers, print_summary
 
@@ -63,13 +64,17 @@ def info() -> None:
         print(f"{package}: {found.version if found else 'not installed'}")
 
 
+def _prefix(model: str) -> str:
+    return re.sub(r"(-symbol)?\.json$|(-\d+)?\.params$", "", model)
+
+
 class _Model:
     """The files that a MODEL stands for. Of several epochs, the last is taken."""
 
     def __init__(self, model: str, shapes: Sequence[str]) -> None:
         is_params, is_symbol = model.endswith(".params"), model.endswith(".json")
-        self.prefix = re.sub(r"(-symbol)?\.json$|(-\d+)?\.params$", "", model)
-        self.symbol = sym.load(model if is_symbol else f"{self.prefix}-symbol.json")
+        self.prefix = _prefix(model)
+        self.symbol = sym.load(model if is_symbol else symbol_path(self.prefix))
         files = glob.glob(f"{glob.escape(self.prefix)}-*.params")
         epochs = {f: int(n) for f in files if (n := f[len(self.prefix) + 1 : -7]).isdecimal()}
         self.path = model if is_params else max(epochs, key=epochs.__getitem__, default=None)
@@ -83,6 +88,9 @@ class _Model:
             declared = parse(Shape, nodes[name].attributes.get("__shape__", "()"))
             if declared and min(declared) > 0:
                 self.shapes.setdefault(name, declared)
+        if self.shapes:  # Some inputs follow from the others, as a label that a loss reads does.
+            found = dict(zip(nodes, self.symbol.infer_shape_partial(**self.shapes)[0]))
+            self.shapes |= {n: found[n] for n in self.inputs if found[n] and all(found[n])}
 
     def _parse(self, texts: Sequence[str]) -> dict[str, Shape]:
         shapes = {}
@@ -121,15 +129,33 @@ def _multiply_adds(graph: Graph) -> int:
     return total
 
 
+def _list_arrays(path: str) -> None:
+    loaded = nd.load(path)
+    arrays = loaded if isinstance(loaded, dict) else dict(enumerate(loaded))
+    names = [printable(name) for name in arrays]
+    width = max(map(len, names), default=0)
+    for name, array in zip(names, arrays.values()):
+        print(f"{name:{width}}  {array.spec.dtype.name:8}  {array.shape}")
+    _print_total(path, arrays.values())
+
+
+def _print_total(path: str, arrays: Collection[Any]) -> None:
+    values = sum(array.size for array in arrays)
+    print(f"{printable(path)} holds {len(arrays)} arrays, with {values:,} values")
+
+
 def inspect(model: str, shape: Sequence[str], ctx: str) -> None:
+    if model.endswith(".params") and not os.path.exists(symbol_path(_prefix(model))):
+        check(not shape, f"--shape needs the model's {symbol_path(_prefix(model))}")
+        _list_arrays(model)
+        return
     found = _Model(model, shape)
     executor = None if found.hint() else found.bind(Context(ctx), found.shapes)
     print_summary(found.symbol, found.shapes if executor else None, line_length=100)
     kinds = collections.Counter(node.op.name for node in found.symbol._interface.nodes if node.op)
     print("Operators:", ", ".join(f"{count} {name}" for name, count in kinds.most_common()))
     if found.path:
-        values = sum(array.size for array in found.arrays.values())
-        print(f"{printable(found.path)} holds {len(found.arrays)} arrays, with {values:,} values")
+        _print_total(found.path, found.arrays.values())
     if executor is None:
         print(f"For shapes and kernels, add {printable(found.hint())}")
         return
@@ -141,6 +167,7 @@ def export(model: str, shape: Sequence[str], output: str | None, dynamic: bool) 
     found = _Model(model, shape)
     check(found.path, f"there is no file {found.prefix}-NNNN.params")
     check(not found.hint(), f"the inputs' shapes are not in the model: add {found.hint()}")
+    found.symbol = without_outputs(found.symbol, label_names(found.symbol))
     executor, path = found.bind(cpu(), found.shapes), output or f"{found.prefix}.onnx"
     dtypes = {name: executor.arg_dict[name].dtype for name in found.inputs}
     export_model(found.symbol, found.arrays, found.shapes, dtypes, path, dynamic=dynamic)

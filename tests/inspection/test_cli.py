@@ -47,6 +47,27 @@ def test_inspect(model, command, ctx):
     assert command("inspect", model).endswith("add --shape data=SIZES\n")
 
 
+def test_inspect_lists_the_arrays_of_a_file_without_a_symbol(command):
+    mx.nd.save("alone.params", {"dense_weight": mx.nd.ones((2, 3))})
+    assert command("inspect", "alone.params").split()[:4] == [
+        "dense_weight",
+        "float32",
+        "(2,",
+        "3)",
+    ]
+    mx.nd.save("alone.params", [mx.nd.ones(2), mx.nd.ones(3)])
+    assert "holds 2 arrays, with 5 values" in command("inspect", "alone.params")
+
+
+@pytest.mark.parametrize("echo", [lambda label: label, mx.sym.BlockGrad])
+def test_a_label_that_is_also_an_output_needs_no_shape(echo, command):
+    pytest.importorskip("onnxruntime")
+    net = mx.sym.load("net [1]-symbol.json")
+    mx.sym.Group([net, echo(net.get_internals()["softmax_label"])]).save("net [1]-symbol.json")
+    assert "4x3x3" in command("inspect", "net [1]", "--shape", "data=1,2,5,5")
+    assert "ONNX Runtime agrees" in command("export", "net [1]", "--shape", "data=1,2,5,5")
+
+
 def test_export(command, tmp_path):
     pytest.importorskip("onnxruntime")
     assert "ONNX Runtime agrees" in command(
