@@ -397,6 +397,7 @@ class Methods(Array):
 
     def ones_like(
         self,
+        dtype: Any | None = ...,
         *,
         name: str | None = ...,
         out: Any = ...,
@@ -796,6 +797,7 @@ class Methods(Array):
 
     def zeros_like(
         self,
+        dtype: Any | None = ...,
         *,
         name: str | None = ...,
         out: Any = ...,

@@ -1492,6 +1492,7 @@ def one_hot(
 
 def ones_like(
     data: NDArray | None = ...,
+    dtype: Any | None = ...,
     *,
     name: str | None = ...,
     out: Any = ...,
@@ -2146,6 +2147,7 @@ def where(
 
 def zeros_like(
     data: NDArray | None = ...,
+    dtype: Any | None = ...,
     *,
     name: str | None = ...,
     out: Any = ...,

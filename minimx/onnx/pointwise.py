@@ -47,7 +47,6 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "normalize": lambda b, x, centre, scale, shift: (x - centre) * scale + shift,
     "centre_scale": lambda b, x, centre, scale: (x - centre) * scale,
     "squared_deviation": lambda b, x, centre: (x - centre) ** 2,
-    "mask_scale": lambda b, x, keep, scale: x * (keep * scale),
 }
 # Where ONNX Runtime's own operator for integers goes through floats, or looks at 32 bits only.
 _FOR_INTEGERS: dict[str, Callable[..., Tensor]] = {

@@ -14,6 +14,7 @@ from ..ops.core.primitive import Substitute
 from ..ops.primitives import pointwise as p
 from ..ops.primitives.conv import BiasAdd, Conv, ConvDataGrad
 from ..ops.primitives.gather import InRange, Take
+from ..ops.primitives.guard import Guard
 from ..ops.primitives.matmul import MatMul
 from ..ops.primitives.movement import (
     Broadcast,
@@ -262,6 +263,8 @@ def _apply(b: Builder, node: Node, *operands: Any) -> Any:
             return b.Concat(*operands, axis=op.axis)
         case Take():
             return b.Gather(x, b.Clip(operands[1], 0, shape[op.axis] - 1), axis=op.axis)
+        case Guard():  # ONNX cannot raise an error
+            return x
         case InRange():
             return b.Mod(x, op.size)
         case Reduce():

@@ -425,6 +425,7 @@ class Methods:
 
     def ones_like(
         self,
+        dtype: Any | None = ...,
         *,
         name: str | None = ...,
         attr: Any = ...,
@@ -834,6 +835,7 @@ class Methods:
 
     def zeros_like(
         self,
+        dtype: Any | None = ...,
         *,
         name: str | None = ...,
         attr: Any = ...,

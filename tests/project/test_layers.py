@@ -24,7 +24,7 @@ LAYERS = [
     "ops.cpu ops.cuda",
     "graph",
     "execution",
-    "onnx.builder onnx.rules",
+    "onnx.builder onnx.pointwise onnx.rules",
     "ops.library",
     "ops",
     "imperative",

@@ -101,10 +101,12 @@ def _arange(
     stop: The value to stop before. If None, the range is from 0 to `start`.
     step: The distance between values.
     repeat: How often each value appears.
-    infer_range: Asks for a `stop` of None to be inferred from the graph, which is not supported.
+    infer_range: In a symbol, whether a `stop` of None follows from how the result is used.
     """
     if stop is None:
-        check(not infer_range, "infer_range is not supported; give `stop`, or use arange_like")
+        check(
+            not infer_range, "infer_range works only in a symbol; give `stop`, or use arange_like"
+        )
         start, stop = 0, start
     fits = step and 0 <= (stop - start) / step < math.inf
     check(fits, f"steps of {step} do not lead from {start} to {stop}")
