@@ -24,6 +24,11 @@ class LRScheduler:
     `base_lr` if `warmup_mode` is "linear".
     """
 
+    # As in MXNet, `base_lr` holds the current rate. If it is not the one that this schedule last
+    # put there, someone has assigned a new rate to start from.
+    _own_lr: float | None = None
+    _has_warmed_up = False
+
     def __init__(
         self,
         base_lr: float = 0.01,
@@ -35,11 +40,28 @@ class LRScheduler:
         check_argument(warmup_begin_lr <= base_lr, "warmup_begin_lr must not be above base_lr")
         modes = ("linear", "constant")
         check_argument(warmup_mode in modes, f"warmup_mode must be one of {modes}")
-        self.base_lr = self.warmup_final_lr = base_lr
+        self.base_lr = self.warmup_final_lr = self._own_lr = base_lr
         self.warmup_steps, self.warmup_begin_lr = warmup_steps, warmup_begin_lr
         self.warmup_mode = warmup_mode
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"_own_lr": state.get("base_lr")} | state)
+
+    def _follow_base_lr(self) -> None:
+        if self._own_lr not in (None, self.base_lr):
+            self._start_from(self.base_lr)
+            self._own_lr = self.base_lr
+
+    def _start_from(self, rate: float) -> None:
+        self.warmup_final_lr = rate
+
+    def _set_rate(self, rate: float) -> None:
+        self.base_lr = self._own_lr = rate
+
     def get_warmup_lr(self, num_update: int) -> float:
+        if not self._has_warmed_up:  # later, a subclass may have lowered `base_lr` itself
+            self._follow_base_lr()
+            self._has_warmed_up = True
         progress = num_update / self.warmup_steps if self.warmup_mode == "linear" else 0
         return self.warmup_begin_lr + (self.warmup_final_lr - self.warmup_begin_lr) * progress
 
@@ -66,11 +88,15 @@ class FactorScheduler(LRScheduler):
         self.step, self.factor, self.stop_factor_lr, self.count = step, factor, stop_factor_lr, 0
 
     def __call__(self, num_update: int) -> float:
+        self._follow_base_lr()
+        if self.count and num_update <= self.count:  # it was plotted, or served another optimizer
+            self.count = 0
+            self._set_rate(self.warmup_final_lr)
         if num_update < self.warmup_steps:
             return self.get_warmup_lr(num_update)
         while num_update > self.count + self.step:
             self.count += self.step
-            self.base_lr = max(self.base_lr * self.factor, self.stop_factor_lr)
+            self._set_rate(max(self.base_lr * self.factor, self.stop_factor_lr))
             _log_change(num_update, self.base_lr)
         return self.base_lr
 
@@ -94,12 +120,16 @@ class MultiFactorScheduler(LRScheduler):
         self.step, self.factor, self.cur_step_ind, self.count = step, factor, 0, 0
 
     def __call__(self, num_update: int) -> float:
+        self._follow_base_lr()
+        if self.count and num_update <= self.count:  # it was plotted, or served another optimizer
+            self.count = self.cur_step_ind = 0
+            self._set_rate(self.warmup_final_lr)
         if num_update < self.warmup_steps:
             return self.get_warmup_lr(num_update)
         while self.cur_step_ind < len(self.step) and num_update > self.step[self.cur_step_ind]:
             self.count = self.step[self.cur_step_ind]
             self.cur_step_ind += 1
-            self.base_lr *= self.factor
+            self._set_rate(self.base_lr * self.factor)
             _log_change(num_update, self.base_lr)
         return self.base_lr
 
@@ -120,12 +150,17 @@ class _Annealing(LRScheduler):
     def _remaining(self, progress: float) -> float:
         raise NotImplementedError
 
+    def _start_from(self, rate: float) -> None:
+        self.warmup_final_lr = self.base_lr_orig = rate
+
     def __call__(self, num_update: int) -> float:
+        self._follow_base_lr()
         if num_update < self.warmup_steps:
             return self.get_warmup_lr(num_update)
-        if num_update <= self.max_update:
-            share = self._remaining((num_update - self.warmup_steps) / max(self.max_steps, 1))
-            self.base_lr = self.final_lr + (self.base_lr_orig - self.final_lr) * share
+        is_over = num_update >= self.max_update
+        progress = 1 if is_over else (num_update - self.warmup_steps) / max(self.max_steps, 1)
+        share = self._remaining(progress)
+        self._set_rate(self.final_lr + (self.base_lr_orig - self.final_lr) * share)
         return self.base_lr
 
 
