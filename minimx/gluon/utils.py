@@ -5,17 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 import os
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import ndarray as nd
+from ..base.dtypes import float64, is_float, promote, widened
 from ..base.errors import check_argument
 from ..base.modes import mode_scope
 from ..context import Context
 from ..files.downloads import check_sha1, download
+from ..imperative.dispatch import evaluate
+from ..ir import Value, write_back
 from ..kvstore.replicas import total
 from ..ndarray import NDArray
+from ..ops.primitives.pointwise import square
 from .parameter import shape_is_known
 
 __all__ = [
@@ -53,6 +58,16 @@ def split_and_load(
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list)]
 
 
+def _squares(x: Value) -> Value:
+    return square(x.astype(float64)).sum().reshape((1,))  # float32's overflow from 2e19
+
+
+def _scale(x: Value, factor: Value) -> tuple[()]:
+    wide = widened(x.dtype)  # in float16 a small factor would be zero
+    write_back(x, (x.astype(wide) * factor.reshape(()).astype(wide)).astype(x.dtype))
+    return ()
+
+
 def clip_global_norm(
     arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True
 ) -> Any:
@@ -62,12 +77,16 @@ def clip_global_norm(
     spares waiting for the device.
     """
     check_argument(len(arrays), "there are no arrays to clip")
+    check_argument(max_norm >= 0, f"max_norm is {max_norm}, which is negative")
+    dtypes = {array.spec.dtype for array in arrays}
+    for dtype in dtypes:
+        check_argument(is_float(dtype), f"only floats can be clipped, not {dtype}")
     with mode_scope(recording=False):
-        squares = [array.astype("float32", copy=False).square().sum() for array in arrays]
-        norm = total(squares).sqrt()
-        scale = nd.minimum(max_norm / (norm + 1e-8), 1)
+        norm = total([evaluate(_squares, [array])[0] for array in arrays]).sqrt()
+        scale = nd.minimum(max_norm / nd.maximum(norm, sys.float_info.min), 1)
         for array in arrays:
-            array *= scale.as_in_context(array.context).astype(array.dtype, copy=False)
+            evaluate(_scale, [array, scale.as_in_context(array.context)])
+        norm = norm.astype(widened(promote(dtypes)))
     if not check_isfinite:
         return norm
     if not math.isfinite(float(norm)):
