@@ -1,13 +1,18 @@
 """Losses. Each gives one value for each sample: the mean over all axes but `batch_axis`.
 
-`weight` scales a loss. `sample_weight` does so too, and broadcasts against its elements.
+`weight` scales a loss. `sample_weight` does so too, and must broadcast to its elements. A label is
+reshaped to its prediction only by merging or splitting axes.
 """
 
 import math
 from typing import Any
 
-from ..base.errors import check_argument
+from ..base.dtypes import is_float, widened
+from ..base.errors import ArgumentError, check_argument
+from ..ndarray import NDArray
+from ..ops.core.options import current_options
 from .block import HybridBlock
+from .loss_shapes import label_like, weighted
 
 __all__ = [
     "CTCLoss", "CosineEmbeddingLoss", "HingeLoss", "HuberLoss", "KLDivLoss", "L1Loss", "L2Loss",
@@ -18,15 +23,34 @@ __all__ = [
 
 
 def _apply_weighting(
-    F: Any, loss: Any, weight: float | None = None, sample_weight: Any = None
+    F: Any, loss: Any, weight: float | None = None, sample_weight: Any = None, batch_axis: int = 0
 ) -> Any:
     if sample_weight is not None:
-        loss = F.broadcast_mul(loss, sample_weight)
+        loss = weighted(loss, sample_weight, batch_axis)
     return loss if weight is None else loss * weight
 
 
 def _reshape_like(F: Any, x: Any, y: Any) -> Any:
-    return x.reshape(y.shape) if hasattr(y, "shape") else F.reshape_like(x, y)
+    return label_like(x, y)
+
+
+def _log_of(F: Any, probability: Any) -> Any:
+    """log(probability + 1e-12), where 0 stays finite in float16 too, which has no such number."""
+    shifted = probability + 1e-12
+    is_lost = shifted == 0
+    return F.log(shifted + is_lost) + is_lost * math.log(1e-12)
+
+
+def _unless_masked(F: Any, terms: Any, label: Any, log_probability: Any) -> Any:
+    """A class that is masked with minus infinity adds nothing where its label is 0."""
+    is_masked = (label == 0) * (log_probability == -math.inf)
+    return F.where(is_masked, F.zeros_like(terms), terms)
+
+
+def _unit(F: Any, x: Any) -> Any:
+    """Vectors scaled to a length of one, so that their products cannot overflow. Zero stays."""
+    length = F.norm(x, axis=-1, keepdims=True)
+    return F.broadcast_div(x, length + (length == 0))
 
 
 def _softplus(F: Any, x: Any) -> Any:
@@ -41,14 +65,33 @@ class Loss(HybridBlock):
         self._weight, self._batch_axis = weight, batch_axis
 
     def _per_sample(self, F: Any, loss: Any, sample_weight: Any) -> Any:
-        loss = _apply_weighting(F, loss, self._weight, sample_weight)
+        loss = _apply_weighting(F, loss, self._weight, sample_weight, self._batch_axis)
         return F.mean(loss, axis=self._batch_axis, exclude=True)
 
     def _settings(self) -> str:
         return f"batch_axis={self._batch_axis}, w={self._weight}"
 
 
-class _Elementwise(Loss):
+class _Wide(Loss):
+    """A loss that is computed in float32 for 16-bit arrays, and rounded once.
+
+    The mean of squares can fit float16 although one of the squares does not.
+    """
+
+    def forward(self, *args: Any) -> Any:
+        if not (args and isinstance(args[0], NDArray)):
+            return super().forward(*args)
+        dtype = args[0].spec.dtype
+        if not is_float(dtype):
+            raise ArgumentError(f"the prediction is {dtype}: cast it to a float type")
+        # Mixed precision chooses the types itself, and a subclass's parameters have their own.
+        if dtype.itemsize > 2 or current_options().precision or self._reg_params:
+            return super().forward(*args)
+        wide = [x.astype(widened(dtype)) if isinstance(x, NDArray) else x for x in args]
+        return super().forward(*wide).astype(dtype)
+
+
+class _Elementwise(_Wide):
     """Defines `_loss` for a prediction and a label of one shape."""
 
     def _loss(self, F: Any, pred: Any, label: Any) -> Any:
@@ -67,7 +110,8 @@ class L2Loss(_Elementwise):
         super().__init__(weight, batch_axis, **kwargs)
 
     def _loss(self, F: Any, pred: Any, label: Any) -> Any:
-        return F.square(label - pred) / 2
+        error = label - pred
+        return error * (error / 2)  # halved first, so that it overflows only if the loss does
 
 
 class L1Loss(_Elementwise):
@@ -130,10 +174,11 @@ class LogisticLoss(_Elementwise):
 
     def _loss(self, F: Any, pred: Any, label: Any) -> Any:
         label = (label + 1) / 2 if self._label_format == "signed" else label
-        return _softplus(F, pred) - pred * label
+        # Two terms of one sign: softplus(pred) - pred * label would cancel for a sure answer.
+        return label * _softplus(F, -pred) + (1 - label) * _softplus(F, pred)
 
 
-class SigmoidBinaryCrossEntropyLoss(Loss):
+class SigmoidBinaryCrossEntropyLoss(_Wide):
     """Cross-entropy with labels from 0 to 1: of logits, or with `from_sigmoid` of probabilities.
 
     `pos_weight` scales the term of the positive class.
@@ -154,11 +199,13 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
     ) -> Any:
         label = _reshape_like(F, label, pred)
         if self._from_sigmoid:
-            if_one, if_zero = -F.log(pred + 1e-12), -F.log(1 - pred + 1e-12)
+            if_one, if_zero = -_log_of(F, pred), -_log_of(F, 1 - pred)
         else:
             if_one, if_zero = _softplus(F, -pred), _softplus(F, pred)
-        loss = _apply_weighting(F, label * if_one, None, pos_weight) + (1 - label) * if_zero
-        return self._per_sample(F, loss, sample_weight)
+        positive = label * if_one
+        if pos_weight is not None:  # the reshape refuses one that enlarges the loss
+            positive = F.reshape_like(F.broadcast_mul(positive, pos_weight), pred)
+        return self._per_sample(F, positive + (1 - label) * if_zero, sample_weight)
 
 
 class SoftmaxCrossEntropyLoss(Loss):
@@ -184,14 +231,16 @@ class SoftmaxCrossEntropyLoss(Loss):
         if self._sparse_label:
             likelihood = F.pick(pred, label, axis=self._axis, keepdims=True)
         else:
-            likelihood = F.sum(pred * _reshape_like(F, label, pred), axis=self._axis, keepdims=True)
+            label = _reshape_like(F, label, pred)
+            terms = _unless_masked(F, pred * label, label, pred)
+            likelihood = F.sum(terms, axis=self._axis, keepdims=True)
         return self._per_sample(F, -likelihood, sample_weight)
 
 
 SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntropyLoss
 
 
-class KLDivLoss(Loss):
+class KLDivLoss(_Wide):
     """The sum of label * (log(label) - pred). Unless `from_logits`, pred is log_softmax of it."""
 
     def __init__(
@@ -207,9 +256,10 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         pred = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        loss = _apply_weighting(
-            F, label * (F.log(label + 1e-12) - pred), self._weight, sample_weight
-        )
+        if isinstance(label, NDArray) and label.size == pred.size:  # symbols never broadcast here
+            label = _reshape_like(F, label, pred)
+        loss = _unless_masked(F, label * (_log_of(F, label) - pred), label, pred)
+        loss = _apply_weighting(F, loss, self._weight, sample_weight, self._batch_axis)
         return F.sum(loss, axis=self._batch_axis, exclude=True)
 
 
@@ -249,7 +299,7 @@ class CTCLoss(Loss):
         return _apply_weighting(F, loss, self._weight, sample_weight)
 
 
-class TripletLoss(Loss):
+class TripletLoss(_Wide):
     """max(0, margin + |pred - positive| ** 2 - |pred - negative| ** 2), with sums, not means."""
 
     def __init__(
@@ -259,12 +309,13 @@ class TripletLoss(Loss):
         self._margin = margin
 
     def hybrid_forward(self, F: Any, pred: Any, positive: Any, negative: Any) -> Any:
-        near, far = (F.square(_reshape_like(F, x, pred) - pred) for x in (positive, negative))
-        gap = F.sum(near - far, axis=self._batch_axis, exclude=True)
+        near, far = (_reshape_like(F, x, pred) - pred for x in (positive, negative))
+        # The difference of the squares, without the squares, which may overflow where it does not.
+        gap = F.sum((near - far) * (near + far), axis=self._batch_axis, exclude=True)
         return _apply_weighting(F, F.relu(gap + self._margin), self._weight)
 
 
-class SDMLLoss(Loss):
+class SDMLLoss(_Wide):
     """Smoothed deep metric learning: row i of x1 belongs with row i of x2, and with no other.
 
     It is the divergence of the softmax of the negative squared distances from labels that
@@ -293,7 +344,7 @@ class SDMLLoss(Loss):
         return self.kl_loss(F.log_softmax(-distances, axis=1), labels)
 
 
-class PoissonNLLLoss(Loss):
+class PoissonNLLLoss(_Wide):
     """The negative log-likelihood of counts, as one mean over the whole batch.
 
     With `from_logits`, pred is the log of the rate. `compute_full` adds Stirling's log(target!).
@@ -319,10 +370,10 @@ class PoissonNLLLoss(Loss):
         if self._compute_full:
             n = F.maximum(target, 1)
             loss = loss + (n * F.log(n) - n + F.log(2 * math.pi * n) / 2) * (target > 1)
-        return F.mean(_apply_weighting(F, loss, self._weight, sample_weight))
+        return F.mean(_apply_weighting(F, loss, self._weight, sample_weight, self._batch_axis))
 
 
-class CosineEmbeddingLoss(Loss):
+class CosineEmbeddingLoss(_Wide):
     """1 - cosine for a label of 1, and max(0, cosine - margin) for one of -1, as a column."""
 
     def __init__(
@@ -335,7 +386,6 @@ class CosineEmbeddingLoss(Loss):
         self, F: Any, input1: Any, input2: Any, label: Any, sample_weight: Any = None
     ) -> Any:
         input1, label = _reshape_like(F, input1, input2), label.reshape((-1, 1))
-        lengths = F.norm(input1, axis=-1) * F.norm(input2, axis=-1)
-        cosine = (F.sum(input1 * input2, axis=-1) / F.maximum(lengths, 1e-12)).reshape((-1, 1))
+        cosine = F.sum(_unit(F, input1) * _unit(F, input2), axis=-1).reshape((-1, 1))
         loss = (label == 1) * (1 - cosine) + (label == -1) * F.relu(cosine - self._margin)
         return _apply_weighting(F, loss, self._weight, sample_weight)
