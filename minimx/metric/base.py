@@ -7,11 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..base.class_registry import ClassRegistry
-from ..base.errors import ArgumentError, check_argument
+from ..base.errors import ArgumentError, MXNetError, check_argument
 from ..base.lists import as_list
 from ..ndarray import NDArray
 
 Names = Sequence[str] | None
+
+
+class UnknownNameError(MXNetError, KeyError):
+    """A metric names a label or an output that there is not."""
 
 
 def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool = False) -> Any:
@@ -21,6 +25,12 @@ def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool 
     if wrap:
         labels, preds = ([item] if isinstance(item, NDArray) else item for item in (labels, preds))
     return labels, preds
+
+
+def _check_given(names: Names, arrays: Mapping[str, NDArray]) -> None:
+    for name in names or ():
+        if name not in arrays:
+            raise UnknownNameError(f"the metric asks for {name!r}, but is given {list(arrays)}")
 
 
 class EvalMetric:
@@ -37,6 +47,7 @@ class EvalMetric:
     output_names: Names = None
     label_names: Names = None
     _has_global_stats = False
+    _batch_share: float = 1  # what a batch weighs in a mean over batches
 
     def __init__(
         self, name: Any, output_names: Names = None, label_names: Names = None, **kwargs: Any
@@ -56,9 +67,15 @@ class EvalMetric:
         return self._kwargs | {"metric": type(self).__name__, "name": self.name} | names
 
     def update_dict(self, label: Mapping[str, NDArray], pred: Mapping[str, NDArray]) -> None:
+        _check_given(self.label_names, label)
+        _check_given(self.output_names, pred)
         labels = [label[name] for name in (label if self.label_names is None else self.label_names)]
         preds = [pred[name] for name in (pred if self.output_names is None else self.output_names)]
         self.update(labels, preds)
+
+    def _weigh_batches(self, share: float) -> None:
+        """Say what part of a whole batch the next ones are, as when padding was left out."""
+        self._batch_share = share
 
     def update(self, labels: Any, preds: Any) -> None:
         raise NotImplementedError
@@ -128,6 +145,8 @@ class CompositeEvalMetric(EvalMetric):
         return self.metrics[index]
 
     def update_dict(self, labels: Mapping[str, NDArray], preds: Mapping[str, NDArray]) -> None:
+        _check_given(self.label_names, labels)
+        _check_given(self.output_names, preds)
         labels, preds = (
             arrays if names is None else {n: a for n, a in arrays.items() if n in names}
             for arrays, names in ((labels, self.label_names), (preds, self.output_names))
@@ -138,6 +157,10 @@ class CompositeEvalMetric(EvalMetric):
     def update(self, labels: Any, preds: Any) -> None:
         for metric in self.metrics:
             metric.update(labels, preds)
+
+    def _weigh_batches(self, share: float) -> None:
+        for metric in self.metrics:
+            metric._weigh_batches(share)
 
     def reset(self) -> None:
         for metric in self.metrics:
@@ -159,6 +182,11 @@ class CompositeEvalMetric(EvalMetric):
 
 def _unzip(pairs: Sequence[tuple[str, Any]]) -> tuple[list[str], list[Any]]:
     return [name for name, _ in pairs], [value for _, value in pairs]
+
+
+def _plain(number: Any) -> Any:
+    """A NumPy scalar would make the running sum its own type, which may be float16."""
+    return number.item() if getattr(number, "shape", None) == () else number
 
 
 @register
@@ -183,7 +211,10 @@ class CustomMetric(EvalMetric):
             check_label_shapes(labels, preds)
         for label, pred in zip(as_list(labels), as_list(preds)):
             result = self._feval(label.asnumpy(), pred.asnumpy())
-            total, count = result if isinstance(result, tuple) else (result, 1)
+            if isinstance(result, tuple):
+                total, count = map(_plain, result)
+            else:
+                total, count = _plain(result) * self._batch_share, self._batch_share
             self.sum_metric += total
             self.global_sum_metric += total
             self.num_inst += count

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ..base.axis_order import check_same_order
 from ..base.dtypes import float64, int64
 from ..base.errors import check_argument
 from ..base.lists import as_list
 from ..base.modes import mode_scope
+from ..imperative.dispatch import evaluate
 from ..ir import Operand, Value
 from ..ndarray import NDArray, concatenate, moveaxis
 from ..ops.primitives.gather import take_along
@@ -28,6 +30,7 @@ def _total(x: Value) -> Value:
 def _one_each(label: Value, shape: Sequence[int]) -> Value:
     count = math.prod(shape)
     check_argument(label.size == count, f"{label.size} labels do not match {count} predictions")
+    check_same_order("the label", label.shape, shape)
     return label.reshape(shape)
 
 
@@ -146,13 +149,20 @@ class Perplexity(Tally):
 
 def _errors(label: Value, pred: Value) -> Value:
     """An array with one axis counts as a column."""
+    if label.size == pred.size:
+        return _one_each(label, pred.shape).astype(float64) - pred
     label, pred = (x.reshape((x.size, 1)) if x.ndim == 1 else x for x in (label, pred))
-    return label.astype(float64) - pred
+    errors = label.astype(float64) - pred
+    fits = errors.size in (label.size, pred.size)
+    check_argument(fits, f"labels {label.shape} do not match predictions {pred.shape}")
+    return errors
 
 
 @register
 class MAE(Tally):
     """The mean over batches of the mean absolute error."""
+
+    _counts_batches = True
 
     def __init__(
         self, name: str = "mae", output_names: Names = None, label_names: Names = None
@@ -168,6 +178,8 @@ class MAE(Tally):
 class MSE(Tally):
     """The mean over batches of the mean squared error."""
 
+    _counts_batches = True
+
     def __init__(
         self, name: str = "mse", output_names: Names = None, label_names: Names = None
     ) -> None:
@@ -181,6 +193,8 @@ class MSE(Tally):
 @register
 class RMSE(Tally):
     """The mean over batches of the root mean squared error."""
+
+    _counts_batches = True
 
     def __init__(
         self, name: str = "rmse", output_names: Names = None, label_names: Names = None
@@ -219,6 +233,7 @@ class _Pooled(Tally):
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
         check_argument(average in ("macro", "micro"), "average must be 'macro' or 'micro'")
         super().__init__(name, output_names, label_names, average=average)
+        self._counts_batches = average == "macro"
 
     @staticmethod
     def _score(count: Any, x: Any, y: Any, xx: Any, yy: Any, xy: Any) -> tuple[Any, Any]:
@@ -236,8 +251,14 @@ class _Pooled(Tally):
         super()._collect()
         if self.average == "micro":
             for sums in (self._local, self._global):
-                numerator, denominator = self._score(*sums[2:])
+                numerator, denominator = self._score(*sums[2:8])
                 sums[0] = 0.0 if denominator <= 0 else numerator / math.sqrt(denominator) * sums[1]
+
+
+def _first_finite(x: Value) -> Value:
+    """The first element, or 0 in the place of one that is not finite."""
+    first = take_along(x.reshape((x.size,)), iota(1, 0, 1), 0).astype(float64)
+    return where(abs(first) < math.inf, first, 0)
 
 
 @alias("pearsonr")
@@ -253,6 +274,23 @@ class PearsonCorrelation(_Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
+    def _clear(self) -> None:
+        super()._clear()
+        self._origins: list[NDArray] = []
+
+    def _add(self, label: NDArray, pred: NDArray) -> None:
+        """Measure from a first sample: sums of squares would cancel around a large offset."""
+        if self._counts_batches and self._batch_share < 1 and pred.size == 1:
+            return  # one sample that is left beside the padding has no correlation
+        with mode_scope(recording=False):
+            if self._counts_batches or not self._origins:
+                self._origins = [evaluate(_first_finite, [x])[0] for x in (label, pred)]
+            label, pred = (
+                x.astype(float64) - origin.as_in_context(x.context)
+                for x, origin in zip((label, pred), self._origins)
+            )
+        super()._add(label, pred)
+
     @classmethod
     def _measure(cls, label: Value, pred: Value, average: str) -> Sums:
         return cls._sums_of(_one_each(label, pred.shape), pred, math.nan)
@@ -266,7 +304,12 @@ def _rows(pred: NDArray) -> NDArray:
 
 @register
 class MCC(_Pooled):
-    """Matthews' correlation between labels of 0 or 1 and the classes that score highest."""
+    """Matthews' correlation between labels of 0 or 1 and the classes that score highest.
+
+    Labels of -1 or 1 do as well. Any others are an error when the score is read.
+    """
+
+    _sums = 9  # the last counts the batches with such labels
 
     def __init__(
         self,
@@ -292,7 +335,18 @@ class MCC(_Pooled):
         check_argument(is_binary, f"it needs scores for two classes, not shape {pred.shape}")
         classes = ArgReduce("max", 1)(pred)
         count = classes.size if average == "micro" else 1
-        return cls._sums_of(equal(_one_each(label, classes.shape), 1), classes, 0, count)
+        label = _one_each(label, classes.shape).astype(float64)
+        is_positive = equal(label, 1)
+        off_zero, off_minus = (_total(~is_positive & not_equal(label, other)) for other in (0, -1))
+        has_others = _total((off_zero > 0) & (off_minus > 0))
+        return *cls._sums_of(is_positive, classes, 0, count), has_others
+
+    def _value(self, total: float, count: float) -> float:
+        check_argument(
+            not self._global[8],
+            f"{self.name} is for two classes, but was given labels other than 0 and 1; see PCC",
+        )
+        return super()._value(total, count)
 
 
 @register

@@ -16,8 +16,11 @@ from .base import EvalMetric, Names, check_label_shapes
 
 
 def _add_statistics(*arguments: Any) -> tuple[()]:
-    label, pred, *sums, measure, settings = arguments
-    for total, part in zip(sums, measure(label, pred, *settings), strict=True):
+    label, pred, *sums, measure, settings, share = arguments
+    parts = list(measure(label, pred, *settings))
+    if share != 1:
+        parts[:2] = parts[0] * share, parts[1] * share
+    for total, part in zip(sums, parts, strict=True):
         write_back(total, total + (part.reshape(total.shape) if isinstance(part, Value) else part))
     return ()
 
@@ -39,6 +42,7 @@ class Tally(EvalMetric):
 
     _measure: Callable[..., Sequence[Operand]]
     _sums = 2
+    _counts_batches = False  # or else samples
 
     sum_metric, num_inst = _tallied("_local", 0), _tallied("_local", 1)
     global_sum_metric, global_num_inst = _tallied("_global", 0), _tallied("_global", 1)
@@ -57,7 +61,8 @@ class Tally(EvalMetric):
         pending, self._pending = self._pending, {}
         for sums in pending.values():
             for index, total in enumerate(sums):
-                value = int(total) if index == 1 else float(total)
+                value = float(total)
+                value = int(value) if index == 1 and value.is_integer() else value
                 self._local[index] += value
                 self._global[index] += value
 
@@ -74,7 +79,8 @@ class Tally(EvalMetric):
         with mode_scope(recording=False):
             label = label if label.device is device else label.as_in_context(pred.context)
             operands = [label, pred, *self._pending[device]]
-            evaluate(_add_statistics, operands, type(self)._measure, settings)
+            share = self._batch_share if self._counts_batches else 1
+            evaluate(_add_statistics, operands, type(self)._measure, settings, share)
 
     def reset(self) -> None:
         self._clear()
