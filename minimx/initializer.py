@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import logging
 import math
@@ -16,6 +17,7 @@ from .base.class_registry import ClassRegistry
 from .base.errors import ArgumentError, check_argument
 from .files.access import Path
 from .ndarray import NDArray, load
+from .symbol import Symbol
 from .symbol.checkpoint import bare_name
 
 __all__ = [
@@ -36,6 +38,25 @@ class InitDesc(str):
         desc = super().__new__(cls, name)
         desc.attrs, desc.global_init = attrs or {}, global_init
         return desc
+
+
+def weight_layouts(symbol: Symbol) -> dict[str, str]:
+    """The layout of each convolution's weight that has one, for its InitDesc's `__layout__`."""
+    return {
+        weight.node.name: node.attributes["layout"]
+        for node in symbol._interface.nodes
+        if "layout" in node.attributes and (weight := node.named_inputs().get("weight"))
+    }
+
+
+def _is_channels_last(name: str) -> bool:
+    return isinstance(name, InitDesc) and str(name.attrs.get("__layout__")).endswith("C")
+
+
+def _channels_first(name: str, arr: NDArray) -> tuple[int, ...]:
+    """A weight's shape as (filters, channels, *kernel), whatever its layer's layout."""
+    shape = arr.shape
+    return (shape[0], shape[-1], *shape[1:-1]) if _is_channels_last(name) else shape
 
 
 # The method that fills a parameter, by the end of its name.
@@ -106,10 +127,13 @@ class Initializer:
     _init_gamma = _init_one
 
     def _init_bilinear(self, name: str, arr: NDArray) -> None:
-        factor = math.ceil(arr.shape[-1] / 2)
+        kernel = _channels_first(name, arr)[2:]
+        check_argument(kernel, f"Bilinear needs a convolution's weight, but {name} is {arr.shape}")
+        factor = math.ceil(kernel[-1] / 2)
         centre = (2 * factor - 1 - factor % 2) / (2 * factor)
-        rows, columns = (1 - abs(np.arange(size) / factor - centre) for size in arr.shape[-2:])
-        arr[...] = np.outer(rows, columns)
+        tents = [1 - abs(np.arange(size) / factor - centre) for size in kernel]
+        taps = functools.reduce(np.multiply.outer, tents)
+        arr[...] = taps[..., None] if _is_channels_last(name) else taps
 
     def _init_default(self, name: str, arr: NDArray) -> None:
         raise ArgumentError(
@@ -188,7 +212,8 @@ def _draw(kind: str, scale: float, arr: NDArray) -> None:
 class Xavier(Initializer):
     """Uniform within, or gaussian with the deviation, sqrt(magnitude / fan).
 
-    `factor_type` says which fan: "in", "out" or their "avg".
+    `factor_type` says which fan: "in", "out" or their "avg". As in MXNet, "out" is that of the
+    weight's first axis, which in a transposed convolution has the input's channels.
     """
 
     def __init__(
@@ -199,7 +224,8 @@ class Xavier(Initializer):
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         check_argument(arr.ndim >= 2, f"Xavier needs two axes or more, but {name} is {arr.shape}")
-        fan_out, fan_in = (size * math.prod(arr.shape[2:]) for size in arr.shape[:2])
+        shape = _channels_first(name, arr)
+        fan_out, fan_in = (size * math.prod(shape[2:]) for size in shape[:2])
         fans = {"in": fan_in, "out": fan_out, "avg": (fan_in + fan_out) / 2}
         check_argument(self.factor_type in fans, f"factor_type must be one of {', '.join(fans)}")
         _draw(self.rnd_type, math.sqrt(self.magnitude / fans[self.factor_type]), arr)
