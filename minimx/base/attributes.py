@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 
 from .dtypes import CODES, as_dtype, from_code
-from .errors import MXNetError, suggestion
+from .errors import ArgumentError, MXNetError, suggestion
 
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
 
@@ -46,6 +46,14 @@ def parse(annotation: Any, given: Any) -> Any:
         choices = [c for part in _parts(annotation) for c in typing.get_args(part)]
         hint = suggestion(given, [choice for choice in choices if isinstance(choice, str)])
         raise MXNetError(f"must be {describe(annotation)}, not {given!r:.80}{hint}") from None
+
+
+def parse_argument(name: str, annotation: Any, given: Any) -> Any:
+    """Like `parse`, with an error that names the argument."""
+    try:
+        return parse(annotation, given)
+    except MXNetError as error:
+        raise ArgumentError(f"{name} {error}") from None
 
 
 def _unboxed(value: Any) -> Any:

@@ -96,10 +96,16 @@ def _check_inputs(op: NamedOperator, named: Mapping[str, Value]) -> None:
     for name, value in alike.items():
         leader, shared = next(iter(alike.items()))
         dtype = op.input_dtype(name, shared.dtype)
-        if value.dtype != dtype:
+        if value.dtype == dtype:
+            continue
+        if leader == "data":  # it is seldom a layer's parameters that are at fault
             raise MXNetError(
-                f"{name} is {value.dtype}, but must be {dtype} as {leader} is {shared.dtype}"
+                f"data is {shared.dtype}, but {name} is {value.dtype}: "
+                f"cast the data with astype, or {name} to {dtype}"
             )
+        raise MXNetError(
+            f"{name} is {value.dtype}, but must be {dtype} as {leader} is {shared.dtype}"
+        )
     if not named:
         return
     first, data = next(iter(named.items()))
