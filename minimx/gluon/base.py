@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import re
 import textwrap
 import threading
@@ -12,9 +11,11 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from .. import name as naming, ndarray as nd
+from ..base.errors import ArgumentTypeError, MXNetError
+from ..base.interruption import change_all
 from ..files.access import Path
 from .parameter import DEFAULT_INITIALIZER, Parameter
-from .parameter_dict import ParameterDict, load_into, read_named
+from .parameter_dict import ParameterDict, check_none_lost, load_into, read_named
 from .summary import summarize
 from .utils import HookHandle
 
@@ -24,18 +25,45 @@ class _Scope(threading.local):
 
 
 _scope = _Scope()
+_CONTAINERS = list, tuple, set, dict, collections.deque
 
 
-def _blocks_in(container: Any) -> Iterator[Block]:
-    """Those in nested lists, tuples and dicts."""
+class _NameScope:
+    """Leaving it twice does no harm, so a caller can leave again if Ctrl-C stopped the first."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._outer = _scope.block, list(naming._scopes.entered)
+
+    def __enter__(self) -> None:
+        self._outer = _scope.block, list(naming._scopes.entered)
+        if not self._block._empty_prefix:
+            naming._scopes.entered.append(naming.Prefix(self._block.prefix))
+            _scope.block = self._block
+
+    def __exit__(self, *error: object) -> None:
+        _scope.block, naming._scopes.entered = self._outer
+
+
+def _held_in(container: Any) -> Iterator[Block | Parameter]:
+    """The blocks and parameters in nested lists, tuples, sets and dicts."""
     pending, seen = [container], set()
     while pending:
         item = pending.pop()
-        if isinstance(item, Block):
+        if isinstance(item, Block | Parameter):
             yield item
-        elif isinstance(item, list | tuple | dict) and id(item) not in seen:
+        elif isinstance(item, _CONTAINERS) and id(item) not in seen:
             seen.add(id(item))
             pending += item.values() if isinstance(item, dict) else item
+
+
+def _name_the_block(error: MXNetError, block: Block) -> None:
+    """Start an error with the innermost block that it passed through."""
+    if not hasattr(error, "block_name"):
+        vars(error)["block_name"] = block.name
+        title = f"{type(block).__name__} {block.name!r}" if block.name else type(block).__name__
+        # Called on arrays, every layer's operator has this one name, which says nothing.
+        error.args = (f"{title}: " + str(error).replace(" 'fwd':", ":", 1),)
 
 
 class Block:
@@ -47,6 +75,13 @@ class Block:
     """
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
+        for name, value, kind in (("prefix", prefix, str), ("params", params, ParameterDict)):
+            if not isinstance(value, kind | None):
+                hint = "; layers go to `add`" if next(_held_in(value), None) is not None else ""
+                raise ArgumentTypeError(
+                    f"{type(self).__name__}'s {name} must be a {kind.__name__}, "
+                    f"not a {type(value).__name__}{hint}"
+                )
         parent, hint = _scope.block, self._alias()
         self._empty_prefix = prefix == ""
         if prefix is None and parent is None:
@@ -84,18 +119,9 @@ class Block:
         """Its own parameters, without those of the blocks inside it."""
         return self._params
 
-    @contextlib.contextmanager
-    def name_scope(self) -> Iterator[None]:
+    def name_scope(self) -> _NameScope:
         """A scope in which new blocks and symbols get this block's prefix."""
-        if self._empty_prefix:
-            yield
-            return
-        outer, _scope.block = _scope.block, self
-        try:
-            with naming.Prefix(self._prefix):
-                yield
-        finally:
-            _scope.block = outer
+        return _NameScope(self)
 
     def _settings(self) -> str:
         """What its `repr` shows between the brackets, before any children."""
@@ -143,26 +169,45 @@ class Block:
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
         """Its parameters and its children's; those that a regular expression matches, if given."""
-        self._warn_of_strays()
+        for place in {place for place, item in self._strays() if isinstance(item, Block)}:
+            warnings.warn(
+                f"{place} holds blocks that are not its children: "
+                "put them in a Sequential, or call register_child",
+                stacklevel=2,
+            )
         found = ParameterDict(self._params.prefix)
         own = dict(self._params.items()) | {p.name: p for p in self._reg_params.values()}
         found.update({n: p for n, p in own.items() if not select or re.match(select, n)})
+        found._left_out = {
+            param: place
+            for param, place in self._unnamed_params().items()
+            if param.name not in own and (not select or re.match(select, param.name))
+        }
         for child in self._children.values():
             found.update(child.collect_params(select))
         return found
 
-    def _warn_of_strays(self) -> None:
-        """Blocks that are only kept in a list would be neither trained nor saved."""
-        known = set(map(id, self._children.values()))
+    def _strays(self) -> Iterator[tuple[str, Block | Parameter]]:
+        """What it holds only in a list or a dict, each with the name of that attribute."""
+        known = set(map(id, [*self._children.values(), *self._reg_params.values()]))
         for name, value in vars(self).items():
-            if not isinstance(value, list | tuple | dict):
-                continue
-            if any(id(block) not in known for block in _blocks_in(value)):
-                warnings.warn(
-                    f"{type(self).__name__}.{name} holds blocks that are not its children: "
-                    "put them in a Sequential, or call register_child",
-                    stacklevel=3,
-                )
+            if isinstance(value, _CONTAINERS):
+                place = f"{type(self).__name__}.{name}"
+                yield from ((place, item) for item in _held_in(value) if id(item) not in known)
+
+    def _unnamed_params(self) -> dict[Parameter, str]:
+        """Its parameters to which no path of attributes need lead, and where they are held."""
+        held = {
+            param: f"{type(self).__name__}.params"
+            for name, param in self._params.items()
+            if name.removeprefix(self._params.prefix) not in self._reg_params
+        }
+        for place, item in self._strays():
+            inside = (
+                item._collect_params_with_prefix().values() if isinstance(item, Block) else [item]
+            )
+            held |= dict.fromkeys(inside, place)
+        return held
 
     def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
         """The parameters by their paths of attribute names, such as "features.0.weight"."""
@@ -187,14 +232,16 @@ class Block:
             child.hybridize(active, **kwargs)
 
     def cast(self, dtype: Any) -> None:
-        for child in self._children.values():
-            child.cast(dtype)
-        for param in {*self._params.values(), *self._reg_params.values()}:
-            param.cast(dtype)
+        params = {*self._params.values(), *self._reg_params.values()}
+        parts: list[Block | Parameter] = [*self._children.values(), *params]
+        change_all(parts, lambda part: part.cast(dtype))
 
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
         """Save by structure, so that a network with other prefixes can load the file."""
         params = self._collect_params_with_prefix()
+        held: dict[Parameter, str] = {}
+        self.apply(lambda block: held.update(block._unnamed_params()))
+        check_none_lost(held, params.values(), "saved")
         if deduplicate:
             params = {name: param for param, name in {p: n for n, p in params.items()}.items()}
         nd.save(filename, {name: param._reduce() for name, param in params.items()})
@@ -229,7 +276,11 @@ class Block:
     def __call__(self, *args: Any) -> Any:
         for hook in self._forward_pre_hooks.values():
             hook(self, args)
-        output = self.forward(*args)
+        try:
+            output = self.forward(*args)
+        except MXNetError as error:
+            _name_the_block(error, self)
+            raise
         for hook in self._forward_hooks.values():
             hook(self, args, output)
         return output

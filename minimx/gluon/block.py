@@ -6,19 +6,21 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from .. import ndarray as nd, symbol as sym
+from .. import context, ndarray as nd, symbol as sym
 from ..base.attributes import parse
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, check, check_argument
+from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..base.modes import mode_scope
 from ..execution.frame import Frame
 from ..files.access import Path
+from ..initializer import weight_layouts
 from ..ndarray import NDArray
 from ..symbol import Symbol
 from ..symbol.checkpoint import epoch_path, save_checkpoint, symbol_path
 from ..symbol.infer import infer_dtypes
-from ..symbol.node import Port
+from ..symbol.node import Port, SymbolNode
 from .base import Block
 from .hybrid_cache import TracedBlock, flatten, regroup
 from .parameter import Parameter, settling, shape_is_known
@@ -97,15 +99,25 @@ class HybridBlock(Block):
 
     def _forward_symbols(self, *args: Any) -> Any:
         params = {name: param.var() for name, param in self._reg_params.items()}
-        with self.name_scope():
-            return self.hybrid_forward(sym, *args, **params)
+        scope = self.name_scope()
+        try:
+            with scope:
+                return self.hybrid_forward(sym, *args, **params)
+        except KeyboardInterrupt:  # it may have struck in __exit__
+            scope.__exit__()
+            raise
 
     def _forward_arrays(self, first: NDArray, args: Sequence[Any]) -> Any:
         if any(param._deferred_init for param in self._reg_params.values()):
             self._settle(args, list(self._reg_params.values()))
         params = {name: param._on(first.device) for name, param in self._reg_params.items()}
-        with first.context:
+        # Not `with first.context`: Ctrl-C in its __exit__ would leave it the default for good.
+        entered = context._scopes.entered
+        entered.append(first.context)
+        try:
             return self.hybrid_forward(nd, *args, **params)
+        finally:
+            entered.pop()
 
     def infer_shape(self, *args: Any) -> None:
         """Work out the parameters' unknown sizes from these inputs."""
@@ -147,6 +159,11 @@ class HybridBlock(Block):
         raise NotImplementedError
 
     def _last_trace(self) -> TracedBlock:
+        check(
+            self._traces or type(self).forward is HybridBlock.forward,
+            f"{type(self).__name__} defines forward, which is never traced into a graph: "
+            "define hybrid_forward(self, F, x) in its place, and call hybridize and the block",
+        )
         check(self._traces, "call hybridize, and then the block on a batch, first")
         return max(self._traces.values(), key=lambda traced: traced.called_at)
 
@@ -180,6 +197,25 @@ def _first(nested: Any) -> Any:
     return None
 
 
+def _initializers(nodes: Sequence[SymbolNode]) -> dict[SymbolNode, str | None]:
+    """Each variable's own initializer.
+
+    The variables that an operator makes for itself inherit its attributes, but its `__init__` is
+    meant for the weight: the others start as their names say.
+    """
+    found = {node: node.attributes.get("__init__") for node in nodes}
+    by_name = {"bias": "zeros", "beta": "zeros", "gamma": "ones"}
+    for node in nodes:
+        if node.op and (inherited := node.attributes.get("__init__")):
+            usual: dict[str, str | None] = {**by_name, **node.op.initializers}
+            if str(inherited).startswith("<"):  # MXNet stores an object's repr, which says nothing
+                usual["weight"] = None
+            for role, port in node.named_inputs().items():
+                if role in usual and found[port.node] == inherited:
+                    found[port.node] = usual[role]
+    return found
+
+
 class SymbolBlock(HybridBlock):
     """A block from a symbol. Its variables other than `inputs` are the parameters.
 
@@ -205,12 +241,19 @@ class SymbolBlock(HybridBlock):
         }
         dtypes = infer_dtypes(nodes, given, fill=True)
         others = [n for n in nodes if n.op is None and n.name not in self._input_names]
+        initializers, layouts = _initializers(nodes), weight_layouts(self._symbol)
         for node in others:
             if self._params._find(node.name) is None:
-                request = "null" if node in states else "write"
-                options = {"grad_req": request, "dtype": dtypes[Port(node, 0)]}
-                init = node.attributes.get("__init__")
-                self._params.get(node.name, init=init, allow_deferred_init=True, **options)
+                param = self._params.get(
+                    node.name,
+                    dtype=dtypes[Port(node, 0)],
+                    lr_mult=float(node.attributes.get("__lr_mult__", 1)),
+                    wd_mult=float(node.attributes.get("__wd_mult__", 1)),
+                    init=initializers.get(node),
+                    allow_deferred_init=True,
+                    differentiable=node not in states,
+                )
+                param._layout = layouts.get(node.name)
         shared = len(os.path.commonprefix(list(self._params)))  # noqa: RUF071 (these are names)
         self._reg_params = {name[shared:]: param for name, param in self._params.items()}
 
@@ -260,9 +303,8 @@ class SymbolBlock(HybridBlock):
             for name, port in node.named_inputs().items():
                 if node.op and port.node.op is None:
                     wanted[port.node.name] = node.op.input_dtype(name, as_dtype(dtype))
-        for name, param in self._params.items():
-            param.cast(wanted[name])
         self._clear_cached_op()
+        change_all(self._params, lambda name: self._params[name].cast(wanted[name]))
 
     def reset_ctx(self, ctx: Any) -> None:
         self.collect_params().reset_ctx(ctx)

@@ -10,15 +10,17 @@ from typing import Any
 
 from .. import initializer, ndarray as nd, symbol as sym
 from ..backends import Device
-from ..base.attributes import Shape, parse
+from ..base.attributes import Shape, parse_argument
 from ..base.dtypes import as_dtype
-from ..base.errors import MXNetError, check, check_argument
+from ..base.errors import ArgumentError, MXNetError, check, check_argument
+from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..base.modes import mode_scope
 from ..base.unsupported import check_dense
 from ..context import Context, cpu, current_context, device_of
 from ..imperative.backward import check_request
-from ..kvstore.replicas import spread, total
+from ..kvstore.average import average
+from ..kvstore.replicas import spread
 from ..ndarray import NDArray
 
 DEFAULT_INITIALIZER = initializer.Uniform()
@@ -36,8 +38,8 @@ class DeferredInitializationError(MXNetError):
     """A parameter was used before the first batch had settled its shape."""
 
 
-class MismatchError(MXNetError, AssertionError):
-    """Values that do not fit the parameters. MXNet scripts catch this as `AssertionError`."""
+class MismatchError(ArgumentError, AssertionError):
+    """Values that do not fit the parameters: in MXNet an `AssertionError` or a `ValueError`."""
 
 
 def shape_is_known(shape: Sequence[int] | None) -> bool:
@@ -65,6 +67,7 @@ class Parameter:
     """
 
     _has_dtype = True  # for pickles that do not say
+    _layout: str | None = None  # its layer's, if it is a convolution's weight
 
     def __init__(
         self,
@@ -82,7 +85,9 @@ class Parameter:
     ) -> None:
         check_dense(stype, grad_stype)
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
-        self._shape: Any = None if shape is None else parse(Shape, shape)
+        self._shape: Any = (
+            None if shape is None else parse_argument(f"the shape of {name}", Shape, shape)
+        )
         self._dtype = as_dtype(dtype or "float32").type
         self._has_dtype = dtype is not None
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
@@ -168,26 +173,33 @@ class Parameter:
         )
         chosen = next(item for item in (init, self.init, default_init) if item is not None)
         contexts = as_list(ctx) or [current_context()]
-        self._replicas, self._deferred_init = {}, (chosen, contexts, default_init, None)
-        if is_known:
-            self._finish_deferred_init()
+        if is_known:  # the old value stays until there is a new one
+            self._fill(chosen, contexts, default_init, None)
+        else:
+            self._replicas, self._deferred_init = {}, (chosen, contexts, default_init, None)
 
     def _finish_deferred_init(self) -> None:
-        with settling, mode_scope(recording=False):
+        with settling:
             if not self._deferred_init:
                 return
-            chosen, contexts, default, value = self._deferred_init
             check(
                 shape_is_known(self._shape),
                 f"nothing settles the shape {self._shape} of {self.name}: give its layer "
                 "in_units or in_channels",
             )
+            self._fill(*self._deferred_init)
+
+    def _fill(
+        self, chosen: Any, contexts: Sequence[Context], default: Any, value: NDArray | None
+    ) -> None:
+        with mode_scope(recording=False):
             if value is None:
                 value = nd.zeros(self._shape, cpu(), self._dtype)
                 fill = default if callable(default) else initializer.create(default)
                 # A chosen Initializer fills it as a weight, whatever its name is.
                 own = chosen if chosen is not fill or hasattr(fill, "_init_weight") else None
-                fill(initializer.InitDesc(self.name, {"__init__": own}), value)
+                attributes = {"__init__": own, "__layout__": self._layout}
+                fill(initializer.InitDesc(self.name, attributes), value)
             self._place(value, contexts)
             if announce := after_first_value.pop(self, None):
                 announce(self)
@@ -217,10 +229,14 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """The mean over the devices, on the CPU."""
-        arrays = [array.detach() for array in self.list_data()]
-        return (arrays[0] if len(arrays) == 1 else total(arrays) / len(arrays)).copyto(cpu())
+        return average(self.list_data()).copyto(cpu())
+
+    def _check_initialized(self) -> None:
+        if not (self._replicas or self._deferred_init):
+            raise MismatchError(f"{self.name} has no value: call initialize, or load parameters")
 
     def reset_ctx(self, ctx: Context | Sequence[Context] | None) -> None:
+        self._check_initialized()
         contexts = as_list(ctx) or [current_context()]
         if self._deferred_init:
             self._deferred_init = (self._deferred_init[0], contexts, *self._deferred_init[2:])
@@ -229,17 +245,19 @@ class Parameter:
 
     def set_data(self, data: Any) -> None:
         """Write a value to every copy, in place."""
+        self._check_initialized()
         data = data if isinstance(data, NDArray) else nd.array(data, cpu(), self._dtype)
         shape = merge_shapes(self.name, self._shape, data.shape)
         if self._deferred_init:
             self._deferred_init = (*self._deferred_init[:3], data.detach().copy())
         else:
-            spread(data, self.list_data())
+            change_all(self.list_data(), lambda array: spread(data, [array]))
         self._shape = shape
 
     def cast(self, dtype: Any) -> None:
-        self._dtype, self._has_dtype, self._var = as_dtype(dtype).type, True, None
+        kind = as_dtype(dtype).type
         self._adopt([array.detach().astype(dtype) for array in self._replicas.values()])
+        self._dtype, self._has_dtype, self._var = kind, True, None
 
     def list_data(self) -> list[NDArray]:
         if self._replicas:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
 
 from .. import ndarray as nd
-from ..base.attributes import Shape, parse
+from ..base.attributes import Shape, parse_argument
 from ..base.dtypes import as_dtype
-from ..base.errors import MXNetError, check, check_argument
+from ..base.errors import MXNetError, check, check_argument, suggestion
+from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..context import Context, device_of
 from ..files.access import Path
@@ -41,17 +42,36 @@ def load_into(
     given = {params[name] for name in values if name in params}  # one may have several names
     missing = [name for name, param in params.items() if param not in given]
     extra = [name for name in values if name not in params]
-    try:
-        check(allow_missing or not missing, f"it lacks {_brief(missing)}; see allow_missing")
-        check(ignore_extra or not extra, f"there is no place for {_brief(extra)}; see ignore_extra")
-        for context in as_list(ctx):
-            device_of(context)
-        for name in values.keys() & params.keys():
+    problems = []
+    if missing and not allow_missing:
+        problems.append(f"it lacks {_brief(missing)} (see allow_missing)")
+    if extra and not ignore_extra:
+        problems.append(f"there is no place for {_brief(extra)} (see ignore_extra)")
+    names = [name for name in params if name in values]
+    for name in names:
+        try:
             params[name]._check_load(values[name], cast_dtype)
-    except MXNetError as error:
-        raise MismatchError(f"cannot load {source}: {error}") from None
-    for name in values.keys() & params.keys():
-        params[name]._load_init(values[name], ctx, cast_dtype, dtype_source)
+        except MXNetError as error:
+            problems.append(str(error))
+    if problems:
+        raise MismatchError(f"cannot load {source}: " + "\n  ".join(problems))
+    for context in as_list(ctx):
+        device_of(context)
+    change_all(
+        names, lambda name: params[name]._load_init(values[name], ctx, cast_dtype, dtype_source)
+    )
+
+
+def check_none_lost(held: Mapping[Parameter, str], kept: Iterable[Parameter], verb: str) -> None:
+    """Raise if a parameter with a value is not among the kept. `held` says where each is."""
+    known = set(kept)
+    for param, place in held.items():
+        has_value = param._replicas or param._deferred_init
+        if has_value and param not in known and not isinstance(param, Constant):
+            raise MXNetError(
+                f"{param.name} in {place} would not be {verb}: a block knows only the blocks and "
+                "parameters that are its attributes. Use a Sequential, register_child or setattr"
+            )
 
 
 def _brief(names: list[str]) -> str:
@@ -60,6 +80,9 @@ def _brief(names: list[str]) -> str:
 
 class ParameterDict:
     """`get` puts the prefix before a name, and looks in `shared` before it makes a parameter."""
+
+    # What `collect_params` saw in a block's lists and dicts but did not collect, and where.
+    _left_out: Mapping[Parameter, str] = {}
 
     def __init__(self, prefix: str = "", shared: ParameterDict | None = None) -> None:
         self._prefix, self._shared = prefix, shared
@@ -109,7 +132,7 @@ class ParameterDict:
         if param is None:
             return self._params.setdefault(name, Parameter(name, **kwargs))
         if kwargs.get("shape") is not None:
-            param.shape = parse(Shape, kwargs["shape"])
+            param.shape = parse_argument(f"the shape of {name}", Shape, kwargs["shape"])
         if kwargs.get("dtype") is not None:
             wanted, known = as_dtype(kwargs["dtype"]), as_dtype(param.dtype)
             check(wanted == known, f"{name} is shared as {known}, so it cannot be {wanted}")
@@ -136,6 +159,16 @@ class ParameterDict:
         for name, param in other.items():
             check(self._params.get(name, param) is param, f"two parameters are called {name}")
         self._params.update(other.items())
+        self._left_out = {**self._left_out, **getattr(other, "_left_out", {})}
+
+    def _check_complete(self, for_training: bool = False) -> None:
+        """Refuse to save or train these without others that their blocks hold."""
+        left_out = {
+            param: place
+            for param, place in self._left_out.items()
+            if param.grad_req != "null" or not for_training
+        }
+        check_none_lost(left_out, self.values(), "trained" if for_training else "saved")
 
     def initialize(
         self,
@@ -147,8 +180,10 @@ class ParameterDict:
         """Initialize each parameter; by `init`, if it has no initializer of its own."""
         if verbose:
             init.set_verbosity(verbose=True)
-        for param in self.values():
-            param.initialize(None, ctx, init or DEFAULT_INITIALIZER, force_reinit)
+        # Decided first, since a parameter is initialized again if Ctrl-C interrupts it.
+        is_forced = {param: force_reinit or not param._replicas for param in self.values()}
+        default = init or DEFAULT_INITIALIZER
+        change_all(is_forced, lambda param: param.initialize(None, ctx, default, is_forced[param]))
 
     def zero_grad(self) -> None:
         for param in self.values():
@@ -156,17 +191,23 @@ class ParameterDict:
 
     def reset_ctx(self, ctx: Any) -> None:
         for param in self.values():
-            param.reset_ctx(ctx)
+            param._check_initialized()
+        change_all(self.values(), lambda param: param.reset_ctx(ctx))
 
     def list_ctx(self) -> list[Context]:
         return list(dict.fromkeys(ctx for param in self.values() for ctx in param.list_ctx()))
 
     def setattr(self, name: str, value: Any) -> None:
         """Set an attribute, such as `grad_req` or `lr_mult`, of every parameter."""
+        # A script may add attributes of its own, but one that is close to ours is a slip.
+        if not all(hasattr(param, name) for param in self.values()):
+            hint = suggestion(name, ("grad_req", "lr_mult", "wd_mult", "init", "dtype"))
+            check_argument(not hint, f"a parameter has no attribute {name!r}{hint}")
         for param in self.values():
             setattr(param, name, value)
 
     def save(self, filename: Path, strip_prefix: str = "") -> None:
+        self._check_complete()
         for name in self:
             check_argument(name.startswith(strip_prefix), f"{name} lacks the prefix {strip_prefix}")
         nd.save(filename, {n.removeprefix(strip_prefix): p._reduce() for n, p in self.items()})

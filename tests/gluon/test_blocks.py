@@ -259,3 +259,54 @@ def test_the_steps_of_an_unrolled_cell_share_their_backward_memory():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 20 << 20
+
+
+@pytest.mark.parametrize("kind", [nn.Sequential, nn.HybridSequential])
+def test_layers_are_not_taken_for_a_prefix(kind):
+    for given in ((nn.Dense(1), nn.Dense(1)), ([nn.Dense(1)],)):
+        with pytest.raises(TypeError, match="layers go to `add`"):
+            kind(*given)
+
+
+@pytest.mark.parametrize("is_hybrid", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "dtype", "words"),
+    [
+        ((1, 8, 8, 3), "float32", r"data has \(1, 8, 8, 3\)"),
+        ((1, 3, 8, 8), "uint8", "data is uint8"),
+    ],
+)
+def test_an_error_names_the_layer_and_its_data(is_hybrid, shape, dtype, words):
+    net = nn.HybridSequential()
+    net.add(nn.Conv2D(4, 3, in_channels=3, prefix="stem_"))
+    net.initialize()
+    net.hybridize(is_hybrid)
+    with pytest.raises(mx.MXNetError, match=f"'stem.*{words}"):
+        net(nd.ones(shape, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "argument"),
+    [
+        (nn.Conv2D, (4, 3), "padding"),
+        (nn.Conv2D, (4, 3), "in_channels"),
+        (nn.Conv1DTranspose, (4, 3), "output_padding"),
+        (nn.MaxPool2D, (), "strides"),
+        (nn.Dense, (4,), "in_units"),
+    ],
+)
+def test_an_error_names_a_layers_argument(kind, sizes, argument):
+    with pytest.raises(ValueError, match=f"{kind.__name__}'s {argument} must be"):
+        kind(*sizes, **{argument: "wide"})
+
+
+def test_export_says_that_forward_is_not_traced(tmp_path):
+    class Doubling(nn.HybridBlock):
+        def forward(self, x):
+            return 2 * x
+
+    net = Doubling()
+    net.hybridize()
+    net(nd.ones(1))
+    with pytest.raises(mx.MXNetError, match="hybrid_forward"):
+        net.export(tmp_path / "net")

@@ -96,3 +96,96 @@ def test_a_failed_load_changes_nothing(tmp_path):
     with pytest.raises(mx.MXNetError, match=r"x.params: .*bias has shape \(2,\).*\(7,\)"):
         net.load_parameters(tmp_path / "x.params")
     assert_same([param.data() for param in net.collect_params().values()], before)
+
+
+def test_a_failed_load_names_everything_that_is_wrong(tmp_path):
+    mx.nd.save(
+        tmp_path / "p", {"0.weight": mx.nd.ones(1), "0.bias": mx.nd.ones(1), "9.x": mx.nd.ones(1)}
+    )
+    net = nn.Sequential()
+    net.add(nn.Dense(2, prefix="a_"), nn.Dense(2))
+    with pytest.raises(ValueError, match=r"(?s)lacks 1.weight.*for 9.x.*a_weight.*a_bias"):
+        net.load_parameters(tmp_path / "p")
+
+
+def test_a_parameter_without_a_value_raises_what_scripts_catch():
+    param = gluon.Parameter("w", shape=1)
+    with pytest.raises(ValueError, match="w has no value"):
+        param.reset_ctx(mx.cpu())
+    with pytest.raises(AssertionError, match="w has no value"):
+        param.set_data(mx.nd.ones(1))
+
+
+def test_a_failed_initializer_leaves_the_old_value():
+    param = gluon.Parameter("w", shape=1)
+    param.initialize("ones")
+    with pytest.raises(mx.MXNetError, match="two axes"):
+        param.initialize(mx.init.Xavier(), force_reinit=True)
+    assert param.data().asscalar() == 1
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("float16", 60000), ("uint8", 200), ("float32", 0.9)])
+def test_copies_that_agree_are_saved_as_they_are(tmp_path, dtype, value):
+    params = gluon.ParameterDict()
+    params.get("w", shape=1, dtype=dtype, grad_req="null", init=mx.init.Constant(value))
+    params.initialize(ctx=[mx.cpu(index) for index in range(3)])
+    params.save(tmp_path / "p")
+    assert mx.nd.load(tmp_path / "p")["w"].asnumpy() == np.array(value, dtype)
+
+
+def test_a_misspelt_attribute_is_refused():
+    params = nn.Dense(1).collect_params()
+    with pytest.raises(ValueError, match="did you mean 'lr_mult'"):
+        params.setattr("lr_mul", 0)
+
+
+def holder(container):
+    net, layer = gluon.Block(), nn.Dense(1, in_units=1)
+    layer.initialize()
+    net.held = container(layer)
+    return net, layer
+
+
+@pytest.mark.filterwarnings("ignore:.*not its children")
+@pytest.mark.parametrize("save", ["save_parameters", "save_params"])
+@pytest.mark.parametrize("container", [lambda x: [x], lambda x: {"a": (x,)}, lambda x: [x.weight]])
+def test_what_is_only_in_a_container_is_not_left_out_of_a_file(tmp_path, container, save):
+    outer = nn.Sequential(prefix="")
+    net, layer = holder(container)
+    outer.add(net)
+    with pytest.raises(mx.MXNetError, match=r"Block\.held would not be saved"):
+        getattr(outer, save)(tmp_path / "p")
+    outer.add(layer)
+    getattr(outer, save)(tmp_path / "p")
+    assert len(mx.nd.load(tmp_path / "p")) == 2
+
+
+def test_a_parameter_that_is_no_attribute_is_not_left_out_of_a_file(tmp_path):
+    net = gluon.Block()
+    net.params.get("weight", shape=1)
+    net.initialize()
+    with pytest.raises(mx.MXNetError, match="would not be saved"):
+        net.save_parameters(tmp_path / "p")
+
+
+@pytest.mark.parametrize("kind", [nn.BatchNorm, nn.LayerNorm, nn.InstanceNorm, nn.GroupNorm])
+def test_a_grad_req_for_all_does_not_train_what_a_norm_was_told_to_keep(kind):
+    params = kind(scale=False, center=False).collect_params()
+    params.setattr("grad_req", "add")
+    assert {param.grad_req for param in params.values()} == {"null"}
+
+
+def test_a_symbol_blocks_statistics_take_no_gradient_and_its_factors_hold():
+    x, gamma = mx.sym.var("x"), mx.sym.var("gamma", lr_mult=0.5, wd_mult=0)
+    params = gluon.SymbolBlock(mx.sym.BatchNorm(x, gamma, name="n"), x).collect_params()
+    params.setattr("grad_req", "add")
+    assert [param.grad_req for param in params.values()] == ["add", "add", "null", "null"]
+    assert (params["gamma"].lr_mult, params["gamma"].wd_mult) == (0.5, 0)
+
+
+@pytest.mark.parametrize(("text", "weight"), [(mx.init.Constant(3).dumps(), 3), ("<an object>", 2)])
+def test_an_operators_initializer_is_for_its_weight(text, weight):
+    x = mx.sym.var("x")
+    block = gluon.SymbolBlock(mx.sym.FullyConnected(x, num_hidden=1, attr={"__init__": text}), x)
+    block.initialize(mx.init.Constant(2))
+    assert block(mx.nd.ones((1, 1))).asscalar() == weight

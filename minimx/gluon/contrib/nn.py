@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from ...base.attributes import Shape
+from ...base.attributes import Shape, parse_argument
 from ...base.errors import check_argument
 from ...ndarray import concat
 from ..nn import BatchNorm, HybridBlock, HybridSequential, Sequential
@@ -18,7 +18,7 @@ class Concurrent(Sequential):
 
     def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix, params)
-        self.axis = axis
+        self.axis = parse_argument("axis", int, axis)
 
     def _emptied(self) -> Any:
         return Concurrent(self.axis, self._prefix)
@@ -32,7 +32,7 @@ class HybridConcurrent(HybridSequential):
 
     def __init__(self, axis: int = -1, prefix: str | None = None, params: Any = None) -> None:
         super().__init__(prefix, params)
-        self.axis = axis
+        self.axis = parse_argument("axis", int, axis)
 
     def _emptied(self) -> Any:
         return HybridConcurrent(self.axis, self._prefix)

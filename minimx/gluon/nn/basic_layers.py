@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import ndarray as nd
-from ...base.attributes import Shape
+from ...base.attributes import Shape, parse_argument
 from ...base.errors import check_argument
 from ...base.unsupported import refuse_sparse
 from ..block import Block, HybridBlock
@@ -119,6 +119,8 @@ class Dense(Weighted):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        units = parse_argument("Dense's units", int, units)
+        in_units = parse_argument("Dense's in_units", int, in_units)
         self._units, self._in_units, self._flatten = units, in_units, flatten
         shapes = (units, in_units), (units,) if use_bias else None
         self._build(shapes, (weight_initializer, bias_initializer), activation, dtype)

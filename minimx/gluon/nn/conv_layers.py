@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from ...base.attributes import Shape, parse
+from ...base.attributes import Shape, parse_argument
 from ...base.errors import check_argument
 from ...ops.primitives.window import Window
 from ..block import HybridBlock
@@ -15,11 +15,12 @@ class _Spatial(HybridBlock):
     _ndim: ClassVar[int]
     _kwargs: dict[str, Any]
 
-    def _each(self, size: Size) -> Shape:
-        sizes: Shape = parse(Shape, size)
+    def _each(self, argument: str, size: Size) -> Shape:
+        argument = f"{type(self).__name__}'s {argument}"
+        sizes: Shape = parse_argument(argument, Shape, size)
         sizes = sizes if isinstance(size, list | tuple) else sizes * self._ndim
         check_argument(
-            len(sizes) == self._ndim, f"{type(self).__name__} cannot take the sizes {size}"
+            len(sizes) == self._ndim, f"{argument} must be one size or {self._ndim}, not {size}"
         )
         return sizes
 
@@ -52,8 +53,15 @@ class _Conv(_Spatial, Weighted):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        channels, in_channels, groups = (
+            parse_argument(f"{type(self).__name__}'s {name}", int, count)
+            for name, count in zip(
+                ("channels", "in_channels", "groups"), (channels, in_channels, groups)
+            )
+        )
         self._channels, self._in_channels = channels, in_channels
-        kernel, stride, pad, dilate = map(self._each, (kernel_size, strides, padding, dilation))
+        kernel, stride = self._each("kernel_size", kernel_size), self._each("strides", strides)
+        pad, dilate = self._each("padding", padding), self._each("dilation", dilation)
         window = Window.of(kernel, stride, pad, dilate, self._layout(layout))
         self._kwargs = {"kernel": kernel, "stride": stride, "dilate": dilate, "pad": pad}
         self._kwargs |= {"num_filter": channels, "num_group": groups, "no_bias": not use_bias}
@@ -65,6 +73,7 @@ class _Conv(_Spatial, Weighted):
         )
         shapes = window.join(lead, other // groups, kernel), (channels,) if use_bias else None
         self._build(shapes, (weight_initializer, bias_initializer), activation)
+        self.weight._layout = self._kwargs["layout"]
 
     def _alias(self) -> str:
         return "conv"
@@ -97,7 +106,7 @@ class _ConvTranspose(_Conv):
         **kwargs: Any,
     ) -> None:
         super().__init__(channels, kernel_size, strides, padding, *args, **kwargs)
-        self._kwargs["adj"] = self.outpad = self._each(output_padding)
+        self._kwargs["adj"] = self.outpad = self._each("output_padding", output_padding)
 
 
 class Conv1D(_Conv):
@@ -152,9 +161,10 @@ class _Pooling(_Spatial):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        sizes = map(self._each, (pool_size, pool_size if strides is None else strides, padding))
-        self._kwargs = dict(zip(("kernel", "stride", "pad"), sizes))
-        self._kwargs |= {
+        self._kwargs = {
+            "kernel": self._each("pool_size", pool_size),
+            "stride": self._each("strides", pool_size if strides is None else strides),
+            "pad": self._each("padding", padding),
             "global_pool": False,
             "pool_type": self._kind,
             "layout": self._layout(layout),

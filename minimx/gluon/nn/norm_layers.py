@@ -10,8 +10,10 @@ class _Norm(HybridBlock):
     _kwargs: dict[str, Any]
     gamma: Any
 
-    def _add(self, name: str, size: int, init: Any, is_learnt: bool, **options: Any) -> None:
-        options |= {"grad_req": "write" if is_learnt else "null", "allow_deferred_init": True}
+    def _add(self, name: str, size: int, init: Any, is_learnt: bool) -> None:
+        # What is not differentiable stays as it is when all parameters are given a grad_req.
+        options: dict[str, Any] = {"differentiable": is_learnt, "allow_deferred_init": True}
+        options["grad_req"] = "write" if is_learnt else "null"
         setattr(self, name, self.params.get(name, shape=(size,), init=init, **options))
 
     def _settings(self) -> str:
@@ -47,7 +49,7 @@ class BatchNorm(_Norm):
             ("running_mean", running_mean_initializer, False),
             ("running_var", running_variance_initializer, False),
         ):
-            self._add(name, in_channels, init, is_learnt, differentiable=is_learnt)
+            self._add(name, in_channels, init, is_learnt)
 
     def cast(self, dtype: Any) -> None:
         """Its parameters stay in float32 for 16-bit data."""
