@@ -13,6 +13,7 @@ from .base.errors import check, check_argument
 from .files.access import Path
 from .module import Module
 from .module.base_module import DEFAULT_INITIALIZER
+from .module.padding import batch_axis, without_padding
 from .symbol import Symbol
 from .symbol.checkpoint import BatchEndParam, Params, load_checkpoint, load_params, save_checkpoint
 
@@ -106,9 +107,11 @@ class FeedForward:
         """The output, or a list of several. With `return_data`, the data and labels follow."""
         data = self._iterator(X, None, is_train=False)
         columns: list[list[Any]] = [[], [], []]
+        axis = batch_axis(data.provide_data[0])
         for outputs, _, batch in self._ready_to_predict(data).iter_predict(data, num_batch, reset):
             given = (batch.data, batch.label) if return_data else ()
-            unpadded = ([a[: len(a) - (batch.pad or 0)] for a in arrays] for arrays in given)
+            size, pad = batch.data[0].shape[axis], batch.pad or 0
+            unpadded = ([without_padding(a, size, pad, axis) for a in arrays] for arrays in given)
             for column, arrays in zip(columns, (outputs, *unpadded)):
                 column.append([array.asnumpy() for array in arrays])
         joined = [[np.concatenate(parts) for parts in zip(*column)] for column in columns]

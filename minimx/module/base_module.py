@@ -15,6 +15,7 @@ from ..initializer import Uniform
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
 from ..symbol.checkpoint import BatchEndParam, Params, read_params, write_params
+from .padding import batch_axis, output_axes, without_padding
 
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
@@ -70,8 +71,8 @@ class BaseModule:
     ) -> Iterator[tuple[int, Any]]:
         """Each numbered batch, after it has gone forward."""
         self._require()
-        if reset:
-            data.reset()
+        if reset:  # what an earlier pass rolled over would be counted twice
+            getattr(data, "hard_reset", data.reset)()
         for number, batch in enumerate(itertools.islice(data, num_batch)):
             self.prepare(batch)
             self.forward(batch, is_train=False)
@@ -94,7 +95,7 @@ class BaseModule:
         epoch: int = 0,
         sparse_row_id_fn: None = None,
     ) -> list[tuple[str, Any]]:
-        """The metric's (name, value) pairs. As in MXNet, a last batch's padding counts."""
+        """The metric's (name, value) pairs. A last batch's padding is left out."""
         refuse_sparse(sparse_row_id_fn)
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
@@ -115,7 +116,15 @@ class BaseModule:
         """For each batch: its outputs without the padding, its number, and the batch."""
         refuse_sparse(sparse_row_id_fn)
         for number, batch in self._evaluated(eval_data, num_batch, reset):
-            yield [y[: len(y) - (batch.pad or 0)] for y in self.get_outputs()], number, batch
+            outputs = self.get_outputs()
+            if batch.pad:
+                axis = batch_axis(self.data_shapes[0])
+                axes = (
+                    [axis] * len(outputs) if self.symbol is None else output_axes(self.symbol, axis)
+                )
+                size = batch.data[0].shape[axis]
+                outputs = [without_padding(y, size, batch.pad, at) for y, at in zip(outputs, axes)]
+            yield list(outputs), number, batch
 
     def predict(
         self,
@@ -135,6 +144,10 @@ class BaseModule:
         results = [[output.copy() for output in outputs] for outputs, _, _ in batches]
         if not (merge_batches and results):
             return results
+        check(
+            all(len({y.shape[1:] for y in parts}) == 1 for parts in zip(*results)),
+            "the batches' outputs differ beyond their first axis: pass merge_batches=False",
+        )
         joined = [nd.concatenate(parts) for parts in zip(*results, strict=True)]
         return joined if always_output_list or len(joined) > 1 else joined[0]
 
@@ -215,11 +228,15 @@ class BaseModule:
         Iterators may reuse their arrays, so it is called only once the batch has been used.
         """
         batches = iter(data)
-        ahead = list(itertools.islice(batches, 1))
-        check(ahead, "the training data has no batch; an iterator that was read needs reset()")
+        first = next(batches, None)  # not islice: it calls iter() again, which may start anew
+        ahead = [first]
+        check(
+            first is not None,
+            "the training data has no batch; an iterator that was read needs reset()",
+        )
 
         def is_last() -> bool:
-            for batch in itertools.islice(batches, 1):
+            if (batch := next(batches, None)) is not None:
                 self.prepare(batch)
                 ahead.append(batch)
             return not ahead
@@ -235,7 +252,16 @@ class BaseModule:
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Take these values. With `allow_missing`, a parameter that has none stays as it is."""
+        """Take these values. With `allow_missing`, a parameter that has none stays as it is.
+
+        A misspelt name would then go unseen, so one that the symbol lacks needs `allow_extra`.
+        """
+        if allow_missing and not allow_extra and (known := self._variable_names()):
+            for given, names in zip((arg_params, aux_params), known):
+                extra = [name for name in given or () if name not in names]
+                check_argument(
+                    not extra, f"the symbol has no {', '.join(extra[:10])}; pass allow_extra=True"
+                )
         self.init_params(
             initializer=None,
             arg_params=arg_params,
@@ -244,6 +270,10 @@ class BaseModule:
             force_init=force_init,
             allow_extra=allow_extra,
         )
+
+    def _variable_names(self) -> tuple[list[str], list[str]] | None:
+        """The arguments and the auxiliary states, if this kind of module knows them."""
+        return None
 
     def save_params(self, fname: Path) -> None:
         write_params(fname, *self.get_params())

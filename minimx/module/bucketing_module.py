@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from .. import name as naming
@@ -91,7 +91,11 @@ class BucketingModule(BaseModule):
             extra = ", ".join(sorted(set(module._param_names) - set(self._default._param_names)))
             check_argument(not extra, f"the default bucket lacks the parameters {extra}")
             modes = self.for_training, self.inputs_need_grad
-            module.bind(data_shapes, label_shapes, *modes, False, self._default, self._grad_req)
+            requests = self._grad_req
+            if isinstance(requests, Mapping):  # it may name what only the default bucket has
+                own = module.symbol.list_arguments()
+                requests = {name: requests[name] for name in own if name in requests}
+            module.bind(data_shapes, label_shapes, *modes, False, self._default, requests)
             if self._monitor is not None:
                 module.install_monitor(self._monitor)
             self._buckets[bucket_key] = module

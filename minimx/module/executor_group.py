@@ -18,6 +18,7 @@ from ..ops.core.options import CompileOptions, current_options, using_options
 from ..optimizer.scaler import LossScaler
 from ..symbol import Symbol
 from ..symbol.executor import Executor
+from .padding import batch_axis, output_axes, without_padding
 
 _KEPT_SHAPES = 4  # executors for the input shapes that were used last
 
@@ -51,6 +52,7 @@ class DataParallelExecutorGroup:
         self._lenders: Sequence[Executor] = shared.execs if shared else []
         self._by_shapes: Cache[list[Executor]] = Cache("a module's executors", _KEPT_SHAPES + 1)
         self._monitor: Any = None
+        self._pads: Sequence[int] = ()  # how many of each device's samples the metrics leave out
         self.scaler: LossScaler | None = shared.scaler if shared else None
         self._options: CompileOptions = shared._options if shared else current_options()
         precision = self._options.precision
@@ -130,7 +132,15 @@ class DataParallelExecutorGroup:
         axis = self._axes.get(name, 0 if len(self.slices) > 1 else -1)
         return [array if axis < 0 else _part(array, axis, samples) for samples in self.slices]
 
-    def forward(self, data: Sequence[Any], label: Sequence[Any] | None, is_train: bool) -> None:
+    def forward(
+        self,
+        data: Sequence[Any],
+        label: Sequence[Any] | None,
+        is_train: bool,
+        pads: Sequence[int] = (),
+    ) -> None:
+        """`pads` has the padding at the end of each device's samples."""
+        self._pads = pads
         self._load(self.data_names, data)
         self._load(self.label_names, label or ())
         for executor in self.execs:
@@ -186,4 +196,28 @@ class DataParallelExecutorGroup:
             parts = [self._parts(name, array) for name, array in zip(names, labels)]
         for index, executor in enumerate(self.execs):
             given = {name: arrays[index] for name, arrays in zip(names, parts)}
-            eval_metric.update_dict(given, dict(zip(self.output_names, executor.outputs)))
+            outputs = dict(zip(self.output_names, executor.outputs))
+            if self._pads and self._pads[index]:
+                self._measure_unpadded(eval_metric, given, outputs, index)
+            else:
+                eval_metric.update_dict(given, outputs)
+
+    def _measure_unpadded(
+        self,
+        eval_metric: EvalMetric,
+        labels: Mapping[str, NDArray],
+        outputs: Mapping[str, NDArray],
+        index: int,
+    ) -> None:
+        size, pad = self.slices[index].stop - self.slices[index].start, self._pads[index]
+        if pad >= size:
+            return
+        axis = batch_axis(self.data_shapes[0])
+        labels = {name: without_padding(y, size, pad, axis) for name, y in labels.items()}
+        pairs = zip(outputs.items(), output_axes(self.symbol, axis))
+        outputs = {name: without_padding(y, size, pad, at) for (name, y), at in pairs}
+        try:
+            eval_metric._weigh_batches(1 - pad / size)
+            eval_metric.update_dict(labels, outputs)
+        finally:
+            eval_metric._weigh_batches(1)

@@ -8,14 +8,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
-from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..base.errors import ArgumentError, check, check_argument, suggestion
+from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..context import Context, cpu
 from ..execution.frame import Frame
 from ..files.access import Path, atomic_writer
-from ..initializer import InitDesc
+from ..initializer import InitDesc, weight_layouts
 from ..io import DataBatch, DataDesc
 from ..kvstore import replicas
+from ..kvstore.average import average
 from ..kvstore.job import Replicas
 from ..kvstore.kvstore import check_no_compression
 from ..metric import EvalMetric
@@ -58,11 +60,7 @@ class Module(BaseModule):
         self._state_names = as_list(state_names)
         self._fixed_param_names = as_list(fixed_param_names)
         arguments = symbol.list_arguments()
-        for name in self._data_names + self._state_names + self._fixed_param_names:
-            if name not in arguments:
-                raise ArgumentError(
-                    f"the symbol has no argument {name!r}{suggestion(name, arguments)}"
-                )
+        _check_names(self._data_names + self._state_names + self._fixed_param_names, arguments)
         inputs = {*self._data_names, *self._label_names, *self._state_names}
         self._param_names = [name for name in arguments if name not in inputs]
         self._aux_names = symbol.list_auxiliary_states()
@@ -171,6 +169,7 @@ class Module(BaseModule):
         )
         trained.update(self._data_names if inputs_need_grad else ())
         if isinstance(grad_req, Mapping):
+            _check_names(grad_req, names + self._aux_names)
             grad_req = dict.fromkeys(names, "write") | dict(grad_req)
         asked = zip(names, requests_in_order(grad_req, names))
         group = DataParallelExecutorGroup(
@@ -185,6 +184,8 @@ class Module(BaseModule):
         if self.optimizer_initialized:
             group.scaler = self._updater.scaler = self._updater.scaler or group.scaler
         group.reshape(*_parse_data_desc(self._data_names, None, data_shapes, label_shapes))
+        if for_training:
+            _check_labels_arrive(group)
         if shared_module is None and self.params_initialized:
             self._send(group, self._arg_params | self._aux_params, allow_missing=False)
         self._exec_group, self.binded = group, True
@@ -212,17 +213,18 @@ class Module(BaseModule):
         copies = self._replicas(group)
         labels = group._labels  # may have been saved for another batch size
         missing = [name for name in copies if name not in values and name not in labels]
-        check(allow_missing or not missing, f"there is no value for {', '.join(missing[:10])}")
-        fitting = {}
-        for name in copies.keys() & values.keys():
+        problems = []
+        if missing and not allow_missing:
+            problems.append(f"there is no value for {', '.join(missing[:10])}")
+        writes = []
+        for name in filter(values.__contains__, copies):
             given, wanted = tuple(values[name].shape), copies[name][0].shape
             if given == wanted:
-                fitting[name] = values[name]
+                writes += [(array, values[name]) for array in copies[name]]
             elif name not in labels:
-                raise MXNetError(f"{name} is given with shape {given}, but must have {wanted}")
-        for name, value in fitting.items():
-            for array in copies[name]:
-                array[...] = value
+                problems.append(f"{name} is given with shape {given}, but must have {wanted}")
+        check(not problems, "\n  ".join(problems))
+        change_all(writes, lambda write: write[0].__setitem__(..., write[1]))
 
     def init_params(
         self,
@@ -240,6 +242,8 @@ class Module(BaseModule):
             warnings.warn("the parameters have values already; pass force_init=True", stacklevel=2)
             return
         copies, attributes = self._replicas(self._group), self._symbol.attr_dict()
+        for name, layout in weight_layouts(self._symbol).items():
+            attributes.setdefault(name, {})["__layout__"] = layout
         values: dict[str, Any] = {}
         labels = self._group._labels
         for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
@@ -249,27 +253,13 @@ class Module(BaseModule):
                 elif initializer and (given is None or allow_missing) and name not in labels:
                     values[name] = copies[name][0].copyto(cpu())
                     initializer(InitDesc(name, attributes.get(name)), values[name])
+        self._params_dirty |= self.params_initialized  # first, in case of Ctrl-C
         self._send(self._group, values, allow_missing)
         self.params_initialized = self._params_dirty = True
         self.get_params()
 
-    def set_params(
-        self,
-        arg_params: Params | None,
-        aux_params: Params | None,
-        allow_missing: bool = False,
-        force_init: bool = True,
-        allow_extra: bool = False,
-    ) -> None:
-        """With `allow_missing`, a misspelt name would go unseen, so it gets a warning."""
-        if allow_missing and not allow_extra:
-            arguments = self._symbol.list_arguments()
-            extra = [name for name in arg_params or () if name not in arguments]
-            extra += [name for name in aux_params or () if name not in self._aux_names]
-            if extra:
-                listed = ", ".join(extra[:10])
-                warnings.warn(f"the symbol has no {listed}; pass allow_extra=True", stacklevel=2)
-        super().set_params(arg_params, aux_params, allow_missing, force_init, allow_extra)
+    def _variable_names(self) -> tuple[list[str], list[str]]:
+        return self._symbol.list_arguments(), self._aux_names
 
     def get_params(self) -> tuple[Params, Params]:
         """The arguments and the auxiliary states, on the CPU. States are averaged over devices."""
@@ -277,7 +267,7 @@ class Module(BaseModule):
         if self._params_dirty:
             group = self._group
             self._arg_params, self._aux_params = self._arg_params or {}, self._aux_params or {}
-            means = (a[0] if len(a) == 1 else replicas.total(a) / len(a) for a in group.aux_arrays)
+            means = map(average, group.aux_arrays)
             _fetch(self._arg_params, zip(self._param_names, (a[0] for a in group.param_arrays)))
             _fetch(self._aux_params, zip(self._aux_names, means))
             self._params_dirty = False
@@ -362,8 +352,15 @@ class Module(BaseModule):
             check_argument(len(data) == count, f"the batch has {len(data)} arrays, not {count}")
             self._follow_shapes(data, label)
         is_train = self.for_training if is_train is None else is_train
-        group.forward(data, label, is_train)
+        group.forward(data, label, is_train, () if is_train else self._pads(data_batch))
         self._params_dirty |= is_train
+
+    def _pads(self, batch: DataBatch | list[DataBatch]) -> list[int]:
+        """How many of each device's samples are padding."""
+        if isinstance(batch, list):
+            return [getattr(part, "pad", 0) or 0 for part in batch]
+        real = self._group.batch_size - (getattr(batch, "pad", 0) or 0)
+        return [max(samples.stop - real, 0) for samples in self._group.slices]
 
     def _follow_shapes(self, data: Sequence[Any], label: Sequence[Any] | None) -> None:
         group = self._group
@@ -427,6 +424,22 @@ class Module(BaseModule):
 
     def install_monitor(self, mon: Any) -> None:
         self._group.install_monitor(mon)
+
+
+def _check_names(names: Iterable[str], arguments: Sequence[str]) -> None:
+    for name in names:
+        if name not in arguments:
+            raise ArgumentError(f"the symbol has no argument {name!r}{suggestion(name, arguments)}")
+
+
+def _check_labels_arrive(group: DataParallelExecutorGroup) -> None:
+    """Under another name than the symbol's, labels would be dropped, and all count as 0."""
+    unused = [name for name in group.label_names if name not in group.arg_names]
+    fed = {*group.data_names, *group.label_names, *group.state_names}
+    unfed = [name for name in group.arg_names if name in group._labels and name not in fed]
+    check_argument(
+        not (unused and unfed), f"the labels are called {unused}, but the symbol reads {unfed}"
+    )
 
 
 def _fetch(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:

@@ -94,6 +94,13 @@ class SequentialModule(BaseModule):
             seen |= names
         self.params_initialized = True
 
+    def _variable_names(self) -> tuple[list[str], list[str]] | None:
+        parts = [module._variable_names() for module in self._modules]
+        known = [part for part in parts if part is not None]
+        if len(known) < len(parts):
+            return None
+        return [n for names, _ in known for n in names], [n for _, names in known for n in names]
+
     def get_params(self) -> tuple[Params, Params]:
         self._require()
         arg_params: Params = {}
