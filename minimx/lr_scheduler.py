@@ -17,6 +17,13 @@ __all__ = [
 ]
 
 
+class DefaultRate(float):
+    """A learning rate that nobody has given, and that therefore yields to one that was."""
+
+
+_DEFAULT = DefaultRate(0.01)
+
+
 class LRScheduler:
     """Subclasses define `__call__(num_update)`. An optimizer's `learning_rate` sets `base_lr`.
 
@@ -27,11 +34,11 @@ class LRScheduler:
     # As in MXNet, `base_lr` holds the current rate. If it is not the one that this schedule last
     # put there, someone has assigned a new rate to start from.
     _own_lr: float | None = None
-    _has_warmed_up = False
+    _has_warmed_up = _is_default = False
 
     def __init__(
         self,
-        base_lr: float = 0.01,
+        base_lr: float = _DEFAULT,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -40,12 +47,17 @@ class LRScheduler:
         check_argument(warmup_begin_lr <= base_lr, "warmup_begin_lr must not be above base_lr")
         modes = ("linear", "constant")
         check_argument(warmup_mode in modes, f"warmup_mode must be one of {modes}")
-        self.base_lr = self.warmup_final_lr = self._own_lr = base_lr
+        self.base_lr = self.warmup_final_lr = self._own_lr = float(base_lr)
+        self._is_default = isinstance(base_lr, DefaultRate)
         self.warmup_steps, self.warmup_begin_lr = warmup_steps, warmup_begin_lr
         self.warmup_mode = warmup_mode
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({"_own_lr": state.get("base_lr")} | state)
+
+    @property
+    def has_default_rate(self) -> bool:
+        return self._is_default and self.base_lr == _DEFAULT
 
     def _follow_base_lr(self) -> None:
         if self._own_lr not in (None, self.base_lr):
@@ -77,7 +89,7 @@ class FactorScheduler(LRScheduler):
         step: int,
         factor: float = 1,
         stop_factor_lr: float = 1e-8,
-        base_lr: float = 0.01,
+        base_lr: float = _DEFAULT,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -108,7 +120,7 @@ class MultiFactorScheduler(LRScheduler):
         self,
         step: Sequence[int],
         factor: float = 1,
-        base_lr: float = 0.01,
+        base_lr: float = _DEFAULT,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",

@@ -12,7 +12,7 @@ from ..base.errors import UsageError
 from ..base.modes import mode_scope
 from ..imperative.dispatch import evaluate
 from ..ir import Value
-from ..lr_scheduler import LRScheduler
+from ..lr_scheduler import DefaultRate, LRScheduler
 from ..ndarray import NDArray
 from ..ops.primitives.pointwise import equal, where
 from .scaler import LossScaler
@@ -60,6 +60,9 @@ class Optimizer:
         self.rescale_grad, self.wd, self.clip_gradient = rescale_grad, wd, clip_gradient
         self.lr = 0.01 if learning_rate is None else learning_rate
         self.lr_scheduler, self.multi_precision = lr_scheduler, multi_precision
+        if isinstance(learning_rate, DefaultRate):
+            self.lr = float(learning_rate)
+            learning_rate = self.lr if getattr(lr_scheduler, "has_default_rate", False) else None
         if lr_scheduler is not None and learning_rate is not None:
             lr_scheduler.base_lr = learning_rate
         self.begin_num_update = self.num_update = begin_num_update

@@ -9,6 +9,7 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.modes import mode_scope
 from ..ir import Value
+from ..lr_scheduler import DefaultRate
 from ..ndarray import NDArray
 from ..ops.library.optimizer import adam_step, blend, sgd_step
 from ..ops.primitives.pointwise import clip, equal, limit, maximum, sign, sqrt, where
@@ -98,7 +99,11 @@ class Signum(_WithMomentum):
     """Steps by the sign of the momentum. `wd_lh` is a decay that bypasses it."""
 
     def __init__(
-        self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any
+        self,
+        learning_rate: float = DefaultRate(0.01),
+        momentum: float = 0.9,
+        wd_lh: float = 0.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.momentum, self.wd_lh = momentum, wd_lh
@@ -140,7 +145,7 @@ class Adam(_WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -164,7 +169,11 @@ class Adamax(_WithMoments):
     epsilon = 0.0
 
     def __init__(
-        self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any
+        self,
+        learning_rate: float = DefaultRate(0.002),
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        **kwargs: Any,
     ) -> None:
         super().__init__(beta1, beta2, 0.0, learning_rate=learning_rate, **kwargs)
 
@@ -183,7 +192,7 @@ class Nadam(_WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -243,7 +252,7 @@ class LAMB(_WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-6,
@@ -334,7 +343,7 @@ class RMSProp(TracedOptimizer):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         gamma1: float = 0.9,
         gamma2: float = 0.9,
         epsilon: float = 1e-8,
@@ -373,10 +382,13 @@ class Ftrl(TracedOptimizer):
     _states = 2
 
     def __init__(
-        self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any
+        self,
+        lamda1: float = 0.01,
+        learning_rate: float = DefaultRate(0.1),
+        beta: float = 1,
+        **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        self.lr = learning_rate  # as in MXNet, it does not replace a scheduler's base_lr
+        super().__init__(learning_rate=learning_rate, **kwargs)
         self.lamda1, self.beta = lamda1, beta
 
     def _numbers(self, count: int) -> dict[str, float]:

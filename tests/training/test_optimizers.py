@@ -93,3 +93,15 @@ def test_a_module_resumes_exactly(ctx, tmp_path):
     resumed = fit(mx.mod.Module.load(tmp_path / "net", 1, True, context=ctx), 1, 3)
     for name, value in unbroken.get_params()[0].items():
         np.testing.assert_array_equal(resumed.get_params()[0][name], value)
+
+
+@pytest.mark.parametrize("name", ["sgd", "adam", "rmsprop", "ftrl"])
+def test_a_rate_that_was_given_comes_before_a_default(name):
+    def first_rate(schedule, **options):
+        return mx.optimizer.create(name, lr_scheduler=schedule, **options).learning_rate
+
+    schedules = mx.lr_scheduler
+    assert first_rate(schedules.CosineScheduler(9, base_lr=0.3)) == 0.3
+    assert first_rate(schedules.FactorScheduler(9, base_lr=0.3)) == 0.3
+    assert first_rate(schedules.CosineScheduler(9), learning_rate=0.001) == 0.001
+    assert first_rate(schedules.FactorScheduler(9)) == mx.optimizer.create(name).learning_rate
