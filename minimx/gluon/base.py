@@ -14,6 +14,7 @@ from .. import name as naming, ndarray as nd
 from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.interruption import change_all
 from ..files.access import Path
+from ..files.saves import repeatable
 from .parameter import DEFAULT_INITIALIZER, Parameter
 from .parameter_dict import ParameterDict, check_none_lost, load_into, read_named
 from .summary import summarize
@@ -236,6 +237,7 @@ class Block:
         parts: list[Block | Parameter] = [*self._children.values(), *params]
         change_all(parts, lambda part: part.cast(dtype))
 
+    @repeatable
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
         """Save by structure, so that a network with other prefixes can load the file."""
         params = self._collect_params_with_prefix()

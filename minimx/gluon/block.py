@@ -15,6 +15,7 @@ from ..base.lists import as_list
 from ..base.modes import mode_scope
 from ..execution.frame import Frame
 from ..files.access import Path
+from ..files.saves import repeatable
 from ..initializer import weight_layouts
 from ..ndarray import NDArray
 from ..symbol import Symbol
@@ -177,6 +178,7 @@ class HybridBlock(Block):
         check(pool, "call hybridize, and then the block on a batch, first")
         return pool.frames() if pool else {}
 
+    @repeatable
     def export(self, path: Path, epoch: int = 0, remove_amp_cast: bool = True) -> tuple[str, str]:
         """Save a checkpoint, which SymbolBlock and Module load. Returns the two files' names."""
         traced = self._last_trace()

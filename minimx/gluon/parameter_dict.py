@@ -16,6 +16,7 @@ from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..context import Context, device_of
 from ..files.access import Path
+from ..files.saves import repeatable
 from ..ndarray import NDArray
 from ..symbol.checkpoint import bare_name
 from .parameter import DEFAULT_INITIALIZER, Constant, MismatchError, Parameter
@@ -206,6 +207,7 @@ class ParameterDict:
         for param in self.values():
             setattr(param, name, value)
 
+    @repeatable
     def save(self, filename: Path, strip_prefix: str = "") -> None:
         self._check_complete()
         for name in self:

@@ -11,6 +11,7 @@ from ..base.errors import check, check_argument
 from ..base.lists import as_list
 from ..base.unsupported import refuse_sparse
 from ..files.access import Path
+from ..files.saves import repeatable
 from ..initializer import Uniform
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
@@ -275,6 +276,7 @@ class BaseModule:
         """The arguments and the auxiliary states, if this kind of module knows them."""
         return None
 
+    @repeatable
     def save_params(self, fname: Path) -> None:
         write_params(fname, *self.get_params())
 

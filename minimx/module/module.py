@@ -14,6 +14,7 @@ from ..base.lists import as_list
 from ..context import Context, cpu
 from ..execution.frame import Frame
 from ..files.access import Path, atomic_writer
+from ..files.saves import repeatable
 from ..initializer import InitDesc, weight_layouts
 from ..io import DataBatch, DataDesc
 from ..kvstore import replicas
@@ -85,6 +86,7 @@ class Module(BaseModule):
             module._preload_opt_states = epoch_path(prefix, epoch, "states")
         return module
 
+    @repeatable
     def save_checkpoint(
         self,
         prefix: Path,
@@ -326,6 +328,7 @@ class Module(BaseModule):
         self._ranks = shared_module._ranks
         self.optimizer_initialized = True
 
+    @repeatable
     def save_optimizer_states(self, fname: Path) -> None:
         """Save the optimizer's arrays, and its counts of steps."""
         self._require(optimizer=True)
