@@ -93,7 +93,7 @@ def _parse(annotation: Any, given: Any) -> Any:
     if kind is int:
         return _integer(given)
     if kind is float:
-        return float(given)
+        return _real(given)
     if kind is str:
         return str(given)
     if not isinstance(given, kind):
@@ -116,6 +116,13 @@ def _boolean(given: Any) -> bool:
     if text not in _BOOLEANS:
         raise ValueError
     return _BOOLEANS[text]
+
+
+def _real(given: Any) -> float:
+    """A whole number that a float would round stays an int, for integer arrays."""
+    real = float(given)
+    is_whole = isinstance(given, numbers.Integral) or str(given).strip().lstrip("+-").isdigit()
+    return int(given) if is_whole and 2**53 <= abs(real) <= 2**63 else real
 
 
 def _integer(given: Any) -> int:

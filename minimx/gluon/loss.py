@@ -12,7 +12,7 @@ from ..base.errors import ArgumentError, check_argument
 from ..ndarray import NDArray
 from ..ops.core.options import current_options
 from .block import HybridBlock
-from .loss_shapes import label_like, weighted
+from .loss_shapes import label_like, pick_label, weighted
 
 __all__ = [
     "CTCLoss", "CosineEmbeddingLoss", "HingeLoss", "HuberLoss", "KLDivLoss", "L1Loss", "L2Loss",
@@ -229,7 +229,7 @@ class SoftmaxCrossEntropyLoss(Loss):
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         pred = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
         if self._sparse_label:
-            likelihood = F.pick(pred, label, axis=self._axis, keepdims=True)
+            likelihood = pick_label(pred, label, self._axis)
         else:
             label = _reshape_like(F, label, pred)
             terms = _unless_masked(F, pred * label, label, pred)

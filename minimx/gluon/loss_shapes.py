@@ -4,6 +4,7 @@ A symbol has no shapes until it is lowered, so its node gets an operator that ap
 then. That operator has the name of MXNet's own, under which it is saved: the file opens anywhere.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from .. import symbol as sym
@@ -11,7 +12,9 @@ from ..base.attributes import Shape
 from ..base.axis_order import check_same_order
 from ..base.errors import check_argument
 from ..ir import Value
-from ..ops.core.registry import Composite
+from ..ndarray.ndarray import make_function
+from ..ops.core.registry import Composite, lookup
+from ..ops.library.tensor.indexing import guard_labels, pick
 from ..symbol import Symbol
 
 
@@ -51,7 +54,20 @@ class _Weigh(Composite):
         return lhs * rhs.reshape(_weight_shape(rhs.shape, lhs.shape, self.batch_axis))
 
 
-_FitLabel.name, _Weigh.name = "reshape_like", "broadcast_mul"
+class _PickLabel(Composite):
+    axis: int = -1
+
+    any_dtype = any_shape = ("index",)
+
+    def input_shapes(self, data: Shape) -> Mapping[str, Shape]:
+        return lookup("pick")(axis=self.axis).input_shapes(data)
+
+    def lower(self, data: Value, index: Value) -> Value:
+        picked = pick(data, index, axis=self.axis, keepdims=True)
+        return guard_labels(picked, index, data.shape[self.axis])
+
+
+_FitLabel.name, _Weigh.name, _PickLabel.name = "reshape_like", "broadcast_mul", "pick"
 
 
 def _lowered_by(op: Composite, symbol: Symbol) -> Symbol:
@@ -65,6 +81,13 @@ def label_like(label: Any, pred: Any) -> Any:
         return _lowered_by(_FitLabel(), sym.reshape_like(label, pred))
     check_same_order("the label", label.shape, pred.shape)
     return label.reshape(pred.shape)
+
+
+def pick_label(scores: Any, label: Any, axis: int) -> Any:
+    """`pick`, where a label that is no class is an error if it reaches a gradient."""
+    if isinstance(scores, Symbol):
+        return _lowered_by(_PickLabel(axis=axis), sym.pick(scores, label, axis=axis, keepdims=True))
+    return make_function(_PickLabel, "pick")(scores, label, axis=axis)
 
 
 def weighted(loss: Any, sample_weight: Any, batch_axis: int) -> Any:

@@ -52,6 +52,8 @@ class Trainer:
         compression_params: dict[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
+        if isinstance(params, ParameterDict):
+            params._check_complete(for_training=True)
         given: Any = params
         if isinstance(params, ParameterDict | Mapping):
             # States are numbered by sorted name, as in MXNet's files. But a network that is built

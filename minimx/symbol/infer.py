@@ -69,8 +69,10 @@ def infer_dtypes(
             found = known.setdefault(port, dtype)
             is_converted = is_mixed and is_float(dtype) and is_float(found)
             if found != dtype and not is_converted:
+                name, first = next(iter(node.named_inputs().items()), ("", port))
+                cause = f" as {name} is {known[first]}" if first != port and first in known else ""
                 with naming_errors(type(op), node.name):
-                    raise MXNetError(f"{port.name} is {found}, but must be {dtype}")
+                    raise MXNetError(f"{port.name} is {found}, but must be {dtype}{cause}")
         settled.add(node)
         return True
 
@@ -84,7 +86,9 @@ def infer_dtypes(
             with naming_errors(type(op), node.name):
                 outputs = op.dtypes_from(*inputs)
             return settle(node, op, zip(node.outputs(), outputs))
-        alike = {n: port for n, port in node.named_inputs().items() if n not in op.any_dtype}
+        alike = {
+            n: p for n, p in node.named_inputs().items() if not op.has_own_dtype(n, known.get(p))
+        }
 
         def implied(shared: DType) -> list[tuple[Port, DType]]:
             inputs = [(port, op.input_dtype(name, shared)) for name, port in alike.items()]

@@ -167,3 +167,22 @@ def test_integer_predictions_are_refused():
 def test_a_flat_label_does_not_broadcast_against_a_column():
     loss, pred, label = gluon.loss.KLDivLoss(), normal(3, 1), mx.nd.ones(3)
     np.testing.assert_allclose(loss(pred, label).asnumpy(), -pred.asnumpy().ravel(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+@pytest.mark.parametrize("label", [255, -1])
+def test_a_label_that_is_no_class_must_be_masked_out(label, hybridized, ctx):
+    loss, x = mx.gluon.loss.SoftmaxCrossEntropyLoss(), mx.nd.zeros((2, 3))
+    loss.hybridize(hybridized)
+    x.attach_grad()
+
+    def gradient(mask):
+        with mx.autograd.record():
+            losses = loss(x, mx.nd.array([0, label])) * mx.nd.array(mask)
+        losses.backward()
+        return x.grad.asnumpy()
+
+    for _ in range(3):
+        np.testing.assert_allclose(gradient([3, 0]), [[-2, 1, 1], [0, 0, 0]], atol=1e-6)
+        with pytest.raises(mx.MXNetError, match="label that is not from 0 to 2"):
+            gradient([1, 1])

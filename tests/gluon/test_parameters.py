@@ -189,3 +189,11 @@ def test_an_operators_initializer_is_for_its_weight(text, weight):
     block = gluon.SymbolBlock(mx.sym.FullyConnected(x, num_hidden=1, attr={"__init__": text}), x)
     block.initialize(mx.init.Constant(2))
     assert block(mx.nd.ones((1, 1))).asscalar() == weight
+
+
+def test_a_trainer_refuses_to_leave_out_layers_in_a_list():
+    net = mx.gluon.Block()
+    net.layers = [mx.gluon.nn.Dense(1, in_units=1)]
+    net.layers[0].initialize()
+    with pytest.warns(UserWarning), pytest.raises(mx.MXNetError, match="would not be trained"):
+        mx.gluon.Trainer(net.collect_params(), "sgd")

@@ -44,3 +44,9 @@ def test_an_output_layer_refuses_to_train_on_a_label_that_is_no_class(name, labe
     with pytest.raises(mx.MXNetError, match="label that is not from 0 to 2"):
         y.backward()
         x.grad.asnumpy()
+
+
+@pytest.mark.parametrize("chance", [-0.5, np.nan])
+def test_multinomial_refuses_what_is_no_probability(chance, ctx):
+    with pytest.raises(mx.MXNetError, match="negative or not finite"):
+        mx.nd.random.multinomial(mx.nd.array([1, chance])).asnumpy()

@@ -170,3 +170,11 @@ def test_a_second_prediction_starts_without_what_was_rolled_over():
 def test_a_misspelt_grad_req_is_refused():
     with pytest.raises(ValueError, match="did you mean 'fc_weight'"):
         mx.mod.Module(*dense()).bind([("data", (1, 3))], grad_req={"fc_wieght": "null"})
+
+
+def test_integer_labels_that_a_float_would_round_still_train():
+    batches = mx.io.NDArrayIter(np.ones((4, 1)), np.full(4, 2**24 + 1), 2)
+    net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, no_bias=True)
+    module = mx.mod.Module(mx.sym.LinearRegressionOutput(net, name="softmax"))
+    module.fit(batches, num_epoch=1, eval_metric="mae", optimizer_params={"learning_rate": 1})
+    assert module.predict(batches).mean() == 2**24

@@ -97,7 +97,9 @@ def apply(op: NamedOperator, inputs: Sequence[Value], node: str = "") -> tuple[V
 
 
 def _check_inputs(op: NamedOperator, named: Mapping[str, Value]) -> None:
-    alike = {name: value for name, value in named.items() if name not in op.any_dtype}
+    alike = {
+        name: value for name, value in named.items() if not op.has_own_dtype(name, value.dtype)
+    }
     for name, value in alike.items():
         leader, shared = next(iter(alike.items()))
         dtype = op.input_dtype(name, shared.dtype)

@@ -32,6 +32,7 @@ class NamedOperator(Op):
     states: ClassVar[tuple[str, ...]] = ()  # inputs that a symbol lists as auxiliary states
     same_shape: ClassVar[bool] = False  # all inputs and outputs have one shape
     any_dtype: ClassVar[tuple[str, ...]] = ()  # inputs, such as indices, with a dtype of their own
+    may_be_integer: ClassVar[tuple[str, ...]] = ()  # labels, which a float might round
     any_shape: ClassVar[tuple[str, ...]] = ()  # inputs for which `input_shapes` is only a default
     initializers: ClassVar[Mapping[str, str]] = {}  # `__init__` of variables made for inputs
     counts_inputs: ClassVar[bool] = False  # symbol files give the number of inputs as `num_args`
@@ -60,6 +61,10 @@ class NamedOperator(Op):
     def input_shapes(self, data: Shape) -> Mapping[str, Shape]:
         """What the weights and labels must be, given the first input."""
         return {}
+
+    def has_own_dtype(self, name: str, dtype: DType | None) -> bool:
+        is_integer = dtype is not None and dtype.kind in "iu"
+        return name in self.any_dtype or (is_integer and name in self.may_be_integer)
 
     def input_dtype(self, name: str, shared: DType) -> DType:
         """What an input must be, given the dtype of the first that is not in `any_dtype`."""

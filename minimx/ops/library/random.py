@@ -20,6 +20,7 @@ from ..core.by_name import check_rank
 from ..core.registry import Composite, Scalar, composite, numbered, operator
 from ..primitives import pointwise as p
 from ..primitives.gather import take, take_along
+from ..primitives.guard import Guard
 from ..primitives.movement import full, zeros
 from ..primitives.pointwise import Function
 from ..primitives.random import (
@@ -286,7 +287,9 @@ def multinomial(
     check(min(shape, default=0) >= 0, f"{shape} has a negative size")
     *batch, choices = data.shape
     rows = data.reshape((math.prod(batch), choices))
-    totals = RunningSum(1)(rows.astype(float64))
+    wide = rows.astype(float64)
+    is_wrong = ~((wide >= 0) & (wide < math.inf))
+    totals = RunningSum(1)(Guard("a probability is negative or not finite")(wide, is_wrong))
     limits = uniform((math.prod(batch), math.prod(shape)), float64) * totals[:, -1:]
     chosen = _count_up_to(totals, limits)
     results = [as_positions(chosen, choices, dtype), p.log(take_along(rows, chosen, 1))]

@@ -51,7 +51,7 @@ class SoftmaxOutput(Composite):
     out_grad: bool = False
     smooth_alpha: Probability = 0.0
 
-    any_shape = ("label",)
+    any_shape = may_be_integer = ("label",)
 
     def input_shapes(self, data: Shape) -> dict[str, Shape]:
         by_row = _label_for_each_row(self, data)
@@ -120,7 +120,7 @@ def _register_regression(
         scale = grad_scale / max(math.prod(data.shape[1:]), 1)
         return with_gradient(
             predict(data),
-            (data, label.reshape(data.shape)),
+            (data, label.reshape(data.shape).astype(data.dtype)),
             lambda dy, y, data, label: slope(y - label) * scale,
         )
 
@@ -131,6 +131,7 @@ def _register_regression(
     composite(
         f"{kind}RegressionOutput",
         any_shape=("label",),
+        may_be_integer=("label",),
         input_shapes=lambda op, data: {"label": data[:1] if data[1:] == (1,) else data},
     )(lower)
 
@@ -160,7 +161,7 @@ def _is_label(scores: Value, label: Value) -> Value:
     return equal(iota(scores.shape[-1]), label.astype(int64)[..., None])
 
 
-@composite("SVMOutput", input_shapes=_label_for_each_row)
+@composite("SVMOutput", input_shapes=_label_for_each_row, may_be_integer=("label",))
 def svm_output(
     data: Value,
     label: Value,
@@ -187,7 +188,7 @@ def svm_output(
     return with_gradient(data, (data, label), gradient)
 
 
-@composite("softmax_cross_entropy", input_shapes=_label_for_each_row)
+@composite("softmax_cross_entropy", input_shapes=_label_for_each_row, may_be_integer=("label",))
 def softmax_cross_entropy(data: Value, label: Value) -> Value:
     """The cross-entropy of each row's softmax with its label, summed over the batch.
 
