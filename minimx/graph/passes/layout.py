@@ -15,7 +15,7 @@ from ...ops.primitives import pointwise as p
 from ...ops.primitives.batch_norm import BatchNormalize, normalize
 from ...ops.primitives.conv import BiasAdd, Conv, ConvDataGrad, Geometry
 from ...ops.primitives.gather import Take
-from ...ops.primitives.movement import Broadcast, Concat, Slice, Unslice, pad_zeros
+from ...ops.primitives.movement import Broadcast, Concat, Slice, Unslice
 from ...ops.primitives.pointwise import leak
 from ...ops.primitives.pooling import Pool, PoolGrad
 from ...ops.primitives.reduction import Reduce, Softmax
@@ -107,21 +107,23 @@ class _Layout:
         return type(op)(new)(self._copy(source, ins if isinstance(op, Conv) else outs), w)
 
     def _stem(self, old: Geometry, x: Value, w: Value, filters: int) -> Value:
-        """A block of pixels becomes one: a small window whole, else one stride of its rows."""
+        """A block of pixels becomes one: a small window whole, else one row of it.
+
+        Blocks must tile the window, since a spare weight of zero would make NaN of an infinity.
+        """
         window = old.window
         is_small = math.prod(w.shape[1:]) <= _SMALL_PATCH
-        block = window.kernel if is_small else (window.stride[0], window.kernel[1])
-        kernel = tuple(-(-k // b) for k, b in zip(window.kernel, block))
+        block = window.kernel if is_small else (1, window.kernel[1])
+        kernel = window.kernel[0] // block[0], 1
+        step = 1 if is_small else window.stride[0]  # the part of the stride that is left to it
         channels = self._padded(x.shape[1] * math.prod(block), x.dtype)
-        places = (n + k - 1 for n, k in zip(old.y[2:], kernel))
-        result = Spec((x.shape[0], *places, channels), x.dtype)
-        x = SpaceToDepth(window._replace(kernel=block), result)(uncast(x))
-        spare = [(0, n * b - k) for n, b, k in zip(kernel, block, window.kernel)]
-        w = pad_zeros(w, [(0, 0), (0, 0), *spare])
+        result = Spec((x.shape[0], (old.y[2] - 1) * step + kernel[0], old.y[3], channels), x.dtype)
+        blocks = window._replace(kernel=block, stride=(window.stride[0] // step, window.stride[1]))
+        x = SpaceToDepth(blocks, result)(uncast(x))
         w = w.reshape((*w.shape[:2], kernel[0], block[0], kernel[1], block[1]))
         w = w.transpose((0, 1, 3, 5, 2, 4)).reshape((w.shape[0], -1, *kernel))
         w = channels_last(w, channels, filters)
-        window = window._replace(kernel=kernel, stride=(1, 1), pad=(0, 0), channel_last=True)
+        window = window._replace(kernel=kernel, stride=(step, 1), pad=(0, 0), channel_last=True)
         return Conv(old._replace(window=window, x=x.shape, w=w.shape, y=_last(old.y, filters)))(
             x, w
         )
