@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import time
 from collections.abc import Callable, Iterator, Sequence
 
 from ...backends import Buffer, Device, cudnn, get_device
@@ -28,6 +29,7 @@ from .reduction import reduction_plan
 from .strided import StridedMap, broadcast, dense
 
 _TIMED_ENGINES = 16
+_MOST_BUILDING_SECONDS = 0.3  # for one convolution, since cuDNN compiles some fusions on demand
 _WORTH_TIMING, _CANDIDATES_WORKSPACE = 10**7, 24 << 20  # in products, and in bytes
 _WORTH_SUMMING = 40 << 20  # bytes; the epilogue comes with three more launches
 
@@ -88,8 +90,12 @@ def _cudnn_plan(
         engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, fusion)
         if fusion and fusion.ceiling is not None:
             engines = (e for e in engines if e.promises_nan or _shows_nan(plan(e), call))
-        plans = map(plan, engines)
-        return list(itertools.islice(plans, count))
+        found, start = [], time.monotonic()
+        for engine in itertools.islice(engines, count):
+            found.append(plan(engine))
+            if fusion and time.monotonic() > start + _MOST_BUILDING_SECONDS:
+                break
+        return found
 
     may_time = not call.options.deterministic  # timing would let two runs choose differently
     times_now = may_time and geometry.cudnn_tune not in (None, "off")
