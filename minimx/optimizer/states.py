@@ -4,6 +4,7 @@ import io
 import os
 import pickle
 import pickletools
+import random
 import sys
 from typing import Any
 
@@ -30,7 +31,20 @@ def read_states(content: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
     states, optimizer = loaded if isinstance(loaded, tuple) and len(loaded) == 2 else (loaded, None)
     is_valid = isinstance(states, dict) and isinstance(optimizer, Optimizer | None)
     check(is_valid, "these are not optimizer states")
+    if hasattr(optimizer, "_random_state"):
+        check(_is_random_state(vars(optimizer)["_random_state"]), "the random state is damaged")
     return states, optimizer
+
+
+def _is_random_state(saved: Any) -> bool:
+    """Tried on spare generators, so that a damaged file changes none of the real ones."""
+    try:
+        _, state = saved
+        random.Random().setstate(state["epochs"])
+        pairs = [np.array(pair, np.int64) for pair in state["devices"].values()]
+        return all(pair.shape == (2,) for pair in pairs) and all(map(str.strip, state["devices"]))
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError):
+        return False
 
 
 def load_states(path: Path) -> tuple[dict[Any, Any], Optimizer | None]:
