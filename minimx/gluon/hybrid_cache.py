@@ -23,7 +23,7 @@ from ..symbol.lowering import lower
 from ..symbol.node import Port
 from .parameter import Parameter
 
-_KEPT_SIGNATURES = 256
+_KEPT_SIGNATURES = 128
 _WEIGHTS_OUTWEIGH = 16  # times the inputs
 _KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 
