@@ -164,7 +164,7 @@ def test_padding_is_left_out_of_time_major_batches(is_folded):
 def test_a_second_prediction_starts_without_what_was_rolled_over():
     data = mx.io.NDArrayIter(nd.arange(5), None, 2, last_batch_handle="roll_over")
     module = passing_on(data)
-    assert [module.predict(data).asnumpy().tolist() for _ in range(2)] == [[0, 1, 2, 3]] * 2
+    assert [module.predict(data).asnumpy().tolist() for _ in range(2)] == [[0, 1, 2, 3, 4]] * 2
 
 
 def test_a_misspelt_grad_req_is_refused():

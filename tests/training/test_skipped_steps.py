@@ -21,8 +21,9 @@ def float16():
 
 def network():
     mx.random.seed(0)
-    net = gluon.nn.HybridSequential()
-    net.add(gluon.nn.Dense(4, use_bias=False), gluon.nn.BatchNorm(), gluon.nn.Dense(2))
+    net = gluon.nn.HybridSequential(prefix="net_")  # Nadam depends on the order of the names
+    with net.name_scope():
+        net.add(gluon.nn.Dense(4, use_bias=False), gluon.nn.BatchNorm(), gluon.nn.Dense(2))
     net.initialize()
     return net
 
