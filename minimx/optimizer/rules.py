@@ -316,8 +316,8 @@ class AdaDelta(TracedOptimizer):
         self.rho, self.epsilon = rho, epsilon
 
     def _get_lr(self, index: Any) -> float:
-        """A parameter's `lr_mult` still counts, so that 0 freezes it."""
-        return self._factors(index)[0]
+        """There is no rate for `lr_mult` to scale, but a factor of 0 freezes a parameter."""
+        return float(self._factors(index)[0] != 0)
 
     def _numbers(self, count: int) -> dict[str, float]:
         return {"rho": self.rho, "epsilon": self.epsilon}

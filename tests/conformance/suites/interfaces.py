@@ -168,7 +168,7 @@ def log_lines_and_monitor(t: Trial) -> None:
 @suite.case(rule=["sgd", "adam"])
 def states_written_by_mxnet(t: Trial, rule: str) -> None:
     net, _, data = seeded_cnn(t)
-    options = {"momentum": 0.9} if rule == "sgd" else {"epsilon": 0.01}
+    options = {"momentum": 0.9} if rule == "sgd" else {"epsilon": 0.01, "learning_rate": 0.001}
     for resume in (False, True):
         schedule = t.mx.lr_scheduler.FactorScheduler(1, 0.5, base_lr=np.float64(0.05))
         trainer = t.mx.gluon.Trainer(
