@@ -13,7 +13,8 @@ from .passes.folding import drop_bias_before_norm, fold_batch_norm
 from .passes.layout import channel_last
 from .passes.operators import fuse_into_convolution, record_maxima
 from .passes.packing import batch_repacking
-from .passes.pointwise import fuse_pointwise, plain_forms, statistics_in_one_pass
+from .passes.pointwise import fuse_pointwise, plain_forms
+from .passes.statistics import statistics_in_one_pass
 from .rewrite import Rule, drop_gradient_rules, expand, rewrite
 
 PASSES = {

@@ -7,7 +7,8 @@ from minimx.graph.gradient import Seed
 from minimx.imperative.traced import Passes, TracedFunction
 from minimx.ops.core.kernels import Target
 from minimx.ops.core.options import DEFAULT_OPTIONS
-from minimx.ops.primitives.fused import ConvWithSums, Fused, FusedConv
+from minimx.ops.primitives.fused import Fused
+from minimx.ops.primitives.fused_conv import ConvWithSums, FusedConv
 from minimx.ops.primitives.relayout import Repack, SpaceToDepth
 from minimx.symbol.infer import infer_specs
 from minimx.symbol.lowering import lower

@@ -8,7 +8,7 @@ from ...base.dtypes import float32, is_float
 from ...ir import Node, Op, Value, labelled
 from ...ops.primitives.batch_norm import normalize
 from ...ops.primitives.conv import BiasAdd, Conv, Geometry
-from ...ops.primitives.fused import FusedConv
+from ...ops.primitives.fused_conv import FusedConv
 from ...ops.primitives.movement import concatenate
 from ...ops.primitives.pointwise import Pointwise, add, clip, relu
 from ...ops.primitives.pooling import MaxPool, Pool

@@ -12,11 +12,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from ...base.attributes import Shape
-from ...base.dtypes import float64, is_float
+from ...base.dtypes import is_float
 from ...ir import NUMBER, Graph, Node, Value, labelled, walk
-from ...ops.primitives.batch_norm import BatchNormalize, column_sums
-from ...ops.primitives.conv import BiasAdd, BiasGrad, Conv
-from ...ops.primitives.fused import ConvWithSums, Fused, pairs_by_place
+from ...ops.primitives.conv import BiasAdd, BiasGrad
+from ...ops.primitives.fused import Fused, pairs_by_place
 from ...ops.primitives.movement import Broadcast, Fill, Slice
 from ...ops.primitives.pointwise import Pointwise
 from ...ops.primitives.reduction import Reduce, reduce
@@ -234,18 +233,3 @@ def plain_forms(node: Node, reads: Counter[Value]) -> Replacement:
         case BiasGrad(axis=axis), [dy] if axis == dy.ndim - 1:
             return reduce("sum", dy, range(axis))
     return None
-
-
-def statistics_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:
-    """Take a batch's moments from sums, which a convolution may leave as it goes."""
-    op = node.op
-    if not isinstance(op, BatchNormalize):
-        return None
-    x, gamma, beta = node.inputs
-    if op.axis != x.ndim - 1 or x.dtype == float64:  # there is nothing wider to sum it in
-        return None
-    if isinstance(x.op, Conv) and x.op.geometry.window.channel_last and reads[x] == 1:
-        with labelled(x.node.label if x.node else ""):
-            x, *sums = ConvWithSums(x.op.geometry).outputs(*x.inputs)
-        return op.by_sums(x, gamma, beta, *sums)
-    return op.by_sums(x, gamma, beta, *column_sums(x, op.other_axes(x)))

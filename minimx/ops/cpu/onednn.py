@@ -19,7 +19,7 @@ from ...ir import Spec, dense_strides
 from ..core.kernels import Call, Decline, FCompute, Plan, Preconversion, implement, require
 from ..primitives.batch_norm import BatchNormalize, BatchNormalizeGrad
 from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..primitives.fused import FusedConv
+from ..primitives.fused_conv import FusedConv
 from ..primitives.matmul import MatMul
 from ..primitives.pooling import MaxPool, Pool, PoolGrad, Unpool
 from ..primitives.relayout import Repack

@@ -14,7 +14,7 @@ from ...base.errors import MXNetError
 from ...ir import Spec
 from ..core.kernels import Call, Decline, Plan, implement, require
 from ..primitives.conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..primitives.fused import ConvWithSums, FusedConv
+from ..primitives.fused_conv import ConvWithSums, FusedConv
 from ..primitives.movement import replaced
 from .depthwise import (
     depthwise_conv,

@@ -1,0 +1,78 @@
+"""A convolution together with what stands next to it, as one node. Only passes make these."""
+
+import math
+from collections.abc import Sequence
+
+from ...ir import Spec, Value
+from ..core.primitive import Compound
+from .batch_norm import column_sums
+from .conv import BiasAdd, BiasGrad, Conv, Geometry
+from .movement import broadcast_to, zeros
+from .pointwise import add, clip, relu, relu_gradient
+
+
+class FusedConv(Compound):
+    """Takes x, w, a bias and perhaps a residual to add. `ceiling` asks for a ReLU, up to there.
+
+    With `scales`, the bias is float32 and has two rows: each channel's factor, and what is added
+    then. That is BatchNorm for inference in 16 bits.
+    """
+
+    geometry: Geometry
+    ceiling: float | None = None
+    scales: bool = False
+
+    @property
+    def title(self) -> str:
+        activation = "" if self.ceiling is None else ", clip" if self.is_capped else ", relu"
+        return f"FusedConv({'scale, ' if self.scales else ''}bias{activation})"
+
+    @property
+    def is_capped(self) -> bool:
+        return self.ceiling is not None and self.ceiling < math.inf
+
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        return [inputs[0].with_shape(self.geometry.y)]
+
+    def definition(self, x: Value, w: Value, bias: Value, *residual: Value) -> Value:
+        axis, is_off = self.geometry.window.channel_axis, self.geometry.cudnn_off
+        y = Conv(self.geometry)(x, w)
+        y = (
+            add(y * bias[0], bias[1], dtype=y.dtype)
+            if self.scales
+            else BiasAdd(axis, is_off)(y, bias)
+        )
+        y = sum(residual, y)
+        return (
+            y if self.ceiling is None else clip(y, 0, self.ceiling) if self.is_capped else relu(y)
+        )
+
+    def gradient(
+        self, dy: Value, y: Value, x: Value, w: Value, bias: Value, *residual: Value
+    ) -> Sequence[Value]:
+        assert not (self.is_capped or self.scales), "these are for inference only"
+        if self.ceiling is not None:
+            dy = relu_gradient(dy, y)
+        d_bias = BiasGrad(self.geometry.window.channel_axis, self.geometry.cudnn_off)(dy)
+        return *Conv(self.geometry).gradient(dy, y, x, w), d_bias, *(dy for _ in residual)
+
+
+class ConvWithSums(Compound):
+    """A channel-last convolution, and the `column_sums` of its result."""
+
+    geometry: Geometry
+
+    def definition(self, x: Value, w: Value) -> Sequence[Value]:
+        y = Conv(self.geometry)(x, w)
+        return y, *column_sums(y, range(y.ndim - 1))
+
+    def gradient(
+        self, d: Sequence[Value | None], outputs: Sequence[Value], x: Value, w: Value
+    ) -> Sequence[Value]:
+        y = outputs[0]
+        dy = zeros(y.spec) if d[0] is None else d[0]
+        if d[1] is not None:
+            dy = add(dy, broadcast_to(d[1], y.shape), dtype=y.dtype)
+        if d[2] is not None:
+            dy = add(dy, 2 * d[2] * y, dtype=y.dtype)
+        return Conv(self.geometry).gradient(dy, y, x, w)
