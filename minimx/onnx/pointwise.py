@@ -8,6 +8,7 @@ import numpy as np
 
 from ..base.dtypes import DType, bool_, int64, is_float, widened
 from ..ir import Node
+from ..ops.primitives.gelu import TAIL
 from ..ops.primitives.pointwise import Pointwise, number_as
 from .builder import Builder, Inexpressible, Tensor
 
@@ -43,7 +44,7 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "rint": lambda b, x: _round_half_down(b, x),
     "leak": lambda b, x, gate, slope: b.where(gate > 0, x, x * slope),
     "elu": lambda b, x, depth: b.where(x > 0, x, depth * _expm1(b, x)),
-    "normal_cdf": lambda b, x: (b.Erf(x / math.sqrt(2)) + 1) / 2,
+    "gelu": lambda b, x: b.where(x < -TAIL, 0, x) * ((b.Erf(x / math.sqrt(2)) + 1) / 2),
     "normalize": lambda b, x, centre, scale, shift: (x - centre) * scale + shift,
     "centre_scale": lambda b, x, centre, scale: (x - centre) * scale,
     "squared_deviation": lambda b, x, centre: (x - centre) ** 2,

@@ -15,6 +15,7 @@ import numpy as np
 from ...base.attributes import Shape
 from ...base.dtypes import DType, float32, float64, int32, int64, is_float, widened
 from ...base.errors import check
+from ...codegen.scalar import apply
 from ...ir import NUMBER, Spec, Value, next_draw
 from ..core.by_name import check_rank
 from ..core.registry import Composite, Scalar, composite, numbered, operator
@@ -22,7 +23,7 @@ from ..primitives import pointwise as p
 from ..primitives.gather import take, take_along
 from ..primitives.guard import Guard
 from ..primitives.movement import full, zeros
-from ..primitives.pointwise import Function
+from ..primitives.pointwise import builtin
 from ..primitives.random import (
     ANY,
     CHANCE,
@@ -50,10 +51,10 @@ def _on_host(kind: Literal["standard_gamma", "poisson"], spec: Spec, parameter: 
     return HostSample(kind, draw)(state, zeros(spec) + parameter)
 
 
-_box_muller = Function(
+_box_muller = builtin(
     "box_muller",
     lambda x, y: np.sqrt(-2 * np.log1p(-x)) * np.cos(2 * math.pi * y),
-    "sqrt(-2 * log1p(-x)) * cospi(2 * y)",
+    lambda x, y: apply("sqrt", -2 * apply("log1p", -x)) * apply("cospi", 2 * y),
 )
 
 

@@ -7,36 +7,37 @@ import numpy as np
 
 from ...base.attributes import Shape
 from ...base.dtypes import float32, float64, widened
+from ...codegen.scalar import fma
 from ...ir import Value
 from ..core.primitive import Compound
 from .movement import replaced, zeros
-from .pointwise import Function, add, relu, rsqrt, square
+from .pointwise import Function, add, builtin, relu, rsqrt, square
 from .reduction import mean, reduce
 from .views import with_gradient
 
 # Each of these is one pass over the data. All subtract the mean first: E[x^2] - E[x]^2 cancels.
-squared_deviation = Function(
+squared_deviation = builtin(
     "squared_deviation",
     lambda x, centre: np.square(x - centre),
-    "(x - y) * (x - y)",
+    lambda x, centre: (x - centre) * (x - centre),
     lambda dy, y, x, centre: (centred(x, centre, 2 * dy), centred(x, centre, -2 * dy)),
 )
-centred: Function = Function(
+centred: Function = builtin(
     "centre_scale",
     lambda x, centre, scale: (x - centre) * scale,
-    "(x - y) * z",
+    lambda x, centre, scale: (x - centre) * scale,
     lambda dy, y, x, centre, scale: (dy * scale, -dy * scale, centred(x, centre, dy)),
 )
-normalize = Function(
+normalize = builtin(
     "normalize",
     lambda x, centre, scale, shift: (x - centre) * scale + shift,
-    "(x - y) * z + u",
+    lambda x, centre, scale, shift: fma(x - centre, scale, shift),
     lambda dy, y, x, centre, scale, shift: (dy * scale, -dy * scale, centred(x, centre, dy), dy),
 )
-normalize_gradient = Function(
+normalize_gradient = builtin(
     "normalize_gradient",
     lambda x, centre, slope, shift, dy, scale: (x - centre) * slope + shift + dy * scale,
-    "(x - y) * z + u + v * w",
+    lambda x, centre, slope, shift, dy, scale: fma(dy, scale, fma(x - centre, slope, shift)),
     lambda d, y, x, centre, slope, shift, dy, scale: (
         (d * slope, -d * slope, centred(x, centre, d), d, d * scale, d * dy)
     ),

@@ -1,6 +1,7 @@
 """Functions applied to each element, with broadcasting: one primitive, and its table."""
 
 import importlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.dtypes import DType, bool_, float32, float64, is_float, promote, widened
 from ...base.errors import MXNetError
+from ...codegen import scalar as s
+from ...codegen.scalar import Scalar, select
 from ...ir import METHODS, NUMBER, Operand, Spec, Value
 from ..core.by_name import check_rank
 from ..core.primitive import Primitive
@@ -22,6 +25,8 @@ class Function:
     """A function of single elements. Calling it on Values and numbers applies it to arrays.
 
     `cuda` is a C++ expression of the operands x, y, z, u, v and w, which have the type `T`.
+    Built-in functions have a `formula` in the scalar core instead, which any printer can take.
+    A `rough` one may replace it for operands of 16 bits.
     `gradient(dy, y, *operands)` gives a Value or None for each operand; without it, all are zero.
     Unless it `takes_integers`, it is computed in float64 for them.
     """
@@ -32,6 +37,8 @@ class Function:
     gradient: Callable[..., Any] | None = None
     takes_integers: bool = False
     is_predicate: bool = False
+    formula: s.Formula | None = None
+    rough: s.Formula | None = None
 
     def __call__(self, *operands: Operand, dtype: DType | None = None) -> Value:
         values = [as_value(operand) for operand in operands]
@@ -39,8 +46,27 @@ class Function:
             return NumberMath(self)(*values)
         return Pointwise(self, dtype)(*values)
 
+    def element(self, operands: Sequence[Scalar], is_rough: bool = False) -> Scalar:
+        """The function in a loop, of operands that have one type."""
+        if formula := (is_rough and self.rough) or self.formula:
+            return formula(*operands)
+        dtype = bool_ if self.is_predicate else operands[0].dtype
+        return s.make("opaque", dtype, *operands, attribute=self.cuda)
+
     def __repr__(self) -> str:
         return self.name
+
+
+def builtin(
+    name: str,
+    numpy: Callable[..., Any],
+    formula: s.Formula | str,
+    gradient: Callable[..., Any] | None = None,
+    **traits: Any,
+) -> Function:
+    """A text in the formula's place names an operation of the scalar core."""
+    formula = s.library(formula) if isinstance(formula, str) else formula
+    return Function(name, numpy, "", gradient, formula=formula, **traits)
 
 
 class NumberMath(Alias):
@@ -140,16 +166,29 @@ def scipy_special(name: str) -> Callable[[Buffer], Buffer]:
     return lambda x: getattr(importlib.import_module("scipy.special"), name)(x)
 
 
-def _arithmetic(
-    name: str, numpy: Callable[..., Any], cuda: str, gradient: Callable[..., Any] | None = None
-) -> Function:
-    METHODS[name] = function = Function(name, numpy, cuda, gradient, takes_integers=True)
+def _arithmetic(name: str, *definition: Any, **traits: Any) -> Function:
+    METHODS[name] = function = builtin(name, *definition, takes_integers=True, **traits)
     return function
 
 
-def _predicate(name: str, numpy: Callable[..., Any], cuda: str) -> Function:
-    METHODS[name] = function = Function(name, numpy, cuda, takes_integers=True, is_predicate=True)
-    return function
+def _predicate(name: str, numpy: Callable[..., Any], formula: s.Formula | str) -> Function:
+    return _arithmetic(name, numpy, formula, is_predicate=True)
+
+
+def _is_set(x: Scalar) -> Scalar:
+    is_condition = x.op == "cast" and x.operands[0].dtype == bool_
+    return x.operands[0] if is_condition else ~s.equal(x, 0)
+
+
+def _quotient(x: Scalar, y: Scalar) -> Scalar:
+    return x / y if is_float(x.dtype) else select(_is_set(y), x / select(_is_set(y), y, 1), 0)
+
+
+def _modulo(x: Scalar, y: Scalar) -> Scalar:
+    """The remainder with the divisor's sign, as in Python."""
+    rest = x % select(_is_set(y), y, 1)
+    has_other_sign = _is_set(rest) & ~s.equal(rest < 0, y < 0)
+    return select(_is_set(y), select(has_other_sign, rest + y, rest), 0)
 
 
 def _divide(x: Buffer, y: Buffer) -> Buffer:
@@ -170,89 +209,95 @@ def _power(x: Buffer, y: Buffer) -> Buffer:
     return np.where(y < 0, np.power(x, y % 2) * (abs(x) == 1), np.power(x, np.maximum(y, 0)))
 
 
-identity = _arithmetic("cast", lambda x: x, "x", lambda dy, y, x: dy)
-negative = _arithmetic("negative", np.negative, "-x", lambda dy, y, x: -dy)
-sign = _arithmetic("sign", np.sign, "x > 0 ? T(1) : x < 0 ? T(-1) : x")
-absolute = _arithmetic("absolute", np.abs, "x <= 0 ? T(0) - x : x", lambda dy, y, x: dy * sign(x))
-square = _arithmetic("square", np.square, "x * x", lambda dy, y, x: 2 * x * dy)
-add = _arithmetic("add", np.add, "x + y", lambda dy, y, a, b: (dy, dy))
-subtract = _arithmetic("subtract", np.subtract, "x - y", lambda dy, y, a, b: (dy, -dy))
-multiply = _arithmetic("multiply", np.multiply, "x * y", lambda dy, y, a, b: (dy * b, dy * a))
-divide = _arithmetic(
-    "divide", _divide, "divide(x, y)", lambda dy, y, a, b: (dy / b, -dy * (a / b) / b)
+identity = _arithmetic("cast", lambda x: x, lambda x: x, lambda dy, y, x: dy)
+negative = _arithmetic("negative", np.negative, "negate", lambda dy, y, x: -dy)
+sign = _arithmetic("sign", np.sign, lambda x: select(x > 0, 1, select(x < 0, -1, x)))
+absolute = _arithmetic(
+    "absolute", np.abs, lambda x: select(x <= 0, 0 - x, x), lambda dy, y, x: dy * sign(x)
 )
+square = _arithmetic("square", np.square, lambda x: x * x, lambda dy, y, x: 2 * x * dy)
+add = _arithmetic("add", np.add, "add", lambda dy, y, a, b: (dy, dy))
+subtract = _arithmetic("subtract", np.subtract, "subtract", lambda dy, y, a, b: (dy, -dy))
+multiply = _arithmetic("multiply", np.multiply, "multiply", lambda dy, y, a, b: (dy * b, dy * a))
+divide = _arithmetic("divide", _divide, _quotient, lambda dy, y, a, b: (dy / b, -dy * (a / b) / b))
 mod = _arithmetic(
     "mod",
     lambda x, y: np.where(y == 0, y, np.mod(x, y)),
-    "modulo(x, y)",
+    _modulo,
     lambda dy, y, a, b: (dy, -dy * floor(a / b)),
 )
 power = _arithmetic(
-    "power", _power, "power(x, y)", lambda dy, y, a, b: (dy * b * a ** (b - 1), dy * y * log(a))
+    "power", _power, "power", lambda dy, y, a, b: (dy * b * a ** (b - 1), dy * y * log(a))
 )
 maximum = _arithmetic(
     "maximum",
     np.maximum,
-    "x >= y || x != x ? x : y",
+    lambda x, y: select((x >= y) | s.isnan(x), x, y),
     lambda dy, y, a, b: (where(a >= b, dy, 0), where(a >= b, 0, dy)),
 )
 minimum = _arithmetic(
     "minimum",
     np.minimum,
-    "x <= y || x != x ? x : y",
+    lambda x, y: select((x <= y) | s.isnan(x), x, y),
     lambda dy, y, a, b: (where(a <= b, dy, 0), where(a <= b, 0, dy)),
 )
 where: Function = _arithmetic(
     "where",
     np.where,
-    "x != 0 ? y : z",
+    lambda condition, a, b: select(_is_set(condition), a, b),
     lambda dy, y, condition, a, b: (None, where(condition, dy, 0), where(condition, 0, dy)),
 )
 clip = _arithmetic(
     "clip",
     _clip,
-    "x > z ? z : x < y ? y : x",
+    lambda x, low, high: select(x > high, high, select(x < low, low, x)),
     lambda dy, y, x, low, high: where((x >= low) & (x <= high), dy, 0),
 )
 relu = _arithmetic(
-    "relu", lambda x: np.maximum(x, 0), "x < 0 ? T(0) : x", lambda dy, y, x: relu_gradient(dy, y)
+    "relu",
+    lambda x: np.maximum(x, 0),
+    lambda x: select(x < 0, 0, x),
+    lambda dy, y, x: relu_gradient(dy, y),
 )
 relu_gradient: Function = _arithmetic(
     "relu_gradient",
     lambda dy, y: dy * np.sign(y),  # NaN in `y` must show
-    "x * (y > 0 ? T(1) : y)",
+    lambda dy, y: dy * select(y > 0, 1, y),
     lambda d, result, dy, y: relu_gradient(d, y),
 )
 
-equal = _predicate("equal", np.equal, "x == y")
-not_equal = _predicate("not_equal", np.not_equal, "x != y")
-less = _predicate("less", np.less, "x < y")
-less_equal = _predicate("less_equal", np.less_equal, "x <= y")
-logical_and = _predicate("logical_and", np.logical_and, "x != 0 && y != 0")
-logical_or = _predicate("logical_or", np.logical_or, "x != 0 || y != 0")
-logical_xor = _predicate("logical_xor", np.logical_xor, "(x != 0) != (y != 0)")
-logical_not = _predicate("logical_not", np.logical_not, "x == 0")
-isnan = _predicate("isnan", np.isnan, "x != x")
+equal = _predicate("equal", np.equal, "equal")
+not_equal = _predicate("not_equal", np.not_equal, lambda x, y: ~s.equal(x, y))
+less = _predicate("less", np.less, "less")
+less_equal = _predicate("less_equal", np.less_equal, "less_equal")
+logical_and = _predicate("logical_and", np.logical_and, lambda x, y: _is_set(x) & _is_set(y))
+logical_or = _predicate("logical_or", np.logical_or, lambda x, y: _is_set(x) | _is_set(y))
+logical_xor = _predicate(
+    "logical_xor", np.logical_xor, lambda x, y: ~s.equal(_is_set(x), _is_set(y))
+)
+logical_not = _predicate("logical_not", np.logical_not, lambda x: s.equal(x, 0))
+isnan = _predicate("isnan", np.isnan, s.isnan)
 
-floor: Function = Function("floor", np.floor, "floor(x)")
-ceil = Function("ceil", np.ceil, "ceil(x)")
-exp = Function("exp", np.exp, "exp(x)", lambda dy, y, x: dy * y)
-log: Function = Function("log", np.log, "log(x)", lambda dy, y, x: dy / x)
-sqrt = Function("sqrt", np.sqrt, "sqrt(x)", lambda dy, y, x: dy / (2 * y))
-rsqrt = Function("rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt(x)", lambda dy, y, x: -0.5 * dy * y / x)
-sin: Function = Function("sin", np.sin, "sin(x)", lambda dy, y, x: dy * cos(x))
-cos: Function = Function("cos", np.cos, "cos(x)", lambda dy, y, x: -dy * sin(x))
-tanh = Function("tanh", np.tanh, "tanh(x)", lambda dy, y, x: dy * (1 - y * y))
-sigmoid = Function(
+floor: Function = builtin("floor", np.floor, "floor")
+ceil = builtin("ceil", np.ceil, "ceil")
+exp = builtin("exp", np.exp, "exp", lambda dy, y, x: dy * y)
+log: Function = builtin("log", np.log, "log", lambda dy, y, x: dy / x)
+sqrt = builtin("sqrt", np.sqrt, "sqrt", lambda dy, y, x: dy / (2 * y))
+rsqrt = builtin("rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt", lambda dy, y, x: -0.5 * dy * y / x)
+sin: Function = builtin("sin", np.sin, "sin", lambda dy, y, x: dy * cos(x))
+cos: Function = builtin("cos", np.cos, "cos", lambda dy, y, x: -dy * sin(x))
+tanh = builtin("tanh", np.tanh, "tanh", lambda dy, y, x: dy * (1 - y * y))
+sigmoid = builtin(
     "sigmoid",
     lambda x: 1 / (1 + np.exp(-x)),
-    "1 / (1 + exp(-x))",
+    lambda x: 1 / (1 + s.exp(-x)),
     lambda dy, y, x: dy * y * (1 - y),
+    rough=lambda x: s.rough_reciprocal(1 + s.rough_exp2(x * -math.log2(math.e))),
 )
-softplus = Function(
+softplus = builtin(
     "softplus",
     lambda x: np.logaddexp(x, 0),
-    "(x > 0 ? x : T(0)) + log1p(exp(-fabs(x)))",
+    lambda x: select(x > 0, x, 0) + s.log1p(s.exp(-s.fabs(x))),
     lambda dy, y, x: dy * sigmoid(x),
 )
 
@@ -263,18 +308,18 @@ def cast(x: Value, dtype: DType) -> Value:
 
 
 # Clips to [-limit, limit], unless the limit is negative.
-limit = Function(
+limit = builtin(
     "limit",
     lambda x, limit: np.clip(x, -limit, limit) if limit >= 0 else x,
-    "y < 0 ? x : x > y ? y : x < -y ? -y : x",
+    lambda x, limit: select(limit < 0, x, clip.element([x, -limit, limit])),
 )
 
 
 # A value, times the slope unless the gate is positive: both the leaky unit and its gradient.
-leak: Function = Function(
+leak: Function = builtin(
     "leak",
     lambda value, gate, slope: np.where(gate > 0, value, value * slope),
-    "y > 0 ? x : x * z",
+    lambda value, gate, slope: select(gate > 0, value, value * slope),
     lambda dy, y, value, gate, slope: (
         (leak(dy, gate, slope), None, where(gate > 0, 0, dy * value))
     ),

@@ -6,9 +6,10 @@ import numpy as np
 
 from ...backends import Buffer
 from ...base.dtypes import float64
+from ...codegen.scalar import ceil, floor, select
 from ...ir import Value
 from . import pointwise as p
-from .pointwise import Function, exp, rsqrt, scipy_special
+from .pointwise import Function, builtin, exp, rsqrt, scipy_special
 
 
 def _round(x: Buffer) -> Buffer:
@@ -33,37 +34,31 @@ def _digamma(x: Value) -> Value:
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
-expm1 = Function("expm1", np.expm1, "expm1(x)", lambda dy, y, x: dy * exp(x))
-log1p = Function("log1p", np.log1p, "log1p(x)", lambda dy, y, x: dy / (1 + x))
-log2 = Function("log2", np.log2, "log2(x)", lambda dy, y, x: dy / (x * math.log(2)))
-log10 = Function("log10", np.log10, "log10(x)", lambda dy, y, x: dy / (x * math.log(10)))
-cbrt = Function("cbrt", np.cbrt, "cbrt(x)", lambda dy, y, x: dy / (3 * y * y))
-rcbrt = Function("rcbrt", lambda x: 1 / np.cbrt(x), "rcbrt(x)", lambda dy, y, x: -dy * y / (3 * x))
-tan = Function("tan", np.tan, "tan(x)", lambda dy, y, x: dy * (1 + y * y))
-arcsin = Function("arcsin", np.arcsin, "asin(x)", lambda dy, y, x: dy * rsqrt(1 - x * x))
-arccos = Function("arccos", np.arccos, "acos(x)", lambda dy, y, x: -dy * rsqrt(1 - x * x))
-arctan = Function("arctan", np.arctan, "atan(x)", lambda dy, y, x: dy / (1 + x * x))
-sinh: Function = Function("sinh", np.sinh, "sinh(x)", lambda dy, y, x: dy * cosh(x))
-cosh: Function = Function("cosh", np.cosh, "cosh(x)", lambda dy, y, x: dy * sinh(x))
-arcsinh = Function("arcsinh", np.arcsinh, "asinh(x)", lambda dy, y, x: dy / cosh(y))
-arccosh = Function("arccosh", np.arccosh, "acosh(x)", lambda dy, y, x: dy / sinh(y))
-arctanh = Function("arctanh", np.arctanh, "atanh(x)", lambda dy, y, x: dy / (1 - x * x))
-erf = Function(
-    "erf", scipy_special("erf"), "erf(x)", lambda dy, y, x: dy * _ERF_SLOPE * exp(-x * x)
+expm1 = builtin("expm1", np.expm1, "expm1", lambda dy, y, x: dy * exp(x))
+log1p = builtin("log1p", np.log1p, "log1p", lambda dy, y, x: dy / (1 + x))
+log2 = builtin("log2", np.log2, "log2", lambda dy, y, x: dy / (x * math.log(2)))
+log10 = builtin("log10", np.log10, "log10", lambda dy, y, x: dy / (x * math.log(10)))
+cbrt = builtin("cbrt", np.cbrt, "cbrt", lambda dy, y, x: dy / (3 * y * y))
+rcbrt = builtin("rcbrt", lambda x: 1 / np.cbrt(x), "rcbrt", lambda dy, y, x: -dy * y / (3 * x))
+tan = builtin("tan", np.tan, "tan", lambda dy, y, x: dy * (1 + y * y))
+arcsin = builtin("arcsin", np.arcsin, "asin", lambda dy, y, x: dy * rsqrt(1 - x * x))
+arccos = builtin("arccos", np.arccos, "acos", lambda dy, y, x: -dy * rsqrt(1 - x * x))
+arctan = builtin("arctan", np.arctan, "atan", lambda dy, y, x: dy / (1 + x * x))
+sinh: Function = builtin("sinh", np.sinh, "sinh", lambda dy, y, x: dy * cosh(x))
+cosh: Function = builtin("cosh", np.cosh, "cosh", lambda dy, y, x: dy * sinh(x))
+arcsinh = builtin("arcsinh", np.arcsinh, "asinh", lambda dy, y, x: dy / cosh(y))
+arccosh = builtin("arccosh", np.arccosh, "acosh", lambda dy, y, x: dy / sinh(y))
+arctanh = builtin("arctanh", np.arctanh, "atanh", lambda dy, y, x: dy / (1 - x * x))
+erf = builtin("erf", scipy_special("erf"), "erf", lambda dy, y, x: dy * _ERF_SLOPE * exp(-x * x))
+erfinv = builtin(
+    "erfinv", scipy_special("erfinv"), "erfinv", lambda dy, y, x: dy / _ERF_SLOPE * exp(y * y)
 )
-erfinv = Function(
-    "erfinv", scipy_special("erfinv"), "erfinv(x)", lambda dy, y, x: dy / _ERF_SLOPE * exp(y * y)
-)
-gamma = Function(
-    "gamma", scipy_special("gamma"), "tgamma(x)", lambda dy, y, x: dy * y * _digamma(x)
-)
-gammaln = Function(
-    "gammaln", scipy_special("gammaln"), "lgamma(x)", lambda dy, y, x: dy * _digamma(x)
-)
-trunc = Function("trunc", np.trunc, "trunc(x)")
-round_half_away = Function("round", _round, "round(x)")
-round_half_down = Function(
+gamma = builtin("gamma", scipy_special("gamma"), "tgamma", lambda dy, y, x: dy * y * _digamma(x))
+gammaln = builtin("gammaln", scipy_special("gammaln"), "lgamma", lambda dy, y, x: dy * _digamma(x))
+trunc = builtin("trunc", np.trunc, "trunc")
+round_half_away = builtin("round", _round, "round")
+round_half_down = builtin(
     "rint",
     lambda x: np.where(x - np.floor(x) <= np.ceil(x) - x, np.floor(x), np.ceil(x)),
-    "x - floor(x) <= ceil(x) - x ? floor(x) : ceil(x)",
+    lambda x: select(x - floor(x) <= ceil(x) - x, floor(x), ceil(x)),
 )

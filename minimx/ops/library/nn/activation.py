@@ -1,6 +1,5 @@
 """Activation functions."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -9,9 +8,11 @@ import numpy as np
 from ....base.attributes import Shape
 from ....base.dtypes import check_float, widened
 from ....base.errors import check
+from ....codegen.scalar import apply, select
 from ....ir import Value, is_training
 from ...core.registry import Composite, composite, operator
 from ...primitives import pointwise as p
+from ...primitives.gelu import gelu
 from ...primitives.movement import full
 from ...primitives.pointwise import leak
 from ...primitives.random import uniform
@@ -19,7 +20,6 @@ from ...primitives.views import with_gradient
 
 # These keep the mean and the variance of a standard normal input.
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
-_TAIL = 40  # from here on the normal density is zero, even in float64
 
 
 @composite("softsign", same_shape=True)
@@ -51,16 +51,10 @@ def activation(
     return ACTIVATIONS[act_type](data)
 
 
-_normal_cdf = p.Function(
-    "normal_cdf",
-    p.scipy_special("ndtr"),
-    "erfc(x * T(-0.7071067811865476)) / 2",
-    lambda dy, y, x: p.where(abs(x) > _TAIL, 0, dy * p.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)),
-)
-_elu = p.Function(
+_elu = p.builtin(
     "elu",
     lambda x, depth: np.where(x > 0, x, depth * np.expm1(x)),
-    "x > 0 ? x : y * expm1(x)",
+    lambda x, depth: select(x > 0, x, depth * apply("expm1", x)),
     lambda dy, y, x, depth: leak(dy, x, y + depth),
 )
 
@@ -105,9 +99,7 @@ class LeakyReLU(Composite):
             case "selu":
                 return _elu(data, SELU_ALPHA) * SELU_SCALE
             case "gelu":
-                x = data.astype(widened(data.dtype))
-                # Minus infinity times its probability of zero would be NaN.
-                return p.multiply(p.maximum(x, -_TAIL), _normal_cdf(x), dtype=data.dtype)
+                return gelu(data)
             case "rrelu":
                 share = uniform(data.shape, data.dtype) if is_training() else full(data.spec, 0.5)
                 spread = share * (self.upper_bound - self.lower_bound)

@@ -13,26 +13,29 @@ import numpy as np
 from ....base.attributes import Shape
 from ....base.dtypes import check_float, int64, widened
 from ....base.errors import check
+from ....codegen import scalar as s
 from ....ir import Spec, Value
 from ...core.registry import composite, numbered
 from ...primitives.gather import take, take_along
 from ...primitives.movement import broadcast_to, concatenate, full, iota, pad_zeros
-from ...primitives.pointwise import Function, equal, minimum, not_equal, where
+from ...primitives.pointwise import Function, builtin, equal, minimum, not_equal, where
 from ...primitives.reduction import softmax
 
 NEVER = -math.inf
 
-_add_logs = Function(
+_add_logs = builtin(
     "add_logs",
     np.logaddexp,
-    "x == y ? x + log(T(2)) : (x > y ? x : y) + log1p(exp(-fabs(x - y)))",
+    lambda a, b: s.select(
+        s.equal(a, b), a + math.log(2), s.select(a > b, a, b) + s.log1p(s.exp(-s.fabs(a - b)))
+    ),
     lambda dy, y, a, b: (_share(dy, a, y), _share(dy, b, y)),
 )
 # An impossible part has no share, even of an impossible whole.
-_share: Function = Function(
+_share: Function = builtin(
     "log_share",
     lambda dy, part, whole: np.where(np.isneginf(part), 0, dy * np.exp(part - whole)),
-    "isinf(y) && y < 0 ? T(0) : x * exp(y - z)",
+    lambda dy, part, whole: s.select(s.equal(part, NEVER), 0, dy * s.exp(part - whole)),
     lambda d, y, dy, part, whole: (_share(d, part, whole), d * y, -d * y),
 )
 

@@ -14,10 +14,10 @@ from ....base.dtypes import DType, bool_, float64, int64, is_float
 from ....ir import Value
 from ...core.registry import Scalar, composite
 from ...primitives import pointwise as p
-from ...primitives.pointwise import Function
+from ...primitives.pointwise import builtin
 from ...primitives.views import with_gradient
 
-hypot = Function("hypot", np.hypot, "hypot(x, y)", lambda dy, y, a, b: (dy * a / y, dy * b / y))
+hypot = builtin("hypot", np.hypot, "hypot", lambda dy, y, a, b: (dy * a / y, dy * b / y))
 
 
 def _swapped(function: Callable[..., Value]) -> Callable[..., Value]:
