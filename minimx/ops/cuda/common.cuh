@@ -40,7 +40,13 @@ template <class To, class From> __device__ To convert(From x) {
 }
 
 // N elements that are loaded or stored 16 bytes at a time.
-template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector { T at[N]; };
+template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
+  T at[N];
+
+  __device__ static Vector& in(u64 array, i64 index) { return *(Vector*)((T*)array + index); }
+  __device__ T operator[](int k) const { return at[k]; }
+  __device__ void put(int k, T value) { at[k] = value; }
+};
 
 template <class T> constexpr bool is_integer = T(0.5) == T(0);
 
@@ -48,27 +54,10 @@ template <class T> constexpr bool is_integer = T(0.5) == T(0);
 template <class T> __device__ T larger(T a, T b) { return a >= b || a != a ? a : b; }
 template <class T> __device__ T smaller(T a, T b) { return a <= b || a != a ? a : b; }
 
-template <class T> __device__ T divide(T a, T b) {
-  if constexpr (is_integer<T>) return b == 0 ? T(0) : T(a / b);
-  else return a / b;
-}
-
-// The remainder with the divisor's sign, as in Python.
-template <class T> __device__ T modulo(T a, T b) {
-  if (b == 0) return T(0);
-  T rest;
-  if constexpr (is_integer<T>) rest = a % b;
-  else rest = fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? T(rest + b) : rest;
-}
-
-template <class T> __device__ T power(T a, T b) {
-  if constexpr (is_integer<T>) {
-    if (b < 0) return a == 1 || a == -1 ? (b % 2 ? a : T(1)) : T(0);
-    u64 result = 1;
-    for (u64 base = a, rest = b; rest; base *= base, rest >>= 1) result *= rest & 1 ? base : 1;
-    return T(result);
-  } else return pow(a, b);
-}
+// How reductions combine two terms.
+struct Sum { template <class T> __device__ static T of(T a, T b) { return a + b; } };
+struct Prod { template <class T> __device__ static T of(T a, T b) { return a * b; } };
+struct Max { template <class T> __device__ static T of(T a, T b) { return larger(a, b); } };
+struct Min { template <class T> __device__ static T of(T a, T b) { return smaller(a, b); } };
 
 __device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from ...backends import Buffer, Device, cudnn, get_device
-from ...base.dtypes import float16, float64, uint8, widened
+from ...base.dtypes import float16, float64, uint8
 from ...base.errors import MXNetError
 from ...ir import Spec
 from ..core.kernels import Call, Decline, Plan, implement, require
@@ -25,8 +25,8 @@ from .depthwise import (
     tiled_depthwise_weight_gradient,
 )
 from .im2col import im2col_conv, im2col_data_gradient, im2col_weight_gradient
+from .loops import traced_plan
 from .reduction import reduction_plan
-from .strided import StridedMap, broadcast, dense
 
 _TIMED_ENGINES = 16
 _MOST_BUILDING_SECONDS = 0.3  # for one convolution, since cuDNN compiles some fusions on demand
@@ -220,10 +220,7 @@ def cudnn_bias_gradient(op: BiasGrad, call: Call) -> Plan:
 
 
 def broadcast_add_bias(op: BiasAdd, call: Call) -> Plan:
-    x = call.inputs[0]
-    bias = broadcast(x.with_shape(op.spread(x.shape)), x.ndim)
-    run = StridedMap("x + y", widened(x.dtype), x.shape, [dense(x), bias], dense(x))
-    return Plan(run, capturable=True, in_place=frozenset({(0, 0)}))
+    return traced_plan(lambda x, bias: x + bias.reshape(op.spread(x.shape)), call.inputs, call)
 
 
 def reduce_bias_gradient(op: BiasGrad, call: Call) -> Plan:

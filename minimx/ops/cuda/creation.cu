@@ -1,10 +1,5 @@
 // Kernels that make values from their positions.
 
-__global__ void iota(i64* out, i64 size) {
-  const i64 i = thread_index();
-  if (i < size) out[i] = i;
-}
-
 // Philox 4x64 with ten rounds (Salmon et al., 2011), with NumPy's order of words.
 __device__ void philox(u64 (&counter)[4], u64 key0, u64 key1) {
   constexpr u64 M0 = 0xD2E7470EE14C6C93, M1 = 0xCA5A826395121157;

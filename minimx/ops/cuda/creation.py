@@ -1,4 +1,4 @@
-"""Arrays that the GPU makes from nothing: constants, counts and random numbers."""
+"""Arrays that the GPU makes from nothing: constants and random numbers."""
 
 import functools
 
@@ -7,7 +7,7 @@ import numpy as np
 from ...backends import get_device
 from ...base.cache import unique
 from ..core.kernels import Call, Plan, implement
-from ..primitives.movement import Constant, Iota
+from ..primitives.movement import Constant
 from ..primitives.random import Uniform
 from .launch import blocks, kernel, one_launch
 
@@ -19,10 +19,6 @@ def cuda_constant(op: Constant, call: Call) -> Plan:
     return Plan(lambda out: device().write(out, resident()), capturable=True)
 
 
-def cuda_iota(op: Iota, call: Call) -> Plan:
-    return one_launch(kernel("creation.cu", "iota"), op.size, np.int64(op.size))
-
-
 def cuda_philox(op: Uniform, call: Call) -> Plan:
     size, per_thread = op.spec.size, 32 // op.spec.dtype.itemsize
     function = kernel("creation.cu", "uniform", op.spec.dtype)
@@ -30,5 +26,4 @@ def cuda_philox(op: Uniform, call: Call) -> Plan:
 
 
 implement(Constant, "gpu", cuda_constant)
-implement(Iota, "gpu", cuda_iota)
 implement(Uniform, "gpu", cuda_philox)

@@ -6,13 +6,6 @@ __device__ i64 place_in_table(i64 i, const i64* indices, i64 size, i64 count, i6
 }
 
 template <class T>
-__global__ void take(const T* table, const i64* indices, T* out, i64 total, i64 size, i64 count,
-                     i64 inner) {
-  const i64 i = thread_index();
-  if (i < total) out[i] = table[place_in_table(i, indices, size, count, inner)];
-}
-
-template <class T>
 __global__ void scatter_add(const T* updates, const i64* indices, T* table, i64 total, i64 size,
                             i64 count, i64 inner) {
   const i64 i = thread_index();

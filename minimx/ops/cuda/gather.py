@@ -1,4 +1,4 @@
-"""Reading and adding at computed positions on the GPU."""
+"""Adding at computed positions on the GPU."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,10 @@ from ...backends import Buffer
 from ...base.dtypes import float32, float64
 from ...ir import Spec
 from ..core.kernels import Call, Plan, implement, reference_on_host, require
-from ..primitives.gather import ScatterAdd, Take
+from ..primitives.gather import ScatterAdd
 from ..primitives.movement import replaced
-from .launch import THREADS, blocks, kernel, one_launch
-from .strided import filler
+from .launch import THREADS, blocks, kernel
+from .loops import filler
 
 
 def _gather_sizes(table: Spec, indices: Spec, axis: int) -> Sequence[np.int64]:
@@ -20,17 +20,12 @@ def _gather_sizes(table: Spec, indices: Spec, axis: int) -> Sequence[np.int64]:
     return [np.int64(n) for n in (total, table.shape[axis], indices.size, inner)]
 
 
-def cuda_take(op: Take, call: Call) -> Plan:
-    sizes = _gather_sizes(call.inputs[0], call.inputs[1], op.axis)
-    return one_launch(kernel("gather.cu", "take", call.inputs[0].dtype), int(sizes[0]), *sizes)
-
-
 def atomic_scatter_add(op: ScatterAdd, call: Call) -> Plan:
     (out,) = call.outputs
     require(not call.options.deterministic, "atomic sums come in no fixed order")
     require(out.dtype in (float32, float64), "it takes float32 and float64")
     sizes = _gather_sizes(out, call.inputs[1], op.axis)
-    clear, add = filler(out), kernel("gather.cu", "scatter_add", out.dtype)
+    clear, add = filler(out, call), kernel("gather.cu", "scatter_add", out.dtype)
 
     def run(*buffers: Buffer) -> None:
         clear(0, buffers[-1])
@@ -44,5 +39,4 @@ def scatter_add_on_host(op: ScatterAdd, call: Call) -> Plan:
     return reference_on_host(op, call)
 
 
-implement(Take, "gpu", cuda_take)
 implement(ScatterAdd, "gpu", atomic_scatter_add, scatter_add_on_host)

@@ -11,8 +11,9 @@ from ...base.dtypes import DType, widened
 from ...ir import Spec
 from ..core.kernels import Call, Plan
 from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
+from ..primitives.pointwise import identity
 from .launch import THREADS, aligned, blocks, kernel, struct, window_members
-from .strided import copier, dense
+from .loops import traced_plan
 
 _ENOUGH_BYTES = 256 << 20  # larger chunks are no faster
 
@@ -136,7 +137,7 @@ def im2col_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     c = _Chunks(op.geometry, dtype, dtype, reserved=wide.nbytes * is_narrow)
     gather = c.gatherer()
     to_rows = c.mover(to_rows=True)
-    narrow = copier(out.shape, dense(wide), dense(out))
+    narrow = traced_plan(lambda sums: identity(sums, dtype=dtype), [wide], call).run
     gemms = {
         n: Gemm(
             (c.groups, c.fan_out, c.patch, n),

@@ -13,36 +13,20 @@ from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.attributes import Shape
 from ...base.dtypes import DType, int32
 from ...base.errors import MXNetError
+from ...codegen.cuda import c_type as c_type
 from ..core.kernels import Call, Plan, require
 from ..primitives.window import Window
 
 THREADS = 256  # in a block, unless a kernel has its reasons
 
-_C_TYPES = {
-    "bool": "bool",
-    "uint8": "unsigned char",
-    "int8": "signed char",
-    "uint16": "unsigned short",
-    "int16": "short",
-    "uint32": "unsigned",
-    "int32": "int",
-    "uint64": "u64",
-    "int64": "i64",
-    "float16": "f16",
-    "bfloat16": "bf16",
-    "float32": "float",
-    "float64": "double",
-}
-
-
-def c_type(dtype: DType) -> str:
-    return _C_TYPES[dtype.name]
-
 
 @functools.cache
 def source(file: str) -> str:
-    """A file of this package, with the files that it includes in their places."""
-    text = resources.files(__package__).joinpath(file).read_text(encoding="utf-8")
+    return with_includes(resources.files(__package__).joinpath(file).read_text(encoding="utf-8"))
+
+
+def with_includes(text: str) -> str:
+    """With the files of this package that it includes in their places."""
     return re.sub(r'^#include "(.+)"$', lambda line: source(line[1]), text, flags=re.MULTILINE)
 
 

@@ -3,17 +3,15 @@
 import math
 from typing import Any, Literal
 
-import numpy as np
-
 from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.dtypes import DType, float64, int64, is_float, widened
 from ...base.errors import check
 from ...ir import Axes, Spec, Value
-from ..core.primitive import Primitive
+from ..core.primitive import Compound, Primitive
 from .movement import broadcast_to, normalize_axis, replaced
-from .pointwise import divide, equal, exp, sign, where
-from .views import method
+from .pointwise import divide, equal, exp, log, sign, where
+from .views import method, with_gradient
 
 Reduction = Literal["sum", "prod", "max", "min"]
 
@@ -113,20 +111,22 @@ class ArgReduce(Primitive):
         return getattr(xp, self.title)(wide, axis=self.axis, keepdims=True)
 
 
-class Softmax(Primitive):
+class Softmax(Compound):
     axis: int
     log: bool = False
 
-    def infer(self, x: Spec) -> Spec:
+    def infer(self, *inputs: Spec) -> list[Spec]:
+        (x,) = inputs
         check(is_float(x.dtype), f"softmax takes floats, not {x.dtype}")
-        return x
+        return [x]
 
-    def reference(self, xp: Any, x: Buffer) -> Buffer:
-        wide = x.astype(widened(x.dtype), copy=False)
+    def definition(self, x: Value) -> Value:
+        wide = x.astype(widened(x.dtype))
         shifted = wide - wide.max(self.axis, keepdims=True)
-        powers = np.exp(shifted)
+        powers = exp(shifted)
         total = powers.sum(self.axis, keepdims=True)
-        return shifted - np.log(total) if self.log else powers / total
+        y = shifted - log(total) if self.log else powers / total
+        return with_gradient(y.astype(x.dtype), [x], self.gradient)
 
     def gradient(self, dy: Value, y: Value, x: Value) -> Value:
         if self.log:

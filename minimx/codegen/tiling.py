@@ -1,0 +1,143 @@
+"""How a GPU's threads share a Loop.
+
+The axes fall into leads, rows and columns. A thread keeps to one lead, and to a few vectors of
+columns, so it loads just once what is the same in every row, such as a channel's scale. It takes
+`depth` rows at a time, so that many loads are in flight. Row reductions run across the columns,
+and totals down the rows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from ..ops.core.kernels import require
+from ..ops.primitives.signs import PER_BYTE
+from .index import Affine, count, size_of
+from .loop import Loop
+from .scalar import Scalar, in_order
+
+WARP, THREADS, _MOST_THREADS = 32, 256, 1024
+_VECTOR_BYTES, _WIDEST = 16, 8
+_IN_FLIGHT, _DEEPEST = 8, 4  # the loads that a thread's registers hold, and the most rows of them
+_TERMS_PER_THREAD = 8  # fewer do not pay for combining the threads' totals
+_RESIDENT_BLOCKS = 2  # on each multiprocessor
+_TRANSPOSING_TILE = 4  # so that a warp reads and writes whole sectors
+
+
+def ceil_div(total: int, part: int) -> int:
+    return -(-total // part)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def is_uniform(index: Affine, variable: Scalar, width: int) -> bool:
+    """Whether each vector along the variable has consecutive indices, from a multiple of width."""
+    others = [other for other in index.terms if other is not variable]
+    steps = (index.constant, *(index.terms[other] for other in others))
+    is_aligned = all(step % width == 0 for step in steps)
+    return index.terms.get(variable) == 1 and is_aligned and variable not in in_order(others)
+
+
+class Tiling:
+    """A block has `slots` leads, each with `lanes` rows of `tile` threads.
+
+    The loops of a `batch` share one launch, so they vary as little as they can.
+    """
+
+    def __init__(self, loop: Loop, multiprocessors: int, batch: bool = False) -> None:
+        self.loop, innermost = loop, loop.axes[-1:]
+        self._accesses = [x for x in loop.early if x.op in ("load", "store")]
+        is_strided_row = bool(loop.row) and loop.row[-1] not in innermost
+        is_folded = len(loop.axes) == 1 or (bool(loop.summed) and loop.summed[-1] in innermost)
+        self.columns = loop.row or ([] if is_folded else innermost)
+        self.vector_axis = None if is_strided_row or not innermost else innermost[0]
+        self.width = self._width(batch)
+        is_packed = any(x.op == "store" and x.attribute.is_packed for x in self._accesses)
+        require(not is_packed or self.width >= PER_BYTE, "a thread would write part of a byte")
+        self.leads, self.rows = self._leads_and_rows()
+
+        columns, rows = self.count(self.columns), self.count(self.rows)
+        self.vectors = columns if is_strided_row else self._vectors(columns)
+        is_small = not batch and self.count(loop.axes) < THREADS * multiprocessors * _DEEPEST
+        loads = max(sum(x.op == "load" and self._is_streamed(x) for x in self._accesses), 1)
+        depth = min(max(_IN_FLIGHT // (loads * self.vectors), 1), _DEEPEST)
+        self.depth = 1 if is_small or (not batch and rows < depth) else depth
+        lanes = ceil_div(rows, _TERMS_PER_THREAD if loop.summed else self.depth)
+        self.tile = self._tile(ceil_div(columns, self.vectors), lanes)
+        self.most_threads = max(_power_of_two(self.tile), THREADS)
+        self.lanes = max(min(THREADS // self.tile, lanes), 1)
+        self.slots = max(min(THREADS // (self.tile * self.lanes), self.count(self.leads)), 1)
+        threads = self.tile * self.lanes * self.slots
+        self.threads = THREADS if batch else ceil_div(threads, WARP) * WARP
+
+        self.tiles = ceil_div(columns, self.tile * self.vectors)
+        self.chunks = ceil_div(rows, self.lanes * self.depth)
+        strips = ceil_div(self.count(self.leads), self.slots) * self.tiles
+        self.splits = self._splits(strips, _RESIDENT_BLOCKS * multiprocessors)
+        self.blocks = strips * self.splits
+        # Each of a total's `parts` is added up by one block.
+        self.folds = self.count(variable for variable in self.leads if variable in loop.summed)
+        self.parts = self.folds * self.splits if loop.summed else 1
+        self.results = count(loop.axes) // count(loop.summed)
+
+    def count(self, axes: Iterable[Scalar]) -> int:
+        """The iterations of these axes, with a vector as one."""
+        axes = list(axes)
+        return count(axes) // (self.width if self.vector_axis in axes else 1)
+
+    def _is_streamed(self, access: Scalar) -> bool:
+        """Whether it reaches other elements in each row and in each column."""
+        reached = set(in_order(access.operands[:1]))
+        outer = [variable for variable in self.loop.axes if variable not in self.columns]
+        return all(not axes or axes[-1] in reached for axes in (outer, self.columns))
+
+    def _width(self, batch: bool) -> int:
+        if self.vector_axis is None:
+            return 1
+        streamed = [x for x in self._accesses if self._is_streamed(x)]
+        largest = max((x.dtype.itemsize for x in streamed), default=4)
+        width = min(_VECTOR_BYTES // largest, _WIDEST)
+        if any(x.attribute.is_packed for x in streamed):
+            width = max(width, PER_BYTE)
+        while size_of(self.vector_axis) % width:
+            width = 1 if batch else width // 2
+        return width
+
+    def _leads_and_rows(self) -> tuple[Sequence[Scalar], Sequence[Scalar]]:
+        """Totals need their kept axes to lead. So does a load that then leaves the rows' loop."""
+        outer = [variable for variable in self.loop.axes if variable not in self.columns]
+        kept = [v for v in outer if v not in self.loop.summed] if self.loop.summed else []
+        rest, hoisted = [variable for variable in outer if variable not in kept], 0
+        for x in self._accesses if len(rest) > 1 else ():
+            reached = set(in_order(x.operands[:1]))
+            start = max((at + 1 for at, v in enumerate(rest) if v in reached), default=0)
+            if self.count(rest[start:]) >= WARP * _DEEPEST:
+                hoisted = max(hoisted, start)
+        return kept + rest[:hoisted], rest[hoisted:]
+
+    def _vectors(self, columns: int) -> int:
+        """One block holds a whole row. The longer it is, the more of it each thread takes."""
+        if not self.loop.row:
+            return 1
+        least = max(min(ceil_div(columns, THREADS), 4), ceil_div(columns, _MOST_THREADS))
+        return _power_of_two(least)
+
+    def _tile(self, columns: int, lanes: int) -> int:
+        if self.loop.row:  # shuffles combine a power of two of threads, or whole warps
+            return _power_of_two(columns) if columns <= WARP else ceil_div(columns, WARP) * WARP
+        is_transposing = self.rows and any(
+            Affine.of(x.operands[0]).terms.get(self.rows[-1]) == 1 and self._is_streamed(x)
+            for x in self._accesses
+        )
+        widest = max(THREADS // lanes, _TRANSPOSING_TILE if is_transposing else WARP)
+        return ceil_div(columns, ceil_div(columns, widest))
+
+    def _splits(self, strips: int, resident: int) -> int:
+        """How many blocks share a strip's rows. For totals: one full wave, or else several."""
+        if not self.loop.summed:
+            return self.chunks
+        most = self.chunks * self.depth // _TERMS_PER_THREAD
+        wanted = resident // strips if 4 * strips <= resident else ceil_div(4 * resident, strips)
+        return min(most, wanted) if most > 2 else 1
