@@ -79,13 +79,13 @@ def group_norm(
     batch, channels = data.shape[:2]
     fits = channels > 0 and channels % num_groups == 0
     check(fits, f"{channels} channels do not split into {num_groups} groups")
-    x = data.reshape((batch, num_groups, math.prod(data.shape[1:]) // num_groups))
-    centre, variance = moments(x, [2])
+    x = data.reshape((batch, num_groups, channels // num_groups, math.prod(data.shape[2:])))
+    centre, variance = moments(x, [2, 3])
     inverse = rsqrt(variance + eps)
-    gamma, beta = (broadcast_to(widen(each)[:, None], centre.shape) for each in (gamma, beta))
+    gamma, beta = (broadcast_to(widen(each)[:, None, None], centre.shape) for each in (gamma, beta))
     y = standardize(x, gamma, beta, centre, inverse).reshape(data.shape)
     statistics = (centre, 1 / inverse) if output_mean_var else ()
-    return [y, *(part[..., 0].astype(data.dtype) for part in statistics)]
+    return [y, *(part[..., 0, 0].astype(data.dtype) for part in statistics)]
 
 
 def _instance_shapes(op: NamedOperator, data: Shape) -> dict[str, Shape]:

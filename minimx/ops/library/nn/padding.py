@@ -6,20 +6,48 @@ from ....base.attributes import Shape
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite
-from ...primitives.movement import broadcast_to, concatenate, full, pad_zeros, replaced, slice_along
+from ...primitives.gather import take
+from ...primitives.movement import concatenate, full, iota, pad_zeros, replaced, slice_along
+from ...primitives.views import with_gradient
 
 PadMode = Literal["constant", "edge", "reflect"]
 
 
-def _border(x: Value, axis: int, width: int, at_end: bool, mode: PadMode, fill: float) -> Value:
-    size, shape = x.shape[axis], replaced(x.shape, axis, width)
-    if mode == "constant" or not width:
-        return full(x.spec.with_shape(shape), fill)
-    if mode == "edge":
-        check(size, f"axis {axis} of {x.shape} has no edge to repeat")
-        return broadcast_to(slice_along(x, axis, slice(-1, None) if at_end else slice(1)), shape)
-    check(width < size, f"a reflection of {width} needs more than the {size} along axis {axis}")
-    return slice_along(x, axis, slice(-2, -2 - width, -1) if at_end else slice(width, 0, -1))
+def _with_borders(
+    x: Value, axis: int, before: int, after: int, mode: PadMode, fill: float
+) -> Value:
+    size = x.shape[axis]
+    if mode == "constant":
+        head, tail = (
+            full(x.spec.with_shape(replaced(x.shape, axis, n)), fill) for n in (before, after)
+        )
+        return concatenate([part for part in (head, x, tail) if part.shape[axis]], axis)
+    check(size, f"axis {axis} of {x.shape} has no edge to repeat")
+    places = iota(before + size + after) - before  # `take` clips them to the edges
+    if mode == "reflect":
+        width = max(before, after)
+        check(width < size, f"a reflection of {width} needs more than the {size} along axis {axis}")
+        places = size - 1 - abs(size - 1 - abs(places))
+
+    def placed(border: Value, at_end: bool) -> Value:
+        """Where in x the border came from."""
+        if mode == "edge":
+            source, margin = border.sum(axis, keepdims=True), 0
+        else:
+            source, margin = slice_along(border, axis, slice(None, None, -1)), 1
+        widths = (margin, size - margin - source.shape[axis])[:: -1 if at_end else 1]
+        return pad_zeros(
+            source, [(widths[0], widths[1]) if a == axis else (0, 0) for a in range(x.ndim)]
+        )
+
+    def folded(dy: Value, y: Value, x: Value) -> Value:
+        """Unlike the scatter of `take`'s own gradient, this fuses."""
+        spans = slice(before), slice(before, before + size), slice(before + size, None)
+        head, middle, tail = (slice_along(dy, axis, span) for span in spans)
+        borders = [placed(head, False)] if before else []
+        return sum([*borders, placed(tail, True)] if after else borders, middle)
+
+    return with_gradient(take(x, places, axis), [x], folded)
 
 
 @composite("Pad", "pad")
@@ -41,9 +69,7 @@ def pad(data: Value, *, mode: PadMode, pad_width: Shape, constant_value: float =
     else:
         for axis, (before, after) in enumerate(added):
             if before or after:
-                head = _border(y, axis, before, False, mode, constant_value)
-                tail = _border(y, axis, after, True, mode, constant_value)
-                y = concatenate([head, y, tail], axis)
+                y = _with_borders(y, axis, before, after, mode, constant_value)
     kept = [
         slice(-min(before, 0), n + min(after, 0)) for n, (before, after) in zip(y.shape, widths)
     ]

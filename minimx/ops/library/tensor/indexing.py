@@ -75,7 +75,13 @@ def pick(
     dropped, kept = replaced(data.shape, axis), replaced(data.shape, axis, 1)
     fits = index.shape in (dropped, kept)
     check(fits, f"index has shape {index.shape}, but must have {dropped} as data has {data.shape}")
-    picked = take_along(data, _bounded(index.reshape(kept), data.shape[axis], mode), axis)
+    chosen = _bounded(index.reshape(kept), data.shape[axis], mode)
+
+    def spread(dy: Value, y: Value, x: Value, chosen: Value) -> Value:
+        """Unlike a scatter, this fuses with a softmax's gradient."""
+        return where(equal(iota(x.shape[axis], axis, x.ndim), chosen), dy, 0)
+
+    picked = with_gradient(take_along(data, chosen, axis), [data, chosen], spread)
     return picked if keepdims else picked.reshape(dropped)
 
 
