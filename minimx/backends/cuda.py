@@ -113,7 +113,8 @@ def load_library(name: str) -> ctypes.CDLL:
 class CudaDevice(Device):
     kind = "gpu"
     alignment = 16
-    captures = compiles_kernels = has_costly_launches = True
+    captures = compiles_kernels = True
+    launch_bytes = 4 << 20  # a microsecond or two, on any card
     channel_bytes = 16  # for tensor cores
 
     def __init__(self, name: str, index: int) -> None:

@@ -39,7 +39,7 @@ class Device:
     captures = False  # whether work can be recorded once and replayed
     # What the passes ask:
     compiles_kernels = False  # for fused groups
-    has_costly_launches = False  # so that many small ones are worth joining
+    launch_bytes = 0  # what it could move in the time that a kernel takes to start
     channel_bytes = 0  # the multiple that convolutions want their channels padded to
     cached_elements = 1 << 16  # without compiled kernels, fusion gains nothing on so few
     xp: Any = np

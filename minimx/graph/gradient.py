@@ -9,23 +9,17 @@ from ..base.errors import MXNetError
 from ..ir import NUMBER, Graph, Node, Spec, Value, as_values, labelled, walk
 from ..ops.core.primitive import Compound, Primitive, Substitute
 from ..ops.primitives.movement import full, zeros
-from ..ops.primitives.pointwise import Pointwise
 from ..ops.primitives.relayout import Repack, SpaceToDepth
 from ..ops.primitives.views import Reshape, WithGradient, with_gradient
-
-_LONGEST_CHAIN = 12  # of pointwise nodes that backward computes again
+from .recompute import Recomputation
 
 
 def gradients(
     seeds: Sequence[tuple[Value, Value]],
     wanted: Sequence[Value],
     inputs: Collection[Value],
-    stand_in: Callable[[Value], Value] = lambda value: value,
 ) -> list[Value | None]:
-    """The gradient of each wanted input, given (output, its gradient) pairs; None if it is zero.
-
-    `stand_in` gives what the rule of a pointwise function reads in the place of a value.
-    """
+    """The gradient of each wanted input, given (output, its gradient) pairs; None if it is zero."""
     nodes = walk([output for output, _ in seeds], inputs)
     varying = {value for value in wanted if is_float(value.dtype) or value.dtype.kind in "iu"}
     for node in nodes:
@@ -53,14 +47,12 @@ def gradients(
         incoming = [None if value in inputs else totals.get(value) for value in node.outputs]
         if any(part is not None for part in incoming):
             with labelled(node.label):
-                for value, part in zip(node.inputs, _apply_rule(node, incoming, stand_in)):
+                for value, part in zip(node.inputs, _apply_rule(node, incoming)):
                     add(value, part)
     return [totals.get(value) for value in wanted]
 
 
-def _apply_rule(
-    node: Node, dy: Sequence[Value | None], stand_in: Callable[[Value], Value]
-) -> Sequence[Value | None]:
+def _apply_rule(node: Node, dy: Sequence[Value | None]) -> Sequence[Value | None]:
     op, inputs, outputs = node.op, node.inputs, node.outputs
     if isinstance(op, Substitute):
         return dy
@@ -70,8 +62,6 @@ def _apply_rule(
         return gradients([(y, seed) for y, seed in pairs if seed is not None], apart, set(apart))
     if not isinstance(op, Primitive) or op.gradient is None:
         raise MXNetError(f"{op.title} has no gradient")
-    if isinstance(op, Pointwise):
-        inputs, outputs = tuple(map(stand_in, inputs)), tuple(map(stand_in, outputs))
     if not isinstance(op, Compound):
         dy = tuple(zeros(y.spec) if part is None else part for part, y in zip(dy, outputs))
     result = op.gradient(*((dy[0], outputs[0]) if len(dy) == 1 else (dy, outputs)), *inputs)
@@ -104,18 +94,23 @@ class Derivative:
     `forward` has the graph's outputs and then the intermediate values to save. `saved` gives
     the position of each saved value among the forward inputs followed by the forward outputs.
 
-    With `recomputes`, where a pointwise rule reads a function of one array that is saved anyway,
-    it computes that again. Fused, this is cheaper than reading a second array.
+    With `recomputes`, backward computes some values again: see recompute.py.
     """
 
     def __init__(self, graph: Graph, wanted: Sequence[bool], recomputes: bool = False) -> None:
         self._wanted = [index for index, is_wanted in enumerate(wanted) if is_wanted]
         self.forward = graph
-        self._chains: dict[Value, list[Node]] = {}
-        read = self._values_read_backward()
-        if recomputes and (chains := _chains_from(set(read), graph)):
-            self._chains = chains
-            read = self._values_read_backward()
+        computed = (node for node in walk(graph.outputs, set(graph.inputs)) if not _is_free(node))
+        self._stops = {*graph.inputs, *graph.outputs, *(y for n in computed for y in n.outputs)}
+        seeds = [Value(output.spec) for output in graph.outputs]
+        self._recomputation: Recomputation | None = None
+        results = list(self._gradients(seeds).values())
+        if recomputes:
+            self._recomputation = Recomputation(graph, self._nodes(results, seeds), results)
+            self._stops.update(self._recomputation.packed)
+            results = self._recomputed(results, seeds)
+        operands = (x for node in self._nodes(results, seeds) for x in node.inputs)
+        read = [value for value in dict.fromkeys([*results, *operands]) if value in self._stops]
         # A state is overwritten before backward runs, so it is saved as an output: a copy.
         overwritten = {index for index, _ in graph.updates}
         external = enumerate((*graph.inputs, *graph.outputs))
@@ -131,30 +126,20 @@ class Derivative:
         originals = {_original(value) for value in read}
         self.watched = sorted({*self.saved, *(places[v] for v in originals if v in places)})
 
-    def _values_read_backward(self) -> list[Value]:
-        graph = self.forward
-        seeds = [Value(output.spec) for output in graph.outputs]
-        computed = walk(graph.outputs, set(graph.inputs))
-        stops = {v for node in computed if not _is_free(node) for v in node.outputs}
-        stops.update(graph.inputs, graph.outputs)
-        results = [value for value in self._gradients(seeds) if value is not None]
-        read = [*results, *(v for n in walk(results, stops.union(seeds)) for v in n.inputs)]
-        return [value for value in dict.fromkeys(read) if value in stops]
+    def _nodes(self, results: Sequence[Value], seeds: Sequence[Value | None]) -> list[Node]:
+        """Those that backward runs."""
+        return walk(results, self._stops.union(seed for seed in seeds if seed is not None))
 
-    def _gradients(self, seeds: Sequence[Value | None]) -> list[Value | None]:
+    def _gradients(self, seeds: Sequence[Value | None]) -> dict[int, Value]:
+        """By the input's position. Those that are zero are left out."""
         graph = self.forward
         pairs = [(output, seed) for output, seed in zip(graph.outputs, seeds) if seed is not None]
-        copies: dict[Value, Value] = {}
+        found = gradients(pairs, [graph.inputs[index] for index in self._wanted], set(graph.inputs))
+        return {index: part for index, part in zip(self._wanted, found) if part is not None}
 
-        def stand_in(value: Value) -> Value:
-            for node in self._chains.get(value, ()):
-                if node.outputs[0] not in copies:
-                    copy = node.reading(copies.get(v, v) for v in node.inputs)
-                    copies[node.outputs[0]] = copy.outputs[0]
-            return copies.get(value, value)
-
-        wanted = [graph.inputs[index] for index in self._wanted]
-        return gradients(pairs, wanted, set(graph.inputs), stand_in)
+    def _recomputed(self, results: Sequence[Value], seeds: Sequence[Value | None]) -> list[Value]:
+        new = self._recomputation.apply(self._nodes(results, seeds)) if self._recomputation else {}
+        return [new.get(value, value) for value in results]
 
     def backward(self, seeds: tuple[Seed, ...], requests: Requests = ()) -> Backward:
         """The backward part, for a Seed for each forward output. Missing ones are NONE.
@@ -169,9 +154,8 @@ class Derivative:
         }
         values = [makers[seed](y.spec) for seed, y in zip(seeds, self.forward.outputs)]
         inputs = [*self._saved_values, *(v for v, seed in zip(values, seeds) if seed is Seed.GIVEN)]
-        found = {
-            index: g for index, g in zip(self._wanted, self._gradients(values)) if g is not None
-        }
+        found = self._gradients(values)
+        found = dict(zip(found, self._recomputed(list(found.values()), values)))
         updates = []
         for index, request in requests:
             spec = self.forward.inputs[index].spec
@@ -182,23 +166,6 @@ class Derivative:
             if index in found:
                 updates.append((len(inputs) - 1, inputs[-1] + found.pop(index)))
         return Backward(Graph(tuple(inputs), tuple(found.values()), tuple(updates)), tuple(found))
-
-
-def _chains_from(saved: Collection[Value], graph: Graph) -> dict[Value, list[Node]]:
-    """The nodes behind each value that follows elementwise from just one large, saved array."""
-    sources: dict[Value, Value] = {}
-    chains: dict[Value, list[Node]] = {}
-    overwritten = {graph.inputs[index] for index, _ in graph.updates}
-    for node in graph.nodes:
-        y = node.outputs[0]
-        large = [x for x in node.inputs if x.size >= y.size and x.spec != NUMBER]
-        roots = {sources.get(x, x) for x in large}
-        if isinstance(node.op, Pointwise | WithGradient) and len(roots) == 1:
-            (root,) = roots
-            chain = dict.fromkeys([*(step for x in large for step in chains.get(x, ())), node])
-            if root in saved and root not in overwritten and len(chain) <= _LONGEST_CHAIN:
-                sources[y], chains[y] = root, list(chain)
-    return chains
 
 
 def _original(value: Value) -> Value:

@@ -5,24 +5,28 @@ import functools
 from collections.abc import Collection, Iterator
 
 from ..base.errors import check, suggestion
+from ..codegen.lowering import is_fusible
 from ..ir import Graph
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
+from ..ops.core.primitive import Substitute
 from ..ops.primitives.conv import BiasAdd
+from ..ops.primitives.fused import is_chunkable
 from .passes.folding import drop_bias_before_norm, fold_batch_norm
-from .passes.layout import channel_last
+from .passes.layout import cancel_transposes, choose_layouts
 from .passes.operators import fuse_into_convolution, record_maxima
 from .passes.packing import batch_repacking
-from .passes.pointwise import fuse_pointwise, plain_forms
+from .passes.pointwise import fuse_loops
+from .passes.simplify import long_runs_first, open_softmax, plain_forms, variance_in_one_pass
 from .passes.statistics import statistics_in_one_pass
-from .rewrite import Rule, drop_gradient_rules, expand, rewrite
+from .rewrite import Rule, drop_gradient_rules, drop_substitutes, expand, rewrite
 
 PASSES = {
     "folding": "BatchNorm goes into the weights before it in inference; in training, the bias goes",
-    "layout": "convolutions and what follows them run channel-last",
+    "layout": "convolutions and what follows them run channel-last, and transposes cancel",
     "padding": "channels are padded for tensor cores, and a stem is rewritten by space-to-depth",
     "operators": "a convolution takes in its bias, residual and ReLU; max pooling records its taps",
-    "pointwise": "chains of pointwise functions and their sums become one kernel",
+    "pointwise": "pointwise functions, movements and reductions become few loops",
     "packing": "weights are packed in one launch; in inference, only when they have changed",
     "overlap": "weight gradients run beside the rest of backward",
 }
@@ -58,15 +62,23 @@ def generates_kernels(target: Target) -> bool:
     return target.device.compiles_kernels and is_on("pointwise", target)
 
 
+def _opened(graph: Graph, target: Target) -> Graph:
+    if not any(isinstance(node.op, Substitute) for node in graph.nodes):
+        return graph
+    return rewrite(graph, functools.partial(drop_substitutes, target=target))
+
+
 def before_gradient(graph: Graph, target: Target, trains: bool) -> Graph:
     """The passes that come before the gradient; `trains` says whether one is taken."""
     if is_on("folding", target) and not trains:
         graph = rewrite(graph, fold_batch_norm)
     if is_on("layout", target):
-        graph = channel_last(graph, target.device.channel_bytes if is_on("padding", target) else 0)
+        graph = choose_layouts(
+            _opened(graph, target), target.device.channel_bytes if is_on("padding", target) else 0
+        )
     if is_on("folding", target) and any(isinstance(node.op, BiasAdd) for node in graph.nodes):
         graph = rewrite(graph, drop_bias_before_norm)
-    rules: list[Rule] = [statistics_in_one_pass] if generates_kernels(target) else []
+    rules: list[Rule] = [statistics_in_one_pass, open_softmax] if generates_kernels(target) else []
     if is_on("operators", target):
         rules.append(functools.partial(fuse_into_convolution, trains=trains))
         if trains:
@@ -79,12 +91,16 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
     rules: list[Rule] = [drop_gradient_rules]
     if is_on("pointwise", target):
         rules.append(plain_forms)
-    graph = rewrite(expand(graph, target), *rules)
+    graph = rewrite(_opened(expand(graph, target), target), *rules)
+    if is_on("layout", target):
+        graph = cancel_transposes(graph)
+    if generates_kernels(target):
+        graph = rewrite(rewrite(graph, variance_in_one_pass), long_runs_first)
     # Constants are packed only when they change, so their launches need no saving.
-    if is_on("packing", target) and target.device.has_costly_launches and not has_constants:
+    if is_on("packing", target) and target.device.launch_bytes and not has_constants:
         graph = batch_repacking(graph)
     if generates_kernels(target):
-        return fuse_pointwise(graph)
+        return fuse_loops(graph, is_fusible, target.device.launch_bytes)
     if is_on("pointwise", target):
-        return fuse_pointwise(graph, target.device.cached_elements, repeats=False)
+        return fuse_loops(graph, lambda node: is_chunkable(node, target.device.cached_elements))
     return graph

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from ..ir import Graph, Node, Value, as_values, labelled
-from ..ops.core.kernels import Call, Target, choose
-from ..ops.core.primitive import Compound
+from ..ops.core.kernels import Call, Target, choose, kernels_of
+from ..ops.core.primitive import Compound, Substitute
 from ..ops.primitives.views import WithGradient
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
@@ -58,6 +58,13 @@ def expand(graph: Graph, target: Target) -> Graph:
     while any(map(is_stranded, graph.nodes)):
         graph = rewrite(graph, rule)
     return graph
+
+
+def drop_substitutes(node: Node, reads: Counter[Value], target: Target) -> Replacement:
+    """Where a composite has no kernel for the device, its definition is open to the passes."""
+    op = node.op
+    is_idle = isinstance(op, Substitute) and not kernels_of(type(op.op), target.device.kind)
+    return node.inputs[: len(node.outputs)] if is_idle else None
 
 
 def drop_gradient_rules(node: Node, reads: Counter[Value]) -> Replacement:

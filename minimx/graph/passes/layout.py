@@ -1,175 +1,289 @@
-"""The layout pass: channel-first networks run channel-last.
+"""The layout pass: each value has an order of its axes in memory, and perhaps spare channels.
 
-A convolution's result gets a channel-last copy. Each operator that can work on copies then does,
-and gives a copy in turn. The original is made from the copy only if something still reads it.
+A convolution wants its channels last, and a transpose only renames an order. Each primitive with
+a rule here runs on the arrays as they lie, and its result lies alike. So in
+
+    conv(x).transpose(0, 2, 3, 1) -> layer_norm -> transpose(0, 3, 1, 2) -> conv
+
+nothing moves. A value is made in its own order only if something without a rule still reads it.
 """
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from ...base.attributes import Shape
 from ...base.dtypes import DType, float64, is_float
-from ...ir import NUMBER, Graph, Node, Spec, Value
+from ...ir import NUMBER, Graph, Node, Value
 from ...ops.primitives import pointwise as p
 from ...ops.primitives.batch_norm import BatchNormalize, normalize
-from ...ops.primitives.conv import BiasAdd, Conv, ConvDataGrad, Geometry
+from ...ops.primitives.conv import BiasAdd, Conv, ConvDataGrad
 from ...ops.primitives.gather import Take
-from ...ops.primitives.movement import Broadcast, Concat, Slice, Unslice
-from ...ops.primitives.pointwise import leak
+from ...ops.primitives.gelu import gelu
+from ...ops.primitives.matmul import MatMul
+from ...ops.primitives.movement import Broadcast, Concat, Slice, Transpose, Unslice
 from ...ops.primitives.pooling import Pool, PoolGrad
 from ...ops.primitives.reduction import Reduce, Softmax
-from ...ops.primitives.relayout import SpaceToDepth, channels_first, channels_last, resized, uncast
+from ...ops.primitives.relayout import channels_first, channels_last, resized
+from ...ops.primitives.views import Reshape, WithGradient, with_gradient
 from ..rewrite import Replacement, rewrite
+from .stem import FEW_CHANNELS, stem
 
-# A copy may have spare channels, which convolutions multiply by zero. These keep them finite.
+# Convolutions multiply spare channels by zero. These functions keep them finite.
 _KEEP_PADDING_FINITE = {
-    p.identity,
-    p.add,
-    p.multiply,
-    p.relu,
-    p.clip,
-    p.tanh,
-    p.sigmoid,
-    leak,
-    normalize,
-}
-_FEW_CHANNELS = 4  # too few for tensor cores, so a stem gathers neighbouring pixels into them
-_SMALL_PATCH = 32
+    p.identity, p.add, p.multiply, p.relu, p.clip, p.tanh, p.sigmoid, p.leak, normalize, gelu,
+}  # fmt: skip
 
 
-def channel_last(graph: Graph, alignment: int = 0) -> Graph:
+def choose_layouts(graph: Graph, alignment: int = 0) -> Graph:
     """With an `alignment` in bytes, the channels of convolutions are padded to a multiple of it."""
-    return rewrite(graph, _Layout(alignment).rule)
+    return rewrite(graph, _Layouts(alignment, spreads=True).rule)
 
 
-def _last(sizes: Sequence[int], channels: int | None = None) -> Shape:
-    return (sizes[0], *sizes[2:], sizes[1] if channels is None else channels)
+def cancel_transposes(graph: Graph) -> Graph:
+    """For those that gradient rules made. The orders that were chosen before stay."""
+    if not any(isinstance(node.op, Transpose) for node in graph.nodes):
+        return graph
+    return rewrite(graph, _Layouts(0, spreads=False).rule)
 
 
-def _axis(axis: int, ndim: int) -> int:
-    return _last(range(ndim)).index(axis)
+class _Laid(NamedTuple):
+    """A value as it lies in memory. Axis n of the array is its axis `order[n]`.
+
+    The array's last axis may be longer than the value's.
+    """
+
+    array: Value
+    order: Shape
 
 
-class _Layout:
-    def __init__(self, alignment: int) -> None:
-        self._alignment = alignment
-        self._copies: dict[Value, Value] = {}
-        self._made: dict[tuple[Value, int], Value] = {}
+def _arranged(sizes: Sequence[Any], order: Iterable[int]) -> tuple[Any, ...]:
+    return tuple(sizes[axis] for axis in order)
+
+
+def _inverse(order: Shape) -> Shape:
+    return tuple(map(order.index, range(len(order))))
+
+
+def _plain(ndim: int) -> Shape:
+    return tuple(range(ndim))
+
+
+def _channel_last(ndim: int) -> Shape:
+    return (0, *range(2, ndim), 1)
+
+
+def _converted(laid: _Laid, shape: Shape, order: Shape, width: int) -> Value:
+    """The array of a value of this shape in another order, with a last axis of `width`."""
+    array, orders = laid.array, (laid.order, order)
+    if len(shape) > 2 and orders == (_plain(len(shape)), _channel_last(len(shape))):
+        return channels_last(resized(array, shape[-1]), width)
+    if len(shape) > 2 and orders == (_channel_last(len(shape)), _plain(len(shape))):
+        return resized(channels_first(array, shape[1]), width)
+    if laid.order[-1] != order[-1]:
+        array = resized(array, shape[laid.order[-1]])
+    return resized(array.transpose(map(laid.order.index, order)), width)
+
+
+def _matching_runs(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """A reshape as the shortest runs of axes that it turns into each other. Ones are left out."""
+    olds, news = ([axis for axis, size in enumerate(shape) if size > 1] for shape in (old, new))
+    runs = []
+    while olds:
+        before, after = [olds.pop(0)], [news.pop(0)]
+        while excess := math.prod(_arranged(old, before)) - math.prod(_arranged(new, after)):
+            run, rest = (after, news) if excess > 0 else (before, olds)
+            run.append(rest.pop(0))
+        runs.append((before, after))
+    return runs
+
+
+def _rule_on_arrays(rule: Callable[..., Any], orders: Sequence[Shape], *arrays: Value) -> list[Any]:
+    """A gradient rule sees values in their own order. `cancel_transposes` makes that free."""
+    result = rule(*(x.transpose(_inverse(order)) for x, order in zip(arrays, orders)))
+    parts = [result] if isinstance(result, Value) else result
+    return [
+        None if part is None else part.transpose(order) for part, order in zip(parts, orders[2:])
+    ]
+
+
+class _Layouts:
+    """Where as many operands have another order as their own, that wins if it `spreads`."""
+
+    def __init__(self, alignment: int, spreads: bool) -> None:
+        self._alignment, self._spreads = alignment, spreads
+        self._laid: dict[Value, _Laid] = {}
+        self._made: dict[tuple[Value, Shape, int], Value] = {}
 
     def rule(self, node: Node, reads: Counter[Value]) -> Replacement:
-        op, arrays = node.op, (*node.inputs, *node.outputs)
-        if not all(value.size for value in arrays):
+        op, y = node.op, node.outputs[0]
+        if not all(value.size for value in (*node.inputs, *node.outputs)):
             return None
-        results: Sequence[Value] | None
+        vectors: Sequence[Value] = ()
         if isinstance(op, Conv | ConvDataGrad):
-            is_fit = not op.geometry.window.channel_last and node.outputs[0].dtype != float64
-            results = [self._convolution(op, *node.inputs)] if is_fit else None
-        else:
-            results = self._follow(node) if any(v in self._copies for v in node.inputs) else None
-        if results is None:
+            is_fit = not op.geometry.window.channel_last and y.dtype != float64
+            laid = self._convolution(op, *node.inputs) if is_fit else None
+        elif isinstance(op, Transpose):
+            array, order = self._of(node.inputs[0])
+            laid = _Laid(array, tuple(map(op.axes.index, order)))
+        elif not any(x in self._laid for x in node.inputs):
             return None
-        channel_last_copy, *vectors = results
-        original = channels_first(channel_last_copy, node.outputs[0].shape[1])
-        self._copies[original] = channel_last_copy
-        return original, *(resized(vector, original.shape[1]) for vector in vectors)
+        elif isinstance(op, BiasAdd | BatchNormalize):
+            laid, vectors = self._along_channels(op, *node.inputs)
+        else:
+            laid = self._follow(node)
+        if laid is None:
+            return None
+        own = _converted(laid, y.shape, _plain(y.ndim), y.shape[-1]) if y.ndim else laid.array
+        if own is not laid.array:
+            self._laid[own] = laid
+        return own, *vectors
 
-    def _copy(self, x: Value, channels: int | None = None) -> Value:
-        """x channel-last, with this many channels; by default with no spare ones."""
-        key = x, channels or x.shape[1]
+    def _of(self, x: Value) -> _Laid:
+        return self._laid.get(x) or _Laid(x, _plain(x.ndim))
+
+    def _array(self, x: Value, order: Shape, width: int | None = None) -> Value:
+        """x in an order, which may have more axes; by default with no spare channels."""
+        if not order:
+            return x
+        (array, own), extra = self._of(x), len(order) - x.ndim
+        shape = (1,) * extra + x.shape
+        key = x, order, width or shape[order[-1]]
         if key not in self._made:
-            channel_last_copy = self._copies.get(x)
-            self._made[key] = (
-                channels_last(x, key[1])
-                if channel_last_copy is None
-                else resized(channel_last_copy, key[1])
-            )
+            own = (*range(extra), *(axis + extra for axis in own))
+            laid = _Laid(array.reshape((1,) * extra + array.shape), own)
+            self._made[key] = _converted(laid, shape, *key[1:])
         return self._made[key]
-
-    def _width(self, x: Value) -> int:
-        return self._copies[x].shape[-1] if x in self._copies else x.shape[1]
 
     def _padded(self, channels: int, dtype: DType) -> int:
         multiple = max(self._alignment // dtype.itemsize, 1)
         return -(-channels // multiple) * multiple
 
-    def _convolution(self, op: Conv | ConvDataGrad, source: Value, w: Value) -> Value:
-        old = op.geometry
+    def _convolution(self, op: Conv | ConvDataGrad, source: Value, w: Value) -> _Laid:
+        old, order = op.geometry, _channel_last(source.ndim)
         ins, outs = old.x[1], old.y[1]
         if old.groups == 1:
             ins, outs = self._padded(ins, w.dtype), self._padded(outs, w.dtype)
             is_plain = isinstance(op, Conv) and old.window.dilate == (1, 1) and self._alignment
-            if is_plain and old.x[1] <= _FEW_CHANNELS and source not in self._copies:
-                return self._stem(old, source, w, outs)
+            if is_plain and old.x[1] <= FEW_CHANNELS and source not in self._laid:
+                padded = functools.partial(self._padded, dtype=source.dtype)
+                return _Laid(stem(old, source, w, padded), order)
         w = channels_last(w, ins // old.groups, outs)
-        window = old.window._replace(channel_last=True)
-        new = old._replace(window=window, x=_last(old.x, ins), w=w.shape, y=_last(old.y, outs))
-        return type(op)(new)(self._copy(source, ins if isinstance(op, Conv) else outs), w)
+        x, y = ((*_arranged(shape, order[:-1]), n) for shape, n in ((old.x, ins), (old.y, outs)))
+        new = old._replace(window=old.window._replace(channel_last=True), x=x, w=w.shape, y=y)
+        array = self._array(source, order, ins if isinstance(op, Conv) else outs)
+        return _Laid(type(op)(new)(array, w), order)
 
-    def _stem(self, old: Geometry, x: Value, w: Value, filters: int) -> Value:
-        """A block of pixels becomes one: a small window whole, else one row of it.
+    def _along_channels(
+        self, op: BiasAdd | BatchNormalize, x: Value, *vectors: Value
+    ) -> tuple[_Laid | None, Sequence[Value]]:
+        array, order = self._of(x)
+        if order[-1] != op.axis:
+            return None, ()
+        if isinstance(op, BatchNormalize) and op.eps <= 0:  # spare channels would become NaN
+            array = self._array(x, order)
+        padded = (resized(vector, array.shape[-1]) for vector in vectors)
+        y, *statistics = op.replace(axis=x.ndim - 1).outputs(array, *padded)
+        return _Laid(y, order), [resized(vector, x.shape[op.axis]) for vector in statistics]
 
-        Blocks must tile the window, since a spare weight of zero would make NaN of an infinity.
-        """
-        window = old.window
-        is_small = math.prod(w.shape[1:]) <= _SMALL_PATCH
-        block = window.kernel if is_small else (1, window.kernel[1])
-        kernel = window.kernel[0] // block[0], 1
-        step = 1 if is_small else window.stride[0]  # the part of the stride that is left to it
-        channels = self._padded(x.shape[1] * math.prod(block), x.dtype)
-        result = Spec((x.shape[0], (old.y[2] - 1) * step + kernel[0], old.y[3], channels), x.dtype)
-        blocks = window._replace(kernel=block, stride=(window.stride[0] // step, window.stride[1]))
-        x = SpaceToDepth(blocks, result)(uncast(x))
-        w = w.reshape((*w.shape[:2], kernel[0], block[0], kernel[1], block[1]))
-        w = w.transpose((0, 1, 3, 5, 2, 4)).reshape((w.shape[0], -1, *kernel))
-        w = channels_last(w, channels, filters)
-        window = window._replace(kernel=kernel, stride=(step, 1), pad=(0, 0), channel_last=True)
-        return Conv(old._replace(window=window, x=x.shape, w=w.shape, y=_last(old.y, filters)))(
-            x, w
-        )
-
-    def _follow(self, node: Node) -> Sequence[Value] | None:
-        """The node on copies: its output's copy, and any further outputs, one for each channel."""
+    def _follow(self, node: Node) -> _Laid | None:
         op, (x, *others), y = node.op, node.inputs, node.outputs[0]
-        if any(value.ndim != y.ndim for value in node.inputs if value in self._copies):
-            return None
         match op:
             case p.Pointwise():
-                return [self._pointwise(op, node.inputs, y)]
-            case BiasAdd(axis=1) | BatchNormalize(axis=1):
-                keeps_padding_finite = isinstance(op, BiasAdd) or op.eps > 0
-                channel_last_copy = self._copy(x, self._width(x) if keeps_padding_finite else None)
-                vectors = (resized(vector, channel_last_copy.shape[-1]) for vector in others)
-                return op.replace(axis=y.ndim - 1).outputs(channel_last_copy, *vectors)
-            case Pool() | PoolGrad() if not (others or op.window.channel_last):
-                width, window = self._width(x), op.window._replace(channel_last=True)
-                moved = op.replace(window=window, x=_last(op.x, width), y=_last(op.y, width))
-                return [moved(self._copies[x])]
+                return self._pointwise(op, node.inputs, y)
+            case Concat() if order := self._vote(node.inputs):
+                arrays = (self._array(part, order) for part in node.inputs)
+                return _Laid(Concat(order.index(op.axis))(*arrays), order)
+            case MatMul():
+                return self._product(op, *node.inputs)
+        if x not in self._laid:
+            return None
+        padded, order = self._laid[x]
+        array = self._array(x, order)
+        match op:
+            case Reshape():
+                return self._reshape(x, op.shape)
+            case WithGradient():
+                orders = [order, order, *(self._of(operand).order for operand in others)]
+                rule = functools.partial(_rule_on_arrays, op.rule, orders)
+                return _Laid(
+                    with_gradient(array, [*map(self._array, others, orders[2:])], rule), order
+                )
+            case Pool() | PoolGrad() if order[-1] == 1 and not (others or op.window.channel_last):
+                order, width = _channel_last(x.ndim), padded.shape[-1]
+                sizes = {n: (*_arranged(vars(op)[n], order[:-1]), width) for n in "xy"}
+                moved = op.replace(window=op.window._replace(channel_last=True), **sizes)
+                return _Laid(moved(self._array(x, order, width)), order)
             case Reduce():
-                axes = tuple(sorted(_axis(axis, x.ndim) for axis in op.axes))
-                width = self._width(x) if op.kind == "sum" and 1 not in op.axes else x.shape[1]
-                return [op.replace(axes=axes)(self._copy(x, width))]
-            case Concat() | Softmax():
-                return [op.replace(axis=_axis(op.axis, x.ndim))(*map(self._copy, node.inputs))]
-            case Take() if others[0].ndim == 1:
-                return [Take(_axis(op.axis, x.ndim))(self._copy(x), *others)]
-            case Broadcast():
-                return [Broadcast(_last(op.shape))(self._copy(x))]
+                keeps_padding = op.kind == "sum" and order[-1] not in op.axes
+                moved = op.replace(axes=tuple(sorted(map(order.index, op.axes))))
+                return _Laid(moved(padded if keeps_padding else array), order)
+            case Softmax():
+                return _Laid(op.replace(axis=order.index(op.axis))(array), order)
+            case Take(axis=taken):
+                count = others[0].ndim
+                result = Take(order.index(taken))(array if order[-1] == taken else padded, *others)
+                axes = [[a] if a < taken else [a + count - 1] for a in order]
+                axes[order.index(taken)] = list(range(taken, taken + count))
+                return _Laid(result, tuple(axis for run in axes for axis in run))
+            case Broadcast() if x.ndim == y.ndim:
+                return _Laid(Broadcast(_arranged(op.shape, order))(array), order)
             case Slice() | Unslice():
-                ranges = tuple(op.ranges[axis] for axis in _last(range(x.ndim)))
-                shape = {"shape": _last(op.shape)} if isinstance(op, Unslice) else {}
-                return [op.replace(ranges=ranges, **shape)(self._copy(x))]
+                moved = op.replace(**{n: _arranged(v, order) for n, v in op.parameters().items()})
+                return _Laid(moved(array), order)
         return None
 
-    def _pointwise(self, op: p.Pointwise, operands: Sequence[Value], y: Value) -> Value:
-        channels = width = y.shape[1]
-        arrays = {
-            x: x.reshape((1,) * (y.ndim - x.ndim) + x.shape) for x in operands if x.spec != NUMBER
-        }
+    def _vote(self, operands: Sequence[Value]) -> Shape | None:
+        """The order of the most elements, unless that is the operands' own."""
+        votes: Counter[Shape] = Counter()
+        for x in operands:
+            votes[self._of(x).order] += 2 * x.size + (self._spreads == (x in self._laid))
+        order = max(votes, key=votes.__getitem__, default=None)
+        return (
+            order
+            if any(x in self._laid and self._laid[x].order == order for x in operands)
+            else None
+        )
+
+    def _pointwise(self, op: p.Pointwise, operands: Sequence[Value], y: Value) -> _Laid | None:
+        whole = [x for x in operands if x.spec != NUMBER and x.shape == y.shape]
+        if not (order := self._vote(whole)):
+            return None
+        channels = width = y.shape[order[-1]]
         if op.function in _KEEP_PADDING_FINITE and is_float(y.dtype):
-            width = max(self._width(x) for x in arrays.values() if x.shape[1] == channels)
-        copies = {
-            x: self._copy(full, width if full.shape[1] == channels else 1)
-            for x, full in arrays.items()
-        }
-        return op(*(copies.get(x, x) for x in operands))
+            width = max(
+                laid.array.shape[-1] for laid in map(self._of, whole) if laid.order == order
+            )
+
+        def operand(x: Value) -> Value:
+            own = ((1,) * y.ndim + x.shape)[order[-1] - y.ndim]
+            return x if x.spec == NUMBER else self._array(x, order, width if own == channels else 1)
+
+        return _Laid(op(*map(operand, operands)), order)
+
+    def _reshape(self, x: Value, shape: Shape) -> _Laid | None:
+        """Axes that merge must lie together. If they do not, they move to the first one's place."""
+        padded, order = self._laid[x]
+        runs = sorted(_matching_runs(x.shape, shape), key=lambda run: order.index(run[0][0]))
+        if not runs:
+            return None
+        old, new = ([axis for run in runs for axis in run[side]] for side in (0, 1))
+        keeps_padding = runs[-1][0] == [order[-1]] and len(runs[-1][1]) == 1
+        width = padded.shape[-1] if keeps_padding else None
+        array = self._array(x, (*(a for a in range(x.ndim) if a not in old), *old), width)
+        if new == sorted(new) and array.size == x.size:
+            return _Laid(array.reshape(shape), _plain(len(shape)))
+        order = (*(axis for axis in range(len(shape)) if axis not in new), *new)
+        return _Laid(array.reshape((*_arranged(shape, order[:-1]), -1)), order)
+
+    def _product(self, op: MatMul, a: Value, b: Value) -> _Laid:
+        """A matrix that lies transposed is read as it is."""
+        swapped = (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
+        flips = [self._of(x).order == swapped for x in (a, b)]
+        arrays = (self._array(x, swapped) if flip else x for x, flip in zip((a, b), flips))
+        op = op.replace(
+            transpose_a=op.transpose_a != flips[0], transpose_b=op.transpose_b != flips[1]
+        )
+        return _Laid(op(*arrays), _plain(a.ndim))

@@ -2,7 +2,6 @@
 processor's cache: fused nodes, and an optimizer's step.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from ...backends import Buffer
-from ...ir import NUMBER, Node, Value
+from ...ir import NUMBER, Node, Value, walk
 from ..core.kernels import Call, Decline, Plan, implement, require
-from ..primitives.fused import Fused, Stages
-from ..primitives.movement import Slice
+from ..primitives.fused import Fused, is_chunkable
 from ..primitives.multi_tensor import ForEach
 from ..primitives.pointwise import Pointwise
+from ..primitives.reduction import Reduce
 from ..primitives.views import Alias, unreshaped
 from .pointwise import into, may_overwrite
 from .reduction import sum_rows
@@ -74,36 +73,34 @@ def _slot(workspace: Buffer, index: int, value: Value, size: int) -> Buffer:
     return np.ndarray(size, value.dtype, workspace, index * _SLOT_BYTES)
 
 
-def _period(x: Value, shape: Sequence[int]) -> int:
-    """After how many elements an operand repeats."""
-    axes = len(list(itertools.dropwhile(lambda size: size == 1, x.shape)))
-    trailing = math.prod(shape[::-1][:axes])
-    require(x.size in (1, math.prod(shape), trailing), "an operand is repeated along a later axis")
-    return x.size
-
-
 def chunked_fused(op: Fused, call: Call) -> Plan:
-    stages, graph = Stages(op), op.body
+    graph = op.body
+    steps = [node for node in graph.nodes if not isinstance(node.op, Alias)]
+    require(all(is_chunkable(node, 1) for node in steps), "it takes functions and sums of rows")
+    sums = [node for node in steps if isinstance(node.op, Reduce)]
+    summed = [unreshaped(node.inputs[0]) for node in sums]
+    stored = [y for y in graph.outputs if y.node not in sums]
+    early = walk([*stored, *summed], set(graph.inputs))
     require(
-        stages.before_sums and not stages.after_sums,
+        steps != sums and set(sums).isdisjoint(early),
         "it takes functions before sums, not after them",
     )
-    require(
-        not any(isinstance(node.op, Slice) for node in stages.before_sums), "it takes no slices"
-    )
-    size, summed = math.prod(stages.shape), [node.inputs[0] for node in stages.sums]
+    size = (summed or stored)[0].size
+    require(all(node.outputs[0].size == size for node in steps if node not in sums), "sizes differ")
     arrays = [value for value in graph.inputs if value.spec != NUMBER]
-    repeated = [value for value in arrays if _period(value, stages.shape) < size]
-    periods = [_period(v, stages.shape) for v in (*repeated, *(n.outputs[0] for n in stages.sums))]
-    period = max(periods, default=1)
+    repeated = [value for value in arrays if value.size < size]
+    period = math.lcm(*(v.size for v in (*repeated, *(node.outputs[0] for node in sums))))
     require(period <= CHUNK, "a row is longer than a chunk")
     chunk = CHUNK // period * period
     require(
-        all(x.dtype == node.outputs[0].dtype != "f2" for x, node in zip(summed, stages.sums)),
+        all(
+            x.dtype == node.outputs[0].dtype and x.dtype.itemsize > 2
+            for x, node in zip(summed, sums)
+        ),
         "it would have to convert",
     )
-    chain = _Chain(stages.before_sums, [*stages.stored, *summed], len(repeated) + len(summed))
-    streamed = [value for value in (*arrays, *stages.stored) if value not in repeated]
+    chain = _Chain(early, [*stored, *summed], len(repeated) + len(summed))
+    streamed = [value for value in (*arrays, *stored) if value not in repeated]
 
     def run(*buffers: Buffer) -> None:
         given, workspace = dict(zip((*graph.inputs, *graph.outputs), buffers)), buffers[-1]
@@ -126,23 +123,23 @@ def chunked_fused(op: Fused, call: Call) -> Plan:
             chain.run(known)
             for value, total in zip(summed, totals):
                 np.add(total[:count], known[value], out=total[:count])
-        for node, total in zip(stages.sums, totals):
+        for node, total in zip(sums, totals):
             out = given[node.outputs[0]].reshape(-1)
             sum_rows(total.reshape(-1, out.size), out)
 
-    return Plan(run, max(chain.slots, 1) * _SLOT_BYTES, in_place=_in_place(op, stages))
+    last = [node for node in early if not isinstance(node.op, Alias)][-1]
+    return Plan(run, max(chain.slots, 1) * _SLOT_BYTES, in_place=_in_place(op, last, summed))
 
 
-def _in_place(op: Fused, stages: Stages) -> frozenset[tuple[int, int]]:
+def _in_place(op: Fused, last: Node, summed: Sequence[Value]) -> frozenset[tuple[int, int]]:
     """The last function of a chain may overwrite an input, as it might if it stood alone."""
-    last, summed = stages.before_sums[-1], [node.inputs[0] for node in stages.sums]
     (y,), function, read = last.outputs, last.op, list(map(unreshaped, last.inputs))
-    if y not in stages.stored or not isinstance(function, Pointwise):
+    if y not in op.body.outputs or not isinstance(function, Pointwise):
         return frozenset()
     return frozenset(
         (op.body.outputs.index(y), position)
         for position, x in enumerate(op.body.inputs)
-        if x.spec == y.spec and x not in summed
+        if x.spec != NUMBER and (x.size, x.dtype) == (y.size, y.dtype) and x not in summed
         if all(may_overwrite(function, index) for index, operand in enumerate(read) if operand is x)
     )
 

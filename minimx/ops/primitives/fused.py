@@ -1,20 +1,32 @@
-"""The operators that only passes make: several of the others as one node."""
+"""The node that loop fusion makes."""
 
-from ...ir import Graph, Node, Spec, Value, walk
+import math
+
+from ...base.dtypes import is_float
+from ...ir import NUMBER, Graph, Node, Spec, Value
 from ..core.primitive import Compound
-from .movement import Slice
+from .movement import Broadcast, Fill
+from .pointwise import Pointwise
 from .reduction import Reduce
 from .views import Alias
 
 
-def pairs_by_place(node: Node) -> bool:
-    """Whether an elementwise node pairs elements by their places in memory, whatever the shapes."""
-    size = node.outputs[0].size
-    return not isinstance(node.op, Slice) and all(v.size in (1, size) for v in node.inputs)
+def is_chunkable(node: Node, smallest: int) -> bool:
+    """Whether NumPy can take a node in flat chunks: operands and sums repeat along lead axes."""
+    op, arrays = node.op, [x for x in (*node.inputs, *node.outputs) if x.spec != NUMBER]
+    is_sum = isinstance(op, Reduce) and op.kind == "sum" and all(is_float(x.dtype) for x in arrays)
+    if not (isinstance(op, Pointwise | Broadcast | Fill) or (is_sum and arrays[-1].size > 1)):
+        return False
+    whole = arrays[0 if is_sum else -1]
+    ends = {math.prod(whole.shape[start:]): whole.shape[start:] for start in range(whole.ndim + 1)}
+    repeats = (
+        x.size == 1 or x.shape[-len(ends.get(x.size, ())) :] == ends.get(x.size) for x in arrays
+    )
+    return whole.size >= smallest and all(repeats)
 
 
 class Fused(Compound):
-    """Pointwise functions on one shape, any sums of their results, and functions of the sums."""
+    """Pointwise functions, movements and reductions that make up one loop."""
 
     body: Graph
 
@@ -48,19 +60,3 @@ class Fused(Compound):
 
     def __hash__(self) -> int:
         return hash(self._structure())
-
-
-class Stages:
-    """A Fused node's body in two parts: the early one up to its sums, and the late one after."""
-
-    def __init__(self, op: Fused) -> None:
-        graph, inputs = op.body, set(op.body.inputs)
-        self.sums = [node for node in graph.nodes if isinstance(node.op, Reduce)]
-        summed = [node.inputs[0] for node in self.sums]
-        first = (summed or graph.outputs)[0]
-        self.stored = [value for value in graph.outputs if value.size == first.size]
-        self.results = [value for value in graph.outputs if value.size != first.size]
-        self.before_sums = walk([*self.stored, *summed], inputs)
-        self.after_sums = walk(self.results, inputs.union(node.outputs[0] for node in self.sums))
-        self.is_flat = not self.sums and all(map(pairs_by_place, graph.nodes))
-        self.shape = (first.size,) if self.is_flat else first.shape

@@ -1,0 +1,77 @@
+"""Rules that put nodes into the forms which loop fusion does best with."""
+
+from collections import Counter
+
+from ...base.dtypes import float64, is_float
+from ...codegen.reductions import Form, form_of, runs_of
+from ...ir import Node, Value
+from ...ops.primitives.batch_norm import column_sums, squared_deviation
+from ...ops.primitives.conv import BiasAdd, BiasGrad
+from ...ops.primitives.pointwise import Pointwise, divide, identity, relu, square
+from ...ops.primitives.reduction import Reduce, Softmax, accumulator, reduce
+from ...ops.primitives.views import Number, Reshape, unreshaped
+from ..rewrite import Replacement
+
+_SHORT_RUN = 64  # of elements that are too few to be read on their own at full speed
+
+
+def plain_forms(node: Node, reads: Counter[Value]) -> Replacement:
+    """A bias is an addition like any other, and two reshapes may cancel."""
+    match node.op, node.inputs:
+        case Reshape(shape=shape), [x]:
+            return unreshaped(x).reshape(shape)
+        case BiasAdd() as op, [x, bias]:
+            return x + bias.reshape(op.spread(x.shape))
+        case BiasGrad(axis=axis), [dy] if axis == dy.ndim - 1:
+            return reduce("sum", dy, range(axis))
+    return None
+
+
+def open_softmax(node: Node, reads: Counter[Value]) -> Replacement:
+    """So that it fuses with its neighbours, and backward can compute it again."""
+    return node.op.definition(*node.inputs) if isinstance(node.op, Softmax) else None
+
+
+def variance_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:
+    """Where a loop cannot keep the terms until their mean is known, sum their squares as well."""
+    match node.outputs[0]:
+        case Value(
+            Reduce(kind="sum", axes=axes),
+            [
+                Value(
+                    Pointwise(function=deviation), [x, Value(Pointwise(function=over), [total, n])]
+                )
+            ],
+        ) as y if (deviation, over) == (squared_deviation, divide) and form_of(node) is Form.TOTAL:
+            pass
+        case _:
+            return None
+    is_sum = isinstance(total.op, Reduce) and total.op.kind == "sum" and total.inputs == (x,)
+    is_mean = is_sum and total.shape == y.shape and n.op == Number(x.size // y.size)
+    if not (is_mean and is_float(x.dtype) and x.dtype != float64):
+        return None
+    sums, squares = column_sums(_narrowest(x), axes)
+    return relu(squares - square(sums) / n, dtype=y.dtype)
+
+
+def _narrowest(x: Value) -> Value:
+    """The 16-bit floats of which x is a wider copy, or else x."""
+    whole = unreshaped(x)
+    is_cast = isinstance(whole.op, Pointwise) and whole.op.function is identity
+    if is_cast and is_float(whole.inputs[0].dtype) and whole.inputs[0].dtype.itemsize == 2:
+        return whole.inputs[0].reshape(x.shape)
+    return x
+
+
+def long_runs_first(node: Node, reads: Counter[Value]) -> Replacement:
+    """GroupNorm with its channels last sums each channel, and then the few of each group."""
+    op = node.op
+    if not (isinstance(op, Reduce) and form_of(node) is Form.TOTAL):
+        return None
+    (x,), (*others, (length, is_reduced)) = node.inputs, runs_of(node.inputs[0].shape, op.axes)
+    if not (is_reduced and others and length < _SHORT_RUN):
+        return None
+    last_kept = max(axis for axis, size in enumerate(node.outputs[0].shape) if size > 1)
+    first = [axis for axis in op.axes if axis < last_kept]
+    partial = reduce(op.kind, x, first, True, accumulator(x.dtype))
+    return reduce(op.kind, partial, op.axes, True, op.dtype)
