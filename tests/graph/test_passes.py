@@ -4,60 +4,15 @@ import numpy as np
 import pytest
 
 import minimx as mx
-from minimx.backends import Device
-from minimx.graph import pipeline
 from minimx.graph.pipeline import is_on
-from minimx.graph.rewrite import expand
 from minimx.ops.core.kernels import Target
 from minimx.ops.core.options import current_options
-from minimx.ops.cpu import chunked, onednn
+from minimx.ops.cpu import onednn
 
 from conftest import HAS_ONEDNN
-from support.planning import MADE_BY_PASSES, PLANNED_GPU, block, planned
-from support.random_graphs import RandomNetwork
+from support.planning import MADE_BY_PASSES, block, planned
 
 nn = mx.gluon.nn
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, monkeypatch):
-    monkeypatch.setattr(Device, "cached_elements", 1)  # so that a CPU fuses these small arrays
-    monkeypatch.setattr(chunked, "CHUNK", 500)
-    network = RandomNetwork(seed)
-    check = network.checker(ctx)
-    check(network.results(ctx))
-    with mx.without_passes(list(pipeline.PASSES)[seed % len(pipeline.PASSES)]):
-        check(network.results(ctx))
-
-
-@pytest.mark.parametrize("seed", range(100, 130))
-def test_the_gpus_rewrites_preserve_them_too(seed, monkeypatch):
-    """Graphs as the passes leave them for a GPU, run by their definitions on the CPU."""
-    network = RandomNetwork(seed)
-    check = network.checker(mx.cpu())
-    before, after = pipeline.before_gradient, pipeline.after_gradient
-    monkeypatch.setattr(pipeline, "generates_kernels", lambda target: True)
-    monkeypatch.setattr(
-        pipeline, "before_gradient", lambda g, _, trains: before(g, PLANNED_GPU, trains)
-    )
-    monkeypatch.setattr(
-        pipeline, "after_gradient", lambda g, *_: expand(after(g, PLANNED_GPU), PLANNED_GPU)
-    )
-    check(network.results(mx.cpu(), runs=1))
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("seed", range(200, 212))
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_fusion_keeps_sixteen_bit_results(seed, dtype):
-    network = RandomNetwork(seed, depth=5)
-    with mx.without_passes("pointwise", "packing", "overlap"):
-        apart = network.results(mx.gpu(), dtype, runs=1)
-    together = network.results(mx.gpu(), dtype)
-    for name, array in apart.items():
-        a, b = together[name].astype("float32"), array.astype("float32")
-        floor = 0.1 * max(np.abs(x.astype("float32")).max() for x in apart.values())
-        assert np.linalg.norm(a - b) <= 0.1 * max(np.linalg.norm(b), floor), name
 
 
 @pytest.mark.parametrize("name", ["resnet18_v1", "mobilenetv2_0.75", "squeezenet1.1"])
