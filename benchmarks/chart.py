@@ -13,8 +13,13 @@ ROWS = {
     "lenet": "LeNet, float32",
     "resnet18": "ResNet-18, mixed",
     "resnet50": "ResNet-50, mixed",
-    "mobilenet": "MobileNetV2, mixed",
-    "unet": "U-Net, mixed",
+    "mobilenetv2": "MobileNetV2, mixed",
+    "efficientnet": "EfficientNet-B0, mixed",
+    "convnext": "ConvNeXt-T, mixed",
+    "vit": "ViT-S, mixed",
+    "deeplab": "DeepLabV3, mixed",
+    "generator": "Style-transfer generator, mixed",
+    "lstm": "LSTM, float32",
     "infer1": "ResNet-50 inference, batch 1",
     "infer128": "ResNet-50 inference, batch 128",
 }
@@ -28,8 +33,8 @@ HEIGHT = 0.21
 
 
 def draw(results):
-    figure, axes = plt.subplots(figsize=(8, 5.5), layout="constrained")
-    rows, legend = [row for row in ROWS if row in results], {}
+    rows, legend = [row for row in ROWS if len(results.get(row, ())) > 1], {}  # those with a peer
+    figure, axes = plt.subplots(figsize=(8, 1 + 0.65 * len(rows)), layout="constrained")
     for place, row in enumerate(rows):
         times = {kind: results[row][kind]["ms"] for kind in BARS if kind in results[row]}
         best_peer = min(ms for kind, ms in times.items() if kind != "minimx")

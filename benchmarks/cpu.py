@@ -19,10 +19,10 @@ from steps import Case
 from workers import Timed, Worker, serve
 
 ROWS = {
-    "lenet": Case("lenet", (64, 1, 28, 28)),
-    "resnet18": Case("resnet18", (32, 3, 32, 32)),
-    "mobilenet": Case("mobilenet_v2", (8, 3, 224, 224)),
-    "infer1": Case("resnet50", (1, 3, 224, 224), trains=False),
+    "lenet": Case("lenet", 64),
+    "resnet18": Case("resnet18", 32),
+    "mobilenetv2": Case("mobilenetv2", 8),
+    "infer1": Case("resnet50", 1, trains=False),
 }
 SECONDS, ROUNDS = 0.3, 5
 
@@ -66,7 +66,7 @@ def compare(row, threads, mxnet_python):
     sizes = {name: rounds[-1][name][1:] for name in ("minimx", "PyTorch")}
     memory = ", ".join(f"{name} {peak} ({before})" for name, (peak, before) in sizes.items())
     print(
-        f"{row:9} {threads} threads: {best / times['minimx']:.2f}x, "
+        f"{row:11} {threads} threads: {best / times['minimx']:.2f}x, "
         f"NumPy alone takes {times['NumPy alone'] / best:.2f}x; ms: {listed}; MB: {memory}",
         flush=True,
     )

@@ -12,7 +12,7 @@ import time
 
 import steps
 
-CASE, STEPS, ROUNDS = steps.Case("resnet18", (32, 3, 32, 32)), 3, 3
+CASE, STEPS, ROUNDS = steps.Case("resnet18", 32), 3, 3
 
 
 def rank(store):
@@ -31,7 +31,7 @@ def images_a_second(ranks, store):
     env = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     command = [shutil.which("mpiexec"), "-n", str(ranks), sys.executable, __file__, store]
     output = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return ranks * CASE.shape[0] / max(map(float, output.split()))
+    return ranks * CASE.batch_size / max(map(float, output.split()))
 
 
 def main():

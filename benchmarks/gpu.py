@@ -1,6 +1,6 @@
 """Training and inference on a GPU: minimx beside PyTorch, `torch.compile` and `jax.jit`.
 
-    python benchmarks/gpu.py [--json FILE] [NAME ...]
+    python benchmarks/gpu.py [NAME ...] [--peers [PEER ...]] [--first-steps] [--json FILE]
 
 Batches are random and already on the device. The peers tune cuDNN one at a time, compile side by
 side, and then all are timed one at a time. Every loss must fall.
@@ -18,17 +18,22 @@ import steps
 from steps import Case
 from workers import Timed, Worker, serve
 
-IMAGENET = (3, 224, 224)
-# For each: the case, and the peers. "default" is eager PyTorch with no setting changed.
+PEERS = EAGER, COMPILE, JAX, DEFAULT = "eager", "compile", "jax", "default"
+# For each: the case, and the peers. DEFAULT is eager PyTorch with no setting changed.
 ROWS = {
-    "resnet50": (Case("resnet50", (128, *IMAGENET), "mixed"), ["eager", "compile", "jax"]),
-    "mobilenet": (Case("mobilenet_v2", (128, *IMAGENET), "mixed"), ["eager", "compile"]),
-    "resnet18": (Case("resnet18", (128, 3, 32, 32), "mixed"), ["eager", "compile", "jax"]),
-    "unet": (Case("unet", (32, 3, 128, 128), "mixed"), ["eager", "compile"]),
-    "infer128": (Case("resnet50", (128, *IMAGENET), "float16", False), ["eager", "compile"]),
-    "infer1": (Case("resnet50", (1, *IMAGENET), "float16", False), ["eager", "compile"]),
-    "lenet": (Case("lenet", (64, 1, 28, 28)), ["eager", "compile", "jax"]),
-    "resnet50-float32": (Case("resnet50", (128, *IMAGENET)), ["default"]),
+    "lenet": (Case("lenet", 64), [EAGER, COMPILE, JAX]),
+    "resnet18": (Case("resnet18", 128, "mixed"), [EAGER, COMPILE, JAX]),
+    "resnet50": (Case("resnet50", 128, "mixed"), [EAGER, COMPILE, JAX]),
+    "mobilenetv2": (Case("mobilenetv2", 128, "mixed"), [EAGER, COMPILE]),
+    "efficientnet": (Case("efficientnet", 64, "mixed"), [EAGER, COMPILE]),
+    "convnext": (Case("convnext", 64, "mixed"), [EAGER, COMPILE]),
+    "vit": (Case("vit", 64, "mixed"), [EAGER, COMPILE]),
+    "deeplab": (Case("deeplab", 8, "mixed"), [EAGER, COMPILE]),
+    "generator": (Case("generator", 4, "mixed"), [EAGER, COMPILE]),
+    "lstm": (Case("lstm", 64), [EAGER, COMPILE]),
+    "infer128": (Case("resnet50", 128, "float16", trains=False), [EAGER, COMPILE]),
+    "infer1": (Case("resnet50", 1, "float16", trains=False), [EAGER, COMPILE]),
+    "resnet50-float32": (Case("resnet50", 128), [DEFAULT]),
 }
 SECONDS, ROUNDS = 0.15, 5
 
@@ -54,10 +59,10 @@ class Runner:
         case = self._case
         if kind == "minimx":
             made = steps.gluon(self._module, case, self._module.gpu())
-        elif kind == "jax":
+        elif kind == JAX:
             made = steps.jax_jit(case)
         else:
-            made = steps.pytorch(case, "cuda", kind == "compile", kind == "default")
+            made = steps.pytorch(case, "cuda", kind == COMPILE, kind == DEFAULT)
         self._timed = Timed(*made, case.trains)
         if self._module.__name__ == "torch":  # tuning's scratch memory does not count
             self._module.cuda.empty_cache()
@@ -83,40 +88,42 @@ def start(row, framework, **variables):
     return worker
 
 
-def first_steps():
-    """ResNet-50's first step in a new process: with empty caches, and with what that left."""
+def first_steps(row):
+    """The first step in a new process: with empty caches, and with what that left."""
     with tempfile.TemporaryDirectory() as folder:
         caches = dict.fromkeys(("CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "XDG_CACHE_HOME"), folder)
-        workers = {state: start("resnet50", "minimx", **caches) for state in ("empty", "warm")}
+        workers = {state: start(row, "minimx", **caches) for state in ("empty", "warm")}
         for state, worker in workers.items():
             yield state, worker.call("warm_up", "minimx")
             worker.close()
 
 
-def measure(rows):
+def measure(rows, peers):
     results = {row: {} for row in rows}
+    chosen = {row: set(ROWS[row][1]) & set(peers) for row in rows}
 
     def record(row, kind, worker):
         results[row][kind] = worker.call("measure")
         print(row, kind, results[row][kind], file=sys.stderr, flush=True)
 
     ours = {row: start(row, "minimx") for row in rows}
-    torch = {row: start(row, "torch") for row in rows}
-    jax = {row: start(row, "jax") for row in rows if "jax" in ROWS[row][1]}
+    torch = {row: start(row, "torch") for row in rows if chosen[row] - {JAX}}
+    jax = {row: start(row, "jax") for row in rows if JAX in chosen[row]}
     for worker in (*ours.values(), *torch.values(), *jax.values()):
         worker.wait()
     for row in rows:
-        kind = ROWS[row][1][0]
-        torch[row].call("warm_up", kind)
-        record(row, kind, torch[row])
-        if "compile" not in ROWS[row][1]:  # done at once, to leave the others its memory
-            torch.pop(row).close()
+        for kind in chosen[row] & {EAGER, DEFAULT}:
+            torch[row].call("warm_up", kind)
+            record(row, kind, torch[row])
+            if COMPILE in chosen[row]:
+                torch[row].call("release")
+            else:
+                torch.pop(row).close()
+        if not chosen[row] & {COMPILE, JAX}:  # done at once, to leave the others its memory
             ours[row].call("warm_up", "minimx")
             record(row, "minimx", ours[row])
             ours.pop(row).close()
-        else:
-            torch[row].call("release")
-    groups = {"minimx": ours, "jax": jax, "compile": torch}
+    groups = {"minimx": ours, JAX: jax, COMPILE: torch}
     for kind, workers in groups.items():
         for worker in workers.values():
             worker.send("warm_up", kind)
@@ -130,15 +137,34 @@ def measure(rows):
     return results
 
 
+def show(row, found):
+    ours = found["minimx"]
+    peers = {kind: figures["ms"] for kind, figures in found.items() if kind != "minimx"}
+    speed_up = f"{min(peers.values()) / ours['ms']:.2f}x" if peers else ""
+    listed = "".join(f", {kind} {ms:.3f}" for kind, ms in peers.items())
+    print(f"{row:17} {speed_up:6} minimx {ours['ms']:.3f} ms{listed}")
+    memory = f"{'':17} memory: minimx holds {ours['held'] / 1e9:.2f} GB"
+    if eager := found.get(EAGER, found.get(DEFAULT)):
+        held, used = eager["held"] / 1e9, eager["used"] / 1e9
+        memory += f"; eager PyTorch holds {held:.2f} and uses {used:.2f}"
+    print(memory)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="NAME", help=f"of {', '.join(ROWS)}")
+    parser.add_argument(
+        "--peers", nargs="*", choices=PEERS, default=PEERS, help="only these of a row's peers"
+    )
+    parser.add_argument(
+        "--first-steps", action="store_true", help="also time each row's first step, alone"
+    )
     parser.add_argument("--json", type=Path, help="where to save the figures, for chart.py")
     args = parser.parse_args()
     if unknown := set(args.rows) - ROWS.keys():
         parser.error(f"there is no {', '.join(unknown)}")
-    results = measure(args.rows or list(ROWS))
-    starts = dict(first_steps()) if "resnet50" in results else {}
+    results = measure(list(dict.fromkeys(args.rows or ROWS)), args.peers)
+    starts = {row: dict(first_steps(row)) for row in results if args.first_steps}
 
     from timing import machine
 
@@ -147,17 +173,9 @@ def main():
         args.json.write_text(json.dumps(report, indent=1))
     print(report["machine"])
     for row, found in results.items():
-        times = {kind: figures["ms"] for kind, figures in found.items()}
-        ours = times.pop("minimx")
-        peers = ", ".join(f"{kind} {ms:.3f}" for kind, ms in times.items())
-        eager = found[ROWS[row][1][0]]
-        print(f"{row:17} {min(times.values()) / ours:.2f}x  minimx {ours:.3f} ms, {peers}")
-        print(
-            f"{'':17} memory: minimx holds {found['minimx']['held'] / 1e9:.2f} GB; "
-            f"eager PyTorch holds {eager['held'] / 1e9:.2f} and uses {eager['used'] / 1e9:.2f}"
-        )
-    for state, (first, four) in starts.items():
-        print(f"ResNet-50 with {state} caches: first step {first:.1f} s, first four {four:.1f} s")
+        show(row, found)
+        for state, (first, four) in starts.get(row, {}).items():
+            print(f"{'':17} with {state} caches: first step {first:.1f} s, first four {four:.1f} s")
 
 
 if __name__ == "__main__":

@@ -15,16 +15,15 @@ import torch
 
 import minimx as mx
 
+import builders
+import networks
+
 BATCH_SIZE, STEPS, ROUNDS = 64, 500, 5
 
 
 def minimx_epoch(images: np.ndarray, labels: np.ndarray) -> Callable[[], None]:
-    net = mx.sym.Variable("data")
-    for filters in (20, 50):
-        net = mx.sym.Convolution(net, kernel=(5, 5), num_filter=filters)
-        net = mx.sym.Pooling(mx.sym.relu(net), kernel=(2, 2), stride=(2, 2))
-    net = mx.sym.relu(mx.sym.FullyConnected(net, num_hidden=500))
-    net = mx.sym.SoftmaxOutput(mx.sym.FullyConnected(net, num_hidden=10), name="softmax")
+    scores = builders.in_gluon(mx, networks.lenet())(mx.sym.var("data"))
+    net = mx.sym.SoftmaxOutput(scores, name="softmax")
     data = mx.io.NDArrayIter(images, labels, BATCH_SIZE)
     module = mx.mod.Module(net, context=mx.gpu())
     options = {"learning_rate": 0.01, "momentum": 0.9}
@@ -36,11 +35,7 @@ def minimx_epoch(images: np.ndarray, labels: np.ndarray) -> Callable[[], None]:
 def pytorch_epoch(images: np.ndarray, labels: np.ndarray) -> Callable[[], None]:
     nn = torch.nn
     torch.backends.cudnn.benchmark = True
-    net = nn.Sequential(
-        *(nn.Conv2d(1, 20, 5), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(20, 50, 5), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Linear(500, 10)),
-    ).cuda()
+    net = builders.in_pytorch(networks.lenet(), torch.tensor(images[:1])).train().cuda()
     optimizer = torch.optim.SGD(net.parameters(), lr=0.01, momentum=0.9)
     host = torch.tensor(images).pin_memory(), torch.tensor(labels).long().pin_memory()
 

@@ -1,52 +1,46 @@
-"""The networks that are timed, each described once, and built from that in Gluon and in PyTorch.
-
-A network is a list of layers. It imports nothing, so that MXNet's own environment can load it.
-"""
+"""The networks that are timed. Each is a list of layers, which builders.py builds."""
 
 from typing import NamedTuple
 
+from layers import (
+    AVERAGE,
+    BATCH_NORM,
+    GELU,
+    INSTANCE_NORM,
+    LAYER_NORM,
+    RELU,
+    RELU6,
+    SIGMOID,
+    SILU,
+    TANH,
+    TOKEN_AVERAGE,
+    TOKENS,
+    Add,
+    Attention,
+    Concat,
+    Conv,
+    Deconv,
+    Dense,
+    Dropout,
+    Embedding,
+    Gate,
+    Lstm,
+    MaxPool,
+    Reflect,
+    Resize,
+    Transpose,
+)
 
-class Conv(NamedTuple):
-    filters: int
-    kernel: int
-    stride: int = 1
-    groups: int = 1
-    bias: bool = False
-    padded: bool = True
+
+class Network(NamedTuple):
+    layers: list
+    shape: tuple  # of one example
+    target_shape: tuple = ()
+    task: str = "classes"  # along axis 1; or "tokens", along the last; or "picture", by L1 loss
 
     @property
-    def pad(self):
-        return self.kernel // 2 * self.padded
-
-
-class Deconv(NamedTuple):
-    """It doubles the size, with a kernel of 2x2."""
-
-    filters: int
-
-
-class MaxPool(NamedTuple):
-    kernel: int
-    stride: int
-    pad: int = 0
-
-
-class Dense(NamedTuple):
-    units: int
-
-
-class Add(NamedTuple):
-    """Two lists of layers on the same input."""
-
-    first: list
-    second: list
-
-
-class Concat(Add):
-    pass
-
-
-NORM, RELU, RELU6, AVERAGE = "BatchNorm", "ReLU", "ReLU6", "global average"
+    def class_axis(self):
+        return -1 if self.task == "tokens" else 1
 
 
 def lenet():
@@ -54,139 +48,133 @@ def lenet():
     return [*stages[0], *stages[1], Dense(500), RELU, Dense(10)]
 
 
-def _resnet(layers, depths, body, growth, classes):
-    channels = 64
+def _stages(depths, body, growth=1, strides=(1, 2, 2, 2), dilations=(1, 1, 1, 1)):
+    layers, channels = [], 64
     for stage, depth in enumerate(depths):
         for block in range(depth):
-            width, stride = 64 << stage, 2 if stage and not block else 1
+            width, stride = 64 << stage, 1 if block else strides[stage]
             changes = stride > 1 or channels != width * growth
             channels = width * growth
-            shortcut = [Conv(channels, 1, stride), NORM] if changes else []
-            layers += [Add(body(width, stride), shortcut), RELU]
-    return [*layers, AVERAGE, Dense(classes)]
+            shortcut = [Conv(channels, 1, stride), BATCH_NORM] if changes else []
+            layers += [Add(body(width, stride, dilations[stage]), shortcut), RELU]
+    return layers
+
+
+def _basic(width, stride, dilation):
+    first = [Conv(width, 3, stride, dilation=dilation), BATCH_NORM, RELU]
+    return [*first, Conv(width, 3, dilation=dilation), BATCH_NORM]
+
+
+def _bottleneck(width, stride, dilation):
+    middle = [Conv(width, 3, stride, dilation=dilation), BATCH_NORM, RELU]
+    return [Conv(width, 1), BATCH_NORM, RELU, *middle, Conv(4 * width, 1), BATCH_NORM]
+
+
+_STEM = [Conv(64, 7, 2), BATCH_NORM, RELU, MaxPool(3, 2, 1)]
 
 
 def resnet18():
     """For images of 32x32."""
-
-    def body(width, stride):
-        return [Conv(width, 3, stride), NORM, RELU, Conv(width, 3), NORM]
-
-    return _resnet([Conv(64, 3), NORM, RELU], (2, 2, 2, 2), body, 1, 10)
+    return [Conv(64, 3), BATCH_NORM, RELU, *_stages((2, 2, 2, 2), _basic), AVERAGE, Dense(10)]
 
 
 def resnet50():
     """Version 1.5, which has the stride in the 3x3 convolution."""
+    return [*_STEM, *_stages((3, 4, 6, 3), _bottleneck, 4), AVERAGE, Dense(1000)]
 
-    def body(width, stride):
-        narrow = [Conv(width, 1), NORM, RELU, Conv(width, 3, stride), NORM, RELU]
-        return [*narrow, Conv(4 * width, 1), NORM]
 
-    return _resnet([Conv(64, 7, 2), NORM, RELU, MaxPool(3, 2, 1)], (3, 4, 6, 3), body, 4, 1000)
+def _inverted_residuals(widths, depths, kernels, activation, excites):
+    layers, channels = [Conv(32, 3, 2), BATCH_NORM, activation], 32
+    strides = 1, 2, 2, 2, 1, 2, 1
+    for stage, (width, depth, kernel, stride) in enumerate(zip(widths, depths, kernels, strides)):
+        for block in range(depth):
+            wide = 6 * channels if stage else channels
+            body = [Conv(wide, 1), BATCH_NORM, activation] if stage else []
+            body += [Conv(wide, kernel, 1 if block else stride, wide), BATCH_NORM, activation]
+            if excites:
+                squeeze = [AVERAGE, Conv(channels // 4, 1, bias=True), activation]
+                body.append(Gate([*squeeze, Conv(wide, 1, bias=True), SIGMOID]))
+            body += [Conv(width, 1), BATCH_NORM]
+            layers += [Add(body, [])] if block else body
+            channels = width
+    return [*layers, Conv(1280, 1), BATCH_NORM, activation, AVERAGE, Dense(1000)]
 
 
 def mobilenet_v2():
-    layers, channels = [Conv(32, 3, 2), NORM, RELU6], 32
-    stages = zip((16, 24, 32, 64, 96, 160, 320), (1, 2, 3, 4, 3, 3, 1), (1, 2, 2, 2, 1, 2, 1))
-    for filters, depth, first_stride in stages:
-        for stride in [first_stride] + [1] * (depth - 1):
-            wide = channels * (1 if filters == 16 else 6)
-            body = [Conv(wide, 1), NORM, RELU6] * (wide > channels)
-            body += [Conv(wide, 3, stride, wide), NORM, RELU6, Conv(filters, 1), NORM]
-            layers += [Add(body, [])] if stride == 1 and channels == filters else body
-            channels = filters
-    return [*layers, Conv(1280, 1), NORM, RELU6, AVERAGE, Dense(1000)]
+    widths, depths = (16, 24, 32, 64, 96, 160, 320), (1, 2, 3, 4, 3, 3, 1)
+    return _inverted_residuals(widths, depths, (3,) * 7, RELU6, excites=False)
 
 
-def unet():
-    """With concatenation, Deconvolution, and channel counts that suit no tensor core."""
-
-    def level(width, *deeper):
-        twice = [Conv(width, 3, bias=True), NORM, RELU] * 2
-        if not deeper:
-            return twice
-        return [*twice, Concat([MaxPool(2, 2), *level(*deeper), Deconv(width)], []), *twice]
-
-    return [*level(19, 38, 75, 150), Conv(21, 1, bias=True)]
+def efficientnet_b0():
+    widths, depths = (16, 24, 40, 80, 112, 192, 320), (1, 2, 2, 3, 3, 4, 1)
+    return _inverted_residuals(widths, depths, (3, 3, 5, 3, 5, 5, 3), SILU, excites=True)
 
 
-def in_gluon(mx, layers):
-    """`mx` is minimx or MXNet."""
-    nn = mx.gluon.nn
-
-    class Branches(nn.HybridBlock):
-        def __init__(self, layer):
-            super().__init__()
-            self.first, self.second = (in_gluon(mx, branch) for branch in layer)
-            self.joins = isinstance(layer, Concat)
-
-        def hybrid_forward(self, F, x):
-            first, second = self.first(x), self.second(x)
-            return F.concat(first, second) if self.joins else first + second
-
-    plain = {
-        NORM: nn.BatchNorm,
-        RELU: lambda: nn.Activation("relu"),
-        RELU6: lambda: nn.HybridLambda(lambda F, x: F.clip(x, 0, 6)),
-        AVERAGE: nn.GlobalAvgPool2D,
-    }
-    net = nn.HybridSequential()
-    for layer in layers:
-        match layer:
-            case Conv(filters, kernel, stride, groups, bias):
-                net.add(nn.Conv2D(filters, kernel, stride, layer.pad, groups=groups, use_bias=bias))
-            case Deconv(filters):
-                net.add(nn.Conv2DTranspose(filters, 2, 2))
-            case MaxPool():
-                net.add(nn.MaxPool2D(*layer))
-            case Dense(units):
-                net.add(nn.Dense(units))
-            case Add():
-                net.add(Branches(layer))
-            case _:
-                net.add(plain[layer]())
-    return net
+def _mlp(width):
+    return [LAYER_NORM, Dense(4 * width, flatten=False), GELU, Dense(width, flatten=False)]
 
 
-def in_pytorch(layers, x, folded=False):
-    """The module, and its result for the sample `x`. `folded` puts BatchNorm into the weights."""
-    import torch
-    from torch import nn
+def _patches(width, size):
+    return Conv(width, size, size, bias=True, padded=False)
 
-    class Branches(nn.Module):
-        def __init__(self, layer):
-            super().__init__()
-            self.first, self.second = (in_pytorch(branch, x, folded)[0] for branch in layer)
-            self.joins = isinstance(layer, Concat)
 
-        def forward(self, x):
-            first, second = self.first(x), self.second(x)
-            return torch.cat([first, second], 1) if self.joins else first + second
+def convnext_tiny():
+    last, first = Transpose((0, 2, 3, 1)), Transpose((0, 3, 1, 2))
+    layers = [_patches(96, 4), last, LAYER_NORM, first]
+    for width, depth in (96, 3), (192, 3), (384, 9), (768, 3):
+        if width > 96:
+            layers += [last, LAYER_NORM, first, _patches(width, 2)]
+        body = [Conv(width, 7, groups=width, bias=True), last, *_mlp(width), first]
+        layers += [Add(body, [])] * depth
+    return [*layers, AVERAGE, last, LAYER_NORM, Dense(1000)]
 
-    plain = {
-        NORM: lambda: nn.BatchNorm2d(x.shape[1]),
-        RELU: lambda: nn.ReLU(inplace=True),
-        RELU6: lambda: nn.ReLU6(inplace=True),
-        AVERAGE: lambda: nn.AdaptiveAvgPool2d(1),
-    }
-    modules = []
-    for layer in layers:
-        match layer:
-            case Conv(filters, kernel, stride, groups, bias):
-                module = nn.Conv2d(x.shape[1], filters, kernel, stride, layer.pad, 1, groups, bias)
-            case Deconv(filters):
-                module = nn.ConvTranspose2d(x.shape[1], filters, 2, 2)
-            case MaxPool():
-                module = nn.MaxPool2d(*layer)
-            case Dense(units):
-                module = nn.Sequential(nn.Flatten(), nn.Linear(x[0].numel(), units))
-            case Add():
-                module = Branches(layer)
-            case _:
-                module = plain[layer]()
-        with torch.no_grad():
-            x = module.eval()(x)
-        if folded and layer == NORM:
-            module = nn.utils.fuse_conv_bn_eval(modules.pop(), module)
-        modules.append(module)
-    return nn.Sequential(*modules), x
+
+def vit_small(width=384):
+    """It averages its tokens, and has neither a class token nor positions."""
+    attend = [LAYER_NORM, Dense(3 * width, flatten=False), Attention(width, heads=6)]
+    block = [Add([*attend, Dense(width, flatten=False)], []), Add(_mlp(width), [])]
+    return [_patches(width, 16), TOKENS, *block * 12, LAYER_NORM, TOKEN_AVERAGE, Dense(1000)]
+
+
+def deeplab_v3():
+    """On a dilated ResNet-18, for images of 512x512."""
+    trunk = _stages((2, 2, 2, 2), _basic, strides=(1, 2, 1, 1), dilations=(1, 1, 2, 4))
+    narrow = [Conv(256, 1), BATCH_NORM, RELU]
+    dilated = [[Conv(256, 3, dilation=rate), BATCH_NORM, RELU] for rate in (12, 24, 36)]
+    pyramid = Concat([narrow, *dilated, [AVERAGE, *narrow, Resize(64)]])
+    return [*_STEM, *trunk, pyramid, *narrow, Dropout(0.1), Conv(21, 1, bias=True), Resize(512)]
+
+
+def generator():
+    """For style transfer, with nine residual blocks."""
+
+    def reflected(filters, kernel, stride=1):
+        return [Reflect(kernel // 2), Conv(filters, kernel, stride, bias=True, padded=False)]
+
+    layers = []
+    for filters, kernel, stride in (64, 7, 1), (128, 3, 2), (256, 3, 2):
+        layers += [*reflected(filters, kernel, stride), INSTANCE_NORM, RELU]
+    half = [*reflected(256, 3), INSTANCE_NORM]
+    layers += [Add([*half, RELU, *half], [])] * 9
+    for filters in 128, 64:
+        layers += [Deconv(filters, 4, 2, 1), INSTANCE_NORM, RELU]
+    return [*layers, *reflected(3, 7), TANH]
+
+
+def language_model():
+    return [Embedding(10000, 650), Lstm(650, depth=2), Dense(10000, flatten=False)]
+
+
+IMAGENET = (3, 224, 224)
+NETWORKS = {
+    "lenet": Network(lenet(), (1, 28, 28)),
+    "resnet18": Network(resnet18(), (3, 32, 32)),
+    "resnet50": Network(resnet50(), IMAGENET),
+    "mobilenetv2": Network(mobilenet_v2(), IMAGENET),
+    "efficientnet": Network(efficientnet_b0(), IMAGENET),
+    "convnext": Network(convnext_tiny(), IMAGENET),
+    "vit": Network(vit_small(), IMAGENET),
+    "deeplab": Network(deeplab_v3(), (3, 512, 512), (512, 512)),
+    "generator": Network(generator(), (3, 256, 256), (3, 256, 256), "picture"),
+    "lstm": Network(language_model(), (35,), (35,), "tokens"),
+}

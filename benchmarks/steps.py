@@ -9,27 +9,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-import networks
+import builders
+from networks import NETWORKS
 
 RATE, MOMENTUM = 0.002, 0.9
+WORDS, CLASSES = (
+    1000,
+    7,
+)  # that occur in a batch; with few classes the loss falls within a few steps
 
 
 class Case(NamedTuple):
-    network: str
-    shape: tuple
+    name: str
+    batch_size: int
     precision: str = "float32"  # or "mixed"; or "float16", for inference
     trains: bool = True
 
     @property
-    def layers(self):
-        return getattr(networks, self.network)()
+    def network(self):
+        return NETWORKS[self.name]
 
     def batch(self):
-        rng = np.random.default_rng(0)
-        last = self.layers[-1]
-        per_pixel = self.shape[2:] if isinstance(last, networks.Conv) else ()
-        labels = rng.integers(0, last[0], (self.shape[0], *per_pixel))
-        return rng.standard_normal(self.shape, "float32"), labels
+        """Inputs and targets, in float32 or, for tokens and classes, in int64."""
+        rng, network = np.random.default_rng(0), self.network
+        shape, target_shape = ((self.batch_size, *s) for s in (network.shape, network.target_shape))
+        if network.task == "tokens":
+            x = rng.integers(WORDS, size=shape)
+        else:
+            x = rng.standard_normal(shape, "float32")
+        if network.task == "picture":
+            return x, rng.random(target_shape, "float32")
+        return x, rng.integers(CLASSES, size=target_shape)
 
 
 def gluon(mx, case, ctx, store="device"):
@@ -37,14 +47,18 @@ def gluon(mx, case, ctx, store="device"):
     if case.precision == "mixed":
         amp = mx.contrib.amp
         amp.init()
-    net = networks.in_gluon(mx, case.layers)
-    cross_entropy = mx.gluon.loss.SoftmaxCrossEntropyLoss(axis=1)
-    images, labels = case.batch()
+    network, losses = case.network, mx.gluon.loss
+    net = builders.in_gluon(mx, network.layers)
+    if network.task == "picture":
+        loss_of = losses.L1Loss()
+    else:
+        loss_of = losses.SoftmaxCrossEntropyLoss(axis=network.class_axis)
+    inputs, targets = case.batch()
     dtype = "float16" if case.precision == "float16" else "float32"
-    x, y = mx.nd.array(images, ctx, dtype), mx.nd.array(labels, ctx, "float32")
+    x, y = mx.nd.array(inputs, ctx, dtype), mx.nd.array(targets, ctx, "float32")
     net.cast(dtype)
     net.initialize(mx.init.Xavier(), ctx)
-    for block in (net, cross_entropy):
+    for block in (net, loss_of):
         block.hybridize(static_alloc=True, static_shape=True)
     options = {"learning_rate": RATE, "momentum": MOMENTUM}
     trainer = mx.gluon.Trainer(net.collect_params(), "sgd", options, store)
@@ -55,13 +69,13 @@ def gluon(mx, case, ctx, store="device"):
         if not case.trains:
             return net(x)
         with mx.autograd.record():
-            loss = cross_entropy(net(x), y)
+            loss = loss_of(net(x), y)
             if case.precision == "mixed":
                 with amp.scale_loss(loss, trainer) as scaled:
                     scaled.backward()
             else:
                 loss.backward()
-        trainer.step(len(images))
+        trainer.step(case.batch_size)
         return loss
 
     def read(result):
@@ -78,17 +92,25 @@ def pytorch(case, device, compiled=False, default=False):
 
     torch.backends.cudnn.benchmark = not default
     torch.backends.cuda.matmul.allow_tf32 = not default
-    layout = torch.contiguous_format if default else torch.channels_last
     dtype = torch.float16 if case.precision == "float16" else torch.float32
-    images, labels = map(torch.tensor, case.batch())
-    net = networks.in_pytorch(case.layers, images[:1], folded=not case.trains)[0]
-    net = net.to(device, dtype, memory_format=layout).train(case.trains)
-    x, y = images.to(device, dtype, memory_format=layout), labels.to(device)
+    network, (x, y) = case.network, (torch.tensor(array) for array in case.batch())
+    net = builders.in_pytorch(network.layers, x[:1], folded=not case.trains)
+    net, x, y = net.to(device, dtype).train(case.trains), x.to(device), y.to(device)
+    if network.task != "tokens":
+        layout = torch.contiguous_format if default else torch.channels_last
+        net, x = net.to(memory_format=layout), x.to(dtype, memory_format=layout)
     optimizer = torch.optim.SGD(net.parameters(), RATE, MOMENTUM, fused=None if default else True)
+
+    def loss_of(output, y):
+        if network.task == "picture":
+            return torch.nn.functional.l1_loss(output.float(), y)
+        if network.task == "tokens":
+            output, y = output.flatten(0, 1), y.flatten()
+        return torch.nn.functional.cross_entropy(output, y)
 
     def forward(x, y):
         with torch.autocast(device, torch.bfloat16, case.precision == "mixed"):
-            return torch.nn.functional.cross_entropy(net(x), y) if case.trains else net(x)
+            return loss_of(net(x), y) if case.trains else net(x)
 
     if compiled:
         forward = torch.compile(forward, mode="reduce-overhead")
@@ -114,7 +136,7 @@ def jax_jit(case):
     import jax.numpy as jnp
 
     dtype = jnp.bfloat16 if case.precision == "mixed" else jnp.float32
-    images, labels = case.batch()
+    layers, (images, labels) = case.network.layers, case.batch()
     x, y = jnp.asarray(images.transpose(0, 2, 3, 1)), jnp.asarray(labels)
     rng, weights, moments = np.random.default_rng(0), [], []
 
@@ -123,11 +145,11 @@ def jax_jit(case):
         weights.append(np.broadcast_to(values, shape).astype("float32"))
         return jnp.zeros(shape)
 
-    jax.eval_shape(lambda x: _jax_forward(case.layers, x, create, moments), x)
+    jax.eval_shape(lambda x: builders.in_jax(layers, x, create, moments), x)
 
     def loss_of(weights, x, y):
         rest, seen = iter(weights), []
-        scores = _jax_forward(case.layers, x.astype(dtype), lambda *_, **__: next(rest), seen)
+        scores = builders.in_jax(layers, x.astype(dtype), lambda *_, **__: next(rest), seen)
         picked = jnp.take_along_axis(jax.nn.log_softmax(scores.astype("float32")), y[:, None], 1)
         return -picked.mean(), seen
 
@@ -148,44 +170,3 @@ def jax_jit(case):
         return loss
 
     return step, float
-
-
-def _jax_forward(layers, x, weight, moments):
-    """`weight(*shape)` gives each weight in turn. BatchNorm's moments are added to `moments`."""
-    import jax
-    import jax.numpy as jnp
-
-    for layer in layers:
-        channels = x.shape[-1]
-        match layer:
-            case networks.Conv(filters, kernel, stride, groups, bias):
-                w = weight(kernel, kernel, channels // groups, filters).astype(x.dtype)
-                geometry = (stride, stride), [(layer.pad, layer.pad)] * 2, None, None
-                x = jax.lax.conv_general_dilated(x, w, *geometry, ("NHWC", "HWIO", "NHWC"), groups)
-                x = x + weight(filters, fill=0).astype(x.dtype) if bias else x
-            case networks.MaxPool(kernel, stride, pad):
-                window = (1, kernel, kernel, 1), (1, stride, stride, 1)
-                pads = [(0, 0), (pad, pad), (pad, pad), (0, 0)]
-                x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, *window, pads)
-            case networks.Dense(units):
-                x = x.reshape(len(x), -1)
-                w, b = weight(x.shape[1], units), weight(units, fill=0)
-                x = x @ w.astype(x.dtype) + b.astype(x.dtype)
-            case networks.Add(first, second):
-                x = _jax_forward(first, x, weight, moments) + _jax_forward(
-                    second, x, weight, moments
-                )
-            case networks.NORM:
-                wide = x.astype("float32")
-                mean = wide.mean((0, 1, 2))
-                variance = jnp.maximum(jnp.square(wide).mean((0, 1, 2)) - mean**2, 0)
-                moments += [mean, variance]
-                scale = weight(channels, fill=1) * jax.lax.rsqrt(variance + 1e-5)
-                x = ((wide - mean) * scale + weight(channels, fill=0)).astype(x.dtype)
-            case networks.RELU:
-                x = jax.nn.relu(x)
-            case networks.AVERAGE:
-                x = x.mean((1, 2))
-            case _:
-                raise ValueError(f"{layer} has no form in JAX here")
-    return x
