@@ -409,10 +409,11 @@ class RandomNetwork:
         return found | {str(name): array.asnumpy() for name, array in arrays.items()}
 
     def checker(self, ctx, values=None):
-        """Checks results against those in float64 without any pass: NaN must be in the same places.
+        """Checks results against those in float64 without any pass.
 
         BatchNorm of a nearly constant channel magnifies rounding, so the allowance grows with
-        how far float32 is off without any pass.
+        how far float32 is off without any pass. NaN must be where float32 has it without any pass,
+        since the types' kernels differ in whether they multiply a NaN by the zeros of padding.
         """
         with mx.without_passes("all"):
             exact, plain = (self.results(ctx, dtype, 1, values) for dtype in ("float64", "float32"))
@@ -425,7 +426,8 @@ class RandomNetwork:
                 scale, noise = max(largest(array), floor), largest(plain[name] - array)
                 assert noise < 0.01 * scale or noise == 0, name
                 allowed = 2e-4 * scale + 10 * noise
-                np.testing.assert_allclose(got[name], array, rtol=0, atol=allowed, err_msg=name)
+                wanted = np.where(np.isnan(array + plain[name]), plain[name], array)
+                np.testing.assert_allclose(got[name], wanted, rtol=0, atol=allowed, err_msg=name)
 
         return check
 
