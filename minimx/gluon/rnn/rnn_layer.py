@@ -8,7 +8,8 @@ from ... import ndarray as nd, symbol as sym
 from ...base.errors import check, check_argument
 from ...base.lists import as_list
 from ...ops.core.by_name import build, naming_errors
-from ...ops.library.nn.rnn import GATES, RNN as RNNOperator
+from ...ops.library.nn.rnn import RNN as RNNOperator
+from ...ops.primitives.recurrence import GATES
 from ..block import HybridBlock
 
 

@@ -4,7 +4,7 @@ It is a primitive so that a graph's size does not grow with the number of steps.
 matrix: the hidden values, followed for an LSTM by its memory.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 from ...backends import Buffer
@@ -12,6 +12,7 @@ from ...ir import Spec, Value
 from ..core.primitive import Primitive
 
 Cell: TypeAlias = Literal["rnn_relu", "rnn_tanh", "lstm", "gru"]
+GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 
 # The next state, and a function from its gradient to those of `i2h`, `h2h` and `state`.
 # `i2h` is the input's share of the gates, and `h2h` is the hidden values' share.
@@ -94,11 +95,16 @@ def _project(xp: Any, state: Buffer, matrix: Buffer) -> Buffer:
     return xp.concatenate([state[:, :size] @ matrix, state[:, size:]], 1)
 
 
+def _widened(arrays: Sequence[Buffer], state: Buffer) -> list[Buffer]:
+    return [x if x.dtype == state.dtype else x.astype(state.dtype) for x in arrays]
+
+
 class Recurrence(_Stepping):
     """The first state, and the state after each step, in float32 or float64.
 
     A sequence keeps its state in the steps where `running`, of shape (steps, batch, 1), is false.
     The inputs after `running` are the parameters: a weight, a bias, and perhaps a projection.
+    `i2h` and the matrices may be 16-bit, and a kernel may then round what it multiplies them by.
     """
 
     def infer(self, i2h: Spec, first: Spec, running: Spec, *parameters: Spec) -> Spec:
@@ -107,16 +113,16 @@ class Recurrence(_Stepping):
     def reference(
         self, xp: Any, i2h: Buffer, first: Buffer, running: Buffer, *parameters: Buffer
     ) -> Buffer:
-        states = [first]
+        states, (i2h, *wide) = [first], _widened([i2h, *parameters], first)
         for step in range(len(i2h)):
-            states.append(self.advance(xp, states[-1], i2h[step], running[step], *parameters))
+            states.append(self.advance(xp, states[-1], i2h[step], running[step], *wide))
         return xp.stack(states)
 
     def advance(
         self, xp: Any, state: Buffer, i2h: Buffer, running: Buffer, *parameters: Buffer
     ) -> Buffer:
         """One step. It works on traced Values too, given an `xp` that does."""
-        weight, bias, *projection = parameters
+        i2h, weight, bias, *projection = _widened([i2h, *parameters], state)
         fresh, _ = self.step(xp, i2h, state, weight, bias)
         if projection:
             fresh = _project(xp, fresh, projection[0].transpose((1, 0)))
@@ -141,7 +147,7 @@ class RecurrenceGrad(_Stepping):
     def reference(
         self, xp: Any, dy: Buffer, states: Buffer, i2h: Buffer, running: Buffer, *parameters: Buffer
     ) -> tuple[Buffer, ...]:
-        weight, bias, *projection = parameters
+        i2h, weight, bias, *projection = _widened([i2h, *parameters], states)
         gates, width = weight.shape
         d_i2h, d_h2h = xp.empty_like(i2h), xp.empty_like(i2h)
         d_projection, d_state = [xp.zeros_like(matrix) for matrix in projection], dy[-1]

@@ -11,12 +11,11 @@ from ....base.errors import MXNetError, check
 from ....ir import REQUIRED, Spec, Value
 from ...core.registry import Composite, operator
 from ...primitives.matmul import matmul
-from ...primitives.movement import concatenate, full, iota, stack
-from ...primitives.pointwise import where
-from ...primitives.recurrence import Cell, Recurrence
+from ...primitives.movement import Concat, concatenate, full, iota, stack
+from ...primitives.pointwise import Pointwise, identity, where
+from ...primitives.recurrence import GATES, Cell, Recurrence
 from .dropout import dropout
 
-GATES = {"rnn_relu": 1, "rnn_tanh": 1, "lstm": 4, "gru": 3}
 FORWARD, BACKWARD = slice(None), slice(None, None, -1)
 
 
@@ -28,6 +27,17 @@ class _Weights(NamedTuple):
     input_weight: Value
     state_weight: Value
     projection: Value | None = None
+
+
+def _split(vector: Value, sizes: Sequence[int]) -> Sequence[Value]:
+    """Gluon's layers have just joined the vector. Taking its parts spares all copies of it."""
+    match vector:
+        case Value(Concat(), parts) if [part.size for part in parts] == list(sizes):
+            return parts
+        case Value(Pointwise(function=function), [source]) if function is identity:  # AMP's cast
+            return [part.astype(vector.dtype) for part in _split(source, sizes)]
+    spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [vector[start:stop] for start, stop in spans]
 
 
 @operator("RNN")
@@ -105,8 +115,8 @@ class RNN(Composite):
 
     def _cells(self, parameters: Value, features: int) -> list[_Weights]:
         shapes, count = self._layout(features), self.num_layers * self._directions
-        spans = itertools.pairwise(itertools.accumulate(map(math.prod, shapes), initial=0))
-        arrays = [parameters[slice(*span)].reshape(shape) for span, shape in zip(spans, shapes)]
+        parts = _split(parameters, [math.prod(shape) for shape in shapes])
+        arrays = [part.reshape(shape) for part, shape in zip(parts, shapes)]
         weights, biases = iter(arrays[: -2 * count]), iter(arrays[-2 * count :])
         each = 3 if self.projection_size else 2
         return [
@@ -147,8 +157,8 @@ class RNN(Composite):
             """The weights' gradients multiply the padding by zero, which NaN would survive."""
             return where(running, x, 0) if self.use_sequence_length else x
 
-        firsts, x = concatenate(parts, 2).astype(wide), unpadded(data.astype(wide))
-        cells, lasts = self._cells(parameters.astype(wide), features), []
+        firsts, x = concatenate(parts, 2).astype(wide), unpadded(data)
+        cells, lasts = self._cells(parameters, features), []
         for layer in range(self.num_layers):
             x, outputs = dropout(x, p=self.p) if layer else x, []
             for direction, order in enumerate((FORWARD, BACKWARD)[: self._directions]):
@@ -163,8 +173,14 @@ class RNN(Composite):
 
     def _run(self, cell: _Weights, x: Value, first: Value, running: Value) -> Value:
         steps, batch, features = x.shape
-        i2h = matmul(x.reshape((steps * batch, features)), cell.input_weight, transpose_b=True)
-        i2h = (i2h + cell.input_bias).reshape((steps, batch, cell.input_bias.size))
+        rows = x.astype(cell.input_weight.dtype).reshape((steps * batch, features))
+        i2h = matmul(rows, cell.input_weight, transpose_b=True)
+        bias = cell.state_bias.astype(first.dtype)
+        if self.mode == "gru":  # its reset gate scales one bias and not the other
+            i2h = i2h + cell.input_bias
+        else:
+            bias = bias + cell.input_bias.astype(first.dtype)
+        i2h = i2h.reshape((steps, batch, bias.size))
         projection = [] if cell.projection is None else [cell.projection]
         recurrence = Recurrence(self.mode, self._memory_range())
-        return recurrence(i2h, first, running, cell.state_weight, cell.state_bias, *projection)
+        return recurrence(i2h, first, running, cell.state_weight, bias, *projection)
