@@ -78,7 +78,7 @@ def problem(ndim, dtype="float32", channel_last=False, output=4):
 
 
 def describe(direction, convolution, fusion=None):
-    handle = cudnn._handle().pointer if mx.context.num_gpus() else None
+    handle = cudnn.current_handle().pointer if mx.context.num_gpus() else None
     return cudnn.operation_graph(direction, convolution, handle, fusion)
 
 
