@@ -170,7 +170,9 @@ def test_cudnn_off_is_silent_and_a_missing_cudnn_warns_once(fresh_plans, monkeyp
         rows = planned(mx.gpu(), cudnn_off=True)[1]
         assert not caught
         assert not [row for row in rows.values() if "cudnn" in row.kernel]
-        monkeypatch.setattr(cudnn, "_load", lambda: "cuDNN is not installed (hidden by this test)")
+        monkeypatch.setattr(
+            cudnn.binding, "_load", lambda: "cuDNN is not installed (hidden by this test)"
+        )
         assert planned(mx.gpu())[1]["Conv"].kernel == "im2col_conv"
     assert [str(w.message).split(" (")[0] for w in caught] == ["cuDNN is not installed"]
 

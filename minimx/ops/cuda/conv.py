@@ -1,18 +1,17 @@
 """Convolution and its bias on the GPU: cuDNN's kernels, and the order in which all are asked."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from ...backends import Buffer, Device, cudnn, get_device
 from ...base.dtypes import float16, float64, uint8, widened
 from ...base.errors import MXNetError
 from ...ir import Spec
-from ..core.kernels import Call, Decline, Plan, implement, require
+from ..core.kernels import Call, Plan, implement, require
 from ..primitives.conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from ..primitives.fused_conv import ConvWithSums, FusedConv
 from ..primitives.movement import replaced
@@ -25,6 +24,7 @@ from .depthwise import (
     tiled_depthwise_weight_gradient,
 )
 from .im2col import im2col_conv, im2col_data_gradient, im2col_weight_gradient
+from .libraries import asking_cudnn, shows_nan
 from .reduction import reduction_plan
 from .strided import StridedMap, broadcast, dense
 
@@ -32,22 +32,6 @@ _TIMED_ENGINES = 16
 _MOST_BUILDING_SECONDS = 0.3  # for one convolution, since cuDNN compiles some fusions on demand
 _WORTH_TIMING, _CANDIDATES_WORKSPACE = 10**7, 24 << 20  # in products, and in bytes
 _WORTH_SUMMING = 40 << 20  # bytes; the epilogue comes with three more launches
-
-
-@contextlib.contextmanager
-def _asking_cudnn(is_off: bool, call: Call, warns: bool = True) -> Iterator[None]:
-    """Switched off, cuDNN declines silently. Its own refusal comes with a warning."""
-    require(not is_off, "cudnn_off is set")
-    require(call.options.cudnn, "MINIMX_CUDNN is 0")
-    try:
-        device = get_device(call.device, call.device_id)
-    except MXNetError:
-        raise Decline("cuDNN plans only with a GPU") from None
-    try:
-        device.activate()
-        yield
-    except cudnn.CudnnError as error:
-        raise Decline(str(error), warn=warns) from None
 
 
 def cudnn_problem(geometry: Geometry, call: Call) -> cudnn.Problem:
@@ -89,7 +73,7 @@ def _cudnn_plan(
     def candidates(limit: float, count: int) -> list[Plan]:
         engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, fusion)
         if fusion and fusion.ceiling is not None:
-            engines = (e for e in engines if e.promises_nan or _shows_nan(plan(e), call))
+            engines = (e for e in engines if e.promises_nan or shows_nan(plan(e), call))
         found, start = [], time.monotonic()
         for engine in itertools.islice(engines, count):
             found.append(plan(engine))
@@ -100,7 +84,7 @@ def _cudnn_plan(
     may_time = not call.options.deterministic  # timing would let two runs choose differently
     times_now = may_time and geometry.cudnn_tune not in (None, "off")
     limit = math.inf if times_now and geometry.cudnn_tune == "fastest" else geometry.workspace_bytes
-    with _asking_cudnn(geometry.cudnn_off, call, warns=fusion is None):
+    with asking_cudnn(geometry.cudnn_off, call, warns=fusion is None):
         plans = candidates(limit, _TIMED_ENGINES if times_now else 1)
         if not plans:
             raise cudnn.CudnnError(
@@ -124,17 +108,6 @@ def _cudnn_plan(
             plans[0], workspace_bytes=room, tuning_candidates=tuning_candidates
         )
     return plans[0]
-
-
-def _shows_nan(plan: Plan, call: Call) -> bool:
-    """Few engines promise it. Of the rest, the ReLU of some turns NaN into zero."""
-    device = get_device(call.device, call.device_id)
-    specs = *call.inputs, *call.outputs, Spec((plan.workspace_bytes,), uint8)
-    *inputs, y, workspace = map(device.empty, specs)
-    for buffer in inputs:
-        buffer.data.memset_async(0xFF * (buffer is inputs[0]), buffer.nbytes)  # NaN in each type
-    plan.run(*inputs, y, workspace)
-    return math.isnan(y.reshape(-1)[:1].get()[0])
 
 
 def _seconds(plan: Plan, buffers: Sequence[Buffer], device: Device) -> float:
@@ -200,7 +173,7 @@ def _legacy_call(
 
 def cudnn_add_bias(op: BiasAdd, call: Call) -> Plan:
     require(op.axis == 1, "the channels are last")
-    with _asking_cudnn(op.cudnn_off, call):
+    with asking_cudnn(op.cudnn_off, call):
         array, bias = _legacy_specs(call.inputs[0], op.axis)
         add = _legacy_call("cudnnAddTensor", bias, array, False, call)
     device = get_device(call.device, call.device_id)
@@ -213,7 +186,7 @@ def cudnn_add_bias(op: BiasAdd, call: Call) -> Plan:
 
 
 def cudnn_bias_gradient(op: BiasGrad, call: Call) -> Plan:
-    with _asking_cudnn(op.cudnn_off, call):
+    with asking_cudnn(op.cudnn_off, call):
         array, bias = _legacy_specs(call.inputs[0], op.axis)
         total = _legacy_call("cudnnConvolutionBackwardBias", array, bias, op.axis != 1, call)
     return Plan(lambda dy, out: total(dy.data.ptr, out.data.ptr), capturable=True)
