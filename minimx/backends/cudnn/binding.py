@@ -33,18 +33,26 @@ _POINTER, _CONVOLUTION_MODE, _HEURISTIC_MODE = _Type(6, c_void_p), _Type(7, c_in
 _NUMERICAL_NOTE, _DESCRIPTOR = _Type(11, c_int), _Type(15, c_void_p)
 _BOOLEAN, _NAN_MODE = _Type(2, ctypes.c_bool), _Type(10, c_int)
 _POINTWISE_MODE, _SUMS_MODE = _Type(14, c_int), _Type(16, c_int)
+_REDUCTION_MODE = _Type(18, c_int)
 
 # Each kind of descriptor: its code, and the code and type of each attribute.
 _KINDS: dict[str, tuple[int, dict[str, tuple[int, _Type]]]] = {
     "tensor": (17, {"alignment": (900, _INT64), "dtype": (901, _DATA_TYPE),
                     "sizes": (902, _INT64), "strides": (903, _INT64), "uid": (906, _INT64),
-                    "virtual": (907, _BOOLEAN)}),
+                    "virtual": (907, _BOOLEAN), "by_value": (908, _BOOLEAN)}),
     "function": (0, {"mode": (0, _POINTWISE_MODE), "dtype": (1, _DATA_TYPE), "nan": (2, _NAN_MODE),
                      "ceiling": (4, DOUBLE)}),
     "pointwise": (13, {"function": (750, _DESCRIPTOR), "x": (751, _DESCRIPTOR),
                        "b": (752, _DESCRIPTOR), "y": (753, _DESCRIPTOR)}),
     "sums": (14, {"mode": (770, _SUMS_MODE), "dtype": (771, _DATA_TYPE), "x": (772, _DESCRIPTOR),
                   "sum": (773, _DESCRIPTOR), "squares": (774, _DESCRIPTOR)}),
+    "product": (18, {"dtype": (1500, _DATA_TYPE)}),
+    "matmul": (19, {"a": (1520, _DESCRIPTOR), "b": (1521, _DESCRIPTOR), "y": (1522, _DESCRIPTOR),
+                    "product": (1523, _DESCRIPTOR)}),
+    "reducer": (21, {"mode": (1600, _REDUCTION_MODE), "dtype": (1601, _DATA_TYPE)}),
+    "reduction": (22, {"x": (1610, _DESCRIPTOR), "y": (1611, _DESCRIPTOR),
+                       "reducer": (1612, _DESCRIPTOR)}),
+    "reshape": (31, {"x": (2200, _DESCRIPTOR), "y": (2201, _DESCRIPTOR)}),
     "convolution": (1, {"dtype": (100, _DATA_TYPE), "mode": (101, _CONVOLUTION_MODE),
                         "dilate": (102, _INT64), "stride": (103, _INT64),
                         "pad_after": (104, _INT64), "pad_before": (105, _INT64),
