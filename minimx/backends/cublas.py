@@ -10,11 +10,11 @@ from ..base.dtypes import DType, float32, float64
 from ..base.errors import MXNetError
 from .cuda import current_stream, import_cupy, load_library
 
-_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
+DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32F_FAST_TF32 = 68, 70, 77
 _DEFAULT_ALGORITHM = -1
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16
-_WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends from Hopper on
+WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends from Hopper on
 
 
 class Matrix(NamedTuple):
@@ -33,20 +33,20 @@ class _Handle:
         self.pointer, self.lock = c_void_p(), threading.Lock()
         self._stream: int | None = None
         self._workspaces: dict[int, Any] = {}  # by stream, since streams run side by side
-        _succeed(self.library.cublasCreate_v2(byref(self.pointer)))
-        _succeed(
-            self.library.cublasSetMathMode(self.pointer, _DISALLOW_REDUCED_PRECISION_REDUCTION)
-        )
+        succeed(self.library.cublasCreate_v2(byref(self.pointer)))
+        succeed(self.library.cublasSetMathMode(self.pointer, _DISALLOW_REDUCED_PRECISION_REDUCTION))
+
+    def workspace(self, stream: int) -> tuple[c_void_p, c_size_t]:
+        if stream not in self._workspaces:
+            self._workspaces[stream] = import_cupy().cuda.Memory(WORKSPACE_BYTES)
+        return c_void_p(self._workspaces[stream].ptr), c_size_t(WORKSPACE_BYTES)
 
     def follow_stream(self) -> None:
         stream = current_stream()
         if stream != self._stream:
-            _succeed(self.library.cublasSetStream_v2(self.pointer, c_void_p(stream)))
+            succeed(self.library.cublasSetStream_v2(self.pointer, c_void_p(stream)))
             # Setting the stream drops the workspace, without which a capture would allocate.
-            if stream not in self._workspaces:
-                self._workspaces[stream] = import_cupy().cuda.Memory(_WORKSPACE_BYTES)
-            workspace = c_void_p(self._workspaces[stream].ptr), c_size_t(_WORKSPACE_BYTES)
-            _succeed(self.library.cublasSetWorkspace_v2(self.pointer, *workspace))
+            succeed(self.library.cublasSetWorkspace_v2(self.pointer, *self.workspace(stream)))
             self._stream = stream
 
 
@@ -55,7 +55,18 @@ def _handle(device_index: int) -> _Handle:
     return _Handle()
 
 
-def _succeed(status: int) -> None:
+def current_handle() -> _Handle:
+    """It serves cuBLASLt too."""
+    return _handle(import_cupy().cuda.runtime.getDevice())
+
+
+def compute_type(dtype: DType, tf32: bool) -> int:
+    if dtype == float32 and tf32:
+        return _COMPUTE_32F_FAST_TF32
+    return _COMPUTE_64F if dtype == float64 else _COMPUTE_32F
+
+
+def succeed(status: int) -> None:
     if status:
         raise MXNetError(f"cuBLAS failed with status {status}")
 
@@ -75,24 +86,26 @@ class Gemm:
         a, b, c = matrices
         real = ctypes.c_double if dtype == float64 else ctypes.c_float
         self._zero, self._one = real(0), real(1)
-        compute = _COMPUTE_64F if dtype == float64 else _COMPUTE_32F
-        if dtype == float32 and tf32:
-            compute = _COMPUTE_32F_FAST_TF32
 
         def describe(matrix: Matrix, element: DType) -> tuple[object, ...]:
-            return _DATA_TYPES[element.name], c_int(matrix.row_stride), c_int64(matrix.batch_stride)
+            return DATA_TYPES[element.name], c_int(matrix.row_stride), c_int64(matrix.batch_stride)
 
         # cuBLAS is column-major, so it is asked for the transpose: b' @ a'.
         self._head = int(b.transposed), int(a.transposed), columns, rows, depth, byref(self._one)
         self._a, self._b = describe(a, dtype), describe(b, dtype)
-        self._tail = *describe(c, result_dtype), batch, compute, _DEFAULT_ALGORITHM
+        self._tail = (
+            *describe(c, result_dtype),
+            batch,
+            compute_type(dtype, tf32),
+            _DEFAULT_ALGORITHM,
+        )
 
     def __call__(self, a: int, b: int, c: int, accumulate: bool = False) -> None:
         """The operands are device addresses."""
-        handle = _handle(import_cupy().cuda.runtime.getDevice())
+        handle = current_handle()
         beta = byref(self._one if accumulate else self._zero)
         operands = c_void_p(b), *self._b, c_void_p(a), *self._a, beta, c_void_p(c)
         with handle.lock:
             handle.follow_stream()
             multiply = handle.library.cublasGemmStridedBatchedEx
-            _succeed(multiply(handle.pointer, *self._head, *operands, *self._tail))
+            succeed(multiply(handle.pointer, *self._head, *operands, *self._tail))
