@@ -9,6 +9,9 @@ from ..ir import Graph
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
 from ..ops.primitives.conv import BiasAdd
+from ..ops.primitives.reduction import Softmax
+from .passes.attention import fuse_attention
+from .passes.dense import fuse_into_product, pad_product
 from .passes.folding import drop_bias_before_norm, fold_batch_norm
 from .passes.layout import channel_last
 from .passes.operators import fuse_into_convolution, record_maxima
@@ -62,6 +65,8 @@ def before_gradient(graph: Graph, target: Target, trains: bool) -> Graph:
     """The passes that come before the gradient; `trains` says whether one is taken."""
     if is_on("folding", target) and not trains:
         graph = rewrite(graph, fold_batch_norm)
+    if is_on("operators", target) and any(isinstance(node.op, Softmax) for node in graph.nodes):
+        graph = rewrite(graph, functools.partial(fuse_attention, target=target, trains=trains))
     if is_on("layout", target):
         graph = channel_last(graph, target.device.channel_bytes if is_on("padding", target) else 0)
     if is_on("folding", target) and any(isinstance(node.op, BiasAdd) for node in graph.nodes):
@@ -79,6 +84,10 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
     rules: list[Rule] = [drop_gradient_rules]
     if is_on("pointwise", target):
         rules.append(plain_forms)
+    if is_on("padding", target):
+        rules.append(functools.partial(pad_product, target=target))
+    if is_on("operators", target):
+        rules.append(functools.partial(fuse_into_product, target=target))
     graph = rewrite(expand(graph, target), *rules)
     # Constants are packed only when they change, so their launches need no saving.
     if is_on("packing", target) and target.device.has_costly_launches and not has_constants:

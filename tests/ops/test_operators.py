@@ -146,6 +146,9 @@ def test_the_table_reaches_every_kernel(ctx):
         "chunked_for_each": "no named operator uses it: see test_optimizers.py",
         "cuda_for_each": "likewise",
         "cuda_all_finite": "see test_amp.py",
+        "cublaslt_dense": "see test_dense.py",
+        "cudnn_attention": "see test_attention.py",
+        "cudnn_attention_gradient": "see test_attention.py",
         "onednn_matmul": "it takes large matrices: see test_cpu.py",
         "scatter_add_on_host": "it needs MXNET_ENFORCE_DETERMINISM: see test_convolution.py",
     }
