@@ -12,6 +12,9 @@ from ..ops.core.options import process
 from ..ops.core.primitive import Substitute
 from ..ops.primitives.conv import BiasAdd
 from ..ops.primitives.fused import is_chunkable
+from ..ops.primitives.reduction import Softmax
+from .passes.attention import fuse_attention
+from .passes.dense import fuse_into_product, pad_product
 from .passes.folding import drop_bias_before_norm, fold_batch_norm
 from .passes.layout import cancel_transposes, choose_layouts
 from .passes.operators import fuse_into_convolution, record_maxima
@@ -72,6 +75,8 @@ def before_gradient(graph: Graph, target: Target, trains: bool) -> Graph:
     """The passes that come before the gradient; `trains` says whether one is taken."""
     if is_on("folding", target) and not trains:
         graph = rewrite(graph, fold_batch_norm)
+    if is_on("operators", target) and any(isinstance(node.op, Softmax) for node in graph.nodes):
+        graph = rewrite(graph, functools.partial(fuse_attention, target=target, trains=trains))
     if is_on("layout", target):
         graph = choose_layouts(
             _opened(graph, target), target.device.channel_bytes if is_on("padding", target) else 0
@@ -96,6 +101,11 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
         graph = cancel_transposes(graph)
     if generates_kernels(target):
         graph = rewrite(rewrite(graph, variance_in_one_pass), long_runs_first)
+    if is_on("padding", target):
+        rules.append(functools.partial(pad_product, target=target))
+    if is_on("operators", target):
+        rules.append(functools.partial(fuse_into_product, target=target))
+    graph = rewrite(expand(graph, target), *rules)
     # Constants are packed only when they change, so their launches need no saving.
     if is_on("packing", target) and target.device.launch_bytes and not has_constants:
         graph = batch_repacking(graph)
