@@ -25,6 +25,23 @@ struct Share {
   }
 };
 
+struct Extent {
+  int rows, columns;
+};
+
+struct Extents {
+  Extent x, y, tiles;
+};
+
+// An item is a tile of one sample.
+struct Tile {
+  int sample, channel, channels, row, column;
+
+  __device__ Tile(unsigned item, const Share& share, const Split& split, Extent tiles)
+      : sample(item / tiles.columns / tiles.rows), channel(share.channel), channels(split.channels),
+        row(item / tiles.columns % tiles.rows), column(item % tiles.columns) {}
+};
+
 // Adds up the lanes' totals, in a fixed order so that the sums repeat bit for bit.
 // `partials` is (rows of the grid, channels, N), with `step` elements between neighbours.
 template <class W, int N>

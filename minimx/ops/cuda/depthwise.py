@@ -6,6 +6,7 @@ them by default: float32 with the channels first, and 16-bit floats with the cha
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +32,8 @@ from .launch import (
 )
 from .reduction import reduction_plan
 
-_MOST_THREADS = 128  # as in depthwise.cuh
-_MOST_LAYERS = 65535  # of a grid
+MOST_THREADS = 128  # as in depthwise.cuh
+MOST_LAYERS = 65535  # of a grid
 _LINE_BYTES = 128  # of the cache
 _RESIDENT_BLOCKS = 4  # that a multiprocessor runs at once
 
@@ -49,7 +50,20 @@ def _require_depthwise(geometry: Geometry, call: Call) -> None:
     require_int32(call)
 
 
-class _Split(NamedTuple):
+def square_window(geometry: Geometry, call: Call, sizes: Sequence[int]) -> tuple[int, int, int]:
+    """The size, stride and pad of a depthwise window that kernels can be unrolled for."""
+    _require_depthwise(geometry, call)
+    window = geometry.window
+    size, stride, pad = window.kernel[0], window.stride[0], window.pad[0]
+    names = " or ".join(f"{n}x{n}" for n in sizes)
+    require(window.kernel == (size, size) and size in sizes, f"the kernel is not {names}")
+    require(window.stride in ((1, 1), (2, 2)), "the stride is not 1 or 2 on both axes")
+    require(window.dilate == (1, 1), "the kernel is dilated")
+    require(window.pad == (pad, pad) and 2 * pad < size, "the pad is uneven or too wide")
+    return size, stride, pad
+
+
+class Split(NamedTuple):
     """A launch in which threads share work as `Share` in depthwise.cuh says."""
 
     grid: tuple[int, int]
@@ -59,23 +73,23 @@ class _Split(NamedTuple):
 
 def _split(
     call: Call, channels: int, items: int, channel_last: bool, pack_bytes: int, waves: int
-) -> _Split:
+) -> Split:
     """Make about `waves` times as many blocks as run at once."""
     if channel_last:
         slots = blocks(channels, blocks(channels, _LINE_BYTES // pack_bytes))
-        lanes = min(_MOST_THREADS // slots, items)
+        lanes = min(MOST_THREADS // slots, items)
     else:
-        lanes = min(_MOST_THREADS, items)
-        slots = _MOST_THREADS // lanes
+        lanes = min(MOST_THREADS, items)
+        slots = MOST_THREADS // lanes
     columns = blocks(channels, slots)
     rows = max(waves * _RESIDENT_BLOCKS * multiprocessors(call) // columns, 1)
     span = blocks(items, rows * lanes) * lanes
     block = (slots, lanes) if channel_last else (lanes, slots)
-    return _Split((columns, blocks(items, span)), block, struct([channels, items, span]))
+    return Split((columns, blocks(items, span)), block, struct([channels, items, span]))
 
 
-def _summed(
-    function: CudaKernel, split: _Split, layers: int, geometry: Geometry, call: Call, *sizes: Buffer
+def summed(
+    function: CudaKernel, split: Split, layers: int, geometry: Geometry, call: Call, *sizes: Buffer
 ) -> Plan:
     """A weight gradient: each row of the grid leaves a partial sum, and those are added up."""
     (out,) = call.outputs
@@ -85,23 +99,19 @@ def _summed(
     needed = rest + total.workspace_bytes
     require(needed <= geometry.workspace_bytes, f"it needs {needed:,} bytes of workspace")
 
-    def run(x: Buffer, dy: Buffer, dw: Buffer, workspace: Buffer) -> None:
-        arguments = x, dy, workspace, split.argument, *sizes
+    def run(*buffers: Buffer) -> None:
+        *inputs, dw, workspace = buffers
+        arguments = *inputs, workspace, split.argument, *sizes
         function.launch((*split.grid, layers), split.block, arguments)
         total.run(workspace, dw, *([workspace[rest:]] if total.workspace_bytes else []))
 
     return Plan(run, needed, capturable=True)
 
 
-def _tiles(geometry: Geometry, call: Call, direction: Direction) -> tuple[str, _Split, Buffer]:
+def _tiles(geometry: Geometry, call: Call, direction: Direction) -> tuple[str, Split, Buffer]:
     """The `Tiling` of depthwise_tiled.cu, its launch, and its `Extents`."""
-    _require_depthwise(geometry, call)
+    size, stride, pad = square_window(geometry, call, (3, 5))
     window, dtype = geometry.window, call.outputs[0].dtype
-    size, stride, pad = window.kernel[0], window.stride[0], window.pad[0]
-    require(window.kernel in ((3, 3), (5, 5)), "the kernel is not 3x3 or 5x5")
-    require(window.stride in ((1, 1), (2, 2)), "the stride is not 1 or 2 on both axes")
-    require(window.dilate == (1, 1), "the kernel is dilated")
-    require(window.pad == (pad, pad) and 2 * pad < size, "the pad is uneven or too wide")
     is_ahead = dtype.itemsize == (2 if window.channel_last else 4)
     require(is_ahead or geometry.cudnn_off, "it is not known to beat cuDNN in this type and layout")
     batch, channels, x = window.split(geometry.x)
@@ -147,7 +157,7 @@ def tiled_depthwise_data_gradient(op: ConvDataGrad, call: Call) -> Plan:
 def tiled_depthwise_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     tiling, split, extents = _tiles(op.geometry, call, "weight")
     function = kernel("depthwise_tiled.cu", "correlate_tiles", tiling)
-    return _summed(function, split, 1, op.geometry, call, extents)
+    return summed(function, split, 1, op.geometry, call, extents)
 
 
 def _general_sizes(geometry: Geometry, call: Call) -> list[Buffer]:
@@ -177,8 +187,8 @@ def depthwise_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     geometry, dy = op.geometry, call.inputs[1]
     sizes = _general_sizes(geometry, call)
     channels, taps = geometry.groups, math.prod(geometry.window.kernel)
-    require(taps <= _MOST_LAYERS, "the kernel has more taps than a grid has layers")
+    require(taps <= MOST_LAYERS, "the kernel has more taps than a grid has layers")
     items, channel_last = dy.size // channels, geometry.window.channel_last
     split = _split(call, channels, items, channel_last, dy.dtype.itemsize, blocks(16, taps))
     function = kernel("depthwise_general.cu", "correlate_elements", dy.dtype)
-    return _summed(function, split, taps, geometry, call, *sizes)
+    return summed(function, split, taps, geometry, call, *sizes)

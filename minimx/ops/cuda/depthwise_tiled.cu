@@ -24,23 +24,6 @@ struct Tiling {
   static constexpr int least_blocks = CHANNEL_LAST && KERNEL == 3 ? 4 : 1;
 };
 
-struct Extent {
-  int rows, columns;
-};
-
-struct Extents {
-  Extent x, y, tiles;
-};
-
-// An item is a tile of one sample.
-struct Tile {
-  int sample, channel, channels, row, column;
-
-  __device__ Tile(unsigned item, const Share& share, const Split& split, Extent tiles)
-      : sample(item / tiles.columns / tiles.rows), channel(share.channel), channels(split.channels),
-        row(item / tiles.columns % tiles.rows), column(item % tiles.columns) {}
-};
-
 // N elements, widened; or zeros, if they are not inside the array.
 template <int N, class T> __device__ void load_wide(const T* address, bool is_inside, Wide<T>* to) {
   if constexpr (sizeof(T) == 2 && N > 1) {  // from whole words, a half takes one instruction
