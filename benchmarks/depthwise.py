@@ -1,4 +1,4 @@
-"""Depthwise convolution on MobileNetV2's layers, beside cuDNN and PyTorch.
+"""Depthwise convolution on MobileNetV2's layers, and 7x7 on ConvNeXt's, beside cuDNN and PyTorch.
 
     python benchmarks/depthwise.py [--all]
 
@@ -30,6 +30,7 @@ LAYERS = [  # channels, the input's side, stride
     (32, 112, 1), (96, 112, 2), (144, 56, 1), (144, 56, 2), (192, 28, 1),
     (192, 28, 2), (384, 14, 1), (576, 14, 1), (576, 14, 2), (960, 7, 1),
 ]  # fmt: skip
+LAYERS_7X7 = [(96, 56, 1), (192, 28, 1), (384, 14, 1), (768, 7, 1)]
 TARGETS = {("float32", "NCHW"): 1.5, ("float16", "NHWC"): 1.2, ("bfloat16", "NHWC"): 1.2}
 OTHERS = [("float32", "NHWC"), ("float16", "NCHW"), ("bfloat16", "NCHW")]
 OTHERS += [("float64", "NCHW"), ("float64", "NHWC")]
@@ -97,7 +98,8 @@ class Layer:
 
     def compare(self, direction):
         """The seconds of ours, cuDNN and PyTorch, and whether their results agree."""
-        ours, result = self.minimx(f"tiled_depthwise_{direction}", direction)
+        family = "strip" if self.window.kernel[0] == 7 else "tiled"
+        ours, result = self.minimx(f"{family}_depthwise_{direction}", direction)
         peers = self.minimx(f"cudnn_{direction}", direction), self.pytorch(direction)
         errors = [(result - other).double().norm() / other.double().norm() for _, other in peers]
         agrees = all(error < TOLERANCES[self.dtype] for error in errors)
@@ -109,7 +111,7 @@ def table(size, dtype, layout):
     print(f"\n{size}x{size} {dtype} {layout}: microseconds of ours, cuDNN, PyTorch; our copy share")
     print(" " * 11 + "".join(f"{direction:>28}" for direction in DIRECTIONS))
     gains, cudnn_gains, large_shares, wrong = [], [], [], []
-    for channels, side, stride in LAYERS:
+    for channels, side, stride in LAYERS_7X7 if size == 7 else LAYERS:
         layer = Layer(channels, side, stride, size, dtype, layout)
         line = f"{channels}x{side} s{stride}".ljust(11)
         for direction in DIRECTIONS:
@@ -139,13 +141,16 @@ def table(size, dtype, layout):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--all", action="store_true", help="every type and layout")
-    parser.add_argument("--size", type=int, choices=(3, 5), help="only windows of this size")
+    parser.add_argument("--size", type=int, choices=(3, 5, 7), help="only windows of this size")
     args = parser.parse_args()
     kinds = [*TARGETS, *(OTHERS if args.all else [])]
     torch.backends.cudnn.benchmark = True
     print(timing.machine())
     agreed = [
-        table(size, *kind) for size in ([args.size] if args.size else (3, 5)) for kind in kinds
+        table(size, dtype, layout)
+        for size in ([args.size] if args.size else (3, 5, 7))
+        for dtype, layout in kinds
+        if size < 7 or (as_dtype(dtype).itemsize == 2 and layout == "NHWC")
     ]
     sys.exit(not all(agreed))
 

@@ -42,6 +42,8 @@ def test_nvrtc_compiles_every_kernel():
     mx.ops.core.kernels.choose(AllFinite(), Call((Spec((3,), float16),), (Spec((), bool_),), "gpu"))
     layers = nn.Conv2D(5, 7, 2), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D(3, 2)
     planned(block(*layers, nn.Conv2D(8, 1), nn.GlobalAvgPool2D()), (4, 3, 64, 64))
+    layers = nn.Conv2D(8, 1), nn.BatchNorm(), nn.Conv2D(8, 3, groups=8), nn.BatchNorm()
+    planned(block(*layers), (2, 8, 9, 9), dtype="float16")
     kernels = nvrtc.known_kernels()
     files = [f for f in resources.files("minimx.ops.cuda").iterdir() if f.name.endswith(".cu")]
     pattern = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\("

@@ -8,13 +8,19 @@ from minimx.imperative.traced import Passes, TracedFunction
 from minimx.ops.core.kernels import Target
 from minimx.ops.core.options import DEFAULT_OPTIONS
 from minimx.ops.primitives.fused import Fused
-from minimx.ops.primitives.fused_conv import ConvWithSums, FusedConv
+from minimx.ops.primitives.fused_conv import (
+    ConvWithSums,
+    FusedConv,
+    NormalizedConv,
+    NormalizedConvWeightGrad,
+)
 from minimx.ops.primitives.relayout import Repack, SpaceToDepth
 from minimx.symbol.infer import infer_specs
 from minimx.symbol.lowering import lower
 
 nn = mx.gluon.nn
 MADE_BY_PASSES = Fused, FusedConv, ConvWithSums, Repack, SpaceToDepth
+MADE_BY_PASSES += NormalizedConv, NormalizedConvWeightGrad
 
 
 class PlannedGpu(CudaDevice):
@@ -27,9 +33,11 @@ class PlannedGpu(CudaDevice):
 PLANNED_GPU = Target(PlannedGpu("gpu", 0), DEFAULT_OPTIONS)
 
 
-def planned(net, shape, trains=True):
+def planned(net, shape, trains=True, dtype=None):
     """The titles of the launches that a GPU would make, with each one's largest array."""
-    symbol = net(mx.sym.var("data"))
+    if dtype:
+        net.cast(dtype)
+    symbol = net(mx.sym.var("data", dtype=dtype))
     _, arguments, states = interface = symbol._interface
     variables = dict(zip(arguments + states, infer_specs(interface, {"data": shape}, {})))
     graph = lower(symbol._heads, variables, trains, DEFAULT_OPTIONS)

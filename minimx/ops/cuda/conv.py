@@ -14,7 +14,12 @@ from ...base.errors import MXNetError
 from ...ir import Spec
 from ..core.kernels import Call, Decline, Plan, implement, require
 from ..primitives.conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
-from ..primitives.fused_conv import ConvWithSums, FusedConv
+from ..primitives.fused_conv import (
+    ConvWithSums,
+    FusedConv,
+    NormalizedConv,
+    NormalizedConvWeightGrad,
+)
 from ..primitives.movement import replaced
 from .depthwise import (
     depthwise_conv,
@@ -23,6 +28,15 @@ from .depthwise import (
     tiled_depthwise_conv,
     tiled_depthwise_data_gradient,
     tiled_depthwise_weight_gradient,
+)
+from .depthwise_strips import (
+    strip_depthwise_conv,
+    strip_depthwise_conv_with_sums,
+    strip_depthwise_data_gradient,
+    strip_depthwise_fused_conv,
+    strip_depthwise_normalized_conv,
+    strip_depthwise_normalized_weight_gradient,
+    strip_depthwise_weight_gradient,
 )
 from .im2col import im2col_conv, im2col_data_gradient, im2col_weight_gradient
 from .reduction import reduction_plan
@@ -231,11 +245,14 @@ def reduce_bias_gradient(op: BiasGrad, call: Call) -> Plan:
     return reduction_plan("sum", dy, replaced(range(dy.ndim), op.axis), dy.dtype)
 
 
-implement(Conv, "gpu", tiled_depthwise_conv, cudnn_conv, depthwise_conv, im2col_conv)
+implement(
+    Conv, "gpu", tiled_depthwise_conv, strip_depthwise_conv, cudnn_conv, depthwise_conv, im2col_conv
+)
 implement(
     ConvDataGrad,
     "gpu",
     tiled_depthwise_data_gradient,
+    strip_depthwise_data_gradient,
     cudnn_data_gradient,
     depthwise_data_gradient,
     im2col_data_gradient,
@@ -244,11 +261,14 @@ implement(
     ConvWeightGrad,
     "gpu",
     tiled_depthwise_weight_gradient,
+    strip_depthwise_weight_gradient,
     cudnn_weight_gradient,
     depthwise_weight_gradient,
     im2col_weight_gradient,
 )
-implement(FusedConv, "gpu", cudnn_fused_conv)
-implement(ConvWithSums, "gpu", cudnn_conv_with_sums)
+implement(FusedConv, "gpu", strip_depthwise_fused_conv, cudnn_fused_conv)
+implement(ConvWithSums, "gpu", strip_depthwise_conv_with_sums, cudnn_conv_with_sums)
+implement(NormalizedConv, "gpu", strip_depthwise_normalized_conv)
+implement(NormalizedConvWeightGrad, "gpu", strip_depthwise_normalized_weight_gradient)
 implement(BiasAdd, "gpu", broadcast_add_bias, cudnn_add_bias)
 implement(BiasGrad, "gpu", reduce_bias_gradient, cudnn_bias_gradient)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...ir import Spec, Value
 from ..core.primitive import Compound
-from .batch_norm import column_sums
-from .conv import BiasAdd, BiasGrad, Conv, Geometry
+from .batch_norm import column_sums, normalize
+from .conv import BiasAdd, BiasGrad, Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from .movement import broadcast_to, zeros
-from .pointwise import add, clip, relu, relu_gradient
+from .pointwise import add, clip, relu, relu_gradient, sigmoid
 
 
 class FusedConv(Compound):
@@ -76,3 +77,51 @@ class ConvWithSums(Compound):
         if d[2] is not None:
             dy = add(dy, 2 * d[2] * y, dtype=y.dtype)
         return Conv(self.geometry).gradient(dy, y, x, w)
+
+
+class Activation(NamedTuple):
+    """SiLU, or else a clip, of which ReLU and the identity are cases."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    is_silu: bool = False
+
+    def __call__(self, x: Value) -> Value:
+        if self.is_silu:
+            return x * sigmoid(x)
+        return relu(x) if self == Activation(low=0) else clip(x, self.low, self.high)
+
+
+class _Normalizing(Compound):
+    """Its first input goes through `normalize` and an activation as it is loaded.
+
+    The last three inputs are each channel's centre, scale and shift.
+    """
+
+    geometry: Geometry
+    activation: Activation
+
+    def activated(self, x: Value, *vectors: Value) -> Value:
+        return self.activation(normalize(x, *vectors, dtype=x.dtype))
+
+
+class NormalizedConv(_Normalizing):
+    """BatchNorm, an activation and a channel-last convolution, and perhaps its `column_sums`."""
+
+    has_sums: bool
+
+    def definition(self, x: Value, w: Value, *vectors: Value) -> Sequence[Value]:
+        convolve = ConvWithSums if self.has_sums else Conv
+        return convolve(self.geometry).outputs(self.activated(x, *vectors), w)
+
+    def gradient_by_activation(
+        self, dy: Value, y: Value, activated: Value, w: Value, x: Value, *vectors: Value
+    ) -> tuple[Value, Value]:
+        """A rule for `with_gradient`, leading to that of BatchNorm. It never reads `activated`."""
+        dw = NormalizedConvWeightGrad(self.geometry, self.activation)(x, dy, *vectors)
+        return ConvDataGrad(self.geometry)(dy, w), dw
+
+
+class NormalizedConvWeightGrad(_Normalizing):
+    def definition(self, x: Value, dy: Value, *vectors: Value) -> Value:
+        return ConvWeightGrad(self.geometry)(self.activated(x, *vectors), dy)
