@@ -14,6 +14,7 @@ from .passes.layout import channel_last
 from .passes.operators import fuse_into_convolution, record_maxima
 from .passes.packing import batch_repacking
 from .passes.pointwise import fuse_pointwise, plain_forms
+from .passes.prologue import normalize_on_load
 from .passes.statistics import statistics_in_one_pass
 from .rewrite import Rule, drop_gradient_rules, expand, rewrite
 
@@ -71,7 +72,10 @@ def before_gradient(graph: Graph, target: Target, trains: bool) -> Graph:
         rules.append(functools.partial(fuse_into_convolution, trains=trains))
         if trains:
             rules.append(record_maxima)
-    return expand(rewrite(graph, *rules), target)
+    graph = rewrite(graph, *rules)
+    if is_on("operators", target) and generates_kernels(target):
+        graph = rewrite(graph, functools.partial(normalize_on_load, target=target))
+    return expand(graph, target)
 
 
 def after_gradient(graph: Graph, target: Target, has_constants: bool = False) -> Graph:
