@@ -1,17 +1,18 @@
 """The passes in their order, and the switch for each."""
 
 import contextlib
-import functools
 from collections.abc import Collection, Iterator
+from functools import partial
 
 from ..base.errors import check, suggestion
 from ..codegen.lowering import is_fusible
-from ..ir import Graph
+from ..ir import Graph, Op
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
 from ..ops.core.primitive import Substitute
-from ..ops.primitives.conv import BiasAdd
+from ..ops.primitives.conv import BiasAdd, Conv
 from ..ops.primitives.fused import is_chunkable
+from ..ops.primitives.movement import Transpose
 from ..ops.primitives.reduction import Softmax
 from .passes.attention import fuse_attention
 from .passes.dense import fuse_into_product, pad_product
@@ -20,6 +21,7 @@ from .passes.layout import cancel_transposes, choose_layouts
 from .passes.operators import fuse_into_convolution, record_maxima
 from .passes.packing import batch_repacking
 from .passes.pointwise import fuse_loops
+from .passes.prologue import normalize_on_load
 from .passes.simplify import long_runs_first, open_softmax, plain_forms, variance_in_one_pass
 from .passes.statistics import statistics_in_one_pass
 from .rewrite import Rule, drop_gradient_rules, drop_substitutes, expand, rewrite
@@ -27,8 +29,8 @@ from .rewrite import Rule, drop_gradient_rules, drop_substitutes, expand, rewrit
 PASSES = {
     "folding": "BatchNorm goes into the weights before it in inference; in training, the bias goes",
     "layout": "convolutions and what follows them run channel-last, and transposes cancel",
-    "padding": "channels are padded for tensor cores, and a stem is rewritten by space-to-depth",
-    "operators": "a convolution takes in its bias, residual and ReLU; max pooling records its taps",
+    "padding": "channels and matrices are padded for tensor cores, and a stem is rewritten",
+    "operators": "convolutions and products take in their neighbours; attention is one kernel",
     "pointwise": "pointwise functions, movements and reductions become few loops",
     "packing": "weights are packed in one launch; in inference, only when they have changed",
     "overlap": "weight gradients run beside the rest of backward",
@@ -65,52 +67,56 @@ def generates_kernels(target: Target) -> bool:
     return target.device.compiles_kernels and is_on("pointwise", target)
 
 
-def _opened(graph: Graph, target: Target) -> Graph:
-    if not any(isinstance(node.op, Substitute) for node in graph.nodes):
-        return graph
-    return rewrite(graph, functools.partial(drop_substitutes, target=target))
+def _has(graph: Graph, kind: type[Op]) -> bool:
+    return any(isinstance(node.op, kind) for node in graph.nodes)
+
+
+def _rewritten(graph: Graph, kind: type[Op], *rules: Rule) -> Graph:
+    """Rules that have work only where there is a node of this kind."""
+    return rewrite(graph, *rules) if _has(graph, kind) else graph
 
 
 def before_gradient(graph: Graph, target: Target, trains: bool) -> Graph:
     """The passes that come before the gradient; `trains` says whether one is taken."""
+    graph = _rewritten(graph, Substitute, partial(drop_substitutes, target=target))
     if is_on("folding", target) and not trains:
-        graph = rewrite(graph, fold_batch_norm)
-    if is_on("operators", target) and any(isinstance(node.op, Softmax) for node in graph.nodes):
-        graph = rewrite(graph, functools.partial(fuse_attention, target=target, trains=trains))
+        graph = _rewritten(graph, Conv, fold_batch_norm)
+    if is_on("operators", target):
+        graph = _rewritten(graph, Softmax, partial(fuse_attention, target=target, trains=trains))
     if is_on("layout", target):
-        graph = choose_layouts(
-            _opened(graph, target), target.device.channel_bytes if is_on("padding", target) else 0
-        )
-    if is_on("folding", target) and any(isinstance(node.op, BiasAdd) for node in graph.nodes):
-        graph = rewrite(graph, drop_bias_before_norm)
+        alignment = target.device.channel_bytes if is_on("padding", target) else 0
+        graph = choose_layouts(graph, alignment)
+    if is_on("folding", target):
+        graph = _rewritten(graph, BiasAdd, drop_bias_before_norm)
     rules: list[Rule] = [statistics_in_one_pass, open_softmax] if generates_kernels(target) else []
     if is_on("operators", target):
-        rules.append(functools.partial(fuse_into_convolution, trains=trains))
+        rules.append(partial(fuse_into_convolution, trains=trains))
         if trains:
             rules.append(record_maxima)
-    return expand(rewrite(graph, *rules), target)
+    graph = rewrite(graph, *rules)
+    if is_on("operators", target) and generates_kernels(target):
+        graph = rewrite(graph, partial(normalize_on_load, target=target))
+    return expand(graph, target)
 
 
 def after_gradient(graph: Graph, target: Target, has_constants: bool = False) -> Graph:
     """The passes for a graph that is not differentiated any further."""
-    rules: list[Rule] = [drop_gradient_rules]
+    rules: list[Rule] = [drop_gradient_rules, partial(drop_substitutes, target=target)]
     if is_on("pointwise", target):
         rules.append(plain_forms)
-    graph = rewrite(_opened(expand(graph, target), target), *rules)
-    if is_on("layout", target):
-        graph = cancel_transposes(graph)
-    if generates_kernels(target):
-        graph = rewrite(rewrite(graph, variance_in_one_pass), long_runs_first)
     if is_on("padding", target):
-        rules.append(functools.partial(pad_product, target=target))
+        rules.append(partial(pad_product, target=target))
     if is_on("operators", target):
-        rules.append(functools.partial(fuse_into_product, target=target))
+        rules.append(partial(fuse_into_product, target=target))
     graph = rewrite(expand(graph, target), *rules)
+    if is_on("layout", target) and _has(graph, Transpose):
+        graph = cancel_transposes(graph)
     # Constants are packed only when they change, so their launches need no saving.
     if is_on("packing", target) and target.device.launch_bytes and not has_constants:
         graph = batch_repacking(graph)
     if generates_kernels(target):
+        graph = rewrite(rewrite(graph, variance_in_one_pass), long_runs_first)
         return fuse_loops(graph, is_fusible, target.device.launch_bytes)
     if is_on("pointwise", target):
-        return fuse_loops(graph, lambda node: is_chunkable(node, target.device.cached_elements))
+        return fuse_loops(graph, partial(is_chunkable, smallest=target.device.cached_elements))
     return graph

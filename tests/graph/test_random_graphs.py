@@ -14,10 +14,6 @@ from support.random_graphs import KINDS, LAYERS, RandomNetwork
 
 SEEDS, REWRITTEN_SEEDS, NAN_SEEDS = range(24), range(100, 130), range(400, 440)
 NAN_DEPTH = 4  # in a deep network NaN is soon everywhere
-DROPPED_BIAS = pytest.mark.xfail(
-    reason="NaN in a bias that `folding` drops misses BatchNorm's variance", strict=True
-)
-NAN_CASES = [pytest.param(s, marks=DROPPED_BIAS if s in (417, 426) else ()) for s in NAN_SEEDS]
 
 NORMS = [kind for kind in LAYERS if "_norm" in kind or kind.startswith("softmax")]
 MOVES = ["transpose", "reshape", "pad reflect", "part reversed", "join 1", "upsampling nearest"]
@@ -108,14 +104,14 @@ def test_fusion_keeps_sixteen_bit_results(seed, dtype):
         assert np.linalg.norm(a - b) <= 0.1 * max(np.linalg.norm(b), floor), name
 
 
-@pytest.mark.parametrize("seed", NAN_CASES)
+@pytest.mark.parametrize("seed", NAN_SEEDS)
 def test_a_nan_reaches_the_same_places(seed, ctx, full_precision, small_arrays_fuse):
     network, values = with_a_nan(seed)
     check = network.checker(ctx, values)
     check(network.results(ctx, values=values))
 
 
-@pytest.mark.parametrize("seed", NAN_CASES)
+@pytest.mark.parametrize("seed", NAN_SEEDS)
 def test_a_nan_reaches_the_same_places_after_the_gpus_rewrites(seed, monkeypatch):
     network, values = with_a_nan(seed)
     check = network.checker(mx.cpu(), values)

@@ -44,8 +44,6 @@ def choose_layouts(graph: Graph, alignment: int = 0) -> Graph:
 
 def cancel_transposes(graph: Graph) -> Graph:
     """For those that gradient rules made. The orders that were chosen before stay."""
-    if not any(isinstance(node.op, Transpose) for node in graph.nodes):
-        return graph
     return rewrite(graph, _Layouts(0, spreads=False).rule)
 
 

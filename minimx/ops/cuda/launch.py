@@ -13,7 +13,7 @@ from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.attributes import Shape
 from ...base.dtypes import DType, int32
 from ...base.errors import MXNetError
-from ...codegen.cuda import c_type as c_type
+from ...codegen.cuda import c_type
 from ..core.kernels import Call, Plan, require
 from ..primitives.window import Window
 
