@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,26 @@ class CudaKernel:
         self.source, self.name = source, name
         self.options = "--std=c++17", f"--fmad={str(not exact).lower()}"
         self._loaded: dict[int, Any] = {}  # by device
+        self._code: dict[str, tuple[bytes, bytes]] = {}  # by architecture
+        _planned.append(self)
 
     def _load(self) -> Any:
         # Not CuPy's RawModule, which flushes subnormal numbers to zero whatever it is told.
         cupy = import_cupy()
         architecture = f"sm_{cupy.cuda.Device().compute_capability}"
-        key = repr(
-            (self.source, self.name, self.options, architecture, cupy.cuda.nvrtc.getVersion())
-        )
+        if architecture not in self._code:
+            _compile_planned(architecture)
+        symbol, code = self.machine_code(architecture)
+        module = cupy.cuda.function.Module()
+        module.load(code)
+        return module.get_function(symbol.decode())
+
+    def machine_code(self, architecture: str) -> tuple[bytes, bytes]:
+        """`compile`, unless memory or the disk has its result."""
+        if architecture in self._code:
+            return self._code[architecture]
+        version = import_cupy().cuda.nvrtc.getVersion()
+        key = repr((self.source, self.name, self.options, architecture, version))
         folder = os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache")
         path = Path(folder, f"minimx-{hashlib.sha256(key.encode()).hexdigest()}")
         if path.exists():
@@ -37,9 +50,7 @@ class CudaKernel:
                 os.makedirs(folder, exist_ok=True)
                 with atomic_writer(path) as file:
                     file.write(symbol + b"\n" + code)
-        module = cupy.cuda.function.Module()
-        module.load(code)
-        return module.get_function(symbol.decode())
+        return self._code.setdefault(architecture, (symbol, code))
 
     def launch(
         self,
@@ -74,6 +85,18 @@ class CudaKernel:
             raise RuntimeError(f"{self.name}: {nvrtc.getProgramLog(program)}") from None
         finally:
             nvrtc.destroyProgram(program)
+
+
+_planned: list[CudaKernel] = []  # since kernels were last compiled
+
+
+def _compile_planned(architecture: str) -> None:
+    """A graph's kernels are all planned before its first launch, so they compile side by side."""
+    kernels, _planned[:] = _planned[:], []
+    if len(kernels) > 1:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for kernel in kernels:  # one that fails says so when it is launched
+                pool.submit(kernel.machine_code, architecture)
 
 
 def _include_options(source: str) -> list[str]:

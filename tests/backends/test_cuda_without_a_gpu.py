@@ -49,13 +49,16 @@ def test_nvrtc_compiles_every_kernel():
     pattern = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\("
     written = {name for file in files for name in re.findall(pattern, file.read_text())}
     assert written <= {kernel.name.partition("<")[0] for kernel in kernels}
-    # The generated kernels differ in a line or two, so one for each expression will do.
+    # The generated kernels differ in a line or two, so one for each function and type will do.
     generated = {
-        re.search(r"result.at\[lane\] = (.*)", k.source)[1]: k
+        word: k
         for k in kernels
-        if k.name == "strided_map"
+        if "void body(" in k.source
+        for word in re.findall(
+            r"\w+(?=[(<])|\b(?:b?f16|double|bool)\b", k.source.rpartition("Batch<")[2] + k.name
+        )
     }
-    chosen = [k for k in kernels if k.name != "strided_map"] + list(generated.values())
+    chosen = {k for k in kernels if "void body(" not in k.source} | set(generated.values())
     with ThreadPoolExecutor(2) as pool:
         assert all(pool.map(lambda kernel: kernel.compile("sm_90"), chosen))
 
