@@ -41,7 +41,7 @@ def drop_bias_before_norm(node: Node, reads: Counter[Value]) -> Replacement:
         case Value(BatchNormalize() as op, [Value(BiasAdd(axis=axis), [x, bias]), gamma, beta]):
             if axis == op.axis:
                 bias = uncast(bias).astype(beta.dtype)
-                zero = 0 * bias  # through which NaN goes, both ways, as it would have
+                zero = 0 * bias * bias  # through which NaN goes, both ways, as it would have
                 y, mean, variance = op.outputs(x, gamma + zero, beta + zero)
                 return y, mean + bias, variance + zero
     return None
