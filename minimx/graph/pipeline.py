@@ -22,7 +22,13 @@ from .passes.operators import fuse_into_convolution, record_maxima
 from .passes.packing import batch_repacking
 from .passes.pointwise import fuse_loops
 from .passes.prologue import normalize_on_load
-from .passes.simplify import long_runs_first, open_softmax, plain_forms, variance_in_one_pass
+from .passes.simplify import (
+    blocks_as_axes,
+    long_runs_first,
+    open_softmax,
+    plain_forms,
+    variance_in_one_pass,
+)
 from .passes.statistics import statistics_in_one_pass
 from .rewrite import Rule, drop_gradient_rules, drop_substitutes, expand, rewrite
 
@@ -115,7 +121,7 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
     if is_on("packing", target) and target.device.launch_bytes and not has_constants:
         graph = batch_repacking(graph)
     if generates_kernels(target):
-        graph = rewrite(rewrite(graph, variance_in_one_pass), long_runs_first)
+        graph = rewrite(rewrite(graph, variance_in_one_pass, blocks_as_axes), long_runs_first)
         return fuse_loops(graph, is_fusible, target.device.launch_bytes)
     if is_on("pointwise", target):
         return fuse_loops(graph, partial(is_chunkable, smallest=target.device.cached_elements))

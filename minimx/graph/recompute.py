@@ -13,7 +13,7 @@ from ..ops.primitives.movement import Broadcast
 from ..ops.primitives.pointwise import Pointwise, relu_gradient
 from ..ops.primitives.reduction import Reduce
 from ..ops.primitives.signs import PackSigns, UnpackSigns
-from ..ops.primitives.views import Alias, Reshape, WithGradient, unreshaped
+from ..ops.primitives.views import Reshape, WithGradient, unreshaped
 
 _LONGEST_CHAIN = 16
 _WHOLE_VECTOR = 8  # elements, whose signs one thread packs
@@ -106,8 +106,7 @@ def _chains(
     statistics: set[Value] = set()
     for node in graph.nodes:
         y = node.outputs[0]
-        sources = node.op.reads(node.inputs) if isinstance(node.op, Alias) else node.inputs
-        large = [x for x in sources if x.size >= y.size and x.spec != NUMBER]
+        large = [x for x in node.inputs if 2 * x.size > y.size and x.spec != NUMBER]
         statistics.update(node.outputs[not isinstance(node.op, Reduce) :])
         if not isinstance(node.op, Pointwise | Broadcast | Reshape | WithGradient):
             continue

@@ -38,7 +38,10 @@ def test_batch_norm_and_relu_take_two_passes_forward_and_two_back():
 def test_inference_folds_batch_norm_and_packs_weights_ahead():
     steps = planned(block(nn.Conv2D(16, 3), nn.BatchNorm()), (4, 8, 20, 20), trains=False)
     titles = [step.node.op.title for step in steps]
-    assert titles in (["Repack", "Conv", "add", "Repack"], ["Repack", "FusedConv(bias)", "Repack"])
+    assert titles in (
+        ["Repack", "Conv", "Fused(add, Repack)"],
+        ["Repack", "FusedConv(bias)", "Repack"],
+    )
 
 
 def test_packed_weights_follow_each_change(ctx, full_precision):

@@ -9,6 +9,7 @@ from minimx.graph import pipeline
 from minimx.graph.rewrite import expand
 from minimx.ops.cpu import chunked
 
+from support.loops import interpreting_loops
 from support.planning import PLANNED_GPU
 from support.random_graphs import KINDS, LAYERS, RandomNetwork
 
@@ -28,7 +29,7 @@ def small_arrays_fuse(monkeypatch):
 
 
 def rewritten_results(network, monkeypatch, values=None):
-    """Of the graphs as the passes leave them for a GPU, run by their definitions on the CPU."""
+    """Of the graphs as the passes leave them for a GPU, run on the CPU. Loops are interpreted."""
     before, after = pipeline.before_gradient, pipeline.after_gradient
     monkeypatch.setattr(pipeline, "generates_kernels", lambda target: True)
     monkeypatch.setattr(
@@ -37,7 +38,8 @@ def rewritten_results(network, monkeypatch, values=None):
     monkeypatch.setattr(
         pipeline, "after_gradient", lambda g, *_: expand(after(g, PLANNED_GPU), PLANNED_GPU)
     )
-    return network.results(mx.cpu(), runs=1, values=values)
+    with interpreting_loops():
+        return network.results(mx.cpu(), runs=1, values=values)
 
 
 def with_a_nan(seed):

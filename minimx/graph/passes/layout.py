@@ -262,9 +262,12 @@ class _Layouts:
         return _Laid(op(*map(operand, operands)), order)
 
     def _reshape(self, x: Value, shape: Shape) -> _Laid | None:
-        """Axes that merge must lie together. If they do not, they move to the first one's place."""
+        """Axes that merge must lie together. If they do not, they move to the longest one."""
         padded, order = self._laid[x]
-        runs = sorted(_matching_runs(x.shape, shape), key=lambda run: order.index(run[0][0]))
+        runs = sorted(
+            _matching_runs(x.shape, shape),
+            key=lambda run: order.index(max(run[0], key=x.shape.__getitem__)),
+        )
         if not runs:
             return None
         old, new = ([axis for run in runs for axis in run[side]] for side in (0, 1))

@@ -1,13 +1,16 @@
 """Rules that put nodes into the forms which loop fusion does best with."""
 
+import math
 from collections import Counter
 
-from ...base.dtypes import float64, is_float
+from ...base.dtypes import float64, is_float, widened
 from ...codegen.reductions import Form, form_of, runs_of
 from ...ir import Node, Value
 from ...ops.primitives.batch_norm import column_sums, squared_deviation
 from ...ops.primitives.conv import BiasAdd, BiasGrad
+from ...ops.primitives.movement import broadcast_to
 from ...ops.primitives.pointwise import Pointwise, divide, identity, relu, square
+from ...ops.primitives.pooling import Pool, PoolGrad
 from ...ops.primitives.reduction import Reduce, Softmax, accumulator, reduce
 from ...ops.primitives.views import Number, Reshape, unreshaped
 from ..rewrite import Replacement
@@ -30,6 +33,25 @@ def plain_forms(node: Node, reads: Counter[Value]) -> Replacement:
 def open_softmax(node: Node, reads: Counter[Value]) -> Replacement:
     """So that it fuses with its neighbours, and backward can compute it again."""
     return node.op.definition(*node.inputs) if isinstance(node.op, Softmax) else None
+
+
+def blocks_as_axes(node: Node, reads: Counter[Value]) -> Replacement:
+    """Where windows tile a map, pooling is a reduction, and its gradient or upsampling repeats."""
+    op, y = node.op, node.outputs[0]
+    if not (isinstance(op, Pool | PoolGrad) and op.kind in ("sum", "avg") and is_float(y.dtype)):
+        return None
+    window, x = op.window, node.inputs[0]
+    sides = window.join(1, 1, window.kernel)
+    is_tiled = window.kernel == window.stride and not any(window.pad)
+    if not (is_tiled and op.x == tuple(n * side for n, side in zip(op.y, sides))):
+        return None
+    blocks = [n for pair in zip(op.y, sides) for n in pair]
+    count = math.prod(sides) if op.kind == "avg" else 1
+    if isinstance(op, Pool):
+        x = reduce("sum", x.reshape(blocks), range(1, len(blocks), 2), dtype=widened(x.dtype))
+    else:
+        x = broadcast_to(x.reshape(n for size in op.y for n in (size, 1)), blocks)
+    return (divide(x, count, dtype=y.dtype) if count > 1 else x.astype(y.dtype)).reshape(y.shape)
 
 
 def variance_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:
