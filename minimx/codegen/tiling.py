@@ -12,13 +12,15 @@ from collections.abc import Iterable, Sequence
 
 from ..ops.core.kernels import require
 from ..ops.primitives.signs import PER_BYTE
-from .index import Affine, count, size_of
+from .index import ALWAYS, Affine, count, size_of
 from .loop import Loop
 from .scalar import Scalar, in_order
 
 WARP, THREADS, _MOST_THREADS = 32, 256, 1024
 _VECTOR_BYTES, _WIDEST = 16, 8
-_IN_FLIGHT, _DEEPEST = 8, 4  # the loads that a thread's registers hold, and the most rows of them
+_IN_FLIGHT, _DEEPEST = 128, 4  # the bytes that a thread loads at once, and the most rows of them
+_LEAST_WIDTH = 2  # a narrower load takes a register all the same
+_MASKED = 0.25  # how often a load under a mask is made
 _TERMS_PER_THREAD = 8  # fewer do not pay for combining the threads' totals
 _RESIDENT_BLOCKS = 2  # on each multiprocessor
 _TRANSPOSING_TILE = 4  # so that a warp reads and writes whole sectors
@@ -61,8 +63,7 @@ class Tiling:
         columns, rows = self.count(self.columns), self.count(self.rows)
         self.vectors = columns if is_strided_row else self._vectors(columns)
         is_small = not batch and self.count(loop.axes) < THREADS * multiprocessors * _DEEPEST
-        loads = max(sum(x.op == "load" and self._is_streamed(x) for x in self._accesses), 1)
-        depth = min(max(_IN_FLIGHT // (loads * self.vectors), 1), _DEEPEST)
+        depth = self._depth()
         self.depth = 1 if is_small or (not batch and rows < depth) else depth
         lanes = ceil_div(rows, _TERMS_PER_THREAD if loop.summed else self.depth)
         self.tile = self._tile(ceil_div(columns, self.vectors), lanes)
@@ -97,13 +98,22 @@ class Tiling:
         if self.vector_axis is None:
             return 1
         streamed = [x for x in self._accesses if self._is_streamed(x)]
-        largest = max((x.dtype.itemsize for x in streamed), default=4)
+        unmasked = [x for x in streamed if x.op == "store" or x.operands[1] is ALWAYS]
+        largest = max((x.dtype.itemsize for x in unmasked or streamed), default=4)
         width = min(_VECTOR_BYTES // largest, _WIDEST)
         if any(x.attribute.is_packed for x in streamed):
             width = max(width, PER_BYTE)
         while size_of(self.vector_axis) % width:
             width = 1 if batch else width // 2
         return width
+
+    def _depth(self) -> int:
+        """As many rows as registers hold. Row reductions keep theirs for longer, and widened."""
+        loads = [x for x in self._accesses if x.op == "load" and self._is_streamed(x)]
+        sizes = (x.dtype.itemsize * (1 if x.operands[1] is ALWAYS else _MASKED) for x in loads)
+        nbytes = sum(sizes) * self.vectors * max(self.width, _LEAST_WIDTH)
+        room = _IN_FLIGHT // (1 + bool(self.loop.row) + bool(self.loop.row and self.loop.summed))
+        return min(max(round(room / max(nbytes, 1)), 1), _DEEPEST)
 
     def _leads_and_rows(self) -> tuple[Sequence[Scalar], Sequence[Scalar]]:
         """Totals need their kept axes to lead. So does a load that then leaves the rows' loop."""
