@@ -20,6 +20,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..base.dtypes import DType
+from ..ir import Spec
 from .index import ALWAYS, Affine, axis, count, size_of
 from .scalar import Scalar, in_order, make
 
@@ -79,8 +80,10 @@ class Loop:
         """What is computed in the whole space, in order."""
         return in_order([*self.stores, *(total.operands[0] for total in self.totals)])
 
-    def in_place(self) -> set[tuple[int, int]]:
-        """The slots (output, input) where an element is read only by what overwrites it."""
+    def in_place(
+        self, inputs: Sequence[Spec], outputs: Sequence[Spec]
+    ) -> frozenset[tuple[int, int]]:
+        """For `Plan.in_place`: where each element is read only by what overwrites it."""
         loads = [
             (x.attribute, (x.operands[0], is_late))
             for is_late, stage in enumerate((self.early, self.late))
@@ -91,13 +94,14 @@ class Loop:
         for array, access in loads:
             accesses.setdefault(array, set()).add(access)
         whole = [x for x in self.stores if len(x.operands[0].operands) == len(self.axes)]
-        return {
-            (x.attribute.slot, array.slot)
+        pairs = (
+            (x.attribute.slot - len(inputs), array.slot)
             for is_late, stage in enumerate((whole, self.late_stores))
             for x in stage
             for array, found in accesses.items()
             if found == {(x.operands[0], is_late)} and array[1:] == x.attribute[1:]
-        }
+        )
+        return frozenset((y, x) for y, x in pairs if outputs[y].size == inputs[x].size)
 
     def merged(self) -> Loop:
         """The same with as few axes as can be: neighbours that every index steps through alike."""

@@ -80,8 +80,9 @@ def interpret(loop, *buffers):
 
 def interpreted(op, call):
     loop = lower(op.body)
-    in_place = frozenset((out - len(call.inputs), given) for out, given in loop.in_place())
-    return Plan(functools.partial(interpret, loop), in_place=in_place)
+    return Plan(
+        functools.partial(interpret, loop), in_place=loop.in_place(call.inputs, call.outputs)
+    )
 
 
 @contextlib.contextmanager

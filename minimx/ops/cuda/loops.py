@@ -70,8 +70,7 @@ def loop_plan(loop: Loop, call: Call) -> Plan:
             finish.launch(blocks(tiling.results, _ABREAST), THREADS, arguments)
 
     workspace = 8 * len(loop.totals) * tiling.parts * tiling.results if finish else 0
-    in_place = frozenset((out - len(call.inputs), given) for out, given in loop.in_place())
-    return Plan(run, workspace, capturable=True, in_place=in_place)
+    return Plan(run, workspace, capturable=True, in_place=loop.in_place(call.inputs, call.outputs))
 
 
 def batch_plan(loops: Sequence[tuple[Loop, Sequence[int]]], call: Call) -> Plan:
@@ -111,7 +110,9 @@ def _batch(
 
 def traced_plan(function: Callable[..., Any], inputs: Sequence[Spec], call: Call) -> Plan:
     """One kernel for what a function does with Values of these specs."""
-    return loop_plan(lower(trace(function, inputs)), call._replace(inputs=tuple(inputs)))
+    body = trace(function, inputs)
+    outputs = tuple(y.spec for y in body.outputs)
+    return loop_plan(lower(body), call._replace(inputs=tuple(inputs), outputs=outputs))
 
 
 def filler(spec: Spec, call: Call) -> Callable[..., object]:
