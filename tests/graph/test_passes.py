@@ -190,7 +190,7 @@ def test_scopes_without_passes_may_overlap():
 def test_each_kernel_of_the_passes_own_nodes_runs_and_agrees(ctx):
     on_gpu = ctx.device_type == "gpu"
     dtype, shape = ("float16", (32, 3, 112, 112)) if on_gpu else ("float32", (4, 3, 48, 48))
-    net = block(nn.Conv2D(64, 7, 2, 3), nn.Activation("relu"), nn.Conv2D(256, 1, use_bias=False))
+    net = block(nn.Conv2D(64, 7, 2, 3), nn.Activation("relu"), nn.Conv2D(256, 3, use_bias=False))
     net.add(nn.BatchNorm(), nn.Activation("tanh"), nn.HybridLambda(lambda F, x: F.exp(x) * x + 1))
     net.cast(dtype)
     net.initialize(mx.init.Xavier())
