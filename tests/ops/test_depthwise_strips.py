@@ -97,7 +97,8 @@ def test_a_large_window_with_a_bias_and_its_gradients(layer):
     [
         (((2, 23, 14, 72), 3, 1, 1), RELU6),
         (((3, 17, 19, 6), 3, 2, 1, "bfloat16"), Activation(low=0)),
-        (((2, 11, 9, 7), 5, 1, 2), SILU),
+        (((2, 11, 9, 7), 5, 1, 2), RELU6),
+        (((2, 11, 9, 7), 3, 1, 1), SILU),
         (((2, 16, 16, 4), 5, 2, 2), Activation()),
     ],
 )

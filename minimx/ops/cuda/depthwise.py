@@ -114,6 +114,8 @@ def _tiles(geometry: Geometry, call: Call, direction: Direction) -> tuple[str, S
     window, dtype = geometry.window, call.outputs[0].dtype
     is_ahead = dtype.itemsize == (2 if window.channel_last else 4)
     require(is_ahead or geometry.cudnn_off, "it is not known to beat cuDNN in this type and layout")
+    has_strips = window.channel_last and dtype.itemsize == 2 and (size, stride) == (5, 1)
+    require(not has_strips, "strips are faster for 5x5 at stride 1")
     batch, channels, x = window.split(geometry.x)
     y = window.split(geometry.y)[2]
     # Fewer waves leave fewer partial sums, and load the filters less often. More balance better.

@@ -164,6 +164,8 @@ def strip_depthwise_conv_with_sums(op: ConvWithSums, call: Call) -> Plan:
 
 
 def strip_depthwise_normalized_conv(op: NormalizedConv, call: Call) -> Plan:
+    is_cheap = not op.activation.is_silu or max(op.geometry.window.kernel) <= 3
+    require(is_cheap, "SiLU for each of a large window's loads costs more than storing it")
     return _filter(op.geometry, call, op.activation)
 
 
