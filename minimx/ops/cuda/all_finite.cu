@@ -1,6 +1,6 @@
 // The overflow check of many arrays in one launch. Each has blocks of its own.
 
-constexpr int PER_THREAD = 8, CAPACITY = 512;
+constexpr int PER_THREAD = 32, CAPACITY = 512;
 
 struct Arrays {
   i64 first_blocks[CAPACITY];  // ascending; those of unused places are beyond the grid

@@ -20,7 +20,7 @@ from ..primitives.relayout import Repack
 from .launch import THREADS, blocks, kernel, struct
 from .loops import batch_plan, filler
 
-_PER_BLOCK, _CAPACITY = 8 * THREADS, 512  # as in all_finite.cu
+_PER_BLOCK, _CAPACITY = 32 * THREADS, 512  # as in all_finite.cu
 
 
 def cuda_for_each(op: ForEach, call: Call) -> Plan:
