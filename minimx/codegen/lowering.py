@@ -8,7 +8,8 @@ for theirs, and a node that moves elements asks at another position. So in `relu
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from ..base.attributes import Shape
 from ..base.dtypes import DType, float64, int64, is_float, widened
@@ -37,11 +38,14 @@ from .index import (
     within,
 )
 from .loop import Array, Loop, load, number, reduction, store
-from .reductions import COMBINE, Form, form_of, runs_of
+from .reductions import COMBINE, Form, Runs, form_of, runs_of
 from .scalar import Scalar, cast, constant, in_order, rounded, select
 
 _MOST_PARTS = 8  # of a join; each element is a choice among all of them
-_LOOPS = (Pointwise, Fill, Iota, Broadcast, Transpose, Slice, Unslice, Take, Reduce)
+LOOPS = (
+    Pointwise, Fill, Iota, Broadcast, Transpose, Slice, Unslice, Take, Reduce,
+    PackSigns, UnpackSigns,
+)  # fmt: skip
 
 Masks = tuple[Scalar, ...]  # the conditions under which a position lies inside its array
 
@@ -52,7 +56,7 @@ def is_fusible(node: Node) -> bool:
     if isinstance(op, Concat | Repack):
         fits = len(node.inputs) <= (_MOST_PARTS if isinstance(op, Concat) else 1)
     else:
-        fits = isinstance(op, (*_LOOPS, PackSigns, UnpackSigns))
+        fits = isinstance(op, LOOPS)
     return fits and all(value.size for value in (*node.inputs, *node.outputs))
 
 
@@ -62,29 +66,71 @@ def space_of(node: Node) -> int:
     return (node.inputs if is_shrinking else node.outputs)[0].size
 
 
+class _Part(NamedTuple):
+    """The ranges of an iteration space of this shape that one loop takes."""
+
+    shape: Shape
+    ranges: Sequence[range]
+
+    def place(self, own: Position) -> Position:
+        indices = unravel(own, tuple(map(len, self.ranges)))
+        return position((i + span.start for i, span in zip(indices, self.ranges)), self.shape)
+
+
 def lower(body: Graph, numbers: Mapping[Value, Scalar] | None = None) -> Loop:
     """The slots are the inputs and then the outputs. `numbers` gives inputs another source."""
-    reduced: dict[Form, set[tuple[tuple[int, bool], ...]]] = {Form.ROW: set(), Form.TOTAL: set()}
+    reduced: dict[Form, set[Runs]] = {Form.ROW: set(), Form.TOTAL: set()}
     for node in body.nodes:
         if isinstance(node.op, Reduce) and (form := form_of(node)) in reduced:
             reduced[form].add(runs_of(node.inputs[0].shape, node.op.axes))
-    require(all(len(found) <= 1 for found in reduced.values()), "its reductions' axes differ")
     row, summed = (next(iter(found), ()) for found in reduced.values())
     strides = {1, *_strides([n for n, _ in row]), *_strides([n for n, _ in summed])}
     if len(strides) == 1:
         strides.add(max(space_of(y.node) for y in body.outputs if y.node))
-    require(_are_nested(strides), "its reductions' axes differ")
+    fits = all(len(found) <= 1 for found in reduced.values()) and _are_nested(strides)
+    require(fits, "its reductions' axes differ")
     for stride in _strides(body.outputs[0].shape):  # a good guess, which saves starting again
         if body.outputs[0].size == max(strides) and _are_nested({stride, *strides}):
             strides.add(stride)
+
+    def loop(axes: Sequence[Scalar]) -> Loop:
+        return _Lowering(body, axes, _among(axes, row), _among(axes, summed), numbers or {}).loop()
+
+    return _with_enough_axes(loop, strides)
+
+
+def lower_by_parts(body: Graph) -> list[Loop]:
+    """Index-set splitting: a loop for each part of a join, so that none computes the others'.
+
+    There are none if the body is no plain map over a join.
+    """
+    sizes = {y.size for y in body.outputs}
+    joins = (n for n in body.nodes if isinstance(n.op, Concat) and sizes == {n.outputs[0].size})
+    join = next(joins, None)
+    if join is None or any(space_of(node) > node.outputs[0].size for node in body.nodes):
+        return []
+    shape, along, loops = join.outputs[0].shape, vars(join.op)["axis"], []
+    ends = itertools.accumulate((x.shape[along] for x in join.inputs), initial=0)
+    for span in itertools.starmap(range, itertools.pairwise(ends)):
+        part = _Part(shape, [span if at == along else range(n) for at, n in enumerate(shape)])
+        strides = {1, *_strides(list(map(len, part.ranges)))}
+        loops.append(_with_enough_axes(functools.partial(_map_over, body, part), strides))
+    return loops
+
+
+def _map_over(body: Graph, part: _Part, axes: Sequence[Scalar]) -> Loop:
+    lowering, place = _Lowering(body, axes, (), (), {}), part.place(position_of(axes))
+    return Loop(axes, [lowering.store(y, place) for y in body.outputs])
+
+
+def _with_enough_axes(make: Callable[[Sequence[Scalar]], Loop], strides: set[int]) -> Loop:
+    """Start with axes of these strides, split them as indices need it, and merge what is left."""
     while True:
         pairs = itertools.pairwise(sorted(strides, reverse=True))
-        axes = [axis(inner, outer // inner) for outer, inner in pairs]
-        lowering = _Lowering(body, axes, _among(axes, row), _among(axes, summed), numbers or {})
         try:
-            return lowering.loop().merged()
+            return make([axis(inner, outer // inner) for outer, inner in pairs]).merged()
         except SplitAxis as split:
-            strides.add(split.stride)
+            strides = {split.stride, *strides}
 
 
 def _strides(shape: Sequence[int]) -> list[int]:
@@ -95,7 +141,7 @@ def _are_nested(strides: set[int]) -> bool:
     return all(outer % inner == 0 for inner, outer in itertools.pairwise(sorted(strides)))
 
 
-def _among(axes: Sequence[Scalar], runs: Sequence[tuple[int, bool]]) -> list[Scalar]:
+def _among(axes: Sequence[Scalar], runs: Runs) -> list[Scalar]:
     """The axes that lie in the reduced runs."""
     ends = _strides([size for size, _ in runs])
     spans = [range(end // n, end) for end, (n, is_reduced) in zip(ends, runs) if is_reduced]
@@ -131,21 +177,23 @@ class _Lowering:
 
     def loop(self) -> Loop:
         stores: dict[bool, list[Scalar]] = {False: [], True: []}
-        for slot, y in enumerate(self._body.outputs, len(self._slots)):
-            is_packed = isinstance(y.op, PackSigns)
-            size = y.inputs[0].size if is_packed else y.size
-            domains = [(False, self._axes), (False, self._without(self._row))]
-            domains = [] if y in self._late else domains
-            domains.append((True, self._without(self._summed)))
-            fitting = [(is_late, axes) for is_late, axes in domains if count(axes) == size]
-            require(fitting, "an output has no place in the loop")
-            is_late, place = fitting[0][0], position_of(fitting[0][1])
-            if is_packed:
-                element = PackSigns.formula(self._at(y.inputs[0], place, ()))
-            else:
-                element = cast(self._at(y, place, ()), y.dtype)
-            stores[is_late].append(store(Array(slot, y.dtype, is_packed), offset(place), element))
+        for y in self._body.outputs:
+            size = y.inputs[0].size if isinstance(y.op, PackSigns) else y.size
+            early = [] if y in self._late else [self._axes, self._without(self._row)]
+            axes = next((axes for axes in early if count(axes) == size), None)
+            is_late, axes = axes is None, self._without(self._summed) if axes is None else axes
+            require(count(axes) == size, "an output has no place in the loop")
+            stores[is_late].append(self.store(y, position_of(axes)))
         return Loop(self._axes, stores[False], stores[True], self._row, self._summed)
+
+    def store(self, y: Value, place: Position) -> Scalar:
+        is_packed = isinstance(y.op, PackSigns)
+        if is_packed:
+            element = PackSigns.formula(self._at(y.inputs[0], place, ()))
+        else:
+            element = cast(self._at(y, place, ()), y.dtype)
+        slot = len(self._slots) + self._body.outputs.index(y)
+        return store(Array(slot, y.dtype, is_packed), offset(place), element)
 
     def _at(self, x: Value, place: Position, masks: Masks) -> Scalar:
         """An element, in float32 if it is a 16-bit float."""

@@ -19,6 +19,7 @@ from .scalar import Scalar, in_order
 WARP, THREADS, _MOST_THREADS = 32, 256, 1024
 _VECTOR_BYTES, _WIDEST = 16, 8
 _IN_FLIGHT, _DEEPEST = 128, 4  # the bytes that a thread loads at once, and the most rows of them
+_LONG_FORMULA = 44  # in operations
 _LEAST_WIDTH = 2  # a narrower load takes a register all the same
 _MASKED = 0.25  # how often a load under a mask is made
 _TERMS_PER_THREAD = 8  # fewer do not pay for combining the threads' totals
@@ -52,8 +53,7 @@ class Tiling:
         self.loop, innermost = loop, loop.axes[-1:]
         self._accesses = [x for x in loop.early if x.op in ("load", "store")]
         is_strided_row = bool(loop.row) and loop.row[-1] not in innermost
-        is_folded = len(loop.axes) == 1 or (bool(loop.summed) and loop.summed[-1] in innermost)
-        self.columns = loop.row or ([] if is_folded else innermost)
+        self.columns = loop.row or self._columns()
         self.vector_axis = None if is_strided_row or not innermost else innermost[0]
         self.width = self._width(batch)
         is_packed = any(x.op == "store" and x.attribute.is_packed for x in self._accesses)
@@ -88,6 +88,16 @@ class Tiling:
         axes = list(axes)
         return count(axes) // (self.width if self.vector_axis in axes else 1)
 
+    def _columns(self) -> Sequence[Scalar]:
+        """The innermost axis that is kept; and while that is narrow, its short neighbours too."""
+        columns: list[Scalar] = []
+        for variable in reversed(self.loop.axes[1:]):
+            is_enough = count(columns) >= 2 * WARP or count([*columns, variable]) > _MOST_THREADS
+            if variable in self.loop.summed or (columns and is_enough):
+                break
+            columns.insert(0, variable)
+        return columns
+
     def _is_streamed(self, access: Scalar) -> bool:
         """Whether it reaches other elements in each row and in each column."""
         reached = set(in_order(access.operands[:1]))
@@ -108,12 +118,14 @@ class Tiling:
         return width
 
     def _depth(self) -> int:
-        """As many rows as registers hold. Row reductions keep theirs for longer, and widened."""
-        loads = [x for x in self._accesses if x.op == "load" and self._is_streamed(x)]
-        sizes = (x.dtype.itemsize * (1 if x.operands[1] is ALWAYS else _MASKED) for x in loads)
-        nbytes = sum(sizes) * self.vectors * max(self.width, _LEAST_WIDTH)
-        room = _IN_FLIGHT // (1 + bool(self.loop.row) + bool(self.loop.row and self.loop.summed))
-        return min(max(round(room / max(nbytes, 1)), 1), _DEEPEST)
+        """As many rows as registers hold. Row reductions and long formulas need many more."""
+        loads = [x for x in self._accesses if x.op == "load"]
+        streamed = list(filter(self._is_streamed, loads))
+        sizes = (x.dtype.itemsize * (1 if x.operands[1] is ALWAYS else _MASKED) for x in streamed)
+        nbytes = max(sum(sizes) * self.vectors * max(self.width, _LEAST_WIDTH), 1)
+        is_long = len(self.loop.early) > _LONG_FORMULA and len(loads) - len(streamed) > 2
+        deepest = _DEEPEST // 2 if self.loop.row or is_long else _DEEPEST
+        return 1 if self.vectors > 2 else max(min(round(_IN_FLIGHT / nbytes), deepest), 1)
 
     def _leads_and_rows(self) -> tuple[Sequence[Scalar], Sequence[Scalar]]:
         """Totals need their kept axes to lead. So does a load that then leaves the rows' loop."""

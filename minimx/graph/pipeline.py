@@ -27,6 +27,7 @@ from .passes.simplify import (
     long_runs_first,
     open_softmax,
     plain_forms,
+    strides_as_slices,
     variance_in_one_pass,
 )
 from .passes.statistics import statistics_in_one_pass
@@ -121,7 +122,8 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
     if is_on("packing", target) and target.device.launch_bytes and not has_constants:
         graph = batch_repacking(graph)
     if generates_kernels(target):
-        graph = rewrite(rewrite(graph, variance_in_one_pass, blocks_as_axes), long_runs_first)
+        graph = rewrite(graph, variance_in_one_pass, blocks_as_axes, strides_as_slices)
+        graph = rewrite(graph, long_runs_first)
         return fuse_loops(graph, is_fusible, target.device.launch_bytes)
     if is_on("pointwise", target):
         return fuse_loops(graph, partial(is_chunkable, smallest=target.device.cached_elements))

@@ -118,3 +118,21 @@ def test_a_residual_relu_keeps_its_signs_as_a_bit_mask():
     titles = passes_over(8 * 16 * 48 * 48, planned(net, (8, 8, 48, 48)))
     assert sum("PackSigns" in title for title in titles) == 1
     assert sum("UnpackSigns" in title for title in titles) == 1
+
+
+def test_a_large_join_and_a_strided_shortcut_agree_with_the_plain_layers(ctx, full_precision):
+    paths = mx.gluon.contrib.nn.HybridConcurrent(axis=1)
+    for channels in (8, 21, 40):
+        paths.add(block(nn.Conv2D(channels, 1, 2), nn.Activation("tanh")))
+    net = block(nn.Conv2D(8, 5), nn.Activation("tanh"), paths)
+    net.add(nn.Conv2D(4, 1))
+    net.initialize()
+    x, found = mx.nd.random.normal(shape=(4, 3, 131, 132)), []
+    for is_hybridized in (False, True):
+        net.hybridize(is_hybridized)
+        with mx.autograd.record():
+            y = net(x)
+        y.backward()
+        found.append([y.asnumpy(), net[0].weight.grad().asnumpy()])
+    for plain, fused in zip(*found):
+        np.testing.assert_allclose(fused, plain, atol=2e-4 * np.abs(plain).max())

@@ -8,7 +8,7 @@ import scipy.special
 
 from minimx.base.cache import clear_caches
 from minimx.codegen.index import size_of
-from minimx.codegen.lowering import lower
+from minimx.codegen.lowering import lower, lower_by_parts
 from minimx.codegen.scalar import in_order
 from minimx.ops import Plan
 from minimx.ops.core import kernels
@@ -79,6 +79,8 @@ def interpret(loop, *buffers):
 
 
 def interpreted(op, call):
+    if parts := lower_by_parts(op.body):
+        return Plan(lambda *buffers: [interpret(loop, *buffers) for loop in parts])
     loop = lower(op.body)
     return Plan(
         functools.partial(interpret, loop), in_place=loop.in_place(call.inputs, call.outputs)

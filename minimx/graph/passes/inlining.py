@@ -12,13 +12,14 @@ from typing import NamedTuple
 from ...codegen.lowering import space_of
 from ...codegen.reductions import Form, form_of
 from ...ir import NUMBER, Node, Value
+from ...ops.primitives.gather import Take
 from ...ops.primitives.movement import Broadcast
 from ...ops.primitives.pointwise import Pointwise
 from ...ops.primitives.signs import PackSigns
 from ...ops.primitives.views import unreshaped
 from .grouping import MOST_ARRAYS, Group, Level, is_paired, operands_of
 
-_BYTES_PER_OPERATION = 0.1  # arithmetic is mostly hidden behind memory
+_BYTES_PER_OPERATION = 0.2  # arithmetic is mostly hidden behind memory
 _HOISTED = 4  # how many elements share one evaluation of a broadcast operand, at least
 _MOST_OPERATIONS = 128  # in a loop's text
 
@@ -39,6 +40,11 @@ def _needed(nodes: Iterable[Node], outputs: Iterable[Value]) -> list[Node]:
     return kept[::-1]
 
 
+def _repeats(node: Node, x: Value) -> bool:
+    is_index = isinstance(node.op, Take) and x is node.inputs[1]
+    return is_index or isinstance(node.op, Pointwise | Broadcast)
+
+
 def _cost(form: _Form, launch_bytes: int) -> float:
     """In bytes moved. A value that is read at several places is evaluated for each."""
     places: defaultdict[Value, dict[Hashable, float]] = defaultdict(dict)  # and their elements
@@ -51,7 +57,7 @@ def _cost(form: _Form, launch_bytes: int) -> float:
         for x in (x for x in node.inputs if x.spec != NUMBER):
             if is_paired(node, x):
                 found = own
-            elif isinstance(node.op, Pointwise | Broadcast):
+            elif _repeats(node, x):
                 found = {(at, x.shape): max(n / _HOISTED, min(n, x.size)) for at, n in own.items()}
             else:
                 terms = range(x.size // y.size if shape else 1)

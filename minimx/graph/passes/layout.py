@@ -220,7 +220,8 @@ class _Layouts:
                 return _Laid(moved(padded if keeps_padding else array), order)
             case Softmax():
                 return _Laid(op.replace(axis=order.index(op.axis))(array), order)
-            case Take(axis=taken):
+            # Odd channels load slowly, so a map that grows leaves them while it is still small.
+            case Take(axis=taken) if padded.size == x.size or y.size < 2 * x.size:
                 count = others[0].ndim
                 result = Take(order.index(taken))(array if order[-1] == taken else padded, *others)
                 axes = [[a] if a < taken else [a + count - 1] for a in order]

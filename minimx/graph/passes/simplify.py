@@ -7,8 +7,8 @@ from ...base.dtypes import float64, is_float, widened
 from ...codegen.reductions import Form, form_of, runs_of
 from ...ir import Node, Value
 from ...ops.primitives.batch_norm import column_sums, squared_deviation
-from ...ops.primitives.conv import BiasAdd, BiasGrad
-from ...ops.primitives.movement import broadcast_to
+from ...ops.primitives.conv import BiasAdd, BiasGrad, ConvDataGrad
+from ...ops.primitives.movement import Unslice, broadcast_to
 from ...ops.primitives.pointwise import Pointwise, divide, identity, relu, square
 from ...ops.primitives.pooling import Pool, PoolGrad
 from ...ops.primitives.reduction import Reduce, Softmax, accumulator, reduce
@@ -52,6 +52,19 @@ def blocks_as_axes(node: Node, reads: Counter[Value]) -> Replacement:
     else:
         x = broadcast_to(x.reshape(n for size in op.y for n in (size, 1)), blocks)
     return (divide(x, count, dtype=y.dtype) if count > 1 else x.astype(y.dtype)).reshape(y.shape)
+
+
+def strides_as_slices(node: Node, reads: Counter[Value]) -> Replacement:
+    """The data's gradient of a strided 1x1 convolution is mostly zeros, which need no memory."""
+    op = node.op
+    if not (isinstance(op, ConvDataGrad) and all(x.size for x in node.inputs)):
+        return None
+    old, window = op.geometry, op.geometry.window
+    if max(window.kernel) > 1 or max(window.stride) == 1 or any(window.pad):
+        return None
+    ranges = tuple(range(0, n, step) for n, step in zip(old.x, window.join(1, 1, window.stride)))
+    dense = old._replace(window=window._replace(stride=window.kernel), x=tuple(map(len, ranges)))
+    return Unslice(ranges, old.x)(ConvDataGrad(dense)(*node.inputs))
 
 
 def variance_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:

@@ -12,19 +12,18 @@ from ...backends.nvrtc import CudaKernel, cuda_kernel
 from ...base.dtypes import int64, is_float
 from ...codegen.cuda import Kernel
 from ...codegen.loop import Loop
-from ...codegen.lowering import lower
+from ...codegen.lowering import LOOPS, lower, lower_by_parts
 from ...codegen.tiling import THREADS, Tiling
 from ...ir import NUMBER, Op, Spec, Value, trace
 from ..core.kernels import Call, Plan, implement
 from ..primitives.fused import Fused
-from ..primitives.gather import Take
-from ..primitives.movement import Broadcast, Fill, Iota, Slice, Transpose, Unslice, full
-from ..primitives.pointwise import Pointwise, number_as
-from ..primitives.reduction import Reduce, Softmax
-from ..primitives.signs import PackSigns, UnpackSigns
+from ..primitives.movement import full
+from ..primitives.pointwise import number_as
+from ..primitives.reduction import Softmax
 from .launch import blocks, multiprocessors, source, with_includes
 
 _ABREAST = 8  # as in loop.cuh
+_WORTH_SPLITTING = 1 << 20  # elements, into several launches
 _ARGUMENT_BYTES = 32000  # what a launch may pass by value
 
 
@@ -85,23 +84,24 @@ def batch_plan(loops: Sequence[tuple[Loop, Sequence[int]]], call: Call) -> Plan:
         capacity = min(room, 4 if len(items) <= 4 else 32 if len(items) <= 32 else room)
         starts = range(0, len(items), capacity)
         launches += [_batch(items[start : start + capacity], capacity) for start in starts]
+    return _in_turn(launches)
 
+
+def _in_turn(launches: Sequence[Callable[..., object]]) -> Plan:
     def run(*buffers: Buffer) -> None:
         for launch in launches:
-            launch(buffers)
+            launch(*buffers)
 
     return Plan(run, capturable=True)
 
 
-def _batch(
-    items: Sequence[tuple[_Printed, Sequence[int]]], capacity: int
-) -> Callable[[Sequence[Buffer]], None]:
+def _batch(items: Sequence[tuple[_Printed, Sequence[int]]], capacity: int) -> Callable[..., None]:
     first, spare = items[0][0], capacity - len(items)
     *starts, grid = itertools.accumulate((it.tiling.blocks for it, _ in items), initial=0)
     head, tail = np.array(starts + [grid] * spare, int64).tobytes(), bytes(spare * first.nbytes)
     function = first.function(f"loops<{capacity}>")
 
-    def launch(buffers: Sequence[Buffer]) -> None:
+    def launch(*buffers: Buffer) -> None:
         parts = (it.arguments([buffers[slot] for slot in slots]) for it, slots in items)
         function.launch(grid, THREADS, [_by_value(b"".join([head, *parts, tail]))])
 
@@ -129,11 +129,12 @@ def cuda_loop(op: Op, call: Call) -> Plan:
 
 
 def cuda_fused(op: Fused, call: Call) -> Plan:
-    return loop_plan(lower(op.body), call)
+    parts = lower_by_parts(op.body) if call.outputs[0].size >= _WORTH_SPLITTING else []
+    if not parts:
+        return loop_plan(lower(op.body), call)
+    return _in_turn([loop_plan(loop, call).run for loop in parts])
 
 
 implement(Fused, "gpu", cuda_fused)
-for _kind in (Pointwise, Fill, Iota, Broadcast, Transpose, Slice, Unslice, Take, Reduce, Softmax):
-    implement(_kind, "gpu", cuda_loop)
-for _kind in (PackSigns, UnpackSigns):
+for _kind in (*LOOPS, Softmax):
     implement(_kind, "gpu", cuda_loop)
