@@ -45,6 +45,7 @@ from .reduction import reduction_plan
 _TIMED_ENGINES = 16
 _MOST_BUILDING_SECONDS = 0.3  # for one convolution, since cuDNN compiles some fusions on demand
 _WORTH_TIMING, _CANDIDATES_WORKSPACE = 10**7, 24 << 20  # in products, and in bytes
+_PRODUCTS_PER_BYTE = 16  # of workspace; a small convolution gains nothing from more
 _WORTH_SUMMING = 40 << 20  # bytes; the epilogue comes with three more launches
 
 
@@ -116,7 +117,8 @@ def _cudnn_plan(
         and call.options.autotune
         and products >= _WORTH_TIMING
     ):
-        room = max(plans[0].workspace_bytes, min(_CANDIDATES_WORKSPACE, geometry.workspace_bytes))
+        worth = min(_CANDIDATES_WORKSPACE, products // _PRODUCTS_PER_BYTE, geometry.workspace_bytes)
+        room = max(plans[0].workspace_bytes, worth)
         tuning_candidates = functools.partial(candidates, room, _TIMED_ENGINES)
         return dataclasses.replace(
             plans[0], workspace_bytes=room, tuning_candidates=tuning_candidates
