@@ -10,7 +10,8 @@ from typing import Any
 
 from ..base.errors import MXNetError
 from ..files.access import atomic_writer
-from .cuda import import_cupy
+from . import dependent_launch
+from .cuda import current_stream, import_cupy
 
 
 class CudaKernel:
@@ -26,7 +27,7 @@ class CudaKernel:
     def _load(self) -> Any:
         # Not CuPy's RawModule, which flushes subnormal numbers to zero whatever it is told.
         cupy = import_cupy()
-        architecture = f"sm_{cupy.cuda.Device().compute_capability}"
+        architecture = f"sm_{_capability()}"
         if architecture not in self._code:
             _compile_planned(architecture)
         symbol, code = self.machine_code(architecture)
@@ -60,15 +61,29 @@ class CudaKernel:
         shared_bytes: int = 0,
     ) -> None:
         """Arguments are buffers and NumPy scalars; a structured scalar is a struct by value."""
-        device = import_cupy().cuda.runtime.getDevice()
-        if device not in self._loaded:
-            self._loaded[device] = self._load()
-        self._loaded[device](
+        self._function()(
             grid if isinstance(grid, tuple) else (grid,),
             block if isinstance(block, tuple) else (block,),
             tuple(arguments),
             shared_mem=shared_bytes,
         )
+
+    def launch_early(self, blocks: int, threads: int, arguments: Sequence[Any]) -> None:
+        """For a kernel that awaits the one before it by itself, and takes addresses as numbers.
+
+        The default stream is left out, since there the host is slower than the device anyway.
+        """
+        stream = current_stream()
+        if stream and _capability() >= dependent_launch.LEAST_CAPABILITY:
+            dependent_launch.launch(self._function().ptr, blocks, threads, stream, arguments)
+        else:
+            self._function()((blocks,), (threads,), tuple(arguments))
+
+    def _function(self) -> Any:
+        device = import_cupy().cuda.runtime.getDevice()
+        if device not in self._loaded:
+            self._loaded[device] = self._load()
+        return self._loaded[device]
 
     def compile(self, architecture: str) -> tuple[bytes, bytes]:
         """Its symbol and machine code for a GPU such as "sm_90". It needs NVRTC, but no GPU."""
@@ -85,6 +100,10 @@ class CudaKernel:
             raise RuntimeError(f"{self.name}: {nvrtc.getProgramLog(program)}") from None
         finally:
             nvrtc.destroyProgram(program)
+
+
+def _capability() -> int:
+    return int(import_cupy().cuda.Device().compute_capability)
 
 
 _planned: list[CudaKernel] = []  # since kernels were last compiled

@@ -133,11 +133,13 @@ __device__ __forceinline__ void body(const Arguments& a, unsigned block, char* p
         text = "\n  ".join([f"{head}{parameters}) {{", *lines]) + "\n}"
         if self.tiling.parts == 1:
             return text
-        sums = "".join(
-            f"\n  const auto t{at} = add_parts<{x.attribute.title()}>"
-            f"(a.grid, partials, {at}, {_identity(x)});"
-            for at, x in enumerate(loop.totals)
-        )
+        lines = ["await_previous();"]
+        for at, x in enumerate(loop.totals):
+            given = f"a.grid, partials, {at}, {_identity(x)}"
+            lines.append(f"auto t{at} = own_parts<{x.attribute.title()}>({given});")
+        for at, x in enumerate(loop.totals):
+            lines.append(f"t{at} = across_block<{x.attribute.title()}, {at}>(t{at});")
+        sums = "".join(f"\n  {line}" for line in lines)
         return f"""{text}
 __global__ void finish_loop(const __grid_constant__ Arguments a, const char* partials) {{{sums}
   if (threadIdx.x < ABREAST && own_result() < a.grid.results)
@@ -150,6 +152,7 @@ __global__ void finish_loop(const __grid_constant__ Arguments a, const char* par
         lines = ["const Thread t(a.grid, block);", *stage.variables(tiling.leads, "", "t.lead")]
         lines += ["bool has_column[VECTORS];", "EACH(p, VECTORS) has_column[p] = t.has_column(p);"]
         lines += stage.variables(tiling.columns, "p", "t.column(p)")
+        lines.append("await_previous();")
         lines += stage.statements(x for x in loop.early if "d" not in stage.dims[x])
         terms = []
         for at, total in enumerate(loop.totals):

@@ -104,7 +104,7 @@ def clamped(index: Scalar, size: int) -> Affine:
 
 
 class Digit(NamedTuple):
-    index: Affine
+    value: Affine
     size: int
 
 

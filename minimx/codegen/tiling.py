@@ -62,9 +62,11 @@ class Tiling:
 
         columns, rows = self.count(self.columns), self.count(self.rows)
         self.vectors = columns if is_strided_row else self._vectors(columns)
-        is_small = not batch and self.count(loop.axes) < THREADS * multiprocessors * _DEEPEST
+        # A loop that cannot fill the device takes a row at a time, unless it has many to add up.
+        is_small = self.count(loop.axes) < THREADS * multiprocessors * _DEEPEST
+        is_shallow = rows < THREADS and is_small if loop.summed else is_small
         depth = self._depth()
-        self.depth = 1 if is_small or (not batch and rows < depth) else depth
+        self.depth = 1 if not batch and (is_shallow or rows < depth) else depth
         lanes = ceil_div(rows, _TERMS_PER_THREAD if loop.summed else self.depth)
         self.tile = self._tile(ceil_div(columns, self.vectors), lanes)
         self.most_threads = max(_power_of_two(self.tile), THREADS)
@@ -160,6 +162,6 @@ class Tiling:
         """How many blocks share a strip's rows. For totals: one full wave, or else several."""
         if not self.loop.summed:
             return self.chunks
-        most = self.chunks * self.depth // _TERMS_PER_THREAD
+        most = self.chunks * self.depth // _DEEPEST
         wanted = resident // strips if 4 * strips <= resident else ceil_div(4 * resident, strips)
-        return min(most, wanted) if most > 2 else 1
+        return min(most, wanted) if most > 3 else 1

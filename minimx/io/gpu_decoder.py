@@ -21,10 +21,11 @@ from ..backends.nvrtc import CudaKernel, cuda_kernel
 from ..base.attributes import Shape
 from ..base.dtypes import DType, uint8
 from ..base.errors import check
+from ..codegen.cuda import c_type
 from ..files import jpeg, opencv
 from ..ir import Spec
 from ..ndarray import NDArray
-from ..ops.cuda.launch import THREADS, blocks, c_type
+from ..ops.cuda.launch import THREADS, blocks
 from .record_augment import Augmentation
 from .ring import Arena
 

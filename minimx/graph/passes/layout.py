@@ -216,8 +216,8 @@ class _Layouts:
                 return _Laid(moved(self._array(x, order, width)), order)
             case Reduce():
                 keeps_padding = op.kind == "sum" and order[-1] not in op.axes
-                moved = op.replace(axes=tuple(sorted(map(order.index, op.axes))))
-                return _Laid(moved(padded if keeps_padding else array), order)
+                reduced = tuple(sorted(map(order.index, op.axes)))
+                return _Laid(op.replace(axes=reduced)(padded if keeps_padding else array), order)
             case Softmax():
                 return _Laid(op.replace(axis=order.index(op.axis))(array), order)
             # Odd channels load slowly, so a map that grows leaves them while it is still small.
@@ -230,8 +230,8 @@ class _Layouts:
             case Broadcast() if x.ndim == y.ndim:
                 return _Laid(Broadcast(_arranged(op.shape, order))(array), order)
             case Slice() | Unslice():
-                moved = op.replace(**{n: _arranged(v, order) for n, v in op.parameters().items()})
-                return _Laid(moved(array), order)
+                by_axis = {name: _arranged(value, order) for name, value in op.parameters().items()}
+                return _Laid(op.replace(**by_axis)(array), order)
         return None
 
     def _vote(self, operands: Sequence[Value]) -> Shape | None:

@@ -80,6 +80,13 @@ __device__ inline Divisor divisor(const Arguments& a, int at) {
   return {a.sizes[at], a.sizes[at + 1], a.sizes[at + 2]};
 }
 
+// These kernels may start before the one that they follow has ended, and let the next do so too.
+__device__ inline void await_previous() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 // A thread beyond an edge works on the last element, so that only stores and sums need a test.
 struct Thread {
   const Grid& grid;
@@ -144,10 +151,10 @@ template <class Op, class T> struct Totals {
     if constexpr (MOST_THREADS == 256) {  // a larger block has one lane
       __shared__ T shared[N][MOST_THREADS];
       EACH(p, VECTORS) {
+        __syncthreads();
         #pragma unroll 1
         for (int left = t.grid.lanes.size; left > 1; left = (left + 1) / 2) {
-          const int half = (left + 1) / 2;
-          __syncthreads();
+          const int half = (left + 1) / 2;  // each round has places of its own
           if (t.lane >= half && t.lane < left) EACH(k, N) shared[k][threadIdx.x] = at[p][k];
           __syncthreads();
           if (t.is_active && t.lane + half < left)
@@ -170,20 +177,32 @@ __device__ void Thread::leave(char* partials, int total, Index result, T part) c
 }
 
 constexpr int ABREAST = 8;  // the results that a block of 256 threads finishes
+constexpr int AT_ONCE = 10;  // loads in flight, so that one round takes the parts of a full wave
 
 __device__ inline Index own_result() { return Index(blockIdx.x) * ABREAST + threadIdx.x % ABREAST; }
 
-// Only the first ABREAST threads get their result. The order is fixed, so sums repeat bit for bit.
+// A thread's share of a result's parts.
 template <class Op, class T>
-__device__ T add_parts(const Grid& grid, const char* partials, int total, T sum) {
-  __shared__ T shared[256];
+__device__ T own_parts(const Grid& grid, const char* partials, int total, T sum) {
   const T* parts = parts_of<T>(grid, partials, total) + min(own_result(), grid.results - 1);
-  #pragma unroll 8
-  for (Index n = threadIdx.x / ABREAST; n < grid.folds.size * grid.splits.size; n += 256 / ABREAST)
-    sum = Op::of(sum, parts[i64(n) * grid.results]);
+  const Index count = grid.folds.size * grid.splits.size, step = 256 / ABREAST;
+  const T none = sum;
+  for (Index first = threadIdx.x / ABREAST; first < count; first += AT_ONCE * step) {
+    T loaded[AT_ONCE];
+    EACH(n, AT_ONCE) {
+      const i64 part = first + n * step;
+      loaded[n] = part < count ? parts[part * grid.results] : none;
+    }
+    EACH(n, AT_ONCE) sum = Op::of(sum, loaded[n]);
+  }
+  return sum;
+}
+
+// Only the first ABREAST threads get their result. The order is fixed, so sums repeat bit for bit.
+template <class Op, int TOTAL, class T> __device__ T across_block(T sum) {
+  __shared__ T shared[256];  // one for each TOTAL
   for (int distance = ABREAST; distance < 32; distance *= 2)
     sum = Op::of(sum, __shfl_xor_sync(~0u, sum, distance));
-  __syncthreads();
   shared[threadIdx.x] = sum;
   __syncthreads();
   if (threadIdx.x < ABREAST) EACH(warp, 7) sum = Op::of(sum, shared[32 * warp + 32 + threadIdx.x]);

@@ -63,10 +63,11 @@ def loop_plan(loop: Loop, call: Call) -> Plan:
     nothing = np.uint64(0)
 
     def run(*buffers: Buffer) -> None:
-        arguments = _by_value(printed.arguments(buffers)), buffers[-1] if finish else nothing
-        main.launch(tiling.blocks, tiling.threads, arguments)
+        partials = np.uint64(buffers[-1].data.ptr) if finish else nothing
+        arguments = _by_value(printed.arguments(buffers)), partials
+        main.launch_early(tiling.blocks, tiling.threads, arguments)
         if finish:
-            finish.launch(blocks(tiling.results, _ABREAST), THREADS, arguments)
+            finish.launch_early(blocks(tiling.results, _ABREAST), THREADS, arguments)
 
     workspace = 8 * len(loop.totals) * tiling.parts * tiling.results if finish else 0
     return Plan(run, workspace, capturable=True, in_place=loop.in_place(call.inputs, call.outputs))
@@ -103,7 +104,7 @@ def _batch(items: Sequence[tuple[_Printed, Sequence[int]]], capacity: int) -> Ca
 
     def launch(*buffers: Buffer) -> None:
         parts = (it.arguments([buffers[slot] for slot in slots]) for it, slots in items)
-        function.launch(grid, THREADS, [_by_value(b"".join([head, *parts, tail]))])
+        function.launch_early(grid, THREADS, [_by_value(b"".join([head, *parts, tail]))])
 
     return launch
 
