@@ -98,7 +98,9 @@ class Layer:
 
     def compare(self, direction):
         """The seconds of ours, cuDNN and PyTorch, and whether their results agree."""
-        family = "strip" if self.window.kernel[0] == 7 else "tiled"
+        size, is_dense = self.window.kernel[0], self.window.stride[0] == 1
+        has_strips = size == 7 or (size == 5 and is_dense and self.window.channel_last)
+        family = "strip" if has_strips else "tiled"
         ours, result = self.minimx(f"{family}_depthwise_{direction}", direction)
         peers = self.minimx(f"cudnn_{direction}", direction), self.pytorch(direction)
         errors = [(result - other).double().norm() / other.double().norm() for _, other in peers]
