@@ -120,7 +120,7 @@ def lower_by_parts(body: Graph) -> list[Loop]:
 
 def _map_over(body: Graph, part: _Part, axes: Sequence[Scalar]) -> Loop:
     lowering, place = _Lowering(body, axes, (), (), {}), part.place(position_of(axes))
-    return Loop(axes, [lowering.store(y, place) for y in body.outputs])
+    return Loop(axes, [lowering.store(output, place) for output in range(len(body.outputs))])
 
 
 def _with_enough_axes(make: Callable[[Sequence[Scalar]], Loop], strides: set[int]) -> Loop:
@@ -177,22 +177,22 @@ class _Lowering:
 
     def loop(self) -> Loop:
         stores: dict[bool, list[Scalar]] = {False: [], True: []}
-        for y in self._body.outputs:
+        for output, y in enumerate(self._body.outputs):
             size = y.inputs[0].size if isinstance(y.op, PackSigns) else y.size
             early = [] if y in self._late else [self._axes, self._without(self._row)]
             axes = next((axes for axes in early if count(axes) == size), None)
             is_late, axes = axes is None, self._without(self._summed) if axes is None else axes
             require(count(axes) == size, "an output has no place in the loop")
-            stores[is_late].append(self.store(y, position_of(axes)))
+            stores[is_late].append(self.store(output, position_of(axes)))
         return Loop(self._axes, stores[False], stores[True], self._row, self._summed)
 
-    def store(self, y: Value, place: Position) -> Scalar:
+    def store(self, output: int, place: Position) -> Scalar:
+        y, slot = self._body.outputs[output], len(self._slots) + output
         is_packed = isinstance(y.op, PackSigns)
         if is_packed:
             element = PackSigns.formula(self._at(y.inputs[0], place, ()))
         else:
             element = cast(self._at(y, place, ()), y.dtype)
-        slot = len(self._slots) + self._body.outputs.index(y)
         return store(Array(slot, y.dtype, is_packed), offset(place), element)
 
     def _at(self, x: Value, place: Position, masks: Masks) -> Scalar:

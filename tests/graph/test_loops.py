@@ -1,14 +1,23 @@
 """Generated loops, at sizes that take each of their paths."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
 import minimx as mx
 from minimx.base.dtypes import float32
 from minimx.codegen.lowering import lower
+from minimx.context import device_of
+from minimx.imperative.traced import Passes, TracedFunction
 from minimx.ir import Spec, trace
-from minimx.ops.primitives.movement import pad_zeros
+from minimx.ops.core.kernels import Target
+from minimx.ops.core.options import process
+from minimx.ops.primitives.gather import take
+from minimx.ops.primitives.movement import broadcast_to, concatenate, iota, pad_zeros, slice_along
+from minimx.ops.primitives.pointwise import tanh
 
+from support.loops import interpret, with_the_gpus_rewrites
 from support.planning import block, planned
 
 nn = mx.gluon.nn
@@ -78,6 +87,13 @@ def test_an_output_does_not_take_the_place_of_a_smaller_input():
     assert lower(trace(lambda x: x + x, [small])).in_place([small], [small]) == {(0, 0)}
 
 
+def test_a_value_that_is_two_outputs_is_stored_in_both():
+    loop = lower(trace(lambda x: [x + x] * 2, [Spec((3,), float32)]))
+    buffers = np.ones((3, 3), float32)
+    interpret(loop, *buffers)
+    assert buffers[:, 0].tolist() == [1, 2, 2]
+
+
 def passes_over(size, steps):
     """The titles of the launches that read or write that many elements, or more."""
     assert not [step for step in steps if step.choice.kernel.startswith("reference")]
@@ -136,3 +152,62 @@ def test_a_large_join_and_a_strided_shortcut_agree_with_the_plain_layers(ctx, fu
         found.append([y.asnumpy(), net[0].weight.grad().asnumpy()])
     for plain, fused in zip(*found):
         np.testing.assert_allclose(fused, plain, atol=2e-4 * np.abs(plain).max())
+
+
+def random_chain(rng):
+    """Movements, functions and reductions of a small array, with branches that meet again."""
+
+    def pick(choices):
+        return choices[rng.integers(len(choices))]
+
+    def moved(x):
+        axis = int(rng.integers(x.ndim))
+        size, factors = x.shape[axis], [n for n in range(1, x.size + 1) if x.size % n == 0]
+        step, first = pick([1, 1, 2, 3, -1, -2]), pick(factors)
+        shape = first, pick([n for n in factors if x.size // first % n == 0]), -1
+        widths = [tuple(rng.integers(0, 3, 2).tolist()) for _ in x.shape]
+        axes = [at for at in range(x.ndim) if rng.random() < 0.5]
+        return pick([
+            lambda: x.transpose(rng.permutation(x.ndim).tolist()),
+            lambda: x.reshape(shape),
+            lambda: slice_along(x, axis, slice(int(rng.integers(size)), None, step)),
+            lambda: pad_zeros(x, widths),
+            lambda: concatenate([x, tanh(x)][:: pick([1, -1])], axis),
+            lambda: take(x, iota(size + 2) * 2 % size, axis),
+            lambda: broadcast_to(x[None], (2, *x.shape)) if x.ndim < 4 else x,
+            lambda: tanh(x) * x + 1,
+            lambda: x - x.mean(axes, keepdims=True),
+            lambda: x * x.max(axis, keepdims=True),
+            lambda: x.sum(axes, keepdims=True),
+            lambda: x + slice_along(x, axis, slice(None, None, -1)),
+        ])()  # fmt: skip
+
+    def chain(x):
+        values = [x]
+        for _ in range(7):
+            values.append(moved(pick(values[-2:]) if values[-1].size < 5000 else x))
+        return values[-1] + 0, pick(values) + 0
+
+    return chain, tuple(pick([1, 2, 3, 4, 6, 8, 16]) for _ in range(3))
+
+
+def outputs_and_gradient(graph, passes, ctx):
+    function = TracedFunction(graph, Target(device_of(ctx), process.options), "chain", passes)
+    x = mx.nd.array(np.random.default_rng(0).normal(size=graph.inputs[0].shape), ctx)
+    x.attach_grad()
+    with mx.autograd.record():
+        outputs = function([x], mx.nd.NDArray)
+    mx.autograd.backward(
+        outputs, [mx.nd.arange(y.size, ctx=ctx).sin().reshape(y.shape) for y in outputs]
+    )
+    return [array.asnumpy() for array in (*outputs, x.grad)]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_index_arithmetic_agrees_with_moving_the_elements(seed, ctx):
+    chain, shape = random_chain(np.random.default_rng(seed))
+    graph = trace(chain, [Spec(shape, float32)])
+    with with_the_gpus_rewrites() if ctx.device_type == "cpu" else contextlib.nullcontext():
+        fused = outputs_and_gradient(graph, Passes.ALL, ctx)
+    for found, plain in zip(fused, outputs_and_gradient(graph, Passes.NONE, mx.cpu())):
+        np.testing.assert_allclose(found, plain, atol=1e-4 * max(np.abs(plain).max(), 1))

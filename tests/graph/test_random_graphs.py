@@ -6,11 +6,9 @@ import pytest
 import minimx as mx
 from minimx.backends import Device
 from minimx.graph import pipeline
-from minimx.graph.rewrite import expand
 from minimx.ops.cpu import chunked
 
-from support.loops import interpreting_loops
-from support.planning import PLANNED_GPU
+from support.loops import with_the_gpus_rewrites
 from support.random_graphs import KINDS, LAYERS, RandomNetwork
 
 SEEDS, REWRITTEN_SEEDS, NAN_SEEDS = range(24), range(100, 130), range(400, 440)
@@ -28,17 +26,8 @@ def small_arrays_fuse(monkeypatch):
     monkeypatch.setattr(chunked, "CHUNK", 500)
 
 
-def rewritten_results(network, monkeypatch, values=None):
-    """Of the graphs as the passes leave them for a GPU, run on the CPU. Loops are interpreted."""
-    before, after = pipeline.before_gradient, pipeline.after_gradient
-    monkeypatch.setattr(pipeline, "generates_kernels", lambda target: True)
-    monkeypatch.setattr(
-        pipeline, "before_gradient", lambda g, _, trains: before(g, PLANNED_GPU, trains)
-    )
-    monkeypatch.setattr(
-        pipeline, "after_gradient", lambda g, *_: expand(after(g, PLANNED_GPU), PLANNED_GPU)
-    )
-    with interpreting_loops():
+def rewritten_results(network, values=None):
+    with with_the_gpus_rewrites():
         return network.results(mx.cpu(), runs=1, values=values)
 
 
@@ -86,10 +75,10 @@ def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, sm
 
 
 @pytest.mark.parametrize("seed", REWRITTEN_SEEDS)
-def test_the_gpus_rewrites_preserve_them_too(seed, monkeypatch):
+def test_the_gpus_rewrites_preserve_them_too(seed):
     network = RandomNetwork(seed)
     check = network.checker(mx.cpu())
-    check(rewritten_results(network, monkeypatch))
+    check(rewritten_results(network))
 
 
 @pytest.mark.gpu
@@ -114,10 +103,10 @@ def test_a_nan_reaches_the_same_places(seed, ctx, full_precision, small_arrays_f
 
 
 @pytest.mark.parametrize("seed", NAN_SEEDS)
-def test_a_nan_reaches_the_same_places_after_the_gpus_rewrites(seed, monkeypatch):
+def test_a_nan_reaches_the_same_places_after_the_gpus_rewrites(seed):
     network, values = with_a_nan(seed)
     check = network.checker(mx.cpu(), values)
-    check(rewritten_results(network, monkeypatch, values))
+    check(rewritten_results(network, values))
 
 
 @pytest.mark.parametrize("norm", NORMS)
@@ -132,9 +121,9 @@ def test_a_large_mean_stays_accurate(norm, is_odd, ctx, full_precision, small_ar
 
 @pytest.mark.parametrize("norm", NORMS)
 @pytest.mark.parametrize("is_odd", [False, True])
-def test_a_large_mean_stays_accurate_after_the_gpus_rewrites(norm, is_odd, monkeypatch):
+def test_a_large_mean_stays_accurate_after_the_gpus_rewrites(norm, is_odd):
     network, values = with_a_large_mean(norm, is_odd)
     check = network.checker(mx.cpu(), values)
-    found = rewritten_results(network, monkeypatch, values)
+    found = rewritten_results(network, values)
     assert all(np.isfinite(array).all() for array in found.values())
     check(found)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from unittest import mock
 
 import numpy as np
 import scipy.special
@@ -10,10 +11,14 @@ from minimx.base.cache import clear_caches
 from minimx.codegen.index import size_of
 from minimx.codegen.lowering import lower, lower_by_parts
 from minimx.codegen.scalar import in_order
+from minimx.graph import pipeline
+from minimx.graph.rewrite import expand
 from minimx.ops import Plan
 from minimx.ops.core import kernels
 from minimx.ops.primitives import pointwise
 from minimx.ops.primitives.fused import Fused
+
+from support.planning import PLANNED_GPU
 
 RENAMED = {
     "and": np.logical_and, "or": np.logical_or, "not": np.logical_not, "negate": np.negative,
@@ -88,7 +93,23 @@ def interpreted(op, call):
 
 
 @contextlib.contextmanager
-def interpreting_loops():
+def with_the_gpus_rewrites():
+    """The CPU runs graphs as the passes leave them for a GPU, and interprets their loops."""
+    before, after = pipeline.before_gradient, pipeline.after_gradient
+    with (
+        _interpreting(),
+        mock.patch.multiple(
+            pipeline,
+            generates_kernels=lambda target: True,
+            before_gradient=lambda graph, _, trains: before(graph, PLANNED_GPU, trains),
+            after_gradient=lambda graph, *_: expand(after(graph, PLANNED_GPU), PLANNED_GPU),
+        ),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _interpreting():
     listed = kernels.kernels_of(Fused, "cpu")
     kernels._lists[Fused, "cpu"] = [interpreted]
     clear_caches()
