@@ -35,7 +35,8 @@ def runs_of(shape: Shape, axes: Collection[int]) -> Runs:
 
 
 def form_of(node: Node) -> Form | None:
-    if not isinstance(node.op, Reduce):
+    """None for a node that is no reduction, or an empty one."""
+    if not (isinstance(node.op, Reduce) and node.inputs[0].size):
         return None
     (x,), (y,) = node.inputs, node.outputs
     length, runs = x.size // y.size, runs_of(x.shape, node.op.axes)

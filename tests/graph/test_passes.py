@@ -160,7 +160,7 @@ def test_backward_reuses_what_forward_saved_unless_the_graph_is_retained(ctx, fu
 def test_explain_shows_what_was_fused_and_where_layouts_change(ctx):
     text = str(mx.explain(bound(fused_forms("float32")[0], ctx, np.ones((2, 16, 4, 4)))))
     assert "Repack" in text and "float32[2, 4, 4, 16]" in text
-    assert ("normalize, add, relu" in text) == (ctx.device_type == "gpu")
+    assert ("Fused(normalize, add" in text) == (ctx.device_type == "gpu")
 
 
 def test_a_misspelt_pass_is_refused(monkeypatch):

@@ -52,7 +52,8 @@ def test_the_profiler_times_each_kernel(ctx, trace_file):
 
     table = json.loads(profiler.dumps(format="json"))["Time"]
     by_operator = {name.split()[0]: row for name, row in table[str(ctx)].items()}
-    assert [by_operator[name]["Count"] for name in ("Softmax", "sqrt", "exp")] == [2, 2, 1]
+    softmax = "Fused(max," if ctx.device_type == "gpu" else "Softmax"
+    assert [by_operator[name]["Count"] for name in (softmax, "sqrt", "exp")] == [2, 2, 1]
     assert table["script"]["two steps"]["Count"] == 1
     assert profiler.dumps(reset=True, sort_by="count").count("\n") > 8 and profiler.dumps() == ""
     events = json.loads(trace_file.read_text())["traceEvents"]

@@ -24,6 +24,7 @@ from support.calling import (
     seeds_for,
     watching_choices,
 )
+from support.loops import with_the_gpus_rewrites
 from support.planning import MADE_BY_PASSES
 
 OPERATORS = {cls for cls in mx.ops.registered().values() if cls.__module__.startswith("minimx.")}
@@ -69,6 +70,14 @@ def test_results_are_right_and_repeat_on_the_cached_plan(name, sample, dtype, ct
 def test_compiled_agrees_with_eager(name, sample, dtype, ctx):
     values = inputs_of(name, sample, dtype)
     assert_close(compiled(name, sample, values), eager(name, sample, values), dtype)
+
+
+@each_typed_sample
+def test_the_gpus_rewrites_agree_with_eager(name, sample, dtype):
+    values = inputs_of(name, sample, dtype)
+    with with_the_gpus_rewrites():
+        rewritten = compiled(name, sample, values, runs=1)
+    assert_close(rewritten, eager(name, sample, values), dtype)
 
 
 @each_typed_sample

@@ -43,7 +43,7 @@ def blocks_as_axes(node: Node, reads: Counter[Value]) -> Replacement:
     window, x = op.window, node.inputs[0]
     sides = window.join(1, 1, window.kernel)
     is_tiled = window.kernel == window.stride and not any(window.pad)
-    if not (is_tiled and op.x == tuple(n * side for n, side in zip(op.y, sides))):
+    if not (is_tiled and x.size and op.x == tuple(n * side for n, side in zip(op.y, sides))):
         return None
     blocks = [n for pair in zip(op.y, sides) for n in pair]
     count = math.prod(sides) if op.kind == "avg" else 1
