@@ -171,6 +171,17 @@ def test_nan_in_a_key_that_no_query_is_shown_stays_hidden(ran):
     assert ran
 
 
+def test_nan_in_a_key_reaches_only_the_queries_that_are_shown_it(ran):
+    weights, mask = FORMS["where"]
+    inputs = operands(mask)
+    inputs[1][2, 9, 4] = np.nan
+    together = Attend(weights, "float32")(*inputs).asnumpy()
+    with mx.without_passes("operators"):
+        apart = Attend(weights, "float32")(*inputs).asnumpy()
+    assert ran and 0 < np.isnan(apart[2]).mean() < 1
+    np.testing.assert_allclose(together, apart, atol=1e-5)
+
+
 def read_twice(F, q, k, mask):
     scores = products(F, q, k)
     return F.softmax(F.broadcast_add(scores, scores.max(axis=1, keepdims=True)))

@@ -148,10 +148,20 @@ def _with_chosen_keys(
     bias = p.where(shown | ~shows_any, 0, _LOWEST_BIAS, dtype=q.dtype)
     # Padding may hold anything, and a bias would not hide NaN.
     q, k = p.where(shows_any, q, 0), p.where(move_axis(is_seen, -1, -2), k, 0)
+    if shown.shape[-2] > 1:
+        q, k = _with_broken_keys_moved(q, k, shown)
     y = attend(q, k, v, bias)
     totals = reduce("sum", v, -2, True, widened(v.dtype))
     weights = p.where(shows_any, 0, of_empty_row, dtype=totals.dtype)
     return p.where(shows_any, y, weights * totals, dtype=y.dtype)
+
+
+def _with_broken_keys_moved(q: Value, k: Value, shown: Value) -> tuple[Value, Value]:
+    """A key that is not finite must spoil only the queries that are shown it. So they get NaN."""
+    is_broken = p.isnan(reduce("sum", stop_gradient(k) * 0, -1, True))
+    meets = (shown & move_axis(is_broken, -1, -2)).astype(q.dtype)
+    is_spoiled = reduce("max", meets, -1, True) > 0
+    return q + p.where(is_spoiled, math.nan, 0, dtype=q.dtype), p.where(is_broken, 0, k)
 
 
 def _compact(x: Value, ndim: int, depth: int = 4) -> Value:
