@@ -113,7 +113,8 @@ def _compile_planned(architecture: str) -> None:
     """A graph's kernels are all planned before its first launch, so they compile side by side."""
     kernels, _planned[:] = _planned[:], []
     if len(kernels) > 1:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        # Once the main thread has ended, Python starts no pool, and each compiles when launched.
+        with contextlib.suppress(RuntimeError), ThreadPoolExecutor(os.cpu_count()) as pool:
             for kernel in kernels:  # one that fails says so when it is launched
                 pool.submit(kernel.machine_code, architecture)
 
