@@ -80,6 +80,16 @@ def test_a_rough_formula_is_right_to_the_last_bit_but_one(name, dtype, ctx):
         np.testing.assert_allclose(found, exact, rtol=step, atol=floor)
 
 
+@pytest.mark.gpu
+def test_an_array_of_more_than_two_billion_elements():
+    rows = 2**21 + 3
+    with mx.gpu():
+        x = mx.nd.zeros((rows, 1040), dtype="uint8") + (mx.nd.arange(1040) % 256).astype("uint8")
+        x[-1] = 0
+        assert x.max(axis=1)[-2:].asnumpy().tolist() == [255, 0]
+        assert x.min(axis=0).max() == 0 and x[:, ::-1].max(axis=0)[-3] == 2
+
+
 def test_an_output_does_not_take_the_place_of_a_smaller_input():
     small, large = Spec((15,), float32), Spec((120,), float32)
     padding = lower(trace(lambda x: pad_zeros(x, [(0, 105)]), [small]))
