@@ -100,14 +100,13 @@ def grad(
     retain_graph: bool | None = None,
     create_graph: bool = False,
     train_mode: bool = True,
-) -> Any:
-    """Return gradients, and leave `.grad` alone. With `create_graph` they are recorded too."""
+) -> list[NDArray]:
+    """A list of gradients, even for one variable. With `create_graph` they are recorded too."""
     seeds = None if head_grads is None else as_list(head_grads)
     retain = create_graph if retain_graph is None else retain_graph
-    grads = backward_pass.grad(
+    return backward_pass.grad(
         as_list(heads), as_list(variables), seeds, retain, create_graph, train_mode
     )
-    return grads[0] if isinstance(variables, NDArray) else grads
 
 
 class Function:

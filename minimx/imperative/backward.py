@@ -10,7 +10,7 @@ from ..ir import Value
 from ..ops.primitives.movement import full
 from .array import Array
 from .dispatch import evaluate
-from .tape import Variable, propagate
+from .tape import Entry, Gradients, Variable, propagate
 
 A = TypeVar("A", bound=Array)
 
@@ -109,10 +109,20 @@ def grad(
         check(results.keys() >= set(origins), "the heads do not depend on one of the variables")
         totals = [results[origin] for origin in origins]
         # A total may be a seed or another's total, so each result is a copy.
-        return [
-            evaluate(_filled, [array], 0)[0] if total is None else evaluate(_same, [total])[0]  # type: ignore[misc]
+        grads = [
+            evaluate(_filled, [array], 0) if total is None else evaluate(_same, [total])
             for array, total in zip(variables, totals)
         ]
+        for (result,) in grads if create_graph else ():
+            _FunctionOf([result, *(variables if retain else ())], [result])
+        return [result for (result,) in grads]  # type: ignore[misc]
+
+
+class _FunctionOf(Entry):
+    """A gradient depends on every variable, if only as a constant: its derivative is then zero."""
+
+    def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
+        return seeds
 
 
 def _same(x: Value) -> Value:

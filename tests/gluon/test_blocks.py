@@ -82,7 +82,7 @@ def test_a_block_can_be_differentiated_twice(ctx, full_precision):
             x = batch(1)
             x.attach_grad()
             with autograd.record():
-                penalty = autograd.grad(net(x), x, create_graph=True).square().sum()
+                penalty = autograd.grad(net(x), x, create_graph=True)[0].square().sum()
             penalty.backward()
         results.append(grads(net))
     assert_same(*results)

@@ -44,3 +44,24 @@ def test_a_write_through_a_view_keeps_its_gradient(write, ctx):
         loss = z * mx.nd.array([[1, 2], [3, 4]])
     loss.backward()
     assert x.grad.asnumpy().tolist() == [3, 4]
+
+
+def test_grad_gives_a_list_even_for_one_variable(ctx):
+    x = mx.nd.array([[1, 2], [3, 4]], ctx)
+    x.attach_grad()
+    with mx.autograd.record():
+        (grad,) = mx.autograd.grad(x * x, x)
+    assert grad.asnumpy().tolist() == [[2, 4], [6, 8]]
+
+
+def test_the_second_derivative_of_a_linear_function_is_zero(ctx):
+    x, w = mx.nd.array([1, 2], ctx), mx.nd.array([3, 4], ctx)
+    x.attach_grad()
+    w.attach_grad()
+    x.grad[:] = 7
+    with mx.autograd.record():
+        (slope,) = mx.autograd.grad(x * 5, x, create_graph=True)
+        (mixed,) = mx.autograd.grad(x * w, x, create_graph=True)
+    slope.backward()
+    assert x.grad.asnumpy().tolist() == [0, 0]
+    assert [g.asnumpy().tolist() for g in mx.autograd.grad(mixed, [x, w])] == [[0, 0], [1, 1]]
