@@ -3,15 +3,15 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from ..base.errors import MXNetError
 from ..files.access import atomic_writer
-from . import dependent_launch
-from .cuda import current_stream, import_cupy
+from . import driver
+from .cuda import import_cupy
 
 
 class CudaKernel:
@@ -27,7 +27,7 @@ class CudaKernel:
     def _load(self) -> Any:
         # Not CuPy's RawModule, which flushes subnormal numbers to zero whatever it is told.
         cupy = import_cupy()
-        architecture = f"sm_{_capability()}"
+        architecture = f"sm_{driver.capability()}"
         if architecture not in self._code:
             _compile_planned(architecture)
         symbol, code = self.machine_code(architecture)
@@ -68,16 +68,9 @@ class CudaKernel:
             shared_mem=shared_bytes,
         )
 
-    def launch_early(self, blocks: int, threads: int, arguments: Sequence[Any]) -> None:
-        """For a kernel that awaits the one before it by itself, and takes addresses as numbers.
-
-        The default stream is left out, since there the host is slower than the device anyway.
-        """
-        stream = current_stream()
-        if stream and _capability() >= dependent_launch.LEAST_CAPABILITY:
-            dependent_launch.launch(self._function().ptr, blocks, threads, stream, arguments)
-        else:
-            self._function()((blocks,), (threads,), tuple(arguments))
+    def launcher(self, blocks: int, threads: int) -> Callable[..., None]:
+        """For a kernel that awaits the one before it by itself. See driver.py."""
+        return driver.launcher(lambda: self._function().ptr, blocks, threads)
 
     def _function(self) -> Any:
         device = import_cupy().cuda.runtime.getDevice()
@@ -100,10 +93,6 @@ class CudaKernel:
             raise RuntimeError(f"{self.name}: {nvrtc.getProgramLog(program)}") from None
         finally:
             nvrtc.destroyProgram(program)
-
-
-def _capability() -> int:
-    return int(import_cupy().cuda.Device().compute_capability)
 
 
 _planned: list[CudaKernel] = []  # since kernels were last compiled

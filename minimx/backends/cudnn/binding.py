@@ -19,7 +19,8 @@ _DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 9}
 HEURISTIC_A, HEURISTIC_FALLBACK = 3, 2
 TENSOR_CORE, DOWN_CONVERT_INPUTS, REDUCED_PRECISION_REDUCTION, FFT, NONDETERMINISTIC = range(5)
 _STRICT_NAN_PROP = 9
-_MOST_ENGINES = 64
+_VARIANT_PACK, _UIDS, _ADDRESSES, _WORKSPACE = 16, 1000, 1001, 1003
+_MOST_ENGINES, _ONE = 64, c_int64(1)
 
 
 class _Type(NamedTuple):
@@ -70,8 +71,6 @@ _KINDS: dict[str, tuple[int, dict[str, tuple[int, _Type]]]] = {
     "engine": (2, {"notes": (1303, _NUMERICAL_NOTE)}),
     "plan": (5, {"handle": (400, _HANDLE), "config": (401, _DESCRIPTOR),
                  "workspace": (402, _INT64)}),
-    "operands": (16, {"uids": (1000, _INT64), "addresses": (1001, _POINTER),
-                      "workspace": (1003, _POINTER)}),
 }  # fmt: skip
 
 
@@ -147,11 +146,16 @@ class _Handle:
 
     def __init__(self) -> None:
         self.pointer, self.lock = c_void_p(), threading.Lock()
+        self._stream = 0
         call("cudnnCreate", byref(self.pointer))
 
     def call(self, function: str, *arguments: Any) -> None:
+        stream = current_stream()
         with self.lock:
-            call("cudnnSetStream", self.pointer, c_void_p(current_stream()))
+            if stream != self._stream:
+                self._stream = -1  # an interruption may come between the next two lines
+                call("cudnnSetStream", self.pointer, c_void_p(stream))
+                self._stream = stream
             call(function, self.pointer, *arguments)
 
 
@@ -186,9 +190,23 @@ class Engine:
 
     def __call__(self, addresses: Sequence[int], workspace: int) -> None:
         """`addresses` are those of the operands, whichever of them are written."""
-        uids = list(range(1, len(addresses) + 1))
-        operands = Descriptor("operands", uids=uids, addresses=addresses, workspace=workspace)
-        self._handle.call("cudnnBackendExecute", self._plan.pointer, operands.pointer)
+        # Without a Descriptor, since eager calls make one of these for every launch.
+        pack, cudnn, (uids, count) = c_void_p(), library(), _uids(len(addresses))
+        set_attribute, pointers = cudnn.cudnnBackendSetAttribute, c_void_p * len(addresses)
+        call("cudnnBackendCreateDescriptor", _VARIANT_PACK, byref(pack))
+        try:  # if an attribute is refused, so is the pack
+            set_attribute(pack, _UIDS, _INT64.code, count, uids)
+            set_attribute(pack, _ADDRESSES, _POINTER.code, count, pointers(*addresses))
+            set_attribute(pack, _WORKSPACE, _POINTER.code, _ONE, byref(c_void_p(workspace)))
+            call("cudnnBackendFinalize", pack)
+            self._handle.call("cudnnBackendExecute", self._plan.pointer, pack)
+        finally:
+            cudnn.cudnnBackendDestroyDescriptor(pack)
+
+
+@functools.cache
+def _uids(count: int) -> tuple[Any, c_int64]:
+    return _c_array(_INT64, range(1, count + 1)), c_int64(count)
 
 
 def graph_of(operations: Sequence[Descriptor], handle: Any = None) -> Descriptor:

@@ -22,13 +22,10 @@ from ..primitives.pointwise import number_as
 from ..primitives.reduction import Softmax
 from .launch import blocks, multiprocessors, source, with_includes
 
+_NULL = bytes(8)
 _ABREAST = 8  # as in loop.cuh
 _WORTH_SPLITTING = 1 << 20  # elements, into several launches
 _ARGUMENT_BYTES = 32000  # what a launch may pass by value
-
-
-def _by_value(content: bytes) -> Buffer:
-    return np.frombuffer(content, f"V{len(content)}")
 
 
 class _Printed:
@@ -58,18 +55,19 @@ class _Printed:
 
 def loop_plan(loop: Loop, call: Call) -> Plan:
     printed = _Printed(loop, call)
-    tiling, main = printed.tiling, printed.function("loop<0>")
-    finish = printed.function("finish_loop") if tiling.parts > 1 else None
-    nothing = np.uint64(0)
+    tiling, pack = printed.tiling, printed.arguments
+    main = printed.function("loop<0>").launcher(tiling.blocks, tiling.threads)
+    if tiling.parts == 1:
+        in_place = loop.in_place(call.inputs, call.outputs)
+        return Plan(lambda *buffers: main(pack(buffers), _NULL), 0, True, in_place)
+    finish = printed.function("finish_loop").launcher(blocks(tiling.results, _ABREAST), THREADS)
 
     def run(*buffers: Buffer) -> None:
-        partials = np.uint64(buffers[-1].data.ptr) if finish else nothing
-        arguments = _by_value(printed.arguments(buffers)), partials
-        main.launch_early(tiling.blocks, tiling.threads, arguments)
-        if finish:
-            finish.launch_early(blocks(tiling.results, _ABREAST), THREADS, arguments)
+        arguments, partials = pack(buffers), buffers[-1].data.ptr.to_bytes(8, "little")
+        main(arguments, partials)
+        finish(arguments, partials)
 
-    workspace = 8 * len(loop.totals) * tiling.parts * tiling.results if finish else 0
+    workspace = 8 * len(loop.totals) * tiling.parts * tiling.results
     return Plan(run, workspace, capturable=True, in_place=loop.in_place(call.inputs, call.outputs))
 
 
@@ -100,11 +98,11 @@ def _batch(items: Sequence[tuple[_Printed, Sequence[int]]], capacity: int) -> Ca
     first, spare = items[0][0], capacity - len(items)
     *starts, grid = itertools.accumulate((it.tiling.blocks for it, _ in items), initial=0)
     head, tail = np.array(starts + [grid] * spare, int64).tobytes(), bytes(spare * first.nbytes)
-    function = first.function(f"loops<{capacity}>")
+    function = first.function(f"loops<{capacity}>").launcher(grid, THREADS)
 
     def launch(*buffers: Buffer) -> None:
         parts = (it.arguments([buffers[slot] for slot in slots]) for it, slots in items)
-        function.launch_early(grid, THREADS, [_by_value(b"".join([head, *parts, tail]))])
+        function(b"".join([head, *parts, tail]))
 
     return launch
 
