@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -33,6 +34,8 @@ _HINTS = {
     "static_alloc", "static_shape", "inline_limit", "forward_bulk_size", "backward_bulk_size",
     "data_indices", "param_indices",
 }  # fmt: skip
+
+_context_of = functools.cache(context.context_of)
 
 
 class HybridBlock(Block):
@@ -109,12 +112,14 @@ class HybridBlock(Block):
             raise
 
     def _forward_arrays(self, first: NDArray, args: Sequence[Any]) -> Any:
-        if any(param._deferred_init for param in self._reg_params.values()):
-            self._settle(args, list(self._reg_params.values()))
-        params = {name: param._on(first.device) for name, param in self._reg_params.items()}
+        device, params = first.device, {}
+        for name, param in self._reg_params.items():
+            if param._deferred_init:
+                self._settle(args, list(self._reg_params.values()))
+            params[name] = param._on(device)
         # Not `with first.context`: Ctrl-C in its __exit__ would leave it the default for good.
         entered = context._scopes.entered
-        entered.append(first.context)
+        entered.append(_context_of(device))
         try:
             return self.hybrid_forward(nd, *args, **params)
         finally:
@@ -143,7 +148,7 @@ class HybridBlock(Block):
                 param._finish_deferred_init()
 
     def forward(self, *args: Any) -> Any:
-        first = _first(args)
+        first = args[0] if args and isinstance(args[0], NDArray) else _first(args)
         if isinstance(first, Symbol):
             return self._forward_symbols(*args)
         if first is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,7 @@ py_slice = slice
 
 def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
     """`mx.nd.NAME`."""
+    arrangements: dict[tuple[Any, ...], _Arrangement] = {}  # by the arguments' names and types
 
     def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
         inputs: Sequence[NDArray] = args
@@ -55,13 +56,47 @@ def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
             if argument is None or isinstance(argument, _ARRAYS):
                 is_simple = False
         if not is_simple:
-            given, named, kwargs = split_arguments(cls, args, kwargs, NDArray)
-            inputs = given + _in_order(cls, named, len(given), kwargs) if named else given
+            values = (*args, *kwargs.values())
+            form = (*kwargs, *map(type, values))
+            if (places := arrangements.get(form)) is None:
+                places = _arrange(cls, args, kwargs)
+                if places.is_fixed:
+                    arrangements[form] = places
+            inputs = [values[at] for at in places.inputs]
+            kwargs = {key: values[at] for key, at in places.attributes}
         targets = out if out is None or isinstance(out, list | tuple) else [out]
         results = invoke(cls, inputs, kwargs, NDArray, targets, name or "")
         return out if out is not None else results if len(results) > 1 else results[0]
 
     return function
+
+
+class _Arrangement(NamedTuple):
+    """Where among a call's arguments its inputs and its attributes are."""
+
+    inputs: list[int]
+    attributes: list[tuple[str, int]]
+    is_fixed: bool  # whatever the attributes' values
+
+
+def _arrange(cls: type[NamedOperator], args: Sequence[Any], kwargs: dict[str, Any]) -> _Arrangement:
+    # An array may be given twice, so each place gets an object of its own.
+    values = [NDArray.__new__(NDArray) if isinstance(v, NDArray) else v for v in args]
+    by_name = {
+        k: NDArray.__new__(NDArray) if isinstance(v, NDArray) else v for k, v in kwargs.items()
+    }
+    given, named, attributes = split_arguments(cls, values, by_name, NDArray)
+    inputs = given + _in_order(cls, named, len(given), attributes) if named else given
+    places = {id(value): at for at, value in enumerate((*values, *by_name.values()))}
+    by_position = [name for name in attributes if name not in kwargs]
+    names = [*by_position, *kwargs]
+    pairs = enumerate(names, len(args) - len(by_position))
+    is_open = any(item.kind is item.VAR_POSITIONAL for item in declared_inputs(cls))
+    return _Arrangement(
+        [places[id(array)] for array in inputs],
+        [(name, at) for at, name in pairs if name in attributes],
+        not (named and is_open),
+    )
 
 
 def _in_order(
@@ -75,7 +110,8 @@ def _in_order(
         else:
             order = [item.name for item in declared[first:]]
         for name in named:
-            check(name in order, f"there is no input {name!r}{suggestion(name, order)}")
+            if name not in order:
+                raise MXNetError(f"there is no input {name!r}{suggestion(name, order)}")
         for item in declared[first:]:
             is_optional = item.default is not item.empty or item.kind is item.VAR_POSITIONAL
             check(is_optional or item.name in named, f"the input {item.name} is missing")
