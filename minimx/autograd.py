@@ -10,6 +10,7 @@ from .base.modes import mode_scope, modes
 from .imperative import backward as backward_pass
 from .imperative.tape import Entry, Gradients
 from .ndarray import NDArray, zeros
+from .ndarray.ndarray import as_ndarray
 
 __all__ = [
     "Function",
@@ -157,7 +158,9 @@ class _FunctionEntry(Entry):
         check(unchanged, f"an array that {self._name} saved for backward was changed in place")
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
-        given = [zeros(*like) if seed is None else seed for seed, like in zip(seeds, self._outputs)]
+        # Copies: it may write to them, and other entries may have the same seeds.
+        pairs = zip(seeds, self._outputs)
+        given = [zeros(*like) if seed is None else as_ndarray(seed).copy() for seed, like in pairs]
         grads: list[NDArray] = as_list(self._function.backward(*given))
         specs = [getattr(array, "spec", None) for array in grads]
         check(

@@ -163,6 +163,17 @@ class Program:
             return self.last_reads.get(victim, -1) < number
         return self.reuses(number, owner, victim)
 
+    @functools.cached_property
+    def in_place(self) -> set[tuple[int, int]]:
+        """The positions of each output and input that may be one buffer."""
+        inputs = self.graph.inputs
+        return {
+            (position - len(inputs), index)
+            for owner, position in self.external.items()
+            for index, victim in enumerate(inputs)
+            if position >= len(inputs) and self._may_overwrite(owner, victim)
+        }
+
     def reuses(self, number: int, output: Value, victim: Value) -> bool:
         """Whether a step's kernel lets an output share memory with an owner that it reads."""
         plan = self.steps[number].plan
@@ -199,7 +210,7 @@ class Program:
         return {number for number in side if self.constant_steps <= number < last}
 
     @functools.cached_property
-    def _retirements(self) -> list[list[Value]]:
+    def retirements(self) -> list[list[Value]]:
         """For each step, the values that no later one reads."""
         last = {v: n for n, step in enumerate(self.steps) for v in step.node.outputs}
         last |= {v: n for n, step in enumerate(self.steps) for v in step.operands}
@@ -222,7 +233,7 @@ class Program:
             if index < len(self.graph.inputs):
                 yield Launch(write, (external[index], given[index]), -1)
         buffers = dict(zip(self.graph.inputs, external))
-        for number, (step, retired) in enumerate(zip(self.steps, self._retirements)):
+        for number, (step, retired) in enumerate(zip(self.steps, self.retirements)):
             node, plan = step.node, step.plan
             operands = [buffers[value] for value in step.operands]
             if plan is None:

@@ -10,7 +10,7 @@ from ..ir import Graph, Op
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
 from ..ops.core.primitive import Substitute
-from ..ops.primitives.conv import BiasAdd, Conv
+from ..ops.primitives.conv import BiasAdd, Conv, ConvDataGrad
 from ..ops.primitives.fused import is_chunkable
 from ..ops.primitives.movement import Transpose
 from ..ops.primitives.reduction import Softmax
@@ -42,6 +42,7 @@ PASSES = {
     "packing": "weights are packed in one launch; in inference, only when they have changed",
     "overlap": "weight gradients run beside the rest of backward",
 }
+_LAUNCHED_BY_HOST = 6  # times the cost of a launch in a replay
 
 
 def _checked(names: Collection[str]) -> Collection[str]:
@@ -72,6 +73,16 @@ def without_passes(*names: str) -> Iterator[None]:
 def generates_kernels(target: Target) -> bool:
     """Whether a fused group becomes compiled code, which makes recomputing cheaper than reading."""
     return target.device.compiles_kernels and is_on("pointwise", target)
+
+
+def for_single_call(graph: Graph, target: Target) -> Target | None:
+    """None if the call is best run as it was traced."""
+    if not generates_kernels(target):
+        return None
+    # Its operands and results lie in their own order, so another layout would have no neighbours.
+    off = {"overlap", "layout"} if _has(graph, Conv) or _has(graph, ConvDataGrad) else {"overlap"}
+    passes_off = target.options.passes_off | off
+    return target._replace(options=target.options.replace(passes_off=passes_off, single_call=True))
 
 
 def _has(graph: Graph, kind: type[Op]) -> bool:
@@ -123,8 +134,9 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
         graph = batch_repacking(graph)
     if generates_kernels(target):
         graph = rewrite(graph, variance_in_one_pass, blocks_as_axes, strides_as_slices)
-        graph = rewrite(graph, long_runs_first)
-        return fuse_loops(graph, is_fusible, target.device.launch_bytes)
+        by_host = target.device.launch_bytes * _LAUNCHED_BY_HOST * target.options.single_call
+        graph = rewrite(graph, partial(long_runs_first, least_bytes=2 * by_host))
+        return fuse_loops(graph, is_fusible, by_host or target.device.launch_bytes)
     if is_on("pointwise", target):
         return fuse_loops(graph, partial(is_chunkable, smallest=target.device.cached_elements))
     return graph

@@ -20,6 +20,7 @@ class Storage:
 
     version = 0  # counts the writes
     is_shared = False  # with another library, whose writes cannot be counted
+    is_saved = False  # whether a backward pass has had to read it
     backups: Any = None  # of the states that lie in it, by address: see undo.py
 
 

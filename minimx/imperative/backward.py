@@ -71,8 +71,7 @@ def _seeds(heads: Sequence[A], given: Sequence[A | None] | None) -> list[A]:
                 f"the gradient of {head.spec} on {head.device} "
                 f"cannot be {seed.spec} on {seed.device}"
             )
-    ones = _kept_ones if len(heads) == 1 else _fresh_ones  # a Function may write to its seed
-    return [ones(head) if seed is None else seed for head, seed in zip(heads, given)]
+    return [_kept_ones(head) if seed is None else seed for head, seed in zip(heads, given)]
 
 
 def backward(

@@ -6,19 +6,20 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..backends import Device
+from ..backends.device import quiet_context
 from ..base.cache import Cache
 from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..context import device_of
-from ..execution.program import observers
-from ..ir import NUMBER, Value, trace
+from ..graph import pipeline
+from ..ir import NUMBER, Graph, Value, trace
 from ..ops.core.by_name import apply, build, naming_errors, scalar_parameters
 from ..ops.core.kernels import Target
 from ..ops.core.options import process, using_options
 from ..ops.core.registry import NamedOperator
 from ..ops.primitives.pointwise import holds
-from .array import Array, NumberArgument
-from .traced import TracedFunction
+from .array import Array, NumberArgument, Storage
+from .traced import Passes, TracedFunction
 
 A = TypeVar("A", bound=Array)
 
@@ -49,8 +50,7 @@ def invoke(
             key += (device,)
         key += array.spec
         buffers += (array.buffer,)
-    if attributes:
-        at_run_time = scalar_parameters(cls)
+    if attributes and (at_run_time := scalar_parameters(cls)):
         if inputs and inputs[0].spec.dtype.kind != "f":
             at_run_time = _run_time_numbers(cls, inputs, attributes)
         for name, value in attributes.items():
@@ -59,6 +59,8 @@ def invoke(
                 buffers += (value if type(value) is float else _plain(value),)
             else:
                 key += ((name, value),)
+    elif attributes:
+        key += tuple(attributes.items())
     try:
         traced = _traced_calls.get(key)
     except TypeError:
@@ -69,9 +71,12 @@ def invoke(
             traced = _trace_call(cls, inputs, attributes, target)
         if cls.is_pure and not _holds_array(tuple(attributes.values())):
             _traced_calls.put((cls, target.options, *key[2:]), traced)
-    if out is None and not (flags["recording"] or observers) and (call := traced.single_kernel):
-        return call(wrap, buffers)  # type: ignore[no-any-return]
-    return traced([*inputs, *map(NumberArgument, buffers[len(inputs) :])], wrap, out)
+    if out is None and not flags["recording"] and (spec := traced.only_result):
+        (result,) = quiet_context().run(traced.on_buffers, *buffers)
+        return [wrap(result, spec, device, Storage())]
+    if len(buffers) > len(inputs):
+        inputs = [*inputs, *map(NumberArgument, buffers[len(inputs) :])]
+    return traced(inputs, wrap, out)
 
 
 _NUMBERS = (float, int, np.number)
@@ -141,9 +146,16 @@ def _trace_call(
         return apply(op, values[: len(inputs)])
 
     specs = [array.spec for array in inputs] + [NUMBER] * len(scalars)
-    return TracedFunction(
-        trace(function, specs, modes.training), target, cls.name, is_forward=cls.states != ()
-    )
+    graph = trace(function, specs, modes.training)
+    return _single_call(graph, target, cls.name, is_forward=cls.states != ())
+
+
+def _single_call(
+    graph: Graph, target: Target, title: str, is_forward: bool = False
+) -> TracedFunction:
+    own = pipeline.for_single_call(graph, target)
+    passes = Passes.ALL if own else Passes.NONE
+    return TracedFunction(graph, own or target, title, passes, is_forward=is_forward)
 
 
 def evaluate(
@@ -167,6 +179,6 @@ def evaluate(
         with using_options(target.options):
             graph = trace(lambda *values: function(*values, *static), specs)
         traced = _traced_calls.put(
-            (target.options, key), TracedFunction(graph, target, function.__name__)
+            (target.options, key), _single_call(graph, target, function.__name__)
         )
     return traced(inputs, type(first), out)

@@ -60,7 +60,8 @@ class Variable(Entry):
         self.is_fresh = False  # whether backward has written `grad` since it was last used
 
     def target(self, index: int) -> Array | None:
-        return self.grad if self.request == "write" else None
+        """Not in y.backward(x.grad), where the old gradient is read until the end."""
+        return self.grad if self.request == "write" and not self.grad.storage.is_saved else None
 
 
 class Linear(Entry):
@@ -138,6 +139,8 @@ def propagate(
     kept = set(wanted or ())
     # These gradients are sums, or go to the caller, so they are written to no target.
     untargeted = set(totals) if wanted is not None else _repeated(uses, len(totals))
+    for seed in seeds:
+        seed.storage.is_saved = True
 
     def accumulate(sources: Iterable[Origin | None], parts: Gradients) -> None:
         for origin, part in zip(sources, parts):

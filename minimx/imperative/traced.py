@@ -6,30 +6,35 @@ import contextlib
 import enum
 import functools
 import gc
+import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..backends import Buffer
 from ..backends.device import quiet_context
 from ..base.errors import MXNetError
 from ..base.modes import modes
-from ..execution.program import Program, observers
+from ..execution.program import Program
+from ..execution.wrapper import wrapper
 from ..graph import pipeline
 from ..graph.gradient import Derivative, Requests, Seed
 from ..graph.rewrite import expand
-from ..ir import NUMBER, Graph
+from ..ir import Graph
 from ..ops.core.kernels import Target
-from .array import Array, NumberArgument, Storage, Watch, writing
+from .array import Array, Storage, Watch, writing
 from .tape import Entry, Gradients, check_writable, record_through_view
 from .undo import undoable
 
 A = TypeVar("A", bound=Array)
 
+_is_given = functools.partial(operator.is_not, None)
+
 
 class Passes(enum.Enum):
     """Which passes a graph is still to go through."""
 
-    NONE = enum.auto()  # a single call runs as it was traced
+    NONE = enum.auto()
     AFTER_GRADIENT = enum.auto()
     ALL = enum.auto()
 
@@ -70,6 +75,10 @@ class TracedFunction:
             and precision
             and precision.needs_scaling
         )
+        self._specs = [value.spec for value in graph.outputs]
+        # The spec of its output, if it has just one and writes nothing else.
+        self.only_result = self._specs[0] if len(graph.results) == len(self._specs) == 1 else None
+        self._states = [index for index, _ in graph.updates[: len(graph.updates) - graph.draws]]
         self._derivatives: dict[tuple[bool, ...], ForwardBackward] = {}
 
     @functools.cached_property
@@ -92,35 +101,9 @@ class TracedFunction:
         return self._derivatives[wanted]
 
     @functools.cached_property
-    def single_kernel(self) -> Callable[[type[Array], Sequence[Buffer]], Any] | None:
-        """Where one kernel does all there is: the quickest way from buffers to a new result."""
-        graph, program, device = self.program.graph, self.program, self.device
-        if len(graph.outputs) != 1 or graph.updates:
-            return None
-        step, spec = program.steps[0], graph.outputs[0].spec
-        is_all = list(program.external) == list(step.node.outputs) and step.operands == graph.inputs
-        if not (is_all and step.plan and not step.plan.workspace_bytes):
-            return None
-        run, shape = step.plan.run, step.node.outputs[0].shape
-        arrays = [index for index, value in enumerate(graph.inputs) if value.spec != NUMBER]
-
-        def reshaping(*buffers: Buffer) -> None:
-            run(*buffers[:-1], buffers[-1].reshape(shape))
-
-        def checking(*buffers: Buffer) -> None:
-            if all([device.is_aligned(buffers[index]) for index in arrays]):  # noqa: C419 (faster)
-                direct(*buffers)
-            else:
-                program.run(buffers, may_overlap=False)
-
-        def call(wrap: type[Array], buffers: Sequence[Buffer]) -> list[Array]:
-            result = empty(spec)
-            quiet_context().run(kernel, *buffers, result)
-            return [wrap(result, spec, device, Storage())]
-
-        direct = run if shape == spec.shape else reshaping
-        kernel, empty = direct if device.alignment == 1 else checking, device.empty
-        return call
+    def on_buffers(self) -> Callable[..., Sequence[Buffer]]:
+        """Its wrapper code, which takes buffers and counts no write."""
+        return wrapper(self.program)
 
     def __call__(
         self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None = None
@@ -129,28 +112,52 @@ class TracedFunction:
         if out is not None:
             self._check_out(out)
         if modes.recording:
-            wanted = tuple(array.origin is not None for array in inputs)
-            if any(wanted):
+            wanted = tuple([array.origin is not None for array in inputs])
+            if True in wanted:
                 return self.differentiated(wanted).record(inputs, wrap, out)
         return self.run(inputs, wrap, out or ())
 
-    def run(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] = ()) -> list[A]:
-        """Without recording. `out` may cover just the first outputs."""
+    def run(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A | None] = ()) -> list[A]:
+        """Without recording. An output is new where `out` has None for it, or has ended."""
+        buffers = [array.buffer for array in inputs]
         graph, device = self.graph, self.device
-        reads = [array.buffer for array in inputs]
-        if not (out or observers) and (single_kernel := self.single_kernel):
-            return single_kernel(wrap, reads)  # type: ignore[no-any-return]
-        fresh = [wrap.allocate(value.spec, device) for value in graph.outputs[len(out) :]]
-        generator = [device.generator] if graph.draws else []
-        buffers = reads + generator + [array.buffer for array in (*out, *fresh)]
-        states = [inputs[index] for index, _ in graph.updates if index < len(inputs)]
-        written = [array.storage for array in states] + [array.storage for array in out]
-        arguments = written, graph.draws, self.program.run, buffers, bool(out)
+        if not (out or graph.updates):
+            pairs = zip(quiet_context().run(self.on_buffers, *buffers), self._specs)
+            return [wrap(buffer, spec, device, Storage()) for buffer, spec in pairs]
+        states = [inputs[index] for index in self._states]
+        written = [array.storage for array in (*states, *out) if array is not None]
+        results = [
+            wrap(device.empty(spec), spec, device, Storage()) if array is None else array
+            for spec, array in itertools.zip_longest(self._specs, out)
+        ]
+        if graph.draws:
+            buffers.append(device.generator)
+        buffers += [array.buffer for array in results]
+        if out and self._may_overlap(inputs, out):
+            arguments: tuple[Any, ...] = written, graph.draws, self.program.run, buffers
+        else:
+            arguments = written, graph.draws, device.run, self.on_buffers, *buffers
         if self.is_undoable:
             undoable(states, lambda: writing(*arguments))
         else:
             writing(*arguments)
-        return [*out, *fresh]
+        return results
+
+    def _may_overlap(self, inputs: Sequence[Array], out: Sequence[Array | None]) -> bool:
+        """Arrays of different storages never do, unless another library has had them."""
+        seen = set()
+        for position, output in enumerate(out):
+            if output is None:
+                continue
+            if output.storage.is_shared or output.storage in seen:
+                return True
+            seen.add(output.storage)
+            for index, array in enumerate(inputs):
+                if array.storage is output.storage and not (
+                    array.buffer is output.buffer and (position, index) in self.program.in_place
+                ):
+                    return True
+        return False
 
     def _check_out(self, out: Sequence[Array]) -> None:
         for array in out:
@@ -158,10 +165,16 @@ class TracedFunction:
                 raise MXNetError(f"{self.title}: out must be an NDArray, not {type(array)}")
             check_writable(array)
         given = [(array.spec, array.device.home) for array in out]
-        wanted = [(value.spec, self.device.home) for value in self.graph.outputs]
+        wanted = [(spec, self.device.home) for spec in self._specs]
         if given != wanted:
             texts = [", ".join("{} on {}".format(*item) for item in it) for it in (given, wanted)]
             raise MXNetError(f"{self.title}: out is {texts[0]}, but the result is {texts[1]}")
+
+
+class _SingleBackward(NamedTuple):
+    function: TracedFunction
+    positions: tuple[int, ...]  # of the inputs whose gradients it computes
+    passed: dict[int, int]  # for other inputs, which of the given seeds is their gradient
 
 
 class ForwardBackward:
@@ -184,6 +197,7 @@ class ForwardBackward:
         # The saved arrays that users can change.
         self.exposed = [index for index in self.derivative.watched if index < first_hidden]
         self._backwards: dict[Any, tuple[TracedFunction, tuple[int, ...]]] = {}
+        self._single_backwards: dict[tuple[Seed, ...], _SingleBackward] = {}
 
     def backward(
         self, seeds: tuple[Seed, ...], requests: Requests = ()
@@ -195,6 +209,18 @@ class ForwardBackward:
             title = f"the gradient of {forward.title}"
             found = TracedFunction(graph, forward.target, title, forward.passes), positions
             self._backwards[seeds, requests] = found
+        return found
+
+    def single_backward(self, seeds: tuple[Seed, ...]) -> _SingleBackward:
+        """For a call without a frame. An addition's gradient is its seed, and needs no copy."""
+        if (found := self._single_backwards.get(seeds)) is None:
+            whole, positions = self.backward(seeds)
+            given = whole.graph.inputs[len(self.derivative.saved) :]
+            grads = dict(zip(positions, whole.graph.outputs))
+            passed = {at: given.index(grads.pop(at)) for at in positions if grads[at] in given}
+            graph = Graph(whole.graph.inputs, tuple(grads.values()))
+            function = TracedFunction(graph, whole.target, whole.title, whole.passes)
+            found = self._single_backwards[seeds] = _SingleBackward(function, tuple(grads), passed)
         return found
 
     def record(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None) -> list[A]:
@@ -236,7 +262,7 @@ class CallEntry(Entry):
             if storage.is_shared:  # another library may change it unseen
                 self._saved[index] = array.device.copy(array.buffer), Storage()
             else:
-                self._saved[index] = array.buffer, storage
+                self._saved[index], storage.is_saved = (array.buffer, storage), True
                 self._watch.append((storage, versions[index] if index < first else storage.version))
 
     def verify(self) -> None:
@@ -247,26 +273,38 @@ class CallEntry(Entry):
             )
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
-        function, positions = self.parts.backward(kinds_of(seeds))
-        if not positions:
-            return []
+        function, positions, passed = self.parts.single_backward(kinds_of(seeds))
+        given = [seed for seed in seeds if seed is not None]
+        grads: list[Array | None] = [None] * len(self.sources)
+        for index, place in passed.items():
+            grads[index] = given[place]
+        if positions:
+            inputs = self._saved_arrays(function) + given
+            out = [targets[index] for index in positions] if any(map(_is_given, targets)) else ()
+            if modes.recording:
+                results = function(inputs, self.wrap)
+            else:
+                results = function.run(inputs, self.wrap, out)
+            for index, result in zip(positions, results):
+                grads[index] = result
+        return grads
+
+    def _saved_arrays(self, function: TracedFunction) -> list[Array]:
+        """What the backward part reads. If that is recorded, they have their places on the tape."""
         saved: list[Array] = []
-        first, visible = self._first_output, self.parts.visible
-        self.count = visible + len(self._intermediates)
+        first, visible, is_recorded = self._first_output, self.parts.visible, modes.recording
+        if is_recorded:
+            self.count = visible + len(self._intermediates)
         for index, value in zip(self.parts.derivative.saved, function.graph.inputs):
             if index in self._saved:
                 buffer, storage = self._saved[index]
             else:
                 kept = self._intermediates[index - first - visible]
                 buffer, storage = kept.buffer, kept.storage
-            if value.spec == NUMBER:
-                saved.append(NumberArgument(buffer))
-                continue
-            saved.append(self.wrap(buffer, value.spec, function.device, storage))
-            saved[-1].origin = self.sources[index] if index < first else (self, index - first)
-        results = function([*saved, *(seed for seed in seeds if seed is not None)], self.wrap)
-        found = dict(zip(positions, results))
-        return [found.get(index) for index in range(len(self.sources))]
+            saved.append(array := Array(buffer, value.spec, function.device, storage))
+            if is_recorded:
+                array.origin = self.sources[index] if index < first else (self, index - first)
+        return saved
 
     def release(self) -> None:
         super().release()

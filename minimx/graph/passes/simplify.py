@@ -98,13 +98,13 @@ def _narrowest(x: Value) -> Value:
     return x
 
 
-def long_runs_first(node: Node, reads: Counter[Value]) -> Replacement:
+def long_runs_first(node: Node, reads: Counter[Value], least_bytes: int) -> Replacement:
     """GroupNorm with its channels last sums each channel, and then the few of each group."""
     op = node.op
     if not (isinstance(op, Reduce) and form_of(node) is Form.TOTAL):
         return None
     (x,), (*others, (length, is_reduced)) = node.inputs, runs_of(node.inputs[0].shape, op.axes)
-    if not (is_reduced and others and length < _SHORT_RUN):
+    if not (is_reduced and others and length < _SHORT_RUN and x.spec.nbytes >= least_bytes):
         return None
     last_kept = max(axis for axis, size in enumerate(node.outputs[0].shape) if size > 1)
     first = [axis for axis in op.axes if axis < last_kept]

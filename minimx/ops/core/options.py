@@ -28,6 +28,7 @@ class CompileOptions:
     autotune: bool = True
     cudnn: bool = True
     onednn: bool = True
+    single_call: bool = False  # one operator alone, whose launches are not replayed
 
     def replace(self, **changes: Any) -> CompileOptions:
         return _interned(*(vars(self) | changes).values())

@@ -1,0 +1,116 @@
+"""A program as one Python function, for calls whose arrays are new each time.
+
+Walking over a program's steps takes longer than a small kernel. So the walk is made once, and
+leaves wrapper code. For `relu(x.sum(1))` that is
+
+    def run(b0, b1=None):
+        if b1 is None: b1 = empty(c0)
+        if observers: return c1(b0, b1)
+        v0 = empty(c2)
+        c3(b0, v0)
+        c4(v0, b1)
+        del v0
+        return (b1,)
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..backends import Buffer
+from ..base.dtypes import uint8
+from ..ir import NUMBER, Spec, Value
+from ..ops.core.kernels import Plan
+from ..ops.primitives.views import Alias
+from .program import Program, Step, observers
+from .tuning import fastest
+
+_TUNED_AT = 3  # calls; many a shape is seen only once
+
+
+def wrapper(program: Program) -> Callable[..., tuple[Buffer, ...]]:
+    """It takes the inputs, and then any of the outputs, which must overlap nothing else."""
+    writer = _Writer(program)
+    exec("\n    ".join(writer.lines()), writer.namespace)
+    run: Callable[..., tuple[Buffer, ...]] = writer.namespace.pop("run")
+    return run
+
+
+class _Writer:
+    def __init__(self, program: Program) -> None:
+        self._program, device = program, program.device
+        self.namespace: dict[str, Any] = {"__name__": __name__, "observers": observers}
+        self.namespace |= {"empty": device.empty, "address": device.address}
+        self._names = {value: f"b{at}" for at, value in enumerate(program.graph.inputs)}
+
+    def _constant(self, value: object) -> str:
+        name = f"c{len(self.namespace)}"
+        self.namespace[name] = value
+        return name
+
+    def lines(self) -> Iterator[str]:
+        program, graph = self._program, self._program.graph
+        values, first = (*graph.inputs, *graph.outputs), len(graph.inputs)
+        external = [f"b{at}" for at in range(len(values))]
+
+        def step_by_step(*buffers: Buffer) -> tuple[Buffer, ...]:
+            program.run(buffers, may_overlap=False)
+            return buffers[first:]
+
+        yield f"def run({', '.join(external[:first] + [f'{b}=None' for b in external[first:]])}):"
+        for name, value in zip(external[first:], graph.outputs):
+            yield f"if {name} is None: {name} = empty({self._constant(value.spec)})"
+        test = "observers"
+        if program.device.alignment > 1:
+            addresses = (f"address({b}) | " for b, v in zip(external, values) if v.spec != NUMBER)
+            test += f" or ({''.join(addresses)}0) % {program.device.alignment}"
+        yield f"if {test}: return {self._constant(step_by_step)}({', '.join(external)})"
+        for step, retired in zip(program.steps, program.retirements):
+            yield from self._step(step)
+            yield from (f"del {name}" for name in map(self._names.get, retired) if name[0] == "v")
+        yield f"return ({''.join(f'{name},' for name in external[first:])})"
+
+    def _step(self, step: Step) -> Iterator[str]:
+        node, plan = step.node, step.plan
+        operands = [self._names[value] for value in step.operands]
+        if plan:
+            sources = list(map(self._destination, node.outputs))
+        elif isinstance(node.op, Alias):
+            sources = [f"{self._constant(node.op.resolve)}({', '.join(operands)})"]
+        else:
+            sources = operands
+        results = []
+        for value, source in zip(node.outputs, sources):
+            is_external = source[0] == "b" and source.isidentifier()
+            results.append(source if is_external else f"v{len(self._names)}_{value.index}")
+            self._names.setdefault(value, results[-1])
+            if not is_external:
+                yield f"{results[-1]} = {source}"
+        if plan:
+            size = plan.workspace_bytes
+            workspace = [f"empty({self._constant(Spec((size,), uint8))})"] if size else []
+            yield f"{self._kernel(plan)}({', '.join(operands + results + workspace)})"
+
+    def _destination(self, value: Value) -> str:
+        graph, position = self._program.graph, self._program.external.get(value)
+        if position is None:
+            return f"empty({self._constant(value.spec)})"
+        is_alike = (*graph.inputs, *graph.outputs)[position].shape == value.shape
+        return f"b{position}" if is_alike else f"b{position}.reshape({value.shape})"
+
+    def _kernel(self, plan: Plan) -> str:
+        """One that has candidates puts the fastest in its own place, once it proves to recur."""
+        name, namespace, device = self._constant(plan.run), self.namespace, self._program.device
+        calls = 0
+
+        def counting(*buffers: Buffer) -> None:
+            nonlocal calls
+            calls += 1
+            if calls >= _TUNED_AT and device.may_capture():
+                namespace[name] = fastest(plan, buffers, device).run
+                namespace[name](*buffers)
+            else:
+                plan.run(*buffers)
+
+        if plan.tuning_candidates:
+            namespace[name] = counting
+        return name
