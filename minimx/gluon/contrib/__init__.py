@@ -1,5 +1,5 @@
 """What MXNet kept apart from its stable Gluon."""
 
-from . import data, nn
+from . import cnn, data, nn, rnn
 
-__all__ = ["data", "nn"]
+__all__ = ["cnn", "data", "nn", "rnn"]

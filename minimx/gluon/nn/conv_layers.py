@@ -12,6 +12,8 @@ Size = int | Shape
 
 
 class _Spatial(HybridBlock):
+    """A layer whose window slides along `_ndim` axes."""
+
     _ndim: ClassVar[int]
     _kwargs: dict[str, Any]
 

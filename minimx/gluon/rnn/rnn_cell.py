@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ... import ndarray as nd
+from ...base.attributes import Shape
 from ...base.errors import MXNetError
 from ...base.lists import as_list
 from ..block import Block, HybridBlock
@@ -93,9 +94,11 @@ class HybridRecurrentCell(RecurrentCell, HybridBlock):
 
 
 class _GatedCell(HybridRecurrentCell):
-    """Its gates are dense layers of the input and of the last output."""
+    """Its gates are linear in the input and in the last output: by default, dense layers."""
 
-    _gates, _states = 1, 1
+    _gates, _states, _channel_axis = 1, 1, 1
+    _activation: Any = "tanh"
+    _name_prefix = ""  # for the steps that are taken outside its name scope
 
     def __init__(
         self,
@@ -111,8 +114,8 @@ class _GatedCell(HybridRecurrentCell):
         super().__init__(prefix, params)
         self._hidden_size, rows = hidden_size, self._gates * hidden_size
         for name, shape, init in (
-            ("i2h_weight", (rows, input_size), i2h_weight_initializer),
-            ("h2h_weight", (rows, hidden_size), h2h_weight_initializer),
+            ("i2h_weight", self._weight_shape("i2h", rows, input_size), i2h_weight_initializer),
+            ("h2h_weight", self._weight_shape("h2h", rows, hidden_size), h2h_weight_initializer),
             ("i2h_bias", (rows,), i2h_bias_initializer),
             ("h2h_bias", (rows,), h2h_bias_initializer),
         ):
@@ -124,24 +127,34 @@ class _GatedCell(HybridRecurrentCell):
         return [{"shape": (batch_size, self._hidden_size), "__layout__": "NC"}] * self._states
 
     def _named(self, part: str) -> str:
-        return f"t{self._counter}_{part}"
+        return f"{self._name_prefix}t{self._counter}_{part}"
 
-    def _dense(self, F: Any, inputs: Any, state: Any, params: dict[str, Any]) -> tuple[Any, Any]:
-        def layer(side: str, x: Any) -> Any:
-            weight, bias = params[f"{side}_weight"], params[f"{side}_bias"]
-            rows = self._gates * self._hidden_size
-            return F.FullyConnected(x, weight, bias, num_hidden=rows, name=self._named(side))
+    def _weight_shape(self, side: str, rows: int, channels: int) -> Shape:
+        return rows, channels
 
-        return layer("i2h", inputs), layer("h2h", state)
+    def _layer(self, F: Any, side: str, x: Any, weight: Any, bias: Any) -> Any:
+        rows = self._gates * self._hidden_size
+        return F.FullyConnected(x, weight, bias, num_hidden=rows, name=self._named(side))
+
+    def _linear(self, F: Any, inputs: Any, state: Any, params: dict[str, Any]) -> list[Any]:
+        """What the input and the state each add to all the gates."""
+        return [
+            self._layer(F, side, x, params[f"{side}_weight"], params[f"{side}_bias"])
+            for side, x in (("i2h", inputs), ("h2h", state))
+        ]
+
+    def _by_gate(self, F: Any, x: Any) -> Any:
+        return F.split(x, num_outputs=self._gates, axis=self._channel_axis)
 
     def _settings(self) -> str:
-        return f"{self._reg_params['i2h_weight'].shape[1] or None} -> {self._hidden_size}"
+        channels = self._reg_params["i2h_weight"].shape[self._channel_axis]
+        return f"{channels or None} -> {self._hidden_size}"
 
 
 def _activate(F: Any, x: Any, activation: Any, name: str | None = None) -> Any:
     if isinstance(activation, str):
         return F.Activation(x, act_type=activation, name=name)
-    return activation(x)
+    return activation(x, name=name) if "name" in _parameters(activation) else activation(x)
 
 
 class RNNCell(_GatedCell):
@@ -157,7 +170,7 @@ class RNNCell(_GatedCell):
         return "rnn"
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
-        from_input, from_state = self._dense(F, inputs, states[0], params)
+        from_input, from_state = self._linear(F, inputs, states[0], params)
         output = _activate(F, from_input + from_state, self._activation, self._named("out"))
         return output, [output]
 
@@ -181,17 +194,23 @@ class LSTMCell(_GatedCell):
         return "lstm"
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
-        from_input, from_state = self._dense(F, inputs, states[0], params)
-        gates = F.split(from_input + from_state, num_outputs=4)
+        output, cell = self._step(F, inputs, states, params, "out")
+        return output, [output, cell]
+
+    def _step(
+        self, F: Any, inputs: Any, states: States, params: dict[str, Any], name: str
+    ) -> tuple[Any, Any]:
+        from_input, from_state = self._linear(F, inputs, states[0], params)
+        gates = self._by_gate(F, from_input + from_state)
         input_gate, forget_gate, output_gate = (
             _activate(F, gates[index], self._recurrent_activation) for index in (0, 1, 3)
         )
         news = input_gate * _activate(F, gates[2], self._activation)
         cell = F.elemwise_add(forget_gate * states[1], news, name=self._named("state"))
         output = F.elemwise_mul(
-            output_gate, _activate(F, cell, self._activation), name=self._named("out")
+            output_gate, _activate(F, cell, self._activation), name=self._named(name)
         )
-        return output, [output, cell]
+        return output, cell
 
 
 class GRUCell(_GatedCell):
@@ -203,9 +222,9 @@ class GRUCell(_GatedCell):
         return "gru"
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
-        x, h = (F.split(part, num_outputs=3) for part in self._dense(F, inputs, states[0], params))
+        x, h = (self._by_gate(F, part) for part in self._linear(F, inputs, states[0], params))
         reset, forget_gate = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
-        news = (1 - forget_gate) * F.tanh(x[2] + reset * h[2])
+        news = (1 - forget_gate) * _activate(F, x[2] + reset * h[2], self._activation)
         output = F.elemwise_add(news, forget_gate * states[0], name=self._named("out"))
         return output, [output]
 

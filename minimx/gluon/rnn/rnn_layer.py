@@ -11,6 +11,7 @@ from ...ops.core.by_name import build, naming_errors
 from ...ops.library.nn.rnn import RNN as RNNOperator
 from ...ops.primitives.recurrence import GATES
 from ..block import HybridBlock
+from . import rnn_cell
 
 
 class _RNNLayer(HybridBlock):
@@ -99,6 +100,23 @@ class _RNNLayer(HybridBlock):
             )
             for index, info in enumerate(self.state_info(batch_size))
         ]
+
+    def _unfuse(self) -> rnn_cell.HybridSequentialRNNCell:
+        """Cells that share its parameters, and can be stepped."""
+        options = self._kwargs
+        is_plain = options["projection_size"] is None and options["lstm_state_clip_min"] is None
+        check(is_plain, "a layer that projects or clips its state cannot be made into cells")
+        make: Any = {"lstm": rnn_cell.LSTMCell, "gru": rnn_cell.GRUCell}.get(self._mode)
+        make = make or functools.partial(rnn_cell.RNNCell, activation=self._mode[len("rnn_") :])
+        stack = rnn_cell.HybridSequentialRNNCell(self.prefix, self.params)
+        with stack.name_scope():
+            for layer in range(self._num_layers):
+                if layer and options["p"]:
+                    stack.add(rnn_cell.DropoutCell(options["p"]))
+                prefixes = [f"{side}{layer}_" for side in "lr"[: self._dir]]
+                cells = [make(self._hidden_size, prefix=prefix) for prefix in prefixes]
+                stack.add(rnn_cell.BidirectionalCell(*cells) if self._dir == 2 else cells[0])
+        return stack
 
     def cast(self, dtype: Any) -> None:
         super().cast(dtype)

@@ -91,16 +91,22 @@ class Unrolling:
         return self._split(turned, 0)
 
     def advance(self, cell: Any, index: int, step: Any, states: States) -> tuple[Any, States]:
-        """One step. A sample that has ended keeps its states, and the cell sees zeros for it.
-
-        Masking only the results would not do: the weights' gradients multiply what the cell saw
-        by zero, which NaN and infinity survive.
-        """
+        """One step, of the samples that have not ended."""
         if self.valid_length is None:
             output, fresh = cell(step, states)
             return output, fresh
-        F, running = self.F, self.valid_length >= index + 1
-        output, fresh = cell(F.where(running, step, F.zeros_like(step)), states)
-        if index == 0:  # the samples may share one first state
-            states = [F.broadcast_like(old, new) for old, new in zip(states, fresh, strict=True)]
-        return output, [F.where(running, new, old) for old, new in zip(states, fresh, strict=True)]
+        return step_where(self.F, self.valid_length >= index + 1, cell, step, states, index == 0)
+
+
+def step_where(
+    F: Any, running: Any, cell: Any, step: Any, states: States, is_first: bool = False
+) -> tuple[Any, States]:
+    """One step. A sample that is not running keeps its states, and the cell sees zeros for it.
+
+    Masking only the results would not do: the weights' gradients multiply what the cell saw by
+    zero, which NaN and infinity survive.
+    """
+    output, fresh = cell(F.where(running, step, F.zeros_like(step)), states)
+    if is_first:  # the samples may share one first state
+        states = [F.broadcast_like(old, new) for old, new in zip(states, fresh, strict=True)]
+    return output, [F.where(running, new, old) for old, new in zip(states, fresh, strict=True)]
