@@ -8,7 +8,8 @@ import logging
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from itertools import product
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,8 +22,9 @@ from .symbol import Symbol
 from .symbol.checkpoint import bare_name
 
 __all__ = [
-    "Bilinear", "Constant", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu", "Mixed",
-    "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "load", "register",
+    "Bilinear", "Constant", "FusedRNN", "InitDesc", "Initializer", "LSTMBias", "Load", "MSRAPrelu",
+    "Mixed", "Normal", "One", "Orthogonal", "Uniform", "Xavier", "Zero", "create", "load",
+    "register",
 ]  # fmt: skip
 
 
@@ -96,6 +98,14 @@ class Initializer:
         """JSON from which `create` makes this initializer again."""
         return json.dumps([type(self).__name__.lower(), self._kwargs], default=_as_json)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Initializer):
+            return NotImplemented
+        return type(self) is type(other) and _plain(self._kwargs) == _plain(other._kwargs)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
     def __call__(self, desc: str, arr: NDArray) -> None:
         if isinstance(desc, InitDesc) and desc.global_init is None:
             desc.global_init = self
@@ -146,6 +156,14 @@ def _as_json(value: Any) -> Any:
     return np.asarray(value).tolist()
 
 
+def _plain(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """With lists for arrays, which `==` would compare element by element."""
+    return {
+        name: _as_json(value) if isinstance(value, NDArray | np.ndarray) else value
+        for name, value in settings.items()
+    }
+
+
 _registry = ClassRegistry(Initializer, "initializer")
 register, alias, create = _registry.register, _registry.alias, _registry.create
 
@@ -173,6 +191,10 @@ class Constant(Initializer):
     def __init__(self, value: Any) -> None:
         super().__init__(value=value)
         self.value = value
+
+    def dumps(self) -> str:
+        self._kwargs = _plain(self._kwargs)  # a large array is converted only once
+        return super().dumps()
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         arr[...] = self.value
@@ -277,6 +299,71 @@ class LSTMBias(Initializer):
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         arr[...] = np.repeat([0, self.forget_bias, 0, 0], len(arr) // 4)
+
+
+# What each gate adds to the names of its own weights, in the order of the RNN operator.
+GATE_NAMES = {
+    "rnn_relu": ("",),
+    "rnn_tanh": ("",),
+    "lstm": ("_i", "_f", "_c", "_o"),
+    "gru": ("_r", "_z", "_o"),
+}
+
+
+@register
+class FusedRNN(Initializer):
+    """The RNN operator's parameter vector, gate by gate: by `init`, or else as the network is.
+
+    Both biases of an LSTM's forget gate start at `forget_bias`.
+    """
+
+    def __init__(
+        self,
+        init: Any,
+        num_hidden: int,
+        num_layers: int,
+        mode: str,
+        bidirectional: bool = False,
+        forget_bias: float = 1.0,
+    ) -> None:
+        check_argument(mode in GATE_NAMES, f"mode {mode!r} is none of {', '.join(GATE_NAMES)}")
+        self._init = None if init is None else create(init)
+        super().__init__(
+            init=self._init and self._init.dumps(), num_hidden=num_hidden, num_layers=num_layers,
+            mode=mode, bidirectional=bidirectional, forget_bias=forget_bias,
+        )  # fmt: skip
+
+    def shapes(self, features: int) -> dict[str, tuple[int, ...]]:
+        """The vector's parts in order, by names such as "l0_i2h_f_weight"."""
+        hidden, directions = self._kwargs["num_hidden"], "lr"[: 1 + self._kwargs["bidirectional"]]
+        layers, gates = range(self._kwargs["num_layers"]), GATE_NAMES[self._kwargs["mode"]]
+        weights, biases = {}, {}
+        for layer, direction, side, gate in product(layers, directions, ("i2h", "h2h"), gates):
+            fan_in = hidden * len(directions) if layer else features
+            name = f"{direction}{layer}_{side}{gate}"
+            weights[f"{name}_weight"] = hidden, fan_in if side == "i2h" else hidden
+            biases[f"{name}_bias"] = (hidden,)
+        return {**weights, **biases}
+
+    def views(self, vector: NDArray) -> dict[str, NDArray]:
+        """Its parts, which share its memory. Its length tells how many features the input has."""
+        fixed, with_one = (sum(map(math.prod, self.shapes(n).values())) for n in (0, 1))
+        features, rest = divmod(vector.size - fixed, with_one - fixed)
+        check_argument(features > 0 and not rest, f"{vector.size} parameters do not fit this RNN")
+        views, start = {}, 0
+        for name, shape in self.shapes(features).items():
+            views[name] = vector[start : start + math.prod(shape)].reshape(shape)
+            start += math.prod(shape)
+        return views
+
+    def _init_weight(self, name: str, arr: NDArray) -> None:
+        init = self._init or getattr(name, "global_init", None)
+        check_argument(init and init is not self, f"FusedRNN needs an `init` to fill {name}")
+        for part, view in self.views(arr).items():
+            if part.endswith("_f_bias"):
+                view[...] = self._kwargs["forget_bias"]
+            else:
+                cast(Initializer, init)(InitDesc(part, global_init=init), view)
 
 
 class Load:
