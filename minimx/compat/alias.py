@@ -19,6 +19,10 @@ _MOVED = {
     "optimizer.optimizer": "optimizer",
     "gluon.nn.basic_layers": "gluon.nn",
     "gluon.contrib.nn.basic_layers": "gluon.contrib.nn",
+    "gluon.contrib.cnn.conv_layers": "gluon.contrib.cnn",
+    "contrib.ndarray": "ndarray.contrib",
+    "contrib.symbol": "symbol.contrib",
+    "ndarray.utils": "ndarray",
     "ndarray.ndarray": "ndarray",
     "symbol.symbol": "symbol",
     "image.image": "image",
@@ -86,6 +90,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 vars(module)["__getattr__"] = lambda name: getattr(real, name)
             else:
                 sys.modules[module.__name__] = real
+                if inner == "gluon.model_zoo.vision":
+                    # If it were imported later, the module would displace the function `alexnet`.
+                    sys.modules[f"{module.__name__}.alexnet"] = real
 
     def __reduce__(self) -> tuple[Any, ...]:
         return install, ()
