@@ -9,13 +9,18 @@ from .errors import ArgumentError, check_argument, suggestion
 T = TypeVar("T")
 C = TypeVar("C", bound=type)
 
+_TABLES: dict[type, dict[str, Any]] = {}
+
 
 class ClassRegistry(Generic[T]):
-    """Names are matched whatever their case. A later class takes over an earlier one's name."""
+    """Names are matched whatever their case. A later class takes over an earlier one's name.
+
+    The registries of one base class share their names.
+    """
 
     def __init__(self, base: type[T], noun: str) -> None:
         self._base, self._noun = base, noun
-        self.classes: dict[str, type[T]] = {}
+        self.classes: dict[str, type[T]] = _TABLES.setdefault(base, {})
 
     def register(self, klass: C, name: str | None = None) -> C:
         """Make a class known by its own name, or by another."""

@@ -14,7 +14,6 @@ FEATURES = {
     "npx": "mx.npx, the NumPy-like interface",
     "numpy": "mx.np, the NumPy-like interface",
     "numpy_extension": "mx.npx, the NumPy-like interface",
-    "rnn": "the old mx.rnn cells; mx.gluon.rnn has their successors",
     "onnx.import_model": _IMPORTING,
     "onnx.import_to_gluon": _IMPORTING,
     "onnx.get_model_metadata": _IMPORTING,
