@@ -185,14 +185,14 @@ def _arg_reduce(b: Builder, op: ArgReduce, x: Tensor) -> Tensor:
 
 
 def _argsort(b: Builder, op: ArgSort, size: int, x: Tensor) -> Tensor:
-    def order(key: Tensor) -> Tensor:
-        return b.call("TopK", key, [size], count=2, axis=op.axis, largest=int(op.descending))[1]
+    def order(key: Tensor, k: int = op.count) -> Tensor:
+        return b.call("TopK", key, [k], count=2, axis=op.axis, largest=int(op.descending))[1]
 
     if not is_float(x.dtype):
         return order(x.astype(int64))
     # TopK cannot compare NaN. It keeps the order of ties, so a second sort moves only the NaN.
     is_nan = b.IsNaN(x).known_as(bool_)
-    by_value = order(b.where(is_nan, 0, x))
+    by_value = order(b.where(is_nan, 0, x), size)
     by_kind = order(b.GatherElements(is_nan.astype(float32), by_value, axis=op.axis))
     return b.GatherElements(by_value, by_kind, axis=op.axis)
 

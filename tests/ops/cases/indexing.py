@@ -107,6 +107,7 @@ CASES = [
         "argsort",
         [
             Sample("ties", TIES, expect=lambda x: x.argsort(kind="stable"), dtypes=NUMBERS),
+            Sample("long", (2051, 3), axis=0, expect=lambda x: x.argsort(0, kind="stable")),
             Sample(
                 "ties down",
                 TIES,
@@ -127,6 +128,13 @@ CASES = [
                 ret_typ="both",
                 dtype="int32",
                 expect=lambda x: (-np.sort(-x)[:, :2], (-x).argsort()[:, :2]),
+            ),
+            Sample(
+                "few of many",
+                np.arange(16411) * 37 % 1009,
+                k=21,
+                expect=lambda x: (-x).argsort(kind="stable")[:21],
+                dtypes=("float32", "float64"),
             ),
             Sample("mask", (3, 5), axis=None, ret_typ="mask", expect=lambda x: x == x.max()),
         ],

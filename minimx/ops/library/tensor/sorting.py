@@ -9,7 +9,6 @@ from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite, numbered
 from ...primitives.gather import take_along
-from ...primitives.movement import slice_along
 from ...primitives.sort import argsort
 from .shapes import axis_or_flat
 
@@ -84,10 +83,10 @@ def topk(
     x, axis = axis_or_flat(data, axis)
     size = x.shape[axis]
     check(k <= size, f"k is {k}, but the axis has {size} elements")
-    count, order = k if k > 0 else size, argsort(x, axis, not is_ascend)
+    count = k if k > 0 else size
     if ret_typ == "mask":
-        ranks = argsort(order, axis)
+        ranks = argsort(argsort(x, axis, not is_ascend), axis)
         return [(ranks < count).astype(data.dtype).reshape(data.shape)]
-    best = slice_along(order, axis, slice(count))
+    best = argsort(x, axis, not is_ascend, count)
     values = [] if ret_typ == "indices" else [take_along(x, best, axis)]
     return values if ret_typ == "value" else [*values, as_positions(best, size, dtype)]
