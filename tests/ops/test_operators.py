@@ -159,7 +159,6 @@ def test_the_table_reaches_every_kernel(ctx):
         "cudnn_attention": "see test_attention.py",
         "cudnn_attention_gradient": "see test_attention.py",
         "onednn_matmul": "it takes large matrices: see test_cpu.py",
-        "scatter_add_on_host": "it needs MXNET_ENFORCE_DETERMINISM: see test_convolution.py",
     }
     for cls in MADE_BY_PASSES:  # test_passes.py checks that it runs each of these
         listed_kernels -= set(mx.ops.kernels_of(cls, ctx.device_type))

@@ -82,7 +82,7 @@ def take_along(x: Value, indices: Value, axis: int) -> Value:
 class InRange(Primitive):
     """int64 indices from -size to size - 1, made non-negative. Any other is an error.
 
-    A GPU has to wait for the answer.
+    A GPU does not stop for it: there the error comes at the next wait.
     """
 
     size: int
