@@ -8,36 +8,16 @@ probabilities of all paths that reach the end, as logarithms.
 import math
 from typing import Any, Literal
 
-import numpy as np
-
 from ....base.attributes import Shape
 from ....base.dtypes import check_float, int64, widened
 from ....base.errors import check
-from ....codegen import scalar as s
-from ....ir import Spec, Value
+from ....ir import Value
 from ...core.registry import composite, numbered
+from ...primitives.alignment import NEVER, sum_paths
 from ...primitives.gather import take, take_along
-from ...primitives.movement import broadcast_to, concatenate, full, iota, pad_zeros
-from ...primitives.pointwise import Function, builtin, equal, minimum, not_equal, where
+from ...primitives.movement import iota, pad_zeros
+from ...primitives.pointwise import equal, minimum, where
 from ...primitives.reduction import softmax
-
-NEVER = -math.inf
-
-_add_logs = builtin(
-    "add_logs",
-    np.logaddexp,
-    lambda a, b: s.select(
-        s.equal(a, b), a + math.log(2), s.select(a > b, a, b) + s.log1p(s.exp(-s.fabs(a - b)))
-    ),
-    lambda dy, y, a, b: (_share(dy, a, y), _share(dy, b, y)),
-)
-# An impossible part has no share, even of an impossible whole.
-_share: Function = builtin(
-    "log_share",
-    lambda dy, part, whole: np.where(np.isneginf(part), 0, dy * np.exp(part - whole)),
-    lambda dy, part, whole: s.select(s.equal(part, NEVER), 0, dy * s.exp(part - whole)),
-    lambda d, y, dy, part, whole: (_share(d, part, whole), d * y, -d * y),
-)
 
 
 def _input_names(op: Any) -> tuple[str, ...]:
@@ -108,32 +88,6 @@ def ctc_loss(
     scores = pad_zeros(scores, [(0, 1), (0, 0), (0, 0)])
     scores = where(iota(steps + 1, 0, 3) < stop, scores, resting)
 
-    total = take_along(_follow_paths(scores, track), end, 1)[:, 0]
+    total = sum_paths(scores, track, end)[:, 0]
     loss = where(equal(total, NEVER), 0, -total)
     return where(is_length[:, 0], loss, math.nan, dtype=data.dtype)
-
-
-def _follow_paths(scores: Value, track: Value) -> Value:
-    """The logarithm of the probability of being at each place after the last step."""
-    (batch, length), dtype = track.shape, scores.dtype
-    two_back = pad_zeros(track, [(0, 0), (2, 0)])[:, :length]
-    skip_cost = where(not_equal(track, two_back), 0, NEVER, dtype=dtype)
-    outside = full(Spec((batch, 2), dtype), NEVER)
-    reached = broadcast_to(where(equal(iota(length), 0), 0, NEVER, dtype=dtype), track.shape)
-    for score in _unstack(scores):
-        behind = concatenate([outside, reached], 1)
-        arriving = _add_logs(behind[:, 1:-1], behind[:, :-2] + skip_cost)
-        reached = _add_logs(reached, arriving) + score
-    return reached
-
-
-def _unstack(x: Value) -> list[Value]:
-    """x[0], x[1] and so on.
-
-    It halves again and again because the gradient of each slice is as large as what was sliced:
-    slicing the whole for each would take time quadratic in their number.
-    """
-    if x.shape[0] == 1:
-        return [x[0]]
-    middle = x.shape[0] // 2
-    return _unstack(x[:middle]) + _unstack(x[middle:])
