@@ -1,47 +1,38 @@
-"""The two sequential algorithms of detection: suppression and matching. They run on the host."""
+"""The two sequential algorithms of detection: suppression and matching."""
 
 from typing import Any
 
 import numpy as np
 
 from ...backends import Buffer
-from ...base.dtypes import bool_, int64
+from ...base.dtypes import int64
 from ...ir import Spec
 from ..core.primitive import Primitive
 
 
 class Suppress(Primitive):
-    """Go down the boxes by score, and let each survivor remove the later ones that it overlaps.
+    """Go down the boxes, and let each survivor remove the later ones of its class that it overlaps.
 
-    Takes (batch, boxes) arrays of scores, of whether a box takes part, and of classes, which are
-    kept apart; then the (batch, boxes, 4) corners. Gives the boxes' indices in that order, with
-    those that take no part last, and whether each place of the order holds a survivor.
+    Takes (batch, boxes, 4) corners, and (batch, boxes) arrays of int64 classes and of whether a
+    box takes part. Gives whether each box survives.
     """
 
     threshold: float  # of the intersection over union
     inclusive: bool = False  # whether an overlap of just the threshold is too much
-    most_contenders: int | None = None
-    most_survivors: int | None = None  # of each class
-    survivors_first: bool = True
+    most_survivors: int | None = None
 
     host_only = True
 
-    def infer(self, scores: Spec, eligible: Spec, classes: Spec, boxes: Spec) -> tuple[Spec, Spec]:
-        return Spec(scores.shape, int64), Spec(scores.shape, bool_)
+    def infer(self, boxes: Spec, classes: Spec, eligible: Spec) -> Spec:
+        return eligible
 
-    def reference(
-        self, xp: Any, scores: Buffer, eligible: Buffer, classes: Buffer, boxes: Buffer
-    ) -> tuple[Buffer, Buffer]:
-        orders, survives = np.lexsort((-scores, ~eligible)), np.zeros(scores.shape, bool)
-        for index, (order, alive) in enumerate(zip(orders, survives)):
-            contenders = order[: eligible[index].sum()][: self.most_contenders]
-            for group in np.unique(classes[index, contenders]):
-                places = np.flatnonzero(classes[index, contenders] == group)
-                alive[places[self._survivors(boxes[index, contenders[places]])]] = True
-            if self.survivors_first:
-                moved = np.argsort(~alive, kind="stable")
-                order[:], alive[:] = order[moved], alive[moved]
-        return orders, survives
+    def reference(self, xp: Any, boxes: Buffer, classes: Buffer, eligible: Buffer) -> Buffer:
+        alive = np.zeros(eligible.shape, bool)
+        for image in range(len(boxes)):
+            for group in np.unique(classes[image, eligible[image]]):
+                places = np.flatnonzero(eligible[image] & (classes[image] == group))
+                alive[image, places[self._survivors(boxes[image, places])]] = True
+        return alive & (alive.cumsum(1) <= self.most_survivors) if self.most_survivors else alive
 
     def _survivors(self, boxes: Buffer) -> list[int]:
         low, high = boxes.T[:2].copy(), boxes.T[2:].copy()

@@ -110,13 +110,17 @@ CASES = [
                    expect=lambda x: np.vstack([x[1:3], -np.ones((2, 6))])),
             Sample("random", Draw((2, 9, 6), 0.1, 1), in_format="center", overlap_thresh=0.2),
             Sample("no boxes", (2, 0, 6)),
+            Sample("many", np.array([[0, 2000 - at, at, 0, at + 4, 1] for at in range(1031)]),
+                   expect=lambda x: np.vstack([x[::2], -np.ones((515, 6))])),
         ],
         [Error("5 columns do not hold", (3, 5))],
     ),
     OpCase(
         "_contrib_bipartite_matching",
         [Sample("one pair", [[0.5, 0.6], [0.1, 0.2], [0.3, 0.4]], threshold=0, topk=1,
-                expect=lambda x: [np.array([1, -1, -1]), np.array([-1, 0])])],
+                expect=lambda x: [np.array([1, -1, -1]), np.array([-1, 0])]),
+         Sample("rivals", np.add.outer(np.arange(5), np.arange(37))[None], threshold=0,
+                dtypes=("float32", "float64"))],
     ),
     OpCase(
         "_contrib_box_encode",

@@ -9,9 +9,11 @@ from ....base.errors import check
 from ....ir import Spec, Value
 from ...core.by_name import check_rank
 from ...core.registry import composite, numbered
-from ...primitives.gather import take_along
-from ...primitives.movement import broadcast_to, concatenate, constant, zeros
+from ...primitives.gather import take, take_along
+from ...primitives.movement import broadcast_to, concatenate, constant, iota, zeros
 from ...primitives.pointwise import exp, log, maximum, minimum, not_equal, relu, where
+from ...primitives.reduction import reduce
+from ...primitives.sort import argsort
 from ...primitives.suppression import Match, Suppress
 from .checks import check_countable, check_shape, detached_as, widen
 
@@ -72,6 +74,14 @@ class Boxes(NamedTuple):
 def take_rows(rows: Value, indices: Value) -> Value:
     """For (batch, n, columns) rows, those at the (batch, m) indices."""
     return take_along(rows, indices[..., None], 1)
+
+
+def survivors(
+    rule: Suppress, order: Value, corners: Value, classes: Value, eligible: Value
+) -> Value:
+    """Whether each of the boxes that `order` lists survives, if they are taken in that order."""
+    listed = (take_along(x, order, 1) for x in (classes, eligible))
+    return rule(take_rows(corners, order), *listed)
 
 
 @composite("_contrib_box_iou")
@@ -137,9 +147,15 @@ def box_nms(
         ids = rows[..., id_index].astype(int64)
         eligible = eligible & not_equal(ids, background_id)
         classes = classes if force_suppress else ids
-    suppress = Suppress(overlap_thresh, most_contenders=topk if topk > 0 else None)
-    order, alive = suppress.outputs(scores, eligible, classes, boxes.rows())
-    return where(alive[..., None], take_rows(rows, order), -1, dtype=data.dtype).reshape(data.shape)
+    costs = where(eligible, -scores, math.nan)
+    order = argsort(costs, 1, most=topk if topk > 0 else None)
+    alive = survivors(Suppress(overlap_thresh), order, boxes.rows(), classes, eligible)
+    to_front = argsort(alive, 1, descending=True)
+    # Places past the contenders get the last one's row, and are masked.
+    chosen = take(take_along(order, to_front, 1), iota(count), 1)
+    is_filled = iota(count) < reduce("sum", alive, 1, True, int64)
+    found = where(is_filled[..., None], take_rows(rows, chosen), -1, dtype=data.dtype)
+    return found.reshape(data.shape)
 
 
 @composite("_contrib_bipartite_matching", output_names=lambda op: numbered(2))

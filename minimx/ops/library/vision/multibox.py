@@ -7,13 +7,13 @@ from ....base.dtypes import DType, int64
 from ....base.errors import check
 from ....ir import Spec, Value
 from ...core.registry import composite
-from ...primitives.gather import take_along
-from ...primitives.movement import broadcast_to, concatenate, constant, iota, zeros
+from ...primitives.gather import take, take_along
+from ...primitives.movement import broadcast_to, concatenate, constant, iota, pad_zeros, zeros
 from ...primitives.pointwise import clip as clamp, equal, isnan, maximum, where
 from ...primitives.reduction import ArgReduce, reduce, softmax
 from ...primitives.sort import argsort
 from ...primitives.suppression import Match, Suppress
-from .boxes import Boxes, take_rows
+from .boxes import Boxes, survivors, take_rows
 from .checks import check_countable, check_shape, detached_as, pixel_grid, widen
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
@@ -111,11 +111,11 @@ def multibox_target(
     check_shape("cls_pred", cls_pred, (batch, *cls_pred.shape[1:2], count))
     check_countable(cls_pred.shape[1], "classes", anchor.dtype)
     length = where(equal(label[..., 0], -1), iota(objects), objects).min(1, keepdims=True)
-    overlaps = Boxes.of(anchor[:, :, None]).overlap(Boxes.of(label[:, None, :, 1:5]))
-    overlaps = where((iota(objects) < length)[:, None], overlaps, -1)
-    matched, _ = Match(1e-6).outputs(overlaps)
-    best, positive = overlaps.max(2), matched >= 0
-    truth = take_rows(label, where(positive, matched, ArgReduce("max", 2)(overlaps)[..., 0]))
+    overlaps = Boxes.of(anchor[:, None]).overlap(Boxes.of(label[:, :, None, 1:5]))
+    overlaps = where((iota(objects) < length)[..., None], overlaps, -1)
+    _, matched = Match(1e-6).outputs(overlaps)
+    best, positive = overlaps.max(1), matched >= 0
+    truth = take_rows(label, where(positive, matched, ArgReduce("max", 1)(overlaps)[:, 0]))
     if overlap_threshold > 0:
         positive = positive | (best > overlap_threshold)
     negative = ~positive & (length > 0)
@@ -177,21 +177,23 @@ def multibox_detection(
         f"{classes} classes must include the background, {background_id}, and another",
     )
     check_countable(classes - 1, "classes", cls_prob.dtype)
-    chances = widen(concatenate([cls_prob[:, :background_id], cls_prob[:, background_id + 1 :]], 1))
+    others = iota(classes - 1)
+    chances = widen(take(cls_prob, where(others < background_id, others, others + 1), 1))
     scores, ids = chances.max(1), ArgReduce("max", 1)(chances)[:, 0]
     codes = widen(loc_pred).reshape((batch, count, 4)) * _variances(variances, scores.dtype)
     corners = Boxes.of(anchor).decode(codes).rows()
     corners = clamp(corners, 0, 1) if clip else corners
     eligible = ~(scores < threshold)  # a score of NaN stays in sight
     if 0 < nms_threshold <= 1:
-        most = nms_topk if nms_topk > 0 else None
-        suppress = Suppress(
-            nms_threshold, inclusive=True, most_contenders=most, survivors_first=False
-        )
+        # NaN sorts last, so it stands for the rows that are not eligible.
+        order = argsort(where(eligible, where(isnan(scores), math.inf, -scores), math.nan), 1)
+        contenders = order[:, :nms_topk] if nms_topk > 0 else order
         groups = zeros(Spec(ids.shape, int64)) if force_suppress else ids
-        order, alive = suppress.outputs(scores, eligible, groups, corners)
+        rule = Suppress(nms_threshold, inclusive=True)
+        alive = survivors(rule, contenders, corners, groups, eligible)
+        alive = pad_zeros(alive, [(0, 0), (0, count - alive.shape[1])])
     else:
-        order = argsort((~eligible).astype(int64), 1)
+        order = argsort(eligible, 1, descending=True)
         alive = take_along(eligible, order, 1)
     found = where(eligible[..., None], concatenate([scores[..., None], corners], 2), -1)
     ids = where(alive, take_along(ids, order, 1), -1, dtype=found.dtype)

@@ -11,6 +11,7 @@ from ...primitives.gather import take_along
 from ...primitives.movement import broadcast_to, concatenate, constant, full, iota, zeros
 from ...primitives.pointwise import floor, maximum, minimum, where
 from ...primitives.reduction import reduce
+from ...primitives.sort import argsort
 from ...primitives.suppression import Suppress
 from .boxes import Boxes, take_rows
 from .checks import check_countable, detached_as, map_shape, pixel_grid, widen
@@ -92,10 +93,14 @@ class MultiProposal(Composite):
         scores, corners = scores.reshape(shape), corners.reshape((*shape, 4))
         check_countable(shape[0], "images", cls_prob.dtype)
         contenders = self.rpn_pre_nms_top_n if self.rpn_pre_nms_top_n > 0 else None
-        order, alive = Suppress(self.threshold, False, contenders, wanted).outputs(
-            scores, full(Spec(shape, bool_), 1), zeros(Spec(shape, int64)), corners + (iota(4) > 1)
+        order = argsort(-scores, 1, most=contenders)  # a score of NaN comes last
+        alive = Suppress(self.threshold, most_survivors=wanted)(
+            take_rows(corners, order) + (iota(4) > 1),
+            zeros(order.spec),
+            full(Spec(order.shape, bool_), 1),
         )
-        chosen = take_along(order, iota(wanted)[None] % reduce("sum", alive, 1, True, int64), 1)
+        kept = take_along(order, argsort(alive, 1, descending=True, most=wanted), 1)
+        chosen = take_along(kept, iota(wanted)[None] % reduce("sum", alive, 1, True, int64), 1)
         samples = broadcast_to(iota(shape[0], 0, 3).astype(corners.dtype), (*chosen.shape, 1))
         rois = concatenate([samples, take_rows(corners, chosen)], 2).reshape((-1, 5))
         outputs = rois, take_along(scores, chosen, 1).reshape((-1, 1))
