@@ -69,6 +69,12 @@ def test_cutout_trains_and_saves_a_picture(ctx, tmp_path):
     assert (tmp_path / "batch.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_detect_learns_and_saves_a_picture(ctx, tmp_path):
+    options = "--steps", 300, "--batch-size", 16, "--width", 8, "--picture", tmp_path / "boxes.png"
+    assert float(run("detect.py", "--ctx", ctx.device_type, *options).stdout.split()[-1]) >= 0.15
+    assert (tmp_path / "boxes.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_gluon_resnet(ctx):
     options = "--ctx", ctx.device_type, "--epochs", 4, "--width", 6
     assert accuracy(run("gluon_resnet.py", *options)) >= 0.6
