@@ -21,6 +21,10 @@ class ArgumentTypeError(MXNetError, TypeError):
     """A value of the wrong kind, where MXNet raises `TypeError`."""
 
 
+class OutOfRangeError(MXNetError, IndexError):
+    """An index that an axis does not have, where MXNet raises `IndexError`."""
+
+
 class UsageError(MXNetError, UserWarning):
     """A call out of turn, where MXNet raises `UserWarning`."""
 

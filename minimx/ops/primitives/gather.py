@@ -5,7 +5,7 @@ from typing import Any
 
 from ...backends import Buffer
 from ...base.dtypes import int64, is_float, widened
-from ...base.errors import MXNetError, check
+from ...base.errors import OutOfRangeError, check
 from ...ir import Spec, Value
 from ..core.primitive import Primitive
 from .movement import iota, normalize_axis, replaced
@@ -93,5 +93,5 @@ class InRange(Primitive):
     def reference(self, xp: Any, indices: Buffer) -> Buffer:
         for index in (int(indices.min()), int(indices.max())):
             if not -self.size <= index < self.size:
-                raise MXNetError(f"index {index} is out of range for size {self.size}")
+                raise OutOfRangeError(f"index {index} is out of range for size {self.size}")
         return indices % self.size
