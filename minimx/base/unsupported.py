@@ -1,5 +1,6 @@
 """The parts of MXNet that minimx leaves out. Using one raises an error that names it."""
 
+import re
 from typing import Any
 
 from .errors import MXNetError
@@ -7,6 +8,10 @@ from .errors import MXNetError
 _CONVERTING = "converting one model to mixed precision; after amp.init, all run that way"
 
 _IMPORTING = "reading ONNX files"
+
+_SVRG = "SVRG, the stochastic variance-reduced gradient"
+
+_SERVER = "the parameter server; the store dist_sync needs none"
 
 # By the path of the attribute, from the package.
 FEATURES = {
@@ -22,11 +27,30 @@ FEATURES = {
     "contrib.amp.convert_hybrid_block": _CONVERTING,
     "contrib.tensorboard": "TensorBoard",
     "contrib.quantization": "int8 quantization",
+    "contrib.tensorrt": "TensorRT",
+    "contrib.svrg_optimization": _SVRG,
+    "contrib.svrg_optimization.svrg_module": _SVRG,
+    "contrib.svrg_optimization.svrg_optimizer": _SVRG,
+    "contrib.autograd": "the deprecated contrib.autograd; mx.autograd is its successor",
+    "kvstore_server": _SERVER,
+    "kvstore.kvstore_server": _SERVER,
+    "rtc": "mx.rtc; minimx.ops.cuda_kernel compiles a kernel",
     "ndarray.sparse": "sparse arrays",
     "symbol.sparse": "sparse arrays",
     "io.ImageDetRecordIter": "ImageDetRecordIter; mx.image.ImageDetIter reads the same files",
     "test_utils.rand_sparse_ndarray": "sparse arrays",
     "io.LibSVMIter": "sparse arrays, which LibSVMIter gives",
+}
+
+# By a pattern for the names of operators.
+_OPERATORS = {
+    "_contrib_hawkesll": "hawkesll, the likelihood of a Hawkes process",
+    "_contrib_((de|re)?quantize.*|calibrate_entropy|intgemm_.*)": "int8 quantization",
+    "_sg_.*": "subgraph back ends",
+    "_TensorRT": "TensorRT",
+    "_sparse_.*|_square_sum|_scatter_(elemwise_div|.*_scalar)": "sparse arrays",
+    "_contrib_(getnnz|SparseEmbedding)": "sparse arrays",
+    "_np[ix]?_.*": FEATURES["np"],
 }
 
 
@@ -39,6 +63,13 @@ def missing(module: str, name: str, hint: str = "") -> UnsupportedError:
     feature = FEATURES.get(f"{module}.{name}".partition(".")[2])
     text = f"minimx does not support {feature}" if feature else f"{module} has no {name!r}{hint}"
     return UnsupportedError(text)
+
+
+def refuse_operator(name: str) -> None:
+    """Raise if this is one of MXNet's operators that are left out."""
+    for pattern, feature in _OPERATORS.items():
+        if re.fullmatch(pattern, name):
+            raise UnsupportedError(f"minimx does not support {feature} (the operator {name})")
 
 
 def refuse_sparse(is_asked_for: object) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from ..base.attributes import parse, to_text
 from ..base.errors import MXNetError, check, suggestion
 from ..base.modes import modes
+from ..base.unsupported import refuse_operator
 from ..ops.core.registry import find, lookup, registered
 from .node import HINTS, Port, SymbolNode, is_dunder, operator_node, topological
 
@@ -118,6 +119,8 @@ def _with_np_unknowns(text: str, is_variable: bool) -> str:
 
 def _check_operators_exist(names: Sequence[str]) -> None:
     missing = sorted(name for name in set(names) - {"null"} if find(name) is None)
+    for name in missing:
+        refuse_operator(name)
     listed = ", ".join(
         f"{name} ({hint[2:]})" if (hint := suggestion(name, registered())) else name
         for name in missing
