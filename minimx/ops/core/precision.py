@@ -24,6 +24,8 @@ WIDE = (
     "_contrib_MultiBoxDetection", "_contrib_DeformableConvolution",
     "_contrib_DeformablePSROIPooling", "_contrib_arange_like", "_contrib_bipartite_matching",
     "_contrib_Proposal", "_contrib_MultiProposal",
+    "_linalg_potrf", "_linalg_potri", "_linalg_trmm", "_linalg_trsm", "_linalg_syrk", "_linalg_det",
+    "_linalg_gelqf", "_linalg_syevd", "_linalg_inverse", "_linalg_slogdet", "_linalg_sumlogdiag",
 )  # fmt: skip
 # (operator, parameter, values) for which it is wide
 WIDE_IF = (("Activation", "act_type", ("softrelu",)), ("LeakyReLU", "act_type", ("elu", "selu")))
