@@ -105,3 +105,19 @@ def gemm(
     product = gemm2(A, B, transpose_a=transpose_a, transpose_b=transpose_b, alpha=alpha, axis=axis)
     check(C.shape == product.shape, f"C has shape {C.shape}, but the product has {product.shape}")
     return product + C * beta
+
+
+@composite("khatri_rao", counts_inputs=True)
+def khatri_rao(*args: Value) -> Value:
+    """The Kronecker product of the matrices' first columns, of their second columns, and so on.
+
+    args: The matrices, which have equally many columns.
+    """
+    result = args[0]
+    for matrix in args:
+        fits = matrix.ndim == 2 and matrix.shape[1:] == result.shape[1:]
+        check(fits, f"{result.shape} and {matrix.shape} are not matrices with equally many columns")
+    for matrix in args[1:]:
+        rows, columns = result.shape
+        result = (result[:, None] * matrix).reshape((rows * matrix.shape[0], columns))
+    return result

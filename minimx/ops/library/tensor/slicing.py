@@ -5,15 +5,30 @@ from collections.abc import Sequence
 
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.errors import check
-from ....ir import Value
-from ...core.registry import composite, numbered
+from ....ir import NUMBER, Spec, Value
+from ...core.registry import Scalar, composite, numbered
 from ...primitives import movement
-from ...primitives.movement import concatenate, normalize_axis, pad_zeros, slice_along
+from ...primitives.movement import (
+    Unslice,
+    concatenate,
+    full,
+    normalize_axis,
+    pad_zeros,
+    slice_along,
+    subscript_ranges,
+)
 from ...primitives.pointwise import where
 from .creation import diagonal_mask
 from .shapes import squeeze
 
 Bounds = tuple[int | None, ...]
+
+
+def _key(begin: Bounds, end: Bounds, step: Bounds) -> tuple[slice, ...]:
+    steps = step or (None,) * len(begin)
+    fits = len(begin) == len(end) == len(steps)
+    check(fits, f"begin {begin}, end {end} and step {step} must have one length")
+    return tuple(map(slice, begin, end, steps))
 
 
 @composite("slice", "crop")
@@ -24,10 +39,7 @@ def slice_ranges(data: Value, *, begin: Bounds, end: Bounds, step: Bounds = ()) 
     end: The index to stop before along each axis, or None.
     step: The step along each axis; 1 if None or empty.
     """
-    steps = step or (None,) * len(begin)
-    fits = len(begin) == len(end) == len(steps)
-    check(fits, f"begin {begin}, end {end} and step {step} must have one length")
-    return data[tuple(map(slice, begin, end, steps))]
+    return data[_key(begin, end, step)]
 
 
 @composite("slice_axis")
@@ -64,6 +76,47 @@ def slice_like(data: Value, shape_like: Value, *, axes: Shape = ()) -> Value:
     return data[tuple(key)]
 
 
+def _assigned(data: Value, part: Scalar, key: tuple[slice, ...]) -> Value:
+    ranges, shape = subscript_ranges(data.shape, key)
+    place = Unslice(ranges, data.shape)
+    is_inside = place(full(Spec(shape, data.dtype), 1))
+    if isinstance(part, Value) and part.spec != NUMBER:
+        check(part.shape == shape, f"rhs has shape {part.shape}, but the slice has {shape}")
+        part = place(part)
+    return where(is_inside, part, data)
+
+
+@composite("_slice_assign", "_crop_assign")
+def slice_assign(lhs: Value, rhs: Value, *, begin: Bounds, end: Bounds, step: Bounds = ()) -> Value:
+    """`lhs`, with `rhs` in the part that `slice` would take.
+
+    begin: The first index along each axis, or None.
+    end: The index to stop before along each axis, or None.
+    step: The step along each axis; 1 if None or empty.
+    """
+    return _assigned(lhs, rhs, _key(begin, end, step))
+
+
+@composite("_slice_assign_scalar", "_crop_assign_scalar", same_shape=True)
+def slice_assign_scalar(
+    data: Value, *, scalar: Scalar = 0.0, begin: Bounds, end: Bounds, step: Bounds = ()
+) -> Value:
+    """The input, with a number in the part that `slice` would take.
+
+    begin: The first index along each axis, or None.
+    end: The index to stop before along each axis, or None.
+    step: The step along each axis; 1 if None or empty.
+    """
+    return _assigned(data, scalar, _key(begin, end, step))
+
+
+def diagonal_matrices(vectors: Value, k: int) -> Value:
+    """Square matrices that have the last axis on the diagonal k above the main one."""
+    rows = pad_zeros(vectors, [(0, 0)] * (vectors.ndim - 1) + [(max(k, 0), max(-k, 0))])
+    size = rows.shape[-1]
+    return where(diagonal_mask(size, size, k), rows[..., None, :], 0, dtype=vectors.dtype)
+
+
 @composite("diag")
 def diag(data: Value, *, k: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The diagonals of matrices, as the last axis; or for a vector, the matrix that has it as one.
@@ -73,8 +126,7 @@ def diag(data: Value, *, k: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     axis2: The axis of the columns.
     """
     if data.ndim == 1:
-        row = pad_zeros(data, [(max(k, 0), max(-k, 0))])
-        return where(diagonal_mask(row.size, row.size, k), row, 0, dtype=data.dtype)
+        return diagonal_matrices(data, k)
     axes = [normalize_axis(axis, data.ndim) for axis in (axis1, axis2)]
     check(axes[0] != axes[1], f"the rows and the columns cannot both be axis {axes[0]}")
     matrices = data.transpose([axis for axis in range(data.ndim) if axis not in axes] + axes)
