@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..backends import Buffer
+from ..base.attributes import Shape
 from ..base.cache import Cache
 from ..base.dtypes import float64, int64, widened
 from ..base.errors import MXNetError, check
@@ -23,6 +24,7 @@ from ..ndarray import NDArray, zeros
 from ..ndarray.ndarray import as_ndarray
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
+from ..ops.library.updates.formulas import Step
 from ..ops.primitives.gather import take
 from ..ops.primitives.movement import iota
 from ..ops.primitives.multi_tensor import for_each
@@ -31,7 +33,6 @@ from .optimizer import Optimizer, ParamUpdate, newest
 from .scaler import LossScaler, adapt
 from .skipping import MOST_UNCONFIRMED, Unconfirmed
 
-Step = Callable[..., Sequence[Value]]
 Row = tuple[float, ...]
 
 _hooks = attrgetter("_update_count", "_get_lr", "_get_wd")  # which some subclasses override
@@ -43,6 +44,11 @@ class _Form(NamedTuple):
     step: Step
     names: tuple[str, ...]  # of its numbers
     has_master: bool
+
+
+def with_numbers(hyper: Any, **changes: Any) -> SimpleNamespace:
+    """For a step that hands on to another's formula."""
+    return SimpleNamespace(**vars(hyper) | changes)
 
 
 def _apply_step_of(form: _Form, *values: Value) -> tuple[()]:
@@ -179,10 +185,12 @@ class TracedOptimizer(Optimizer):
         """The formula's own numbers, for a parameter's `count`-th step."""
         return {}
 
+    def _state_shape(self, weight: NDArray) -> Shape:
+        return weight.shape
+
     def create_state(self, index: Any, weight: NDArray) -> Any:
-        arrays = tuple(
-            zeros(weight.shape, weight.context, weight.dtype) for _ in range(self._states)
-        )
+        shape = self._state_shape(weight)
+        arrays = tuple(zeros(shape, weight.context, weight.dtype) for _ in range(self._states))
         return arrays[0] if len(arrays) == 1 else arrays or None
 
     def _arrays(self, parameter: ParamUpdate, has_master: bool) -> list[NDArray]:
@@ -190,9 +198,11 @@ class TracedOptimizer(Optimizer):
         index, weight, grad, state = parameter
         if has_master:
             master, state = self._master_and_state(state)
-        arrays = [weight, grad, *as_list(state), *([master] if has_master else ())]
+        states = [part for part in as_list(state) if part is not None]
+        arrays = [weight, grad, *states, *([master] if has_master else ())]
         for array in arrays:
-            if array.spec.shape != weight.spec.shape or array.device is not weight.device:
+            shape = self._state_shape(weight) if any(array is s for s in states) else weight.shape
+            if array.spec.shape != shape or array.device is not weight.device:
                 raise MXNetError(
                     f"parameter {self.idx2name.get(index, index)} is {weight.spec} on "
                     f"{weight.device}, but its gradient or state is {array.spec} on {array.device}"
@@ -226,6 +236,10 @@ class TracedOptimizer(Optimizer):
         return tuple(first), list(map(rows.__getitem__, factors))
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
+        if isinstance(index, list | tuple):
+            for parameter in zip(index, weight, grad, state, strict=True):
+                self.update(*parameter)
+            return
         arrays = self._arrays((index, weight, grad, state), has_master=False)
         numbers = self._count_step(index)
         operands: list[NDArray | float] = [*numbers.values(), *arrays]

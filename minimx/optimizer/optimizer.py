@@ -20,7 +20,8 @@ from .scaler import LossScaler
 ParamUpdate = tuple[Any, NDArray, NDArray, Any]  # a parameter's index, weight, gradient and state
 
 
-COUNTS = "num_update", "_index_update_count", "m_schedule"  # what each step changes
+# What each step changes.
+COUNTS = "num_update", "_index_update_count", "m_schedule", "_last_rates", "_pending"
 
 
 def newest(master: Value, weight: Value) -> Value:
@@ -43,6 +44,7 @@ class Optimizer:
 
     opt_registry: ClassVar[dict[str, type[Optimizer]]]
     _master_first = True  # where the float32 copy stands in a state, as in MXNet's files
+    _decaying: tuple[str, ...] = ("_weight", "_gamma")  # how the names with weight decay end
 
     def __init__(
         self,
@@ -96,7 +98,7 @@ class Optimizer:
 
     def set_wd_mult(self, args_wd_mult: Mapping[Any, float]) -> None:
         """Set factors for the weight decay, by name or by index."""
-        spared = (n for n in self.idx2name.values() if not n.endswith(("_weight", "_gamma")))
+        spared = (n for n in self.idx2name.values() if not n.endswith(self._decaying))
         self.wd_mult = (
             dict.fromkeys(spared, 0.0) | self._declared("__wd_mult__") | dict(args_wd_mult)
         )
@@ -134,7 +136,11 @@ class Optimizer:
     def update_multi_precision(
         self, index: Any, weight: NDArray, grad: NDArray, state: Any
     ) -> None:
-        """`update`, on the float32 copy if the weight has one."""
+        """`update`, on the float32 copy if the weight has one. It also takes a list of each."""
+        if isinstance(index, list | tuple):
+            for parameter in zip(index, weight, grad, state, strict=True):
+                self.update_multi_precision(*parameter)
+            return
         if not self._has_master(weight):
             self.update(index, weight, grad, state)
             return

@@ -11,24 +11,11 @@ from ..base.modes import mode_scope
 from ..ir import Value
 from ..lr_scheduler import DefaultRate
 from ..ndarray import NDArray
-from ..ops.library.optimizer import adam_step, blend, sgd_step
-from ..ops.primitives.pointwise import clip, equal, limit, maximum, sign, sqrt, where
-from .formula import TracedOptimizer
+from ..ops.library.updates import formulas
+from ..ops.library.updates.formulas import blend, decayed, moments, scaled
+from ..ops.primitives.pointwise import equal, identity, maximum, sqrt, where
+from .formula import TracedOptimizer, with_numbers
 from .optimizer import registry
-
-
-def _scaled(hyper: Any, grad: Value) -> Value:
-    return limit(grad * hyper.rescale, hyper.clip)
-
-
-def _unless_still(hyper: Any, new: Sequence[Value], old: Sequence[Value]) -> list[Value]:
-    """For a formula that divides by the learning rate, which a factor or a schedule may zero."""
-    return [where(equal(hyper.lr, 0), before, after) for after, before in zip(new, old)]
-
-
-def _decayed(hyper: Any, weight: Value, grad: Value) -> Value:
-    """The gradient with the weight decay, which is clipped along with it."""
-    return limit(grad * hyper.rescale + hyper.wd * weight, hyper.clip)
 
 
 class _WithMomentum(TracedOptimizer):
@@ -45,7 +32,7 @@ class _WithMomentum(TracedOptimizer):
 class SGD(_WithMomentum):
     """Gradient descent: m = momentum * m - lr * (grad + wd * w), and then w += m."""
 
-    step = staticmethod(sgd_step)
+    step = staticmethod(formulas.sgd_step)
     _master_first = False
 
     def __init__(self, momentum: float = 0.0, lazy_update: bool = True, **kwargs: Any) -> None:
@@ -59,12 +46,35 @@ class ccSGD(SGD):
 
 
 @registry.register
+class DCASGD(_WithMomentum):
+    """SGD that makes up for a late gradient, with the strength `lamda` (Zheng et al., 2017)."""
+
+    def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.momentum, self.lamda = momentum, lamda
+
+    def create_state(self, index: Any, weight: NDArray) -> Any:
+        return super().create_state(index, weight), weight.detach().copy()
+
+    def _numbers(self, count: int) -> dict[str, float]:
+        return {"momentum": self.momentum, "lamda": self.lamda}
+
+    @staticmethod
+    def step(hyper: Any, weight: Value, grad: Value, *states: Value) -> Sequence[Value]:
+        *mom, previous = states
+        grad = scaled(hyper, grad)
+        grad = grad + hyper.lamda * grad * grad * (weight - previous)
+        new = formulas.sgd_step(with_numbers(hyper, rescale=1, clip=-1), weight, grad, *mom)
+        return *new, identity(weight)  # a copy, since the weight's own array is written first
+
+
+@registry.register
 class SGLD(TracedOptimizer):
     """Langevin dynamics: half a step of descent, and normal noise whose variance is the rate."""
 
     @staticmethod
     def step(hyper: Any, weight: Value, grad: Value) -> Sequence[Value]:
-        return [weight - hyper.lr / 2 * (_scaled(hyper, grad) + hyper.wd * weight)]
+        return [weight - hyper.lr / 2 * (scaled(hyper, grad) + hyper.wd * weight)]
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         super().update(index, weight, grad, state)
@@ -77,26 +87,19 @@ class SGLD(TracedOptimizer):
 class NAG(_WithMomentum):
     """Gradient descent with Nesterov's momentum."""
 
+    step = staticmethod(formulas.nag_step)
     _master_first = False
 
     def __init__(self, momentum: float = 0.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.momentum = momentum
 
-    @staticmethod
-    def step(hyper: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
-        if mom is None:
-            return sgd_step(hyper, weight, grad)
-        grad, mom = _scaled(hyper, grad), hyper.momentum * mom
-        weight = weight - mom + (hyper.momentum + 1) * (mom - hyper.lr * (grad + hyper.wd * weight))
-        return weight, mom - hyper.lr * (
-            grad + hyper.wd * weight
-        )  # MXNet decays the new weight here
-
 
 @registry.register
 class Signum(_WithMomentum):
     """Steps by the sign of the momentum. `wd_lh` is a decay that bypasses it."""
+
+    step = staticmethod(formulas.signum_step)
 
     def __init__(
         self,
@@ -110,16 +113,6 @@ class Signum(_WithMomentum):
 
     def _numbers(self, count: int) -> dict[str, float]:
         return {"momentum": self.momentum, "wd_lh": self.wd_lh}
-
-    @staticmethod
-    def step(hyper: Any, weight: Value, grad: Value, mom: Value | None = None) -> Sequence[Value]:
-        if mom is None:
-            return [
-                (1 - hyper.lr * (hyper.wd + hyper.wd_lh)) * weight
-                - hyper.lr * sign(grad * hyper.rescale)
-            ]
-        mom = blend(mom, -(_scaled(hyper, grad) + hyper.wd * weight), hyper.momentum)
-        return (1 - hyper.lr * hyper.wd_lh) * weight + hyper.lr * sign(mom), mom
 
 
 class _WithMoments(TracedOptimizer):
@@ -141,7 +134,7 @@ class _WithMoments(TracedOptimizer):
 class Adam(_WithMoments):
     """Adam (Kingma and Ba, 2015). The weight decay is added to the gradient."""
 
-    step = staticmethod(adam_step)
+    step = staticmethod(formulas.adam_step)
 
     def __init__(
         self,
@@ -163,6 +156,13 @@ class Adam(_WithMoments):
 
 
 @registry.register
+class AdamW(Adam):
+    """Adam whose weight decay bypasses the moving averages (Loshchilov and Hutter, 2019)."""
+
+    step = staticmethod(formulas.adamw_step)
+
+
+@registry.register
 class Adamax(_WithMoments):
     """Adam with the largest recent magnitude in the place of the root mean square."""
 
@@ -179,7 +179,7 @@ class Adamax(_WithMoments):
 
     @staticmethod
     def step(hyper: Any, weight: Value, grad: Value, mean: Value, peak: Value) -> Sequence[Value]:
-        grad = _decayed(hyper, weight, grad)
+        grad = decayed(hyper, weight, grad)
         mean, peak = blend(mean, grad, hyper.beta1), maximum(hyper.beta2 * peak, abs(grad))
         return weight - hyper.lr / hyper.weight1 * where(equal(peak, 0), 0, mean / peak), mean, peak
 
@@ -214,8 +214,8 @@ class Nadam(_WithMoments):
 
     @staticmethod
     def step(hyper: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
-        grad = _decayed(hyper, weight, grad)
-        mean, var = blend(mean, grad, hyper.beta1), blend(var, grad * grad, hyper.beta2)
+        grad = decayed(hyper, weight, grad)
+        mean, var = moments(hyper, grad, mean, var)
         direction = (hyper.of_grad * grad + hyper.of_mean * mean) / (
             sqrt(var / hyper.weight2) + hyper.epsilon
         )
@@ -226,6 +226,7 @@ class Nadam(_WithMoments):
 class FTML(_WithMoments):
     """Follow the moving leader (Zheng and Kwok, 2017)."""
 
+    step = staticmethod(formulas.ftml_step)
     _states = 3
 
     def __init__(
@@ -233,21 +234,12 @@ class FTML(_WithMoments):
     ) -> None:
         super().__init__(beta1, beta2, epsilon, **kwargs)
 
-    @staticmethod
-    def step(
-        hyper: Any, weight: Value, grad: Value, d: Value, var: Value, z: Value
-    ) -> Sequence[Value]:
-        grad, before = _decayed(hyper, weight, grad), (weight, d, var, z)
-        var = blend(var, grad * grad, hyper.beta2)
-        new_d = hyper.weight1 / hyper.lr * (sqrt(var / hyper.weight2) + hyper.epsilon)
-        z = blend(z, grad, hyper.beta1) - (new_d - hyper.beta1 * d) * weight
-        return _unless_still(hyper, (-z / new_d, new_d, var, z), before)
-
 
 @registry.register
 class LAMB(_WithMoments):
     """Adam's direction, scaled to the weight's norm, which the bounds limit (You et al., 2020)."""
 
+    step = staticmethod(formulas.lamb_step)
     _is_pointwise = False
 
     def __init__(
@@ -267,20 +259,8 @@ class LAMB(_WithMoments):
 
     def _numbers(self, count: int) -> dict[str, float]:
         uncorrected = {} if self.bias_correction else {"weight1": 1.0, "weight2": 1.0}
-        bounds = {"lower": self.lower_bound or 0, "upper": self.upper_bound or math.inf}
+        bounds = {"lower_bound": self.lower_bound or -1, "upper_bound": self.upper_bound or -1}
         return super()._numbers(count) | uncorrected | bounds
-
-    @staticmethod
-    def step(hyper: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
-        grad = _scaled(hyper, grad)
-        mean, var = blend(mean, grad, hyper.beta1), blend(var, grad * grad, hyper.beta2)
-        direction = (
-            mean / hyper.weight1 / (sqrt(var / hyper.weight2) + hyper.epsilon) + hyper.wd * weight
-        )
-        size = clip(sqrt((weight * weight).sum()), hyper.lower, hyper.upper)
-        length = sqrt((direction * direction).sum())
-        trust = where(equal(size, 0) | equal(length, 0), 1, size / length)
-        return weight - hyper.lr * trust * direction, mean, var
 
 
 @registry.register
@@ -298,7 +278,7 @@ class AdaGrad(TracedOptimizer):
 
     @staticmethod
     def step(hyper: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
-        grad = _scaled(hyper, grad)
+        grad = scaled(hyper, grad)
         history = history + grad * grad
         return weight - hyper.lr * (
             grad / sqrt(history + hyper.epsilon) + hyper.wd * weight
@@ -324,7 +304,7 @@ class AdaDelta(TracedOptimizer):
 
     @staticmethod
     def step(hyper: Any, weight: Value, grad: Value, var: Value, moves: Value) -> Sequence[Value]:
-        grad = _scaled(hyper, grad)
+        grad = scaled(hyper, grad)
         var = blend(var, grad * grad, hyper.rho)
         move = sqrt(moves + hyper.epsilon) / sqrt(var + hyper.epsilon) * grad
         return (
@@ -340,6 +320,8 @@ class RMSProp(TracedOptimizer):
 
     If `centered`, it divides by the standard deviation, and has the momentum `gamma2`.
     """
+
+    step = staticmethod(formulas.rmsprop_step)
 
     def __init__(
         self,
@@ -360,25 +342,14 @@ class RMSProp(TracedOptimizer):
 
     def _numbers(self, count: int) -> dict[str, float]:
         rates = {"gamma1": self.gamma1, "gamma2": self.gamma2, "epsilon": self.epsilon}
-        return rates | {"largest": self.clip_weights or -1}
-
-    @staticmethod
-    def step(
-        hyper: Any, weight: Value, grad: Value, var: Value, *centred: Value
-    ) -> Sequence[Value]:
-        grad = _decayed(hyper, weight, grad)
-        var = blend(var, grad * grad, hyper.gamma1)
-        if not centred:
-            return limit(weight - hyper.lr * grad / sqrt(var + hyper.epsilon), hyper.largest), var
-        mean = blend(centred[0], grad, hyper.gamma1)
-        move = hyper.gamma2 * centred[1] - hyper.lr * grad / sqrt(var - mean * mean + hyper.epsilon)
-        return limit(weight + move, hyper.largest), var, mean, move
+        return rates | {"clip_weights": self.clip_weights or -1}
 
 
 @registry.register
 class Ftrl(TracedOptimizer):
     """Follow the regularized leader, with the L1 strength `lamda1` (McMahan et al., 2013)."""
 
+    step = staticmethod(formulas.ftrl_step)
     _states = 2
 
     def __init__(
@@ -392,12 +363,16 @@ class Ftrl(TracedOptimizer):
         self.lamda1, self.beta = lamda1, beta
 
     def _numbers(self, count: int) -> dict[str, float]:
-        return {"l1": self.lamda1, "beta": self.beta}
+        return {"lamda1": self.lamda1, "beta": self.beta}
+
+
+@registry.register
+class Test(TracedOptimizer):
+    """Adds the rescaled gradient, and keeps the result as its state: for trying out a KVStore."""
+
+    __test__ = False  # pytest goes by the name
+    _states = 1
 
     @staticmethod
-    def step(hyper: Any, weight: Value, grad: Value, z: Value, history: Value) -> Sequence[Value]:
-        grad, before = _scaled(hyper, grad), (weight, z, history)
-        new_history = history + grad * grad
-        z = z + grad - (sqrt(new_history) - sqrt(history)) * weight / hyper.lr
-        weight = (sign(z) * hyper.l1 - z) / ((hyper.beta + sqrt(new_history)) / hyper.lr + hyper.wd)
-        return _unless_still(hyper, (where(abs(z) <= hyper.l1, 0, weight), z, new_history), before)
+    def step(hyper: Any, weight: Value, grad: Value, state: Value) -> Sequence[Value]:
+        return [weight + grad * hyper.rescale] * 2

@@ -27,6 +27,8 @@ def test_all_tensors_at_once_agree_with_one_at_a_time(name, dtype, ctx):
     for at_once in (True, False):
         schedule = mx.lr_scheduler.FactorScheduler(1, 0.5, base_lr=0.1)
         options = {"lr_scheduler": schedule, "wd": 0.1, "clip_gradient": 1, "multi_precision": True}
+        if name == "groupadagrad":
+            del options["wd"]  # which it refuses
         update = mx.optimizer.get_updater(mx.optimizer.create(name, **options))
         weights, grads = arrays(shapes, 0, dtype), arrays(shapes, 1, dtype)
         for _ in range(4):
@@ -36,7 +38,7 @@ def test_all_tensors_at_once_agree_with_one_at_a_time(name, dtype, ctx):
                 for index, pair in enumerate(zip(grads, weights)):
                     update(index, *pair)
         results.append(np.concatenate([weight.asnumpy().ravel() for weight in weights]))
-        if at_once and name != "lamb":  # which needs each tensor's norm
+        if at_once and name not in ("lamb", "lars", "lbsgd", "groupadagrad"):  # which reduce
             (batch,) = update.optimizer._batches.values()
             assert sum(step.plan is not None for step in batch.bound.frame.program.steps) == 1
     np.testing.assert_allclose(*results, rtol=1e-4 if dtype == "float32" else 2e-3, atol=1e-5)

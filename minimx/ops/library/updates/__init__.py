@@ -1,0 +1,1 @@
+"""The steps of optimizers: their formulas, and MXNet's operators for them."""
