@@ -12,7 +12,7 @@ from typing import Literal
 
 import numpy as np
 
-from ...base.attributes import Shape
+from ...base.attributes import Positive, Shape
 from ...base.dtypes import DType, float32, float64, int32, int64, is_float, widened
 from ...base.errors import check
 from ...codegen.scalar import apply
@@ -38,6 +38,8 @@ from ..primitives.reduction import RunningSum
 from ..primitives.sort import argsort
 from ..primitives.special import log1p
 from ..primitives.views import Alias, as_value, stop_gradient
+from ..primitives.zipfian import UniqueZipfian
+from .tensor.positions import count_up_to
 from .tensor.sorting import as_positions
 
 
@@ -259,16 +261,6 @@ def randint(
     return p.clip(first + signed + fine, first, last)
 
 
-def _count_up_to(ascending: Value, limits: Value) -> Value:
-    """How many elements of its row are at most each limit, by bisection. The last never counts."""
-    last = ascending.shape[1] - 1
-    counts = full(Spec(limits.shape, int64), 0)
-    for bit in reversed(range(last.bit_length())):
-        tried = p.minimum(counts + 2**bit, last)
-        counts = p.where(take_along(ascending, tried - 1, 1) <= limits, tried, counts)
-    return counts
-
-
 @composite(
     "_sample_multinomial",
     "sample_multinomial",
@@ -292,7 +284,7 @@ def multinomial(
     is_wrong = ~((wide >= 0) & (wide < math.inf))
     totals = RunningSum(1)(Guard("a probability is negative or not finite")(wide, is_wrong))
     limits = uniform((math.prod(batch), math.prod(shape)), float64) * totals[:, -1:]
-    chosen = _count_up_to(totals, limits)
+    chosen = count_up_to(totals, limits)
     results = [as_positions(chosen, choices, dtype), p.log(take_along(rows, chosen, 1))]
     return [result.reshape((*batch, *shape)) for result in results[: 1 + get_prob]]
 
@@ -302,3 +294,20 @@ def shuffle(data: Value) -> Value:
     """The slices along the first axis, in a random order."""
     check(data.ndim, "a scalar has no axis to shuffle")
     return take(data, argsort(uniform(data.shape[:1], float64)))
+
+
+@composite(
+    "_sample_unique_zipfian",
+    output_names=lambda op: numbered(2),
+    output_dtypes=lambda op, shared: [int64, int64],
+)
+def unique_zipfian(*, range_max: Positive, shape: Shape) -> tuple[Value, ...]:
+    """Rows of distinct classes, the lower ones likelier, and how many draws each row took.
+
+    range_max: The number of classes.
+    shape: The number of rows, and of classes in each.
+    """
+    check(len(shape) == 2 and min(shape) >= 0, f"shape must be two sizes, not {shape}")
+    check(shape[1] <= range_max, f"{range_max} classes do not have {shape[1]} distinct ones")
+    state, draw = next_draw()
+    return UniqueZipfian(range_max, shape, draw).outputs(state)

@@ -1,8 +1,11 @@
 """Operators that MXNet's own passes write into graphs, which change at most a dtype."""
 
+from typing import Literal
+
 from ....base.attributes import Positive
 from ....base.dtypes import DType, float32, is_float, promote
 from ....base.errors import check
+from ....base.unsupported import check_dense
 from ....ir import Value
 from ...core.registry import Composite, composite, numbered, operator
 
@@ -55,3 +58,13 @@ class AmpMulticast(Composite):
 
     def lower(self, *data: Value) -> list[Value]:
         return list(map(Value.astype, data, self.dtypes_from(*(x.dtype for x in data))))
+
+
+@composite("cast_storage", same_shape=True)
+def cast_storage(data: Value, *, stype: Literal["default", "row_sparse", "csr"]) -> Value:
+    """The input, since all arrays are dense.
+
+    stype: How the result is stored. Only "default" is supported.
+    """
+    check_dense(stype)
+    return data

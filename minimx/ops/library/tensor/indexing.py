@@ -167,20 +167,76 @@ def _is_last(places: Value) -> Value:
     return scatter_add(not_equal(ordered, following, dtype=float32), order, places.size) > 0
 
 
+def _scattered_rows(data: Value, indices: Value, shape: Shape) -> tuple[Value, Value, int]:
+    """The data as rows, the place of each among the rows of a result, and the number of those."""
+    check(min(shape, default=0) >= 0, f"{shape} has a negative size")
+    places, size, rest = _places(indices, shape)
+    wanted = (*places.shape, *rest)
+    check(data.shape == wanted, f"data has shape {data.shape}, but the indices call for {wanted}")
+    return data.reshape((places.size, math.prod(rest))), places.reshape((places.size,)), size
+
+
+@composite("_backward_gather_nd", any_dtype=("indices",))
+def scatter_add_nd(data: Value, indices: Value, *, shape: Shape) -> Value:
+    """Like `scatter_nd`, but what goes to one place is summed.
+
+    indices: Along its first axis, the coordinates in the first axes of the result.
+    """
+    return scatter_add(*_scattered_rows(data, indices, shape)).reshape(shape)
+
+
 @composite("scatter_nd", any_dtype=("indices",))
 def scatter_nd(data: Value, indices: Value, *, shape: Shape) -> Value:
     """Zeros, with `result[indices[0], indices[1], ...] = data`. At one place, the last wins.
 
     indices: Along its first axis, the coordinates in the first axes of the result.
     """
-    check(min(shape, default=0) >= 0, f"{shape} has a negative size")
-    places, size, rest = _places(indices, shape)
-    wanted = (*places.shape, *rest)
-    check(data.shape == wanted, f"data has shape {data.shape}, but the indices call for {wanted}")
-    places = places.reshape((places.size,))
-    rows = data.reshape((places.size, math.prod(rest)))
+    rows, places, size = _scattered_rows(data, indices, shape)
     winners = where(_is_last(places)[:, None], rows, 0, dtype=data.dtype)
     return scatter_add(winners, places, size).reshape(shape)
+
+
+@composite("_scatter_set_nd", any_dtype=("indices",))
+def scatter_set_nd(lhs: Value, rhs: Value, indices: Value, *, shape: Shape) -> Value:
+    """`lhs`, with `result[indices[0], indices[1], ...] = rhs`. At one place, the last wins.
+
+    indices: Along its first axis, the coordinates in the first axes of the result.
+    """
+    check(shape == lhs.shape, f"shape is {shape}, but lhs has {lhs.shape}")
+    _, places, size = _scattered_rows(rhs, indices, shape)
+    hits = scatter_add(full(Spec(places.shape, float32), 1), places, size)
+    indexed = shape[: indices.shape[0]]
+    is_set = hits.reshape(indexed + (1,) * (len(shape) - len(indexed))) > 0
+    return where(is_set, scatter_nd(rhs, indices, shape=shape), lhs)
+
+
+@composite("_contrib_index_copy", any_dtype=("index_vector",))
+def index_copy(old_tensor: Value, index_vector: Value, new_tensor: Value) -> Value:
+    """An array with some of its slices along the first axis replaced.
+
+    old_tensor: The array.
+    index_vector: The positions of the slices. Of equal ones, the last wins.
+    new_tensor: The new slices.
+    """
+    check(index_vector.ndim == 1, f"index_vector has shape {index_vector.shape}, not one axis")
+    return scatter_set_nd(old_tensor, new_tensor, index_vector[None], shape=old_tensor.shape)
+
+
+@composite(
+    "fill_element_0index",
+    any_dtype=("rhs",),
+    input_shapes=lambda op, lhs: {"mhs": lhs[:1], "rhs": lhs[:1]},
+)
+def fill_element(lhs: Value, mhs: Value, rhs: Value) -> Value:
+    """A matrix with one element of each row replaced.
+
+    lhs: The matrix.
+    mhs: The new element of each row.
+    rhs: Its position in the row.
+    """
+    check(lhs.ndim == 2, f"lhs has shape {lhs.shape}, but must be a matrix")
+    chosen = _bounded(rhs, lhs.shape[1], "raise")[:, None]
+    return where(equal(iota(lhs.shape[1]), chosen), mhs[:, None], lhs)
 
 
 @composite("where", any_dtype=("condition",))

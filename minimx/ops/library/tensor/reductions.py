@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Literal
 
 from ....base.attributes import Shape
-from ....base.dtypes import DType, int64
+from ....base.dtypes import DType, int64, uint8
 from ....ir import Value
-from ...core.registry import composite, numbered
+from ...core.registry import Scalar, composite, numbered
 from ...primitives.guard import Guard
 from ...primitives.movement import replaced
 from ...primitives.pointwise import equal, isnan, not_equal, sqrt, square, where
@@ -142,3 +142,26 @@ def cumsum(a: Value, *, axis: int | None = None, dtype: DType | None = None) -> 
     """
     terms, axis = axis_or_flat(a if dtype is None else a.astype(dtype), axis)
     return RunningSum(axis)(terms)
+
+
+@composite(
+    "_contrib_allclose",
+    input_shapes=lambda op, a: {"b": a},
+    output_dtypes=lambda op, shared: [uint8],
+)
+def allclose(
+    a: Value, b: Value, *, rtol: Scalar = 1e-5, atol: Scalar = 1e-8, equal_nan: bool = True
+) -> Value:
+    """1 if |a - b| <= atol + rtol * |b| for all elements, and otherwise 0, in uint8.
+
+    a: The array to judge.
+    b: The array that it should be.
+    rtol: The relative tolerance.
+    atol: The absolute tolerance.
+    equal_nan: Whether two NaNs are close.
+    """
+    x, y = as_float(a), as_float(b)
+    is_close = equal(a, b) | ((abs(x - y) <= atol + rtol * abs(y)) & (abs(y) < math.inf))
+    if equal_nan:
+        is_close |= isnan(x) & isnan(y)
+    return equal(reduce("sum", ~is_close, None, dtype=int64), 0, dtype=uint8)

@@ -264,5 +264,6 @@ def broadcast_like(
     lhs_axes: The axes to repeat along; all if None.
     rhs_axes: For each of these, the axis of `rhs` that gives its size; all if None.
     """
+    check(() not in (lhs_axes, rhs_axes), "lhs_axes and rhs_axes must name an axis, or be None")
     sizes = tuple(rhs.shape[normalize_axis(axis, rhs.ndim)] for axis in rhs_axes or range(rhs.ndim))
     return _stretched(lhs, lhs_axes or tuple(range(lhs.ndim)), sizes)

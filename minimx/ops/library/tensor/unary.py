@@ -32,7 +32,7 @@ from ...primitives.special import (
     tan,
     trunc,
 )
-from ...primitives.views import stop_gradient
+from ...primitives.views import as_value, stop_gradient, with_gradient
 
 
 def as_float(x: Value) -> Value:
@@ -48,9 +48,18 @@ def _register(names: str, function: Callable[[Value], Value], meaning: str) -> N
     composite(*names.split(), same_shape=True)(lower)
 
 
+def _rounded(function: Function, x: Value) -> Value:
+    """Integers stay as they are: a detour through float64 would change the large ones."""
+    return function(x) if is_float(x.dtype) else x
+
+
 def _register_rounding(name: str, function: Function, direction: str) -> None:
-    # Integers stay as they are: a detour through float64 would change the large ones.
-    _register(name, lambda x: function(x) if is_float(x.dtype) else x, f"x rounded {direction}")
+    _register(name, lambda x: _rounded(function, x), f"x rounded {direction}")
+
+
+def _straight_through(y: Value, x: Value) -> Value:
+    """For a function whose own gradient is zero, which would stop all learning before it."""
+    return with_gradient(y, [x], lambda dy, y, x: dy)
 
 
 _register("_copy identity", lambda x: x, "x")
@@ -98,6 +107,37 @@ _register_rounding("trunc", trunc, "toward zero")
 _register_rounding("fix", trunc, "toward zero")
 _register_rounding("round", round_half_away, "to the nearest integer, halves away from zero")
 _register_rounding("rint", round_half_down, "to the nearest integer, halves down")
+_register(
+    "_contrib_round_ste",
+    lambda x: _straight_through(_rounded(round_half_away, x), x),
+    "round(x), with a gradient of one",
+)
+_register(
+    "_contrib_sign_ste",
+    lambda x: _straight_through(p.sign(x), x),
+    "sign(x), with a gradient of one",
+)
+
+
+@composite("_contrib_gradientmultiplier", same_shape=True)
+def gradient_multiplier(data: Value, *, scalar: Scalar = 1.0, is_int: bool = True) -> Value:
+    """The input, with its gradient multiplied by a number.
+
+    is_int: Whether the number was written as an integer, which changes no result.
+    """
+    return with_gradient(data, [data, as_value(scalar)], lambda dy, y, x, factor: dy * factor)
+
+
+@composite("_contrib_quadratic", same_shape=True)
+def quadratic(data: Value, *, a: Scalar = 0.0, b: Scalar = 0.0, c: Scalar = 0.0) -> Value:
+    """a * x * x + b * x + c, for each element x.
+
+    a: The factor of the square.
+    b: The factor of x.
+    c: The constant.
+    """
+    x = as_float(data)
+    return ((a * x + b) * x + c).astype(data.dtype)
 
 
 @composite("hard_sigmoid", same_shape=True)
