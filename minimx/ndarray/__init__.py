@@ -35,6 +35,12 @@ from .sharing import (
     to_dlpack_for_read as to_dlpack_for_read,
     to_dlpack_for_write as to_dlpack_for_write,
 )
+from .updates import (
+    all_finite as all_finite,
+    multi_all_finite as multi_all_finite,
+    reset_arrays as reset_arrays,
+)
+from .wrappers import histogram as histogram
 
 if TYPE_CHECKING:
     from .op import *  # noqa: F403
@@ -55,7 +61,7 @@ def split_v2(ary: NDArray, *args: Any, **kwargs: Any) -> Any:
 
 
 _OWN = """
-erase split_v2
+all_finite erase histogram multi_all_finite reset_arrays split_v2
 NDArray add arange array concatenate contrib divide empty equal eye from_dlpack from_numpy full
 greater greater_equal image lesser lesser_equal linalg linspace load load_frombuffer logical_and
 logical_or logical_xor maximum minimum modulo moveaxis multiply not_equal onehot_encode ones op

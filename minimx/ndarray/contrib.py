@@ -3,7 +3,20 @@
 from ..ops.core.namespaces import Namespace
 from .creation import isfinite as isfinite, isinf as isinf, isnan as isnan
 from .ndarray import make_function
-
-Namespace(
-    globals(), make_function, "NDArray", prefix="_contrib_", own=("isfinite", "isinf", "isnan")
+from .random import rand_zipfian as rand_zipfian
+from .updates import (
+    adamw_update as adamw_update,
+    mp_adamw_update as mp_adamw_update,
+    multi_adamw_update as multi_adamw_update,
+    multi_lamb_update as multi_lamb_update,
+    multi_mp_adamw_update as multi_mp_adamw_update,
+    multi_mp_lamb_update as multi_mp_lamb_update,
 )
+from .wrappers import allclose as allclose
+
+_OWN = """
+allclose isfinite isinf isnan rand_zipfian
+adamw_update mp_adamw_update multi_adamw_update multi_mp_adamw_update
+multi_lamb_update multi_mp_lamb_update
+"""
+Namespace(globals(), make_function, "NDArray", prefix="_contrib_", own=_OWN.split())

@@ -4,6 +4,16 @@ from typing import Any, Literal
 
 from .creation import isfinite as isfinite, isinf as isinf, isnan as isnan
 from .ndarray import NDArray
+from .random import rand_zipfian as rand_zipfian
+from .updates import (
+    adamw_update as adamw_update,
+    mp_adamw_update as mp_adamw_update,
+    multi_adamw_update as multi_adamw_update,
+    multi_lamb_update as multi_lamb_update,
+    multi_mp_adamw_update as multi_mp_adamw_update,
+    multi_mp_lamb_update as multi_mp_lamb_update,
+)
+from .wrappers import allclose as allclose
 
 def AdaptiveAvgPooling2D(
     data: NDArray | None = ...,
@@ -362,4 +372,169 @@ def box_nms(
 
 box_non_maximum_suppression = box_nms
 
+def count_sketch(
+    data: NDArray | None = ...,
+    h: NDArray | None = ...,
+    s: NDArray | None = ...,
+    out_dim: int = ...,
+    processing_batch_size: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """Shorten the last axis by adding each feature, with a sign, to one place of the result."""
+
 ctc_loss = CTCLoss
+
+def div_sqrt_dim(
+    data: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The input, divided by the square root of the size of its last axis."""
+
+def fft(
+    data: NDArray | None = ...,
+    compute_size: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The Fourier transform along the last axis, with real and imaginary parts in turn."""
+
+def gradientmultiplier(
+    data: NDArray | None = ...,
+    scalar: float = ...,
+    is_int: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The input, with its gradient multiplied by a number."""
+
+def group_adagrad_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    history: NDArray | None = ...,
+    lr: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    epsilon: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step of AdaGrad that has one rate for each row."""
+
+def ifft(
+    data: NDArray | None = ...,
+    compute_size: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The real part of the inverse of `fft`, times its length."""
+
+def index_array(
+    data: NDArray | None = ...,
+    axes: int | Sequence[int] | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The coordinates of each element in int64, along a new last axis."""
+
+def index_copy(
+    old_tensor: NDArray | None = ...,
+    index_vector: NDArray | None = ...,
+    new_tensor: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """An array with some of its slices along the first axis replaced."""
+
+def interleaved_matmul_encdec_qk(
+    queries: NDArray | None = ...,
+    keys_values: NDArray | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The scaled products of queries and another sequence's keys: (batch * heads, queries,
+    keys)."""
+
+def interleaved_matmul_encdec_valatt(
+    keys_values: NDArray | None = ...,
+    attention: NDArray | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """Another sequence's values, summed with attention's weights: (queries, batch, heads *
+    size)."""
+
+def interleaved_matmul_selfatt_qk(
+    queries_keys_values: NDArray | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The scaled products of a sequence's queries and keys: (batch * heads, length, length)."""
+
+def interleaved_matmul_selfatt_valatt(
+    queries_keys_values: NDArray | None = ...,
+    attention: NDArray | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """A sequence's values, summed with the weights of attention: (length, batch, heads *
+    size)."""
+
+def quadratic(
+    data: NDArray | None = ...,
+    a: float = ...,
+    b: float = ...,
+    c: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """a * x * x + b * x + c, for each element x."""
+
+def round_ste(
+    data: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """round(x), with a gradient of one, for each element x."""
+
+def sign_ste(
+    data: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """sign(x), with a gradient of one, for each element x."""

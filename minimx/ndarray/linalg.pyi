@@ -3,6 +3,46 @@ from typing import Any
 
 from .ndarray import NDArray
 
+def det(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The determinant."""
+
+def extractdiag(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """A diagonal of a square matrix, as a vector."""
+
+def extracttrian(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by
+    columns."""
+
+def gelqf(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q."""
+
 def gemm(
     A: NDArray | None = ...,
     B: NDArray | None = ...,
@@ -32,3 +72,119 @@ def gemm2(
     **kwargs: Any,
 ) -> NDArray:
     """alpha * A @ B, for matrices or equal batches of them."""
+
+def inverse(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The inverse matrix."""
+
+def makediag(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The square matrix that has a vector as a diagonal, and zeros elsewhere."""
+
+def maketrian(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere."""
+
+def potrf(
+    A: NDArray | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T."""
+
+def potri(
+    A: NDArray | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The inverse of the matrix whose Cholesky factor is A."""
+
+def slogdet(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+
+def sumlogdiag(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The sum of the logarithms of the diagonal."""
+
+def syevd(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order."""
+
+def syrk(
+    A: NDArray | None = ...,
+    transpose: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """alpha * A @ A.T."""
+
+def trmm(
+    A: NDArray | None = ...,
+    B: NDArray | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """alpha * A @ B, for a triangular A."""
+
+def trsm(
+    A: NDArray | None = ...,
+    B: NDArray | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The X for which A @ X is alpha * B, for a triangular A."""

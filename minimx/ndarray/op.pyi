@@ -116,6 +116,22 @@ def Convolution(
 
 Convolution_v1 = Convolution
 
+def Correlation(
+    data1: NDArray | None = ...,
+    data2: NDArray | None = ...,
+    kernel_size: int = ...,
+    max_displacement: int = ...,
+    stride1: int = ...,
+    stride2: int = ...,
+    pad_size: int = ...,
+    is_multiply: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """Compare each patch of a map with those nearby in another, as FlowNet does."""
+
 def Crop(
     *data: NDArray,
     offset: int | Sequence[int] = ...,
@@ -974,6 +990,16 @@ def broadcast_to(
 
 cast = Cast
 
+def cast_storage(
+    data: NDArray | None = ...,
+    stype: Literal["default", "row_sparse", "csr"] = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The input, since all arrays are dense."""
+
 def cbrt(
     data: NDArray | None = ...,
     *,
@@ -1015,6 +1041,20 @@ def clip(
     **kwargs: Any,
 ) -> NDArray:
     """Limit the elements to a range."""
+
+def col2im(
+    data: NDArray | None = ...,
+    output_size: int | Sequence[int] = ...,
+    kernel: int | Sequence[int] = ...,
+    stride: int | Sequence[int] = ...,
+    dilate: int | Sequence[int] = ...,
+    pad: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """Put the patches of `im2col` back, summing them where they overlap."""
 
 concat = Concat
 
@@ -1192,6 +1232,17 @@ def expm1(
 ) -> NDArray:
     """exp(x) - 1, accurate near zero, for each element x."""
 
+def fill_element_0index(
+    lhs: NDArray | None = ...,
+    mhs: NDArray | None = ...,
+    rhs: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """A matrix with one element of each row replaced."""
+
 def fix(
     data: NDArray | None = ...,
     *,
@@ -1221,6 +1272,45 @@ def floor(
     **kwargs: Any,
 ) -> NDArray:
     """x rounded down, for each element x."""
+
+def ftml_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    d: NDArray | None = ...,
+    v: NDArray | None = ...,
+    z: NDArray | None = ...,
+    lr: float = ...,
+    beta1: float = ...,
+    beta2: float = ...,
+    epsilon: float = ...,
+    t: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_grad: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step of FTML, which follows the moving leader."""
+
+def ftrl_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    z: NDArray | None = ...,
+    n: NDArray | None = ...,
+    lr: float = ...,
+    lamda1: float = ...,
+    beta: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step of FTRL, which follows the regularized leader."""
 
 def gamma(
     data: NDArray | None = ...,
@@ -1270,6 +1360,103 @@ def identity(
 ) -> NDArray:
     """x, for each element x."""
 
+def im2col(
+    data: NDArray | None = ...,
+    kernel: int | Sequence[int] = ...,
+    stride: int | Sequence[int] = ...,
+    dilate: int | Sequence[int] = ...,
+    pad: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The patches that a convolution would read, as (batch, channels * taps, places)."""
+
+def khatri_rao(
+    *args: NDArray,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The Kronecker product of the matrices' first columns, of their second columns, and so
+    on."""
+
+def lamb_update_phase1(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    mean: NDArray | None = ...,
+    var: NDArray | None = ...,
+    beta1: float = ...,
+    beta2: float = ...,
+    epsilon: float = ...,
+    t: float = ...,
+    bias_correction: bool = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The direction of a step of LAMB: Adam's, and the weight decay."""
+
+def lamb_update_phase2(
+    weight: NDArray | None = ...,
+    g: NDArray | None = ...,
+    r1: NDArray | None = ...,
+    r2: NDArray | None = ...,
+    lr: float = ...,
+    lower_bound: float = ...,
+    upper_bound: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step of LAMB, whose length is in proportion to the weight's norm."""
+
+def linalg_det(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The determinant."""
+
+def linalg_extractdiag(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """A diagonal of a square matrix, as a vector."""
+
+def linalg_extracttrian(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by
+    columns."""
+
+def linalg_gelqf(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q."""
+
 def linalg_gemm(
     A: NDArray | None = ...,
     B: NDArray | None = ...,
@@ -1299,6 +1486,122 @@ def linalg_gemm2(
     **kwargs: Any,
 ) -> NDArray:
     """alpha * A @ B, for matrices or equal batches of them."""
+
+def linalg_inverse(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The inverse matrix."""
+
+def linalg_makediag(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The square matrix that has a vector as a diagonal, and zeros elsewhere."""
+
+def linalg_maketrian(
+    A: NDArray | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere."""
+
+def linalg_potrf(
+    A: NDArray | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T."""
+
+def linalg_potri(
+    A: NDArray | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The inverse of the matrix whose Cholesky factor is A."""
+
+def linalg_slogdet(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+
+def linalg_sumlogdiag(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The sum of the logarithms of the diagonal."""
+
+def linalg_syevd(
+    A: NDArray | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order."""
+
+def linalg_syrk(
+    A: NDArray | None = ...,
+    transpose: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """alpha * A @ A.T."""
+
+def linalg_trmm(
+    A: NDArray | None = ...,
+    B: NDArray | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """alpha * A @ B, for a triangular A."""
+
+def linalg_trsm(
+    A: NDArray | None = ...,
+    B: NDArray | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The X for which A @ X is alpha * B, for a triangular A."""
 
 def log(
     data: NDArray | None = ...,
@@ -1418,6 +1721,188 @@ def moments(
 ) -> Any:
     """The mean, and the variance of the population, along axes."""
 
+def mp_lamb_update_phase1(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    mean: NDArray | None = ...,
+    var: NDArray | None = ...,
+    weight32: NDArray | None = ...,
+    beta1: float = ...,
+    beta2: float = ...,
+    epsilon: float = ...,
+    t: float = ...,
+    bias_correction: bool = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """`lamb_update_phase1` in float32."""
+
+def mp_lamb_update_phase2(
+    weight: NDArray | None = ...,
+    g: NDArray | None = ...,
+    r1: NDArray | None = ...,
+    r2: NDArray | None = ...,
+    weight32: NDArray | None = ...,
+    lr: float = ...,
+    lower_bound: float = ...,
+    upper_bound: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """`lamb_update_phase2`, on a copy of the weight in float32."""
+
+def mp_nag_mom_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    mom: NDArray | None = ...,
+    weight32: NDArray | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """`nag_mom_update`, on a copy of the weight in float32."""
+
+def mp_sgd_mom_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    mom: NDArray | None = ...,
+    weight32: NDArray | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    lazy_update: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """`sgd_mom_update`, on a copy of the weight in float32."""
+
+def mp_sgd_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    weight32: NDArray | None = ...,
+    lr: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    lazy_update: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """`sgd_update`, on a copy of the weight in float32."""
+
+def multi_lars(
+    lrs: NDArray | None = ...,
+    weights_sum_sq: NDArray | None = ...,
+    grads_sum_sq: NDArray | None = ...,
+    wds: NDArray | None = ...,
+    eta: float = ...,
+    eps: float = ...,
+    rescale_grad: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The learning rates of LARS, which keep each layer's step in proportion to its weight."""
+
+def multi_mp_sgd_mom_update(
+    *data: NDArray,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`mp_sgd_mom_update` for several weights."""
+
+def multi_mp_sgd_update(
+    *data: NDArray,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`mp_sgd_update` for several weights."""
+
+def multi_sgd_mom_update(
+    *data: NDArray,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`sgd_mom_update` for several weights."""
+
+def multi_sgd_update(
+    *data: NDArray,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`sgd_update` for several weights."""
+
+def multi_sum_sq(
+    *data: NDArray,
+    num_arrays: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The sum of the squares of each array, in float32."""
+
+def nag_mom_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    mom: NDArray | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step of gradient descent with Nesterov's momentum."""
+
 def nanprod(
     data: NDArray | None = ...,
     axis: int | Sequence[int] | None = ...,
@@ -1504,6 +1989,52 @@ pad = Pad
 
 pick = choose_element_0index
 
+def preloaded_multi_mp_sgd_mom_update(
+    *data: NDArray,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`mp_sgd_mom_update` for several weights, with lrs and wds as the last inputs."""
+
+def preloaded_multi_mp_sgd_update(
+    *data: NDArray,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`mp_sgd_update` for several weights, with lrs and wds as the last inputs."""
+
+def preloaded_multi_sgd_mom_update(
+    *data: NDArray,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`sgd_mom_update` for several weights, with lrs and wds as the last inputs."""
+
+def preloaded_multi_sgd_update(
+    *data: NDArray,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> Any:
+    """`sgd_update` for several weights, with lrs and wds as the last inputs."""
+
 def prod(
     data: NDArray | None = ...,
     axis: int | Sequence[int] | None = ...,
@@ -1578,6 +2109,99 @@ def random_negative_binomial(
 
 random_normal = normal
 
+def random_pdf_dirichlet(
+    sample: NDArray | None = ...,
+    alpha: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The Dirichlet density of the shares along the last axis."""
+
+def random_pdf_exponential(
+    sample: NDArray | None = ...,
+    lam: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The exponential density."""
+
+def random_pdf_gamma(
+    sample: NDArray | None = ...,
+    alpha: NDArray | None = ...,
+    beta: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The gamma density."""
+
+def random_pdf_generalized_negative_binomial(
+    sample: NDArray | None = ...,
+    mu: NDArray | None = ...,
+    alpha: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The negative binomial probability of a count, with variance mu + alpha * mu * mu."""
+
+def random_pdf_negative_binomial(
+    sample: NDArray | None = ...,
+    k: NDArray | None = ...,
+    p: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The probability of a count of failures before the k-th success."""
+
+def random_pdf_normal(
+    sample: NDArray | None = ...,
+    mu: NDArray | None = ...,
+    sigma: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The normal density."""
+
+def random_pdf_poisson(
+    sample: NDArray | None = ...,
+    lam: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The Poisson probability of a count, which gets no gradient."""
+
+def random_pdf_uniform(
+    sample: NDArray | None = ...,
+    low: NDArray | None = ...,
+    high: NDArray | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The uniform density, 1 / (high - low), wherever the sample lies."""
+
 def random_poisson(
     lam: float = ...,
     shape: int | Sequence[int] | None = ...,
@@ -1615,6 +2239,16 @@ def random_uniform(
     **kwargs: Any,
 ) -> NDArray:
     """Uniform samples from [low, high)."""
+
+def ravel_multi_index(
+    data: NDArray | None = ...,
+    shape: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """Coordinates as positions in the flattened array."""
 
 def rcbrt(
     data: NDArray | None = ...,
@@ -1680,6 +2314,45 @@ def rint(
     **kwargs: Any,
 ) -> NDArray:
     """x rounded to the nearest integer, halves down, for each element x."""
+
+def rmsprop_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    n: NDArray | None = ...,
+    lr: float = ...,
+    gamma1: float = ...,
+    epsilon: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    clip_weights: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step of RMSProp."""
+
+def rmspropalex_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    n: NDArray | None = ...,
+    g: NDArray | None = ...,
+    delta: NDArray | None = ...,
+    lr: float = ...,
+    gamma1: float = ...,
+    gamma2: float = ...,
+    epsilon: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    clip_weights: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step of centred RMSProp with momentum (Graves, 2013)."""
 
 def round(
     data: NDArray | None = ...,
@@ -1871,6 +2544,37 @@ def sign(
     **kwargs: Any,
 ) -> NDArray:
     """The sign of x: -1, 0 or 1, for each element x."""
+
+def signsgd_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    lr: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step against the sign of the gradient."""
+
+def signum_update(
+    weight: NDArray | None = ...,
+    grad: NDArray | None = ...,
+    mom: NDArray | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    wd_lh: float = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The weight after a step by the sign of the momentum."""
 
 def sin(
     data: NDArray | None = ...,
@@ -2133,6 +2837,16 @@ def trunc(
     """x rounded toward zero, for each element x."""
 
 uniform = random_uniform
+
+def unravel_index(
+    data: NDArray | None = ...,
+    shape: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """Positions in a flattened array as coordinates, along a new first axis."""
 
 def where(
     condition: NDArray | None = ...,

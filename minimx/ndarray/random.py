@@ -1,11 +1,12 @@
 """`mx.nd.random`: random samples."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from ..base.attributes import Shape
 from ..base.errors import check, check_argument
-from ..context import Context
+from ..context import Context, current_context
 from ..ops.core.namespaces import Namespace
 from .ndarray import NDArray, make_function, operator_function
 
@@ -109,6 +110,30 @@ def multinomial(
     return operator_function("_sample_multinomial")(
         data, shape, get_prob, dtype, out=out, **options
     )
+
+
+def zipfian_candidates(fractions: Any, true_classes: Any, count: int, classes: int) -> Any:
+    """`rand_zipfian` from uniform samples in float64, for arrays and for symbols."""
+    check(classes >= 1, f"range_max must be at least 1, not {classes}")
+    span = math.log(classes + 1)
+    sampled = (fractions * span).expm1().astype("int64") % classes
+
+    def expected(chosen: Any) -> Any:
+        return (1 / (chosen.astype("float64") + 1)).log1p() * (count / span)
+
+    return sampled, expected(true_classes), expected(sampled)
+
+
+def rand_zipfian(
+    true_classes: NDArray, num_sampled: int, range_max: int, ctx: Context | None = None
+) -> Any:
+    """Draw classes for a sampled softmax, class c with a chance in proportion to log(1 + 1/(c+1)).
+
+    Gives the classes, and how often each true class and each drawn one is expected among them.
+    """
+    ctx = ctx or current_context()
+    fractions = uniform(shape=(num_sampled,), dtype="float64", ctx=ctx)
+    return zipfian_candidates(fractions, true_classes.as_in_context(ctx), num_sampled, range_max)
 
 
 _samplers = Samplers(operator_function, NDArray)

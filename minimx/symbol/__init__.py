@@ -26,6 +26,7 @@ from .creation import (
 )
 from .erasing import erase as erase
 from .symbol import Symbol as Symbol, load_json as load_json, make_function
+from .wrappers import histogram as histogram
 
 if TYPE_CHECKING:
     from .op import *  # noqa: F403
@@ -40,7 +41,7 @@ def split_v2(ary: Symbol, *args: Any, **kwargs: Any) -> Symbol:
 
 
 _OWN = """
-erase split_v2
+erase histogram split_v2
 Group Symbol Variable arange contrib eye full hypot image linalg linspace load load_json maximum
 minimum ones op pow power random var zeros
 """

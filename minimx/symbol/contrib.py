@@ -2,5 +2,11 @@
 
 from ..ops.core.namespaces import Namespace
 from .symbol import make_function
+from .wrappers import (
+    adamw_update as adamw_update,
+    mp_adamw_update as mp_adamw_update,
+    rand_zipfian as rand_zipfian,
+)
 
-Namespace(globals(), make_function, "Symbol", prefix="_contrib_")
+_OWN = "adamw_update mp_adamw_update rand_zipfian"
+Namespace(globals(), make_function, "Symbol", prefix="_contrib_", own=_OWN.split())

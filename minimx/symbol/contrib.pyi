@@ -3,6 +3,11 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from .symbol import Symbol
+from .wrappers import (
+    adamw_update as adamw_update,
+    mp_adamw_update as mp_adamw_update,
+    rand_zipfian as rand_zipfian,
+)
 
 def AdaptiveAvgPooling2D(
     data: Symbol | None = ...,
@@ -273,6 +278,19 @@ def SyncBatchNorm(
     """BatchNorm along axis 1, for networks that were written to share statistics among
     devices."""
 
+def allclose(
+    a: Symbol | None = ...,
+    b: Symbol | None = ...,
+    rtol: float = ...,
+    atol: float = ...,
+    equal_nan: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """1 if |a - b| <= atol + rtol * |b| for all elements, and otherwise 0, in uint8."""
+
 def arange_like(
     data: Symbol | None = ...,
     start: float = ...,
@@ -361,4 +379,169 @@ def box_nms(
 
 box_non_maximum_suppression = box_nms
 
+def count_sketch(
+    data: Symbol | None = ...,
+    h: Symbol | None = ...,
+    s: Symbol | None = ...,
+    out_dim: int = ...,
+    processing_batch_size: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Shorten the last axis by adding each feature, with a sign, to one place of the result."""
+
 ctc_loss = CTCLoss
+
+def div_sqrt_dim(
+    data: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The input, divided by the square root of the size of its last axis."""
+
+def fft(
+    data: Symbol | None = ...,
+    compute_size: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The Fourier transform along the last axis, with real and imaginary parts in turn."""
+
+def gradientmultiplier(
+    data: Symbol | None = ...,
+    scalar: float = ...,
+    is_int: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The input, with its gradient multiplied by a number."""
+
+def group_adagrad_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    history: Symbol | None = ...,
+    lr: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    epsilon: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step of AdaGrad that has one rate for each row."""
+
+def ifft(
+    data: Symbol | None = ...,
+    compute_size: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The real part of the inverse of `fft`, times its length."""
+
+def index_array(
+    data: Symbol | None = ...,
+    axes: int | Sequence[int] | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The coordinates of each element in int64, along a new last axis."""
+
+def index_copy(
+    old_tensor: Symbol | None = ...,
+    index_vector: Symbol | None = ...,
+    new_tensor: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """An array with some of its slices along the first axis replaced."""
+
+def interleaved_matmul_encdec_qk(
+    queries: Symbol | None = ...,
+    keys_values: Symbol | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The scaled products of queries and another sequence's keys: (batch * heads, queries,
+    keys)."""
+
+def interleaved_matmul_encdec_valatt(
+    keys_values: Symbol | None = ...,
+    attention: Symbol | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Another sequence's values, summed with attention's weights: (queries, batch, heads *
+    size)."""
+
+def interleaved_matmul_selfatt_qk(
+    queries_keys_values: Symbol | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The scaled products of a sequence's queries and keys: (batch * heads, length, length)."""
+
+def interleaved_matmul_selfatt_valatt(
+    queries_keys_values: Symbol | None = ...,
+    attention: Symbol | None = ...,
+    heads: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A sequence's values, summed with the weights of attention: (length, batch, heads *
+    size)."""
+
+def quadratic(
+    data: Symbol | None = ...,
+    a: float = ...,
+    b: float = ...,
+    c: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """a * x * x + b * x + c, for each element x."""
+
+def round_ste(
+    data: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """round(x), with a gradient of one, for each element x."""
+
+def sign_ste(
+    data: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """sign(x), with a gradient of one, for each element x."""

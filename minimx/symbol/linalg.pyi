@@ -3,6 +3,46 @@ from typing import Any
 
 from .symbol import Symbol
 
+def det(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The determinant."""
+
+def extractdiag(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A diagonal of a square matrix, as a vector."""
+
+def extracttrian(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by
+    columns."""
+
+def gelqf(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q."""
+
 def gemm(
     A: Symbol | None = ...,
     B: Symbol | None = ...,
@@ -32,3 +72,119 @@ def gemm2(
     **kwargs: Any,
 ) -> Symbol:
     """alpha * A @ B, for matrices or equal batches of them."""
+
+def inverse(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The inverse matrix."""
+
+def makediag(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The square matrix that has a vector as a diagonal, and zeros elsewhere."""
+
+def maketrian(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere."""
+
+def potrf(
+    A: Symbol | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T."""
+
+def potri(
+    A: Symbol | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The inverse of the matrix whose Cholesky factor is A."""
+
+def slogdet(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+
+def sumlogdiag(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The sum of the logarithms of the diagonal."""
+
+def syevd(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order."""
+
+def syrk(
+    A: Symbol | None = ...,
+    transpose: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """alpha * A @ A.T."""
+
+def trmm(
+    A: Symbol | None = ...,
+    B: Symbol | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """alpha * A @ B, for a triangular A."""
+
+def trsm(
+    A: Symbol | None = ...,
+    B: Symbol | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The X for which A @ X is alpha * B, for a triangular A."""

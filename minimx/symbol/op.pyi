@@ -116,6 +116,22 @@ def Convolution(
 
 Convolution_v1 = Convolution
 
+def Correlation(
+    data1: Symbol | None = ...,
+    data2: Symbol | None = ...,
+    kernel_size: int = ...,
+    max_displacement: int = ...,
+    stride1: int = ...,
+    stride2: int = ...,
+    pad_size: int = ...,
+    is_multiply: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Compare each patch of a map with those nearby in another, as FlowNet does."""
+
 def Crop(
     *data: Symbol,
     offset: int | Sequence[int] = ...,
@@ -613,6 +629,16 @@ def adam_update(
 
 add_n = ElementWiseSum
 
+def all_finite(
+    data: Symbol | None = ...,
+    init_output: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """1 if the array holds neither an infinity nor a NaN, and otherwise 0, in float32."""
+
 def amp_cast(
     data: Symbol | None = ...,
     dtype: Any = ...,
@@ -974,6 +1000,16 @@ def broadcast_to(
 
 cast = Cast
 
+def cast_storage(
+    data: Symbol | None = ...,
+    stype: Literal["default", "row_sparse", "csr"] = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The input, since all arrays are dense."""
+
 def cbrt(
     data: Symbol | None = ...,
     *,
@@ -1015,6 +1051,20 @@ def clip(
     **kwargs: Any,
 ) -> Symbol:
     """Limit the elements to a range."""
+
+def col2im(
+    data: Symbol | None = ...,
+    output_size: int | Sequence[int] = ...,
+    kernel: int | Sequence[int] = ...,
+    stride: int | Sequence[int] = ...,
+    dilate: int | Sequence[int] = ...,
+    pad: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Put the patches of `im2col` back, summing them where they overlap."""
 
 concat = Concat
 
@@ -1192,6 +1242,17 @@ def expm1(
 ) -> Symbol:
     """exp(x) - 1, accurate near zero, for each element x."""
 
+def fill_element_0index(
+    lhs: Symbol | None = ...,
+    mhs: Symbol | None = ...,
+    rhs: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A matrix with one element of each row replaced."""
+
 def fix(
     data: Symbol | None = ...,
     *,
@@ -1221,6 +1282,45 @@ def floor(
     **kwargs: Any,
 ) -> Symbol:
     """x rounded down, for each element x."""
+
+def ftml_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    d: Symbol | None = ...,
+    v: Symbol | None = ...,
+    z: Symbol | None = ...,
+    lr: float = ...,
+    beta1: float = ...,
+    beta2: float = ...,
+    epsilon: float = ...,
+    t: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_grad: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step of FTML, which follows the moving leader."""
+
+def ftrl_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    z: Symbol | None = ...,
+    n: Symbol | None = ...,
+    lr: float = ...,
+    lamda1: float = ...,
+    beta: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step of FTRL, which follows the regularized leader."""
 
 def gamma(
     data: Symbol | None = ...,
@@ -1270,6 +1370,103 @@ def identity(
 ) -> Symbol:
     """x, for each element x."""
 
+def im2col(
+    data: Symbol | None = ...,
+    kernel: int | Sequence[int] = ...,
+    stride: int | Sequence[int] = ...,
+    dilate: int | Sequence[int] = ...,
+    pad: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The patches that a convolution would read, as (batch, channels * taps, places)."""
+
+def khatri_rao(
+    *args: Symbol,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The Kronecker product of the matrices' first columns, of their second columns, and so
+    on."""
+
+def lamb_update_phase1(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    mean: Symbol | None = ...,
+    var: Symbol | None = ...,
+    beta1: float = ...,
+    beta2: float = ...,
+    epsilon: float = ...,
+    t: float = ...,
+    bias_correction: bool = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The direction of a step of LAMB: Adam's, and the weight decay."""
+
+def lamb_update_phase2(
+    weight: Symbol | None = ...,
+    g: Symbol | None = ...,
+    r1: Symbol | None = ...,
+    r2: Symbol | None = ...,
+    lr: float = ...,
+    lower_bound: float = ...,
+    upper_bound: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step of LAMB, whose length is in proportion to the weight's norm."""
+
+def linalg_det(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The determinant."""
+
+def linalg_extractdiag(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A diagonal of a square matrix, as a vector."""
+
+def linalg_extracttrian(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by
+    columns."""
+
+def linalg_gelqf(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q."""
+
 def linalg_gemm(
     A: Symbol | None = ...,
     B: Symbol | None = ...,
@@ -1299,6 +1496,122 @@ def linalg_gemm2(
     **kwargs: Any,
 ) -> Symbol:
     """alpha * A @ B, for matrices or equal batches of them."""
+
+def linalg_inverse(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The inverse matrix."""
+
+def linalg_makediag(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The square matrix that has a vector as a diagonal, and zeros elsewhere."""
+
+def linalg_maketrian(
+    A: Symbol | None = ...,
+    offset: int = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere."""
+
+def linalg_potrf(
+    A: Symbol | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T."""
+
+def linalg_potri(
+    A: Symbol | None = ...,
+    lower: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The inverse of the matrix whose Cholesky factor is A."""
+
+def linalg_slogdet(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The sign of the determinant, and the logarithm of its magnitude."""
+
+def linalg_sumlogdiag(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The sum of the logarithms of the diagonal."""
+
+def linalg_syevd(
+    A: Symbol | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order."""
+
+def linalg_syrk(
+    A: Symbol | None = ...,
+    transpose: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """alpha * A @ A.T."""
+
+def linalg_trmm(
+    A: Symbol | None = ...,
+    B: Symbol | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """alpha * A @ B, for a triangular A."""
+
+def linalg_trsm(
+    A: Symbol | None = ...,
+    B: Symbol | None = ...,
+    transpose: bool = ...,
+    rightside: bool = ...,
+    lower: bool = ...,
+    alpha: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The X for which A @ X is alpha * B, for a triangular A."""
 
 def log(
     data: Symbol | None = ...,
@@ -1418,6 +1731,198 @@ def moments(
 ) -> Symbol:
     """The mean, and the variance of the population, along axes."""
 
+def mp_lamb_update_phase1(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    mean: Symbol | None = ...,
+    var: Symbol | None = ...,
+    weight32: Symbol | None = ...,
+    beta1: float = ...,
+    beta2: float = ...,
+    epsilon: float = ...,
+    t: float = ...,
+    bias_correction: bool = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`lamb_update_phase1` in float32."""
+
+def mp_lamb_update_phase2(
+    weight: Symbol | None = ...,
+    g: Symbol | None = ...,
+    r1: Symbol | None = ...,
+    r2: Symbol | None = ...,
+    weight32: Symbol | None = ...,
+    lr: float = ...,
+    lower_bound: float = ...,
+    upper_bound: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`lamb_update_phase2`, on a copy of the weight in float32."""
+
+def mp_nag_mom_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    mom: Symbol | None = ...,
+    weight32: Symbol | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`nag_mom_update`, on a copy of the weight in float32."""
+
+def mp_sgd_mom_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    mom: Symbol | None = ...,
+    weight32: Symbol | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    lazy_update: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`sgd_mom_update`, on a copy of the weight in float32."""
+
+def mp_sgd_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    weight32: Symbol | None = ...,
+    lr: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    lazy_update: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`sgd_update`, on a copy of the weight in float32."""
+
+def multi_all_finite(
+    *data: Symbol,
+    num_arrays: int = ...,
+    init_output: bool = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """1 if no array holds an infinity or a NaN, and otherwise 0, in float32."""
+
+def multi_lars(
+    lrs: Symbol | None = ...,
+    weights_sum_sq: Symbol | None = ...,
+    grads_sum_sq: Symbol | None = ...,
+    wds: Symbol | None = ...,
+    eta: float = ...,
+    eps: float = ...,
+    rescale_grad: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The learning rates of LARS, which keep each layer's step in proportion to its weight."""
+
+def multi_mp_sgd_mom_update(
+    *data: Symbol,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`mp_sgd_mom_update` for several weights."""
+
+def multi_mp_sgd_update(
+    *data: Symbol,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`mp_sgd_update` for several weights."""
+
+def multi_sgd_mom_update(
+    *data: Symbol,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`sgd_mom_update` for several weights."""
+
+def multi_sgd_update(
+    *data: Symbol,
+    lrs: float | Sequence[float] = ...,
+    wds: float | Sequence[float] = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`sgd_update` for several weights."""
+
+def multi_sum_sq(
+    *data: Symbol,
+    num_arrays: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The sum of the squares of each array, in float32."""
+
+def nag_mom_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    mom: Symbol | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step of gradient descent with Nesterov's momentum."""
+
 def nanprod(
     data: Symbol | None = ...,
     axis: int | Sequence[int] | None = ...,
@@ -1504,6 +2009,52 @@ pad = Pad
 
 pick = choose_element_0index
 
+def preloaded_multi_mp_sgd_mom_update(
+    *data: Symbol,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`mp_sgd_mom_update` for several weights, with lrs and wds as the last inputs."""
+
+def preloaded_multi_mp_sgd_update(
+    *data: Symbol,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`mp_sgd_update` for several weights, with lrs and wds as the last inputs."""
+
+def preloaded_multi_sgd_mom_update(
+    *data: Symbol,
+    momentum: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`sgd_mom_update` for several weights, with lrs and wds as the last inputs."""
+
+def preloaded_multi_sgd_update(
+    *data: Symbol,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    num_weights: int = ...,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """`sgd_update` for several weights, with lrs and wds as the last inputs."""
+
 def prod(
     data: Symbol | None = ...,
     axis: int | Sequence[int] | None = ...,
@@ -1578,6 +2129,99 @@ def random_negative_binomial(
 
 random_normal = normal
 
+def random_pdf_dirichlet(
+    sample: Symbol | None = ...,
+    alpha: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The Dirichlet density of the shares along the last axis."""
+
+def random_pdf_exponential(
+    sample: Symbol | None = ...,
+    lam: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The exponential density."""
+
+def random_pdf_gamma(
+    sample: Symbol | None = ...,
+    alpha: Symbol | None = ...,
+    beta: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The gamma density."""
+
+def random_pdf_generalized_negative_binomial(
+    sample: Symbol | None = ...,
+    mu: Symbol | None = ...,
+    alpha: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The negative binomial probability of a count, with variance mu + alpha * mu * mu."""
+
+def random_pdf_negative_binomial(
+    sample: Symbol | None = ...,
+    k: Symbol | None = ...,
+    p: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The probability of a count of failures before the k-th success."""
+
+def random_pdf_normal(
+    sample: Symbol | None = ...,
+    mu: Symbol | None = ...,
+    sigma: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The normal density."""
+
+def random_pdf_poisson(
+    sample: Symbol | None = ...,
+    lam: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The Poisson probability of a count, which gets no gradient."""
+
+def random_pdf_uniform(
+    sample: Symbol | None = ...,
+    low: Symbol | None = ...,
+    high: Symbol | None = ...,
+    is_log: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The uniform density, 1 / (high - low), wherever the sample lies."""
+
 def random_poisson(
     lam: float = ...,
     shape: int | Sequence[int] | None = ...,
@@ -1615,6 +2259,16 @@ def random_uniform(
     **kwargs: Any,
 ) -> Symbol:
     """Uniform samples from [low, high)."""
+
+def ravel_multi_index(
+    data: Symbol | None = ...,
+    shape: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Coordinates as positions in the flattened array."""
 
 def rcbrt(
     data: Symbol | None = ...,
@@ -1680,6 +2334,45 @@ def rint(
     **kwargs: Any,
 ) -> Symbol:
     """x rounded to the nearest integer, halves down, for each element x."""
+
+def rmsprop_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    n: Symbol | None = ...,
+    lr: float = ...,
+    gamma1: float = ...,
+    epsilon: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    clip_weights: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step of RMSProp."""
+
+def rmspropalex_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    n: Symbol | None = ...,
+    g: Symbol | None = ...,
+    delta: Symbol | None = ...,
+    lr: float = ...,
+    gamma1: float = ...,
+    gamma2: float = ...,
+    epsilon: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    clip_weights: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step of centred RMSProp with momentum (Graves, 2013)."""
 
 def round(
     data: Symbol | None = ...,
@@ -1871,6 +2564,37 @@ def sign(
     **kwargs: Any,
 ) -> Symbol:
     """The sign of x: -1, 0 or 1, for each element x."""
+
+def signsgd_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    lr: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step against the sign of the gradient."""
+
+def signum_update(
+    weight: Symbol | None = ...,
+    grad: Symbol | None = ...,
+    mom: Symbol | None = ...,
+    lr: float = ...,
+    momentum: float = ...,
+    wd: float = ...,
+    rescale_grad: float = ...,
+    clip_gradient: float = ...,
+    wd_lh: float = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The weight after a step by the sign of the momentum."""
 
 def sin(
     data: Symbol | None = ...,
@@ -2133,6 +2857,16 @@ def trunc(
     """x rounded toward zero, for each element x."""
 
 uniform = random_uniform
+
+def unravel_index(
+    data: Symbol | None = ...,
+    shape: int | Sequence[int] = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Positions in a flattened array as coordinates, along a new first axis."""
 
 def where(
     condition: Symbol | None = ...,
