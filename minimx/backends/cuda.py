@@ -129,7 +129,7 @@ class CudaDevice(Device):
         self._lock, self.capture_lock = threading.RLock(), threading.RLock()
         self._staged: collections.deque[tuple[Any, Any, int]] = collections.deque()
         self._staged_bytes = 0
-        self._error_codes: dict[str, int] = {}
+        self._error_codes: dict[tuple[type[MXNetError], str], int] = {}
         self._error = np.ndarray(1, np.int32, self.xp.cuda.alloc_pinned_memory(4))
         self._error[0] = 0
 
@@ -363,13 +363,14 @@ class CudaDevice(Device):
         with self._compute_stream():  # CuPy makes the consumer's stream wait for the current one
             return buffer.__dlpack__(**options)
 
-    def deferred_error(self, message: str) -> tuple[int, int]:
+    def deferred_error(self, message: str, kind: type[MXNetError] = MXNetError) -> tuple[int, int]:
         """An address and a code. If a kernel writes that there, the next wait raises this error."""
         with self._lock:
-            code = self._error_codes.setdefault(message, len(self._error_codes) + 1)
+            code = self._error_codes.setdefault((kind, message), len(self._error_codes) + 1)
         return self._error.ctypes.data, code
 
     def _raise_deferred_error(self) -> None:
         if code := int(self._error[0]):
             self._error[0] = 0
-            raise MXNetError(f"{list(self._error_codes)[code - 1]} (in earlier work on {self})")
+            kind, message = list(self._error_codes)[code - 1]
+            raise kind(f"{message} (in earlier work on {self})")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...backends import Buffer, get_device
 from ...base.dtypes import int64, is_float
+from ...base.errors import OutOfRangeError
 from ...ir import Spec
 from ..core.kernels import Call, Plan, implement, require
 from ..primitives.gather import InRange, ScatterAdd
@@ -66,7 +67,8 @@ def cuda_in_range(op: InRange, call: Call) -> Plan:
 
     def run(*buffers: Buffer) -> None:
         device: Any = get_device(call.device, call.device_id)
-        report, code = device.deferred_error(f"an index is out of range for size {op.size}")
+        message = f"an index is out of range for size {op.size}"
+        report, code = device.deferred_error(message, OutOfRangeError)
         numbers = np.int64(total), np.int64(op.size), np.uint64(report), np.int32(code)
         function.launch(blocks(total), THREADS, (*buffers, *numbers))
 
