@@ -54,7 +54,10 @@ CASES = [
         *twice(W, W),
         **LISTS,
         expect=lambda w, g, v, h: (w - 0.1 * (g + 0.01 * w), v - 0.2 * h),
-        errors=[Error("lrs has shape", SHAPE, SHAPE, lrs=(1, 2), wds=(0,))],
+        errors=[
+            Error("lrs has shape", SHAPE, SHAPE, lrs=(1, 2), wds=(0,)),
+            Error("grad_0 must have shape", SHAPE, (3,), lrs=1, wds=0),
+        ],
     ),
     case("multi_sgd_mom_update", *twice(W, W, W), momentum=0.9, **LISTS),
     case("multi_mp_sgd_update", *twice(W, W, W), **LISTS),

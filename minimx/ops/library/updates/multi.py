@@ -8,7 +8,6 @@ from ....base.attributes import Positive
 from ....base.dtypes import DType, float32, is_float, widened
 from ....base.errors import check
 from ....ir import REQUIRED, Value
-from ...core.by_name import apply
 from ...core.docs import explanations
 from ...core.registry import (
     Composite,
@@ -82,7 +81,10 @@ class MultiUpdate(Composite):
         results: list[Value] = []
         for index in range(count):
             own = {self.lists[name]: values[index] for name, values in lists.items()}
-            results += apply(self.single(**shared, **own), [named[n] for n in self._group(index)])
+            step, names = self.single(**shared, **own), self._group(index)
+            for name, shape in zip(names, step.input_shapes(named[names[0]].shape).values()):
+                check(named[name].shape == shape, f"{name} must have shape {shape}")
+            results.append(step(*(named[name] for name in names)))
         return results
 
 
