@@ -58,18 +58,19 @@ class UnsupportedError(MXNetError, AttributeError):
     """`hasattr` sees what raises it as absent."""
 
 
-def missing(module: str, name: str, hint: str = "") -> UnsupportedError:
+def missing(module: str, name: str, hint: str = "", operator: str = "") -> UnsupportedError:
     """The error for an attribute that one of the package's modules does not have."""
     feature = FEATURES.get(f"{module}.{name}".partition(".")[2])
+    if not feature and (family := feature_of(operator)):
+        feature = f"{family} (the operator {operator})"
     text = f"minimx does not support {feature}" if feature else f"{module} has no {name!r}{hint}"
     return UnsupportedError(text)
 
 
-def refuse_operator(name: str) -> None:
-    """Raise if this is one of MXNet's operators that are left out."""
-    for pattern, feature in _OPERATORS.items():
-        if re.fullmatch(pattern, name):
-            raise UnsupportedError(f"minimx does not support {feature} (the operator {name})")
+def feature_of(operator: str) -> str | None:
+    """What one of MXNet's operators belongs to, if it is left out."""
+    found = (text for pattern, text in _OPERATORS.items() if re.fullmatch(pattern, operator))
+    return next(found, None)
 
 
 def refuse_sparse(is_asked_for: object) -> None:

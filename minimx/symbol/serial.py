@@ -9,7 +9,7 @@ from typing import Any
 from ..base.attributes import parse, to_text
 from ..base.errors import MXNetError, check, suggestion
 from ..base.modes import modes
-from ..base.unsupported import refuse_operator
+from ..base.unsupported import feature_of
 from ..ops.core.registry import find, lookup, registered
 from .node import HINTS, Port, SymbolNode, is_dunder, operator_node, topological
 
@@ -117,14 +117,14 @@ def _with_np_unknowns(text: str, is_variable: bool) -> str:
     return to_text(tuple(size or -1 for size in shape)) if 0 in shape else text
 
 
+def _with_hint(operator: str) -> str:
+    hint = feature_of(operator) or suggestion(operator, registered())[2:]
+    return f"{operator} ({hint})" if hint else operator
+
+
 def _check_operators_exist(names: Sequence[str]) -> None:
     missing = sorted(name for name in set(names) - {"null"} if find(name) is None)
-    for name in missing:
-        refuse_operator(name)
-    listed = ", ".join(
-        f"{name} ({hint[2:]})" if (hint := suggestion(name, registered())) else name
-        for name in missing
-    )
+    listed = ", ".join(map(_with_hint, missing))
     check(not missing, f"it uses operators that minimx does not have: {listed}")
 
 

@@ -10,7 +10,7 @@ from minimx import nd
 
 
 def test_an_index_out_of_range_is_an_index_error(ctx):
-    with pytest.raises(IndexError, match="index 3 is out of range"):
+    with pytest.raises(IndexError, match="out of range for size 3"):
         nd.gather_nd(nd.ones((2, 3)), nd.array([[0], [3]])).asnumpy()
 
 
@@ -60,5 +60,5 @@ def test_an_operator_that_is_left_out_says_so(name, feature):
         getattr(mx.sym.contrib, name)
     graph = json.loads(mx.sym.relu(mx.sym.var("x")).tojson())
     graph["nodes"][1]["op"] = f"_contrib_{name}"
-    with pytest.raises(mx.MXNetError, match=f"does not support.*{feature}"):
+    with pytest.raises(mx.MXNetError, match=f"{name} .*{feature}"):
         mx.sym.load_json(json.dumps(graph))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...base.errors import ArgumentTypeError, MXNetError, check, suggestion
-from ...base.unsupported import missing, refuse_operator
+from ...base.unsupported import missing
 from .by_name import naming_errors
 from .docs import docstring, signature
 from .registry import NamedOperator, declared_inputs, find, registered
@@ -79,9 +79,8 @@ class Namespace:
             return sorted({*self._own, *self.names()})
         cls = find(self._prefix + name)
         if cls is None:
-            refuse_operator(self._prefix + name)
             hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""
-            raise missing(self._members["__name__"], name, hint)
+            raise missing(self._members["__name__"], name, hint, self._prefix + name)
         function = self._make(cls, name)
         function.__name__ = function.__qualname__ = name
         function.__module__ = self._members["__name__"]
