@@ -1,5 +1,6 @@
 """The parts of MXNet that minimx leaves out. Using one raises an error that names it."""
 
+import re
 from typing import Any
 
 from .errors import MXNetError
@@ -8,13 +9,16 @@ _CONVERTING = "converting one model to mixed precision; after amp.init, all run 
 
 _IMPORTING = "reading ONNX files"
 
+_SVRG = "SVRG, the stochastic variance-reduced gradient"
+
+_SERVER = "the parameter server; the store dist_sync needs none"
+
 # By the path of the attribute, from the package.
 FEATURES = {
     "np": "mx.np, the NumPy-like interface",
     "npx": "mx.npx, the NumPy-like interface",
     "numpy": "mx.np, the NumPy-like interface",
     "numpy_extension": "mx.npx, the NumPy-like interface",
-    "rnn": "the old mx.rnn cells; mx.gluon.rnn has their successors",
     "onnx.import_model": _IMPORTING,
     "onnx.import_to_gluon": _IMPORTING,
     "onnx.get_model_metadata": _IMPORTING,
@@ -23,6 +27,14 @@ FEATURES = {
     "contrib.amp.convert_hybrid_block": _CONVERTING,
     "contrib.tensorboard": "TensorBoard",
     "contrib.quantization": "int8 quantization",
+    "contrib.tensorrt": "TensorRT",
+    "contrib.svrg_optimization": _SVRG,
+    "contrib.svrg_optimization.svrg_module": _SVRG,
+    "contrib.svrg_optimization.svrg_optimizer": _SVRG,
+    "contrib.autograd": "the deprecated contrib.autograd; mx.autograd is its successor",
+    "kvstore_server": _SERVER,
+    "kvstore.kvstore_server": _SERVER,
+    "rtc": "mx.rtc; minimx.ops.cuda_kernel compiles a kernel",
     "ndarray.sparse": "sparse arrays",
     "symbol.sparse": "sparse arrays",
     "io.ImageDetRecordIter": "ImageDetRecordIter; mx.image.ImageDetIter reads the same files",
@@ -30,16 +42,35 @@ FEATURES = {
     "io.LibSVMIter": "sparse arrays, which LibSVMIter gives",
 }
 
+# By a pattern for the names of operators.
+_OPERATORS = {
+    "_contrib_hawkesll": "hawkesll, the likelihood of a Hawkes process",
+    "_contrib_((de|re)?quantize.*|calibrate_entropy|intgemm_.*)": "int8 quantization",
+    "_sg_.*": "subgraph back ends",
+    "_TensorRT": "TensorRT",
+    "_sparse_.*|_square_sum|_scatter_(elemwise_div|.*_scalar)": "sparse arrays",
+    "_contrib_(getnnz|SparseEmbedding)": "sparse arrays",
+    "_np[ix]?_.*": FEATURES["np"],
+}
+
 
 class UnsupportedError(MXNetError, AttributeError):
     """`hasattr` sees what raises it as absent."""
 
 
-def missing(module: str, name: str, hint: str = "") -> UnsupportedError:
+def missing(module: str, name: str, hint: str = "", operator: str = "") -> UnsupportedError:
     """The error for an attribute that one of the package's modules does not have."""
     feature = FEATURES.get(f"{module}.{name}".partition(".")[2])
+    if not feature and (family := feature_of(operator)):
+        feature = f"{family} (the operator {operator})"
     text = f"minimx does not support {feature}" if feature else f"{module} has no {name!r}{hint}"
     return UnsupportedError(text)
+
+
+def feature_of(operator: str) -> str | None:
+    """What one of MXNet's operators belongs to, if it is left out."""
+    found = (text for pattern, text in _OPERATORS.items() if re.fullmatch(pattern, operator))
+    return next(found, None)
 
 
 def refuse_sparse(is_asked_for: object) -> None:

@@ -80,7 +80,7 @@ class Namespace:
         cls = find(self._prefix + name)
         if cls is None:
             hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""
-            raise missing(self._members["__name__"], name, hint)
+            raise missing(self._members["__name__"], name, hint, self._prefix + name)
         function = self._make(cls, name)
         function.__name__ = function.__qualname__ = name
         function.__module__ = self._members["__name__"]

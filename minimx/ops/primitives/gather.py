@@ -5,7 +5,7 @@ from typing import Any
 
 from ...backends import Buffer
 from ...base.dtypes import int64, is_float, widened
-from ...base.errors import MXNetError, check
+from ...base.errors import OutOfRangeError, check
 from ...ir import Spec, Value
 from ..core.primitive import Primitive
 from .movement import iota, normalize_axis, replaced
@@ -82,7 +82,7 @@ def take_along(x: Value, indices: Value, axis: int) -> Value:
 class InRange(Primitive):
     """int64 indices from -size to size - 1, made non-negative. Any other is an error.
 
-    A GPU has to wait for the answer.
+    A GPU does not stop for it: there the error comes at the next wait.
     """
 
     size: int
@@ -93,5 +93,5 @@ class InRange(Primitive):
     def reference(self, xp: Any, indices: Buffer) -> Buffer:
         for index in (int(indices.min()), int(indices.max())):
             if not -self.size <= index < self.size:
-                raise MXNetError(f"index {index} is out of range for size {self.size}")
+                raise OutOfRangeError(f"index {index} is out of range for size {self.size}")
         return indices % self.size
