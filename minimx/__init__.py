@@ -73,6 +73,7 @@ __all__ = [
     "autograd",
     "base",
     "callback",
+    "compile",
     "context",
     "contrib",
     "cpu",
@@ -136,6 +137,17 @@ def alias() -> None:
     from .compat.alias import install
 
     install()
+
+
+def compile(target: Any) -> Any:
+    """A function or a block that runs as a hybridized one does: fused, replayed, one tape entry.
+
+    Its code runs once for each signature, on arrays that have shapes but no elements. The arrays
+    that it captures stay live. It is traced again when other Python values that it names change.
+    """
+    from .gluon.compiled import compile_target
+
+    return compile_target(target)
 
 
 def __getattr__(member: str) -> Any:

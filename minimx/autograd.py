@@ -9,6 +9,7 @@ from .base.lists import as_list
 from .base.modes import mode_scope, modes
 from .imperative import backward as backward_pass
 from .imperative.tape import Entry, Gradients
+from .imperative.tracing import refuse_in_trace
 from .ndarray import NDArray, zeros
 from .ndarray.ndarray import as_ndarray
 
@@ -133,6 +134,8 @@ class Function:
 
     def __call__(self, *inputs: NDArray) -> Any:
         check(not self._used, "a Function serves one call: make another instance")
+        if modes.recording:
+            refuse_in_trace("an autograd.Function")
         self._used = True
         with mode_scope(recording=False):
             result = self.forward(*inputs)

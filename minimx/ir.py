@@ -6,12 +6,13 @@ the Graph. State is explicit: it is an input, and a graph lists the values to wr
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import itertools
 import math
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias, dataclass_transform
 
@@ -342,6 +343,17 @@ def as_values(result: Value | Sequence[Value]) -> tuple[Value, ...]:
 def is_training() -> bool:
     """Whether the function being traced runs in training mode."""
     return _current().training
+
+
+@contextlib.contextmanager
+def in_mode(training: bool) -> Iterator[None]:
+    """A part of the function being traced that has a mode of its own."""
+    state = _current()
+    outer, state.training = state.training, training
+    try:
+        yield
+    finally:
+        state.training = outer
 
 
 def latest(state: Value) -> Value:

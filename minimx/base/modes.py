@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from typing import Any
 
 
 class Modes(threading.local):
@@ -9,6 +10,7 @@ class Modes(threading.local):
         self.recording = False
         self.training = False
         self.np_shape = False  # whether a shape may have no axes, and its 0 always means empty
+        self.tracer: Any = None  # while `mx.compile` traces a function
 
 
 modes = Modes()
@@ -17,7 +19,7 @@ modes = Modes()
 class mode_scope(contextlib.ContextDecorator):
     """Sets these flags, and restores them afterwards."""
 
-    def __init__(self, **flags: bool) -> None:
+    def __init__(self, **flags: Any) -> None:
         self._flags = flags
 
     def _recreate_cm(self) -> "mode_scope":

@@ -61,9 +61,10 @@ def _heading(part: str, frame: Frame) -> str:
 
 
 def explain(target: Any) -> Explanation:
-    """The kernels of a bound Executor or Module, or of a hybridized block that has been called."""
+    """The kernels of an Executor, a Module, or the last call of what is hybridized or compiled."""
     check(
         hasattr(target, "_frames"),
-        f"explain takes an Executor, a Module or a HybridBlock, not a {type(target).__name__}",
+        "explain takes an Executor, a Module, a HybridBlock or a result of mx.compile, "
+        f"not a {type(target).__name__}",
     )
     return Explanation(target._frames())

@@ -179,7 +179,7 @@ class HybridBlock(Block):
         return (self._last_trace().inputs, self._last_trace().symbol) if self._traces else ()
 
     def _frames(self) -> dict[str, Frame]:
-        pool = self._last_trace().latest
+        pool = self._last_trace().recent.latest
         check(pool, "call hybridize, and then the block on a batch, first")
         return pool.frames() if pool else {}
 

@@ -6,26 +6,26 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .. import symbol as sym
+from .. import name as naming, symbol as sym
 from ..backends import Device
 from ..base.cache import Cache
 from ..base.dtypes import as_dtype
 from ..base.errors import check, check_argument
 from ..base.modes import mode_scope, modes
-from ..imperative.block_call import FramePool
+from ..imperative.block_call import KEPT_FRAMES, FramePool, RecentPools
 from ..imperative.traced import Passes, TracedFunction
+from ..ir import Value
 from ..ndarray import NDArray
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
 from ..symbol import Symbol
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, to_mxnet_shape
-from ..symbol.lowering import lower
-from ..symbol.node import Port
+from ..symbol.lowering import evaluate, lower
+from ..symbol.node import Port, topological
 from .parameter import Parameter
 
 _KEPT_SIGNATURES = 128
 _WEIGHTS_OUTWEIGH = 16  # times the inputs
-_KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
 
 _clock = itertools.count()
 
@@ -72,24 +72,11 @@ class TracedBlock:
         check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
         self._params = {node: params[node.name] for node in others}
         self._pools: Cache[FramePool] = Cache("a block's graphs", _KEPT_SIGNATURES)
-        self._framed: list[FramePool] = []  # the most recent last
+        self.recent = RecentPools()
         # For each device, the ids of the parameters' buffers, and arrays that keep them valid.
         self._bound_to: dict[Device, tuple[Sequence[int], Sequence[NDArray]]] = {}
         self._previous: FramePool | None = None
         self.called_at = -1
-
-    @property
-    def latest(self) -> FramePool | None:
-        return self._framed[-1] if self._framed else None
-
-    def _turn_to(self, pool: FramePool) -> None:
-        kept = set(self._pools.values())
-        framed = [other for other in self._framed if other is not pool and other in kept]
-        if framed and framed[-1].calls <= 1:  # a shape that is seen just once keeps no frame
-            framed.pop().drop_frames()
-        while len(framed) >= _KEPT_FRAMES or sum(old.nbytes for old in framed[:-2]) > _KEPT_BYTES:
-            framed.pop(0).drop_frames()
-        self._framed = [*framed, pool]
 
     @property
     def params(self) -> list[Parameter]:
@@ -117,12 +104,29 @@ class TracedBlock:
             if found[Port(node, 0)] != as_dtype(param.dtype):
                 param.cast(found[Port(node, 0)])
 
+    def on_values(self, *values: Value) -> list[Value]:
+        """As a part of another graph. It takes the inputs, and then the parameters."""
+        return evaluate(self.symbol._heads, dict(zip([*self._input_nodes, *self._params], values)))
+
+    def on_symbols(self, symbols: Sequence[Symbol]) -> Symbol:
+        """Likewise. Its nodes get new names, since it may be a part several times."""
+        ports = zip([*self._input_nodes, *self._params], (symbol._port() for symbol in symbols))
+        result = self.symbol._rebuilt(dict(ports))
+        given = set(topological([symbol._port() for symbol in symbols]))
+        for node in result._interface.nodes:
+            if node not in given:
+                node.name = naming.current().get(None, f"{node.name}_")
+        return result
+
     def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
         device, self.called_at = arrays[0].device, next(_clock)
         params = [
             param._replicas[device] if device in param._replicas else param._on(device)
             for param in self._params.values()
         ]
+        if modes.tracer:
+            outputs = modes.tracer.call(self.on_values, [*arrays, *params], NDArray, device)
+            return regroup(self.structure, iter(outputs))
         identity = [id(array.buffer) for array in params]
         if identity != self._bound_to.get(device, ((), ()))[0]:
             self._rebind(device, identity, params)
@@ -134,8 +138,7 @@ class TracedBlock:
                 (target.options, key), self._compile(arrays, params, target, title)
             )
         if pool is self._previous or not self._is_passing(pool, arrays, params):
-            if self._framed[-1:] != [pool]:
-                self._turn_to(pool)
+            self.recent.turn_to(pool)
             outputs = pool([*arrays, *params], NDArray)
         else:
             outputs = pool.without_passes([*arrays, *params], NDArray)
@@ -149,7 +152,7 @@ class TracedBlock:
 
         So it is on a CPU, for inference on small inputs of more shapes than can keep a frame.
         """
-        if len(self._pools) <= _KEPT_FRAMES or pool in self._framed or modes.recording:
+        if len(self._pools) <= KEPT_FRAMES or pool in self.recent.framed or modes.recording:
             return False
         given, weights = (sum(array.spec.nbytes for array in part) for part in (arrays, params))
         return not arrays[0].device.compiles_kernels and weights > _WEIGHTS_OUTWEIGH * given
@@ -162,7 +165,7 @@ class TracedBlock:
         ]
         if (old and [array.spec for array in old] != [array.spec for array in views]) or has_left:
             self._pools.clear()
-            self._bound_to, self._framed = {}, []
+            self._bound_to, self.recent = {}, RecentPools()
         elif old:
             for pool in self._pools.values():
                 pool.drop_frames()

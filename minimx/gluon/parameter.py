@@ -145,8 +145,9 @@ class Parameter:
         return self.list_grad() if self._replicas and self._grad_req != "null" else None
 
     def _adopt(self, arrays: Sequence[NDArray]) -> None:
-        if self._grad_req != "null":
-            for array in arrays:
+        for array in arrays:
+            array.parameter = weakref.ref(self)
+            if self._grad_req != "null":
                 array.attach_grad(self._grad_req)
         self._replicas = {array.device: array for array in arrays}
 
@@ -192,7 +193,7 @@ class Parameter:
     def _fill(
         self, chosen: Any, contexts: Sequence[Context], default: Any, value: NDArray | None
     ) -> None:
-        with mode_scope(recording=False):
+        with mode_scope(recording=False, tracer=None):
             if value is None:
                 value = nd.zeros(self._shape, cpu(), self._dtype)
                 fill = default if callable(default) else initializer.create(default)

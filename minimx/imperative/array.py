@@ -72,6 +72,7 @@ class Array:
 
     __slots__ = ("__dict__", "__weakref__", "buffer", "device", "origin", "spec", "storage")
     bases: Sequence[Callable[[], Array | None]] = ()  # weakly, the arrays that it is a view of
+    parameter: Callable[[], Any] = type(None)  # weakly, the Parameter whose value it is
 
     def __init__(self, buffer: Buffer, spec: Spec, device: Device, storage: Storage) -> None:
         self.buffer = buffer

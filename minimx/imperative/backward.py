@@ -11,6 +11,7 @@ from ..ops.primitives.movement import full
 from .array import Array
 from .dispatch import evaluate
 from .tape import Entry, Gradients, Variable, propagate
+from .tracing import refuse_in_trace
 
 A = TypeVar("A", bound=Array)
 
@@ -25,6 +26,7 @@ def check_request(request: str) -> None:
 
 
 def mark_variable(array: Array, grad: Array, request: str) -> None:
+    refuse_in_trace("attach_grad")
     check_request(request)
     check(
         grad.spec == array.spec and grad.device is array.device,
@@ -62,6 +64,7 @@ def _kept_ones(head: A) -> A:
 
 
 def _seeds(heads: Sequence[A], given: Sequence[A | None] | None) -> list[A]:
+    refuse_in_trace("a backward pass")
     given = [None] * len(heads) if given is None else given
     if len(given) != len(heads):
         raise MXNetError(f"there are {len(heads)} heads but {len(given)} gradients")

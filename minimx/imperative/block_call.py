@@ -20,6 +20,8 @@ from .traced import CallEntry, TracedFunction, kinds_of
 
 A = TypeVar("A", bound=Array)
 
+KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
+
 
 class FramePool:
     """The bound graphs of one signature. `given` counts the inputs before the parameters.
@@ -110,6 +112,24 @@ class FramePool:
         graph = self._function.graph
         unbound = [None] * (len(graph.inputs) - graph.draws)
         return (self._latest() or BoundGraph(self._function, unbound, (), Array)).frames()
+
+
+class RecentPools:
+    """The signatures of one function that keep their frames: the few that were called last."""
+
+    def __init__(self) -> None:
+        self.framed: list[FramePool] = []
+        self.latest: FramePool | None = None
+
+    def turn_to(self, pool: FramePool) -> None:
+        if pool is self.latest:
+            return
+        framed = [other for other in self.framed if other is not pool]
+        if framed and framed[-1].calls <= 1:  # a shape that is seen just once keeps no frame
+            framed.pop().drop_frames()
+        while len(framed) >= KEPT_FRAMES or sum(old.nbytes for old in framed[:-2]) > _KEPT_BYTES:
+            framed.pop(0).drop_frames()
+        self.framed, self.latest = [*framed, pool], pool
 
 
 class _Borrowed(BoundDerivative):

@@ -16,6 +16,7 @@ from ..graph.gradient import Requests, Seed
 from ..ir import Spec
 from .array import Array, Storage, Watch, versions, writing
 from .traced import ForwardBackward, TracedFunction
+from .tracing import refuse_in_trace
 from .undo import undoable
 
 Arrays = Sequence[Array | None]
@@ -67,6 +68,7 @@ class BoundGraph:
         return {"forward": self.frame}
 
     def run(self) -> None:
+        refuse_in_trace("an executor or an optimizer's step")
         known = versions(self._constants) if self._constants else None
         if self._undoable:
             undoable(

@@ -1,5 +1,6 @@
 """Imperative calls. A call is looked up by its raw arguments, and parsed only if it is new."""
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ from ..ops.core.registry import NamedOperator
 from ..ops.primitives.pointwise import holds
 from .array import Array, NumberArgument, Storage
 from .traced import Passes, TracedFunction
+from .tracing import NamedCall
 
 A = TypeVar("A", bound=Array)
 
@@ -40,7 +42,12 @@ def invoke(
     else:
         attributes = _describing(cls, attributes, out)
         device = device_of(attributes.get("ctx"))
-    flags = modes.__dict__  # one look-up of the thread, in the place of three
+    flags = modes.__dict__  # one look-up of the thread, in the place of four
+    if flags["tracer"]:
+        with naming_errors(cls, node):
+            device = functools.reduce(_common_device, [array.device for array in inputs], device)
+        call = NamedCall(cls, dict(attributes), node)
+        return modes.tracer.call(call, inputs, wrap, device, out)  # type: ignore[no-any-return]
     key: tuple[Any, ...] = cls, process.options, device, flags["training"], flags["np_shape"]
     buffers: tuple[Any, ...] = ()
     for array in inputs:
@@ -113,6 +120,8 @@ def _describing(
 
 
 def _common_device(first: Device, second: Device) -> Device:
+    if first is second:
+        return first
     if first.home is not second.home:
         raise MXNetError(f"the inputs are on {first} and {second}; move one with as_in_context")
     return first.home
@@ -171,7 +180,9 @@ def evaluate(
     for operand in operands:
         if isinstance(operand, Array) and operand.device is not device:
             device = _common_device(device, operand.device)
-    specs = tuple(array.spec for array in inputs)
+    if modes.tracer:
+        return modes.tracer.evaluate(function, operands, static, type(first), device, out)  # type: ignore[no-any-return]
+    specs = tuple([array.spec for array in inputs])
     key = function, device, specs, static
     traced = _traced_calls.get((process.options, key))
     if traced is None:

@@ -9,6 +9,7 @@ from ..backends import open_devices
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype, float32
 from ..base.errors import MXNetError, check, check_argument
+from ..base.modes import modes
 from ..base.unsupported import check_dense
 from ..context import Context, device_of
 from ..ir import Spec
@@ -38,7 +39,11 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
             f"cannot make an array of this {type(source_array).__name__}: {error}"
         ) from None
     check(values.ndim <= MOST_AXES, f"an array has at most {MOST_AXES} axes, not {values.ndim}")
-    return NDArray.own(device.copy(values), device)
+    return _made(NDArray.own(device.copy(values), device), source_array)
+
+
+def _made(new: NDArray, source: object = None) -> NDArray:
+    return modes.tracer.constant(new, source) if modes.tracer else new  # type: ignore[no-any-return]
 
 
 def empty(
@@ -49,7 +54,7 @@ def empty(
     spec = Spec(parse(Shape, shape), float32 if dtype is None else as_dtype(dtype))
     check(min(spec.shape, default=0) >= 0, f"{spec.shape} has a negative size")
     check(spec.ndim <= MOST_AXES, f"an array has at most {MOST_AXES} axes, not {spec.ndim}")
-    return NDArray.allocate(spec, device_of(ctx))
+    return _made(NDArray.allocate(spec, device_of(ctx)))
 
 
 def zeros(

@@ -4,7 +4,7 @@ Integers and slices give a view, or a strided copy, with no graph to trace for e
 Arrays of indices become one `Take`. All gradients are primitives too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,17 +28,19 @@ A = TypeVar("A", bound=Array)
 Key = tuple[Any, ...]
 
 
-def _is_basic(item: Any) -> bool:
+def is_basic(item: Any) -> bool:
     if isinstance(item, bool):
         return False
     return item is None or item is ... or isinstance(item, int | slice | np.integer)
 
 
-def _normalize(key: Any) -> Key:
+def normalize(key: Any, keeps_arrays: bool = False) -> Key:
     """With an ellipsis, so that it never gives a scalar, and with copies of its arrays."""
-    items = key if isinstance(key, tuple) else (key,)
-    ending = () if any(item is ... for item in items) else (...,)
-    return (*[item if _is_basic(item) else _index_array(item) for item in items], *ending)
+    items = [
+        item if is_basic(item) or (keeps_arrays and isinstance(item, Array)) else _index_array(item)
+        for item in (key if isinstance(key, tuple) else (key,))
+    ]
+    return (*items, ...) if all(item is not ... for item in items) else tuple(items)
 
 
 def _index_array(item: Any) -> Buffer:
@@ -49,11 +51,11 @@ def _index_array(item: Any) -> Buffer:
 
 
 def get_item(array: A, key: Any) -> A:
-    return _select(array, _normalize(key), keep_axis=not modes.np_shape)
+    return _select(array, normalize(key), keep_axis=not modes.np_shape)
 
 
 def _select(array: A, key: Key, keep_axis: bool) -> A:
-    return (_slice if all(map(_is_basic, key)) else _gather)(array, key, keep_axis)
+    return (_slice if all(map(is_basic, key)) else _gather)(array, key, keep_axis)
 
 
 def _slice(array: A, key: Key, keep_axis: bool) -> A:
@@ -82,24 +84,34 @@ def _gather(array: A, key: Key, keep_axis: bool) -> A:
 
     For x[1:, rows, columns] that is x[1:] with axes 1 and 2 merged, at `rows * width + columns`.
     """
-    slices, indices = _split_key(key, array.spec.ndim)
+    slices, indices = split_key(key, array.spec.ndim)
     source = _slice(array, slices, keep_axis=False)
     sizes = [source.spec.shape[axis] for axis in indices]
-    try:
-        spread = np.broadcast_arrays(*(_in_range(*pair) for pair in zip(indices.values(), sizes)))
-    except ValueError:
-        raise IndexError("the shapes of the index arrays do not broadcast together") from None
-    flat = np.zeros(spread[0].shape, int64)
-    for index, size in zip(spread, sizes):
+    checked = [in_range(*pair) for pair in zip(indices.values(), sizes)]
+    flat = np.zeros(common_shape([index.shape for index in checked]), int64)
+    for index, size in zip(checked, sizes):
         flat = np.asarray(flat * size + index)
-    # As in NumPy, the new axes come first if anything stands between the index arrays.
-    places = [n for n, item in enumerate(key) if isinstance(item, int | np.integer | np.ndarray)]
-    place = min(indices) if places[-1] - places[0] < len(places) else 0
+    place = place_of_indexed(key, indices)
     positions = type(array).own(array.device.copy(flat), array.device)
     return evaluate(_take, [source, positions], tuple(indices), place, keep_axis)[0]
 
 
-def _split_key(key: Key, ndim: int) -> tuple[Key, dict[int, Any]]:
+def common_shape(shapes: Sequence[Shape]) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise IndexError("the shapes of the index arrays do not broadcast together") from None
+
+
+def place_of_indexed(key: Key, axes: Iterable[int]) -> int:
+    """As in NumPy, the new axes come first if anything stands between the index arrays."""
+    places = [
+        n for n, item in enumerate(key) if not (item is ... or isinstance(item, slice | None))
+    ]
+    return min(axes) if places[-1] - places[0] < len(places) else 0
+
+
+def split_key(key: Key, ndim: int) -> tuple[Key, dict[int, Any]]:
     """A key of slices; and for some axes of its result, (indices, the size that a mask had)."""
 
     def width(item: Any) -> int:
@@ -116,8 +128,11 @@ def _split_key(key: Key, ndim: int) -> tuple[Key, dict[int, Any]]:
             slices += [slice(None)] * unnamed
         elif item is None or isinstance(item, slice):
             slices.append(item)
-        elif np.asarray(item).dtype != bool:
-            indices[len(slices)] = np.asarray(item, int64), None
+        elif isinstance(item, Array) or np.asarray(item).dtype != bool:
+            indices[len(slices)] = (
+                item if isinstance(item, Array) else np.asarray(item, int64),
+                None,
+            )
             slices.append(slice(None))
         else:  # a mask without axes indexes a new one
             for pair in zip(np.atleast_1d(item).nonzero(), item.shape or (1,)):
@@ -126,7 +141,7 @@ def _split_key(key: Key, ndim: int) -> tuple[Key, dict[int, Any]]:
     return tuple(slices), indices
 
 
-def _in_range(given: tuple[Any, int | None], size: int) -> Any:
+def in_range(given: tuple[Any, int | None], size: int) -> Any:
     indices, mask_size = given
     if mask_size not in (None, size):
         raise IndexError(f"a mask of size {mask_size} does not match an axis of size {size}")
@@ -150,14 +165,14 @@ def set_item(array: Array, key: Any, value: Any) -> None:
     if is_linked and _is_same_memory(get_item(array, key), value):
         return  # the end of `z[0] += y`, which has written through the view already
     check_writable(array)
-    key, device = _normalize(key), array.device
-    source = value.buffer if isinstance(value, Array) else _host_values(value, array.spec)
+    key, device = normalize(key), array.device
+    source = value.buffer if isinstance(value, Array) else host_values(value, array.spec)
     # CuPy wraps an index that is out of range. NumPy refuses it, here without touching data.
     part = (
-        np.broadcast_to(np.False_, array.spec.shape)[key] if not all(map(_is_basic, key)) else None
+        np.broadcast_to(np.False_, array.spec.shape)[key] if not all(map(is_basic, key)) else None
     )
     target = device.run(array.buffer.__getitem__, key) if part is None else part
-    shape = _fitted(source.shape, target.shape)
+    shape = fitted(source.shape, target.shape)
     is_dense = part is None and target.flags.c_contiguous
     array.storage.version += 1
     if is_dense and source.size == target.size and source.dtype == target.dtype:
@@ -166,7 +181,7 @@ def set_item(array: Array, key: Any, value: Any) -> None:
         is_here = isinstance(value, Array) and value.device is device
         # A copy is also what makes an overlap between the two harmless.
         local = source if is_here and value.storage is not array.storage else device.copy(source)
-        moved = tuple(item if _is_basic(item) else device.copy(item) for item in key)
+        moved = tuple(item if is_basic(item) else device.copy(item) for item in key)
         dtype = array.spec.dtype
         device.run(lambda: array.buffer.__setitem__(moved, local.reshape(shape).astype(dtype)))
     if isinstance(value, Array) and is_tracked(value):
@@ -178,7 +193,7 @@ def _is_same_memory(a: Array, b: Array) -> bool:
     return a.spec == b.spec and a.device.address(a.buffer) == b.device.address(b.buffer)
 
 
-def _host_values(value: Any, spec: Spec) -> Buffer:
+def host_values(value: Any, spec: Spec) -> Buffer:
     values = np.asarray(value)
     if values.dtype.kind not in "biufV":
         raise TypeError(f"cannot assign {type(value).__name__} to an array")
@@ -186,7 +201,7 @@ def _host_values(value: Any, spec: Spec) -> Buffer:
         return values.astype(spec.dtype, order="C", copy=False)
 
 
-def _fitted(source: Sequence[int], target: Sequence[int]) -> tuple[int, ...]:
+def fitted(source: Sequence[int], target: Sequence[int]) -> tuple[int, ...]:
     """The shape in which a value broadcasts to its target. Axes of size one may come and go."""
     if [n for n in source if n != 1] == [n for n in target if n != 1]:
         return tuple(target)

@@ -12,12 +12,14 @@ from ..backends import Device
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..base.modes import modes
 from ..base.unsupported import UnsupportedError, check_dense
 from ..context import Context, context_of, device_of
 from ..imperative.array import Array
 from ..imperative.backward import backward, mark_variable
 from ..imperative.dispatch import invoke
 from ..imperative.tape import Linear, Variable, check_writable, is_tracked, record_through_view
+from ..imperative.tracing import refuse_elements
 from ..ops.core.by_name import build, naming_errors
 from ..ops.core.namespaces import (
     ARITHMETIC,
@@ -28,7 +30,7 @@ from ..ops.core.namespaces import (
 )
 from ..ops.core.registry import NamedOperator, declared_inputs, lookup
 from ..ops.library.tensor.shapes import decode_shape
-from . import indexing
+from . import indexing, traced_indexing
 
 if TYPE_CHECKING:
     from ._methods import Methods
@@ -187,6 +189,8 @@ class NDArray(Methods):
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host."""
+        if modes.tracer:
+            refuse_elements()
         return self.device.read(self.buffer)  # type: ignore[no-any-return]
 
     def asscalar(self) -> Any:
@@ -198,6 +202,8 @@ class NDArray(Methods):
         return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
 
     def __dlpack__(self, **options: Any) -> Any:
+        if modes.tracer:
+            refuse_elements()
         self.storage.is_shared = True
         return self.device.export(self.buffer, options)
 
@@ -252,6 +258,10 @@ class NDArray(Methods):
         return self.detach().copy()
 
     def _moved(self, device: Device) -> NDArray:
+        if modes.tracer:
+            (result,) = invoke(lookup("_copy"), [self], _NO_ATTRIBUTES, NDArray)
+            result.device = device
+            return result
         result, home = NDArray.own(device.copy(self.buffer), device), self.device
         if is_tracked(self):
             Linear(self, result, lambda grad: as_ndarray(grad)._moved(home))
@@ -264,6 +274,9 @@ class NDArray(Methods):
         if not isinstance(other, NDArray):
             raise TypeError(f"copyto takes an NDArray or a Context, not {type(other).__name__}")
         check(self.shape == other.shape, f"cannot copy shape {self.shape} into {other.shape}")
+        if modes.tracer:
+            other[...] = self
+            return other
         check_writable(other)
         source, home = self.astype(other.spec.dtype, copy=False), self.device
         other.write(source.buffer)
@@ -299,11 +312,16 @@ class NDArray(Methods):
         if options:
             raise TypeError(f"reshape takes `shape` and `reverse`, not {', '.join(options)}")
         try:
-            return self._viewed_as(decode_shape(self.shape, parse(Shape, sizes), reverse))
+            found = decode_shape(self.shape, codes := parse(Shape, sizes), reverse)
         except MXNetError as error:
             raise ArgumentError(f"reshape: {error}") from None
+        if modes.tracer and codes:  # with its codes, an export takes any batch size
+            return self._reshaped_by("reshape", True, shape=codes, reverse=reverse)
+        return self._viewed_as(found)
 
     def _viewed_as(self, shape: Shape) -> NDArray:
+        if modes.tracer:
+            return modes.tracer.reshape(self, shape)  # type: ignore[no-any-return]
         result, original = self.view(self.buffer.reshape(shape)), self.shape
         if is_tracked(self):
             Linear(self, result, lambda grad: as_ndarray(grad)._viewed_as(original))
@@ -311,6 +329,8 @@ class NDArray(Methods):
 
     def _reshaped_by(self, name: str, inplace: bool, **attributes: Any) -> NDArray:
         result: NDArray = operator_function(name)(self, **attributes)
+        if inplace and modes.tracer:
+            return modes.tracer.view(self, result)  # type: ignore[no-any-return]
         return self._viewed_as(result.shape) if inplace else result
 
     def flatten(self, inplace: bool = False) -> NDArray:
@@ -346,10 +366,10 @@ class NDArray(Methods):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, key: Any) -> NDArray:
-        return indexing.get_item(self, key)
+        return (traced_indexing.get_item if modes.tracer else indexing.get_item)(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        indexing.set_item(self, key, value)
+        (traced_indexing.set_item if modes.tracer else indexing.set_item)(self, key, value)
 
     def slice_assign(self, rhs: NDArray, begin: Any, end: Any, step: Any) -> NDArray:
         """Assign to the part that `mx.nd.slice` would take."""
@@ -388,6 +408,9 @@ class NDArray(Methods):
 
     def detach(self) -> NDArray:
         """A view that is not on the tape."""
+        if modes.tracer:
+            cut = operator_function("BlockGrad")(self)._viewed_as(self.shape)
+            return modes.tracer.view(self, cut, detaches=True)  # type: ignore[no-any-return]
         return type(self)(self.buffer, self.spec, self.device, self.storage)
 
     def backward(
