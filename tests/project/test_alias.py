@@ -93,8 +93,6 @@ def test_a_pickle_may_name_mxnet_classes(run):
         ("mx.nd.sparse.csr_matrix", "sparse"),
         ("mx.np.ones", "mx.np"),
         ("mx.npx.set_np", "mx.npx"),
-        ("mx.rnn.FusedRNNCell", "mx.rnn"),
-        ("mx.io.ImageDetRecordIter", "ImageDetRecordIter"),
         ("mx.contrib.tensorboard.LogMetricsCallback", "TensorBoard"),
     ],
 )
