@@ -25,6 +25,10 @@ class OutOfRangeError(MXNetError, IndexError):
     """An index that an axis does not have, where MXNet raises `IndexError`."""
 
 
+class PreconditionError(ArgumentError, AssertionError):
+    """A bad value, where MXNet has an `assert`."""
+
+
 class UsageError(MXNetError, UserWarning):
     """A call out of turn, where MXNet raises `UserWarning`."""
 
@@ -39,6 +43,12 @@ def check_argument(condition: object, message: str) -> None:
     """Like `check`, for the places where MXNet scripts catch `ValueError`."""
     if not condition:
         raise ArgumentError(message)
+
+
+def check_precondition(condition: object, message: str) -> None:
+    """Like `check`, for the places where MXNet scripts catch `AssertionError`."""
+    if not condition:
+        raise PreconditionError(message)
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
