@@ -1,7 +1,7 @@
 """A further sampler."""
 
-from ...base.errors import check_argument
-from ..data import SequentialSampler
+from ....base.errors import check_argument
+from ...data import SequentialSampler
 
 __all__ = ["IntervalSampler"]
 

@@ -1,0 +1,18 @@
+"""Counting tokens."""
+
+import re
+from collections import Counter
+
+
+def count_tokens_from_str(
+    source_str: str,
+    token_delim: str = " ",
+    seq_delim: str = "\n",
+    to_lower: bool = False,
+    counter_to_update: Counter[str] | None = None,
+) -> Counter[str]:
+    """How often each token occurs. Both delimiters are regular expressions."""
+    counter = Counter[str]() if counter_to_update is None else counter_to_update
+    tokens = filter(None, re.split(f"{token_delim}|{seq_delim}", source_str))
+    counter.update(map(str.lower, tokens) if to_lower else tokens)
+    return counter
