@@ -82,6 +82,11 @@ class Job:
         for arrays in copies.values():
             self.copy_from(0, arrays)
 
+    def replicas(
+        self, updater: Updater, weights: Callable[[], Mapping[int, Sequence[NDArray]]]
+    ) -> Replicas:
+        return Replicas(self, updater, weights)
+
     def copy_from(self, root: int, copies: Sequence[NDArray]) -> None:
         first, *others = copies
         self.world.broadcast(first.buffer, first.device, root)

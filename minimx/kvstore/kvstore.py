@@ -10,6 +10,7 @@ from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
 from ..optimizer.states import load_states
+from .base import KVStoreBase
 from .job import Buckets, current_job
 from .replicas import spread, total
 
@@ -29,14 +30,12 @@ def _by_key(key: Any, value: Any) -> Iterator[tuple[Any, list[NDArray]]]:
     return iter(grouped.items())
 
 
-class KVStore:
+class KVStore(KVStoreBase):
     """Arrays by key. A push sums its list, and the sum replaces or updates the stored value.
 
     In a distributed store it sums over the ranks too, all of which must make the same calls.
     `priority` changes nothing, since work is done in the order in which it is given.
     """
-
-    OPTIMIZER = "optimizer"  # the one capability
 
     def __init__(self, kind: str) -> None:
         self.type = kind
@@ -129,14 +128,17 @@ def check_no_compression(options: dict[str, Any] | None) -> None:
     check(kind == "none", f"minimx does not support gradient compression ({kind!r})")
 
 
-def create(name: str | KVStore = "local") -> KVStore:
+def create(name: str | KVStoreBase = "local") -> Any:
     """A store. "local", "device" and their variants differ in nothing but their name.
 
     Nor do "dist_sync" and "dist_device_sync", which span the processes that `mpiexec` started.
+    Other names are those given to `KVStoreBase.register`.
     """
-    if isinstance(name, KVStore):
+    if isinstance(name, KVStoreBase):
         return name
     kind, known = str(name).lower(), _KINDS + _DISTRIBUTED
+    if kind in KVStoreBase.kv_registry:
+        return KVStoreBase.kv_registry[kind]()
     check("async" not in kind, f"minimx does not support {name}; dist_sync keeps workers in step")
     check(kind in known, f"there is no store {name!r}{suggestion(kind, known)}")
     return KVStore(name)
