@@ -48,7 +48,7 @@ class Trainer:
         params: ParameterDict | Mapping[str, Parameter] | Sequence[Parameter],
         optimizer: str | opt.Optimizer,
         optimizer_params: Mapping[str, Any] | None = None,
-        kvstore: str | kv.KVStore | None = "device",
+        kvstore: str | kv.KVStoreBase | None = "device",
         compression_params: dict[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
@@ -72,7 +72,7 @@ class Trainer:
         self._updater = opt.Updater(opt.create(optimizer, **optimizer_params or {}))
         self._optimizer.param_dict = dict(enumerate(self._params))
         self._scale = self._optimizer.rescale_grad
-        self._ranks = Replicas(job, self._updater, self._weights_by_index) if job else None
+        self._ranks = job.replicas(self._updater, self._weights_by_index) if job else None
         self._has_shared_weights = False
         if job:
             _share(job, *self._params)

@@ -279,7 +279,7 @@ class Module(BaseModule):
 
     def init_optimizer(
         self,
-        kvstore: str | kv.KVStore | None = "local",
+        kvstore: str | kv.KVStoreBase | None = "local",
         optimizer: str | opt.Optimizer = "sgd",
         optimizer_params: Mapping[str, Any] | Iterable[tuple[str, Any]] = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
@@ -312,7 +312,7 @@ class Module(BaseModule):
         self.optimizer_initialized, self._preload_opt_states = True, None
         self._ranks = None
         if store._job:
-            self._ranks = Replicas(store._job, updater, self._weights_by_index)
+            self._ranks = store._job.replicas(updater, self._weights_by_index)
             own = self._replicas(self._group).items()
             store._job.broadcast({n: arrays for n, arrays in own if n not in self._group._labels})
             self._params_dirty = True
