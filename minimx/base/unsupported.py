@@ -5,8 +5,6 @@ from typing import Any
 
 from .errors import MXNetError
 
-_CONVERTING = "converting one model to mixed precision; after amp.init, all run that way"
-
 _IMPORTING = "reading ONNX files"
 
 _SVRG = "SVRG, the stochastic variance-reduced gradient"
@@ -22,9 +20,6 @@ FEATURES = {
     "onnx.import_model": _IMPORTING,
     "onnx.import_to_gluon": _IMPORTING,
     "onnx.get_model_metadata": _IMPORTING,
-    "contrib.amp.convert_symbol": _CONVERTING,
-    "contrib.amp.convert_model": _CONVERTING,
-    "contrib.amp.convert_hybrid_block": _CONVERTING,
     "contrib.tensorboard": "TensorBoard",
     "contrib.quantization": "int8 quantization",
     "contrib.tensorrt": "TensorRT",
@@ -37,7 +32,6 @@ FEATURES = {
     "rtc": "mx.rtc; minimx.ops.cuda_kernel compiles a kernel",
     "ndarray.sparse": "sparse arrays",
     "symbol.sparse": "sparse arrays",
-    "io.ImageDetRecordIter": "ImageDetRecordIter; mx.image.ImageDetIter reads the same files",
     "test_utils.rand_sparse_ndarray": "sparse arrays",
     "io.LibSVMIter": "sparse arrays, which LibSVMIter gives",
 }

@@ -192,8 +192,6 @@ def test_mistakes_are_named():
         amp.init("float64")
     with pytest.raises(mx.MXNetError, match="no operator 'Convolutoin'"):
         amp.init(fp32_ops=["Convolutoin"])
-    with pytest.raises(mx.MXNetError, match=r"does not support converting"):
-        amp.convert_model  # noqa: B018
 
 
 def test_a_module_keeps_the_precision_that_it_was_bound_with():
