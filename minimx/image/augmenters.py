@@ -18,8 +18,7 @@ from .image import Size
 _LUMA = np.array([0.299, 0.587, 0.114])
 _TO_YIQ = np.array([_LUMA, [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
 _FROM_YIQ = np.array([[1.0, 0.956, 0.621], [1.0, -0.272, -0.647], [1.0, -1.107, 1.705]])
-# Of ImageNet's colours.
-_MEAN, _DEVIATION = np.array([123.68, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
+IMAGENET_MEAN, IMAGENET_STD = np.array([123.68, 116.28, 103.53]), np.array([58.395, 57.12, 57.375])
 
 
 class Augmenter:
@@ -235,7 +234,7 @@ def colour_augmenters(
     jitter: Sequence[float], hue: float, pca_noise: float, rand_gray: float, mean: Any, std: Any
 ) -> list[Augmenter]:
     """The steps after the geometry. True as the mean or the deviation means ImageNet's."""
-    mean, std = _MEAN if mean is True else mean, _DEVIATION if std is True else std
+    mean, std = IMAGENET_MEAN if mean is True else mean, IMAGENET_STD if std is True else std
     steps = [
         (True, CastAug()),
         (any(jitter), ColorJitterAug(*jitter)),

@@ -3,19 +3,30 @@
 The corners are fractions of the image's size.
 """
 
+import contextlib
 import logging
 import math
+import operator
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..base.errors import check
+from ..base.errors import check, check_argument
 from ..base.lists import as_list
+from ..files.opencv import opencv
+from ..io.box_augment import areas, split_label
 from ..io.io import DataDesc
 from ..ndarray import NDArray
-from .augmenters import Augmenter, ForceResizeAug, ResizeAug, colour_augmenters
+from .augmenters import (
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    Augmenter,
+    ForceResizeAug,
+    ResizeAug,
+    colour_augmenters,
+)
 from .image import copyMakeBorder, fixed_crop
 from .iterator import ImageIter
 
@@ -67,10 +78,6 @@ class DetHorizontalFlipAug(DetAugmenter):
         return src[:, ::-1], label
 
 
-def _areas(label: Any) -> Any:
-    return (label[:, 3:5] - label[:, 1:3]).clip(0).prod(axis=1)
-
-
 class _Reframing(DetAugmenter):
     """Tries windows of a random aspect ratio and area, relative to the image's."""
 
@@ -120,9 +127,9 @@ class DetRandomCropAug(_Reframing):
             if w <= src.shape[1] and h <= src.shape[0]:
                 box = random.randint(0, src.shape[1] - w), random.randint(0, src.shape[0] - h), w, h
                 moved = self._seen_from(src, label, box)
-                whole = np.maximum(_areas(moved), 1e-12)
+                whole = np.maximum(areas(moved[:, 1:5]), 1e-12)
                 moved[:, 1:5] = moved[:, 1:5].clip(0, 1)
-                covered = _areas(moved) / whole
+                covered = areas(moved[:, 1:5]) / whole
                 kept = covered > self.min_eject_coverage
                 if kept.any() and covered[covered > 0].min() > self.min_object_covered:
                     return fixed_crop(src, *box), moved[kept]
@@ -226,19 +233,24 @@ class ImageDetIter(ImageIter):
             kwargs["aug_list"] = CreateDetAugmenter(data_shape, **settings)
         kwargs.setdefault("label_name", "label")
         super().__init__(batch_size, data_shape, 1, *args, **kwargs)
-        shapes = [self._objects(label, name).shape for label, _, name in self._source]  # type: ignore[attr-defined]
-        self.reshape(label_shape=tuple(map(max, zip(*shapes))))
+        shapes = []
+        with contextlib.suppress(StopIteration):
+            while True:
+                shapes.append(self._parse_label(self.next_sample()[0]).shape)
+        self.cur, self.label_shape = 0, tuple(map(max, zip(*shapes)))
+        self.reshape(label_shape=self.label_shape)
 
-    def _objects(self, label: Any, name: str) -> Any:
-        flat = np.ravel(label)
-        header, width = map(int, flat[:2]) if flat.size >= 7 else (0, 0)
-        is_sound = header >= 2 and width >= 5 and (flat.size - header) % width == 0
-        check(is_sound, f"the labels of {name} are not a header and whole objects")
-        rows = flat[header:].reshape(-1, width)
-        return rows[_areas(rows) > 0]
+    def _parse_label(self, label: Any) -> Any:
+        """A row for each object. Subclasses replace it to read labels of another layout."""
+        return split_label(np.asarray(label), self._name)[1]
+
+    def check_label_shape(self, label_shape: Sequence[int]) -> None:
+        fits = len(label_shape) == 2 and all(map(operator.ge, label_shape, self.label_shape))
+        check_argument(fits, f"labels of shape {self.label_shape} do not fit in {label_shape}")
 
     def reshape(self, data_shape: Any = None, label_shape: Any = None) -> None:
         if data_shape is not None:
+            self.check_data_shape(data_shape)
             self.data_shape = tuple(data_shape)
             self.provide_data = [
                 DataDesc(self.provide_data[0].name, (self.batch_size, *data_shape))
@@ -247,6 +259,7 @@ class ImageDetIter(ImageIter):
                 if isinstance(step, DetBorrowAug) and isinstance(step.augmenter, ForceResizeAug):
                     step.augmenter.size = data_shape[2], data_shape[1]
         if label_shape is not None:
+            self.check_label_shape(label_shape)
             self.label_shape = tuple(label_shape)
             self.provide_label = [
                 DataDesc(self.provide_label[0].name, (self.batch_size, *label_shape), self.dtype)
@@ -265,9 +278,48 @@ class ImageDetIter(ImageIter):
             data, label = augmenter(data, label)
         return data, label
 
-    def _sample(self, image: NDArray, label: Any, name: str) -> Sample:
-        image, objects = self.augmentation_transform(image, self._objects(label, name))
+    def _checked(self, image: NDArray) -> Any:
+        return [image]
+
+    def _augmented(self, image: NDArray, label: Any) -> Sample:
+        image, objects = self.augmentation_transform(image, self._parse_label(label))
         padded = np.full(self.label_shape, -1, self.dtype)
-        check(len(objects) <= len(padded), f"{name} has more than {len(padded)} objects")
+        check(len(objects) <= len(padded), f"{self._name} has more than {len(padded)} objects")
         padded[: len(objects), : objects.shape[1]] = objects
         return image, padded
+
+    def draw_next(
+        self,
+        color: Sequence[float] | None = None,
+        thickness: int = 2,
+        mean: Any = None,
+        std: Any = None,
+        clip: bool = True,
+        waitKey: int | None = None,
+        window_name: str = "draw_next",
+        id2labels: Mapping[int, str] | None = None,
+    ) -> Iterator[Any]:
+        """The rest of the epoch's augmented images as BGR arrays, with their boxes drawn.
+
+        color: Red, green and blue. By default each box has a random one.
+        mean, std: The normalization to undo; True is ImageNet's.
+        waitKey: If given, each image is shown in a window for so many milliseconds.
+        """
+        cv2 = opencv()
+        mean = IMAGENET_MEAN if mean is True else 0 if mean is None else mean
+        std = IMAGENET_STD if std is True else 1 if std is None else std
+        for image, label in self._samples():
+            image, objects = self.augmentation_transform(image, self._parse_label(label))
+            pixels = (image.asnumpy() * np.asarray(std) + np.asarray(mean))[..., ::-1]
+            canvas = (pixels.clip(0, 255) if clip else pixels).round().astype(np.uint8, order="C")
+            for kind, *box in objects[:, :5]:
+                left, top, right, bottom = map(int, box * np.tile(canvas.shape[1::-1], 2))
+                ink = tuple(map(float, np.random.rand(3) * 255 if color is None else color[::-1]))
+                cv2.rectangle(canvas, (left, top), (right, bottom), ink, thickness)
+                if name := (id2labels or {}).get(int(kind)):
+                    font, white = cv2.FONT_HERSHEY_SIMPLEX, (255, 255, 255)
+                    cv2.putText(canvas, name, (left + 5, top + 17), font, 0.5, white, 2)
+            if waitKey is not None:
+                cv2.imshow(window_name, canvas)
+                cv2.waitKey(waitKey)
+            yield canvas

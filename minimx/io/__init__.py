@@ -2,6 +2,7 @@
 
 from ..base.unsupported import refusing
 from .arrays import NDArrayIter
+from .box_records import ImageDetRecordIter
 from .files import CSVIter, MNISTIter
 from .image_records import ImageRecordIter, ImageRecordUInt8Iter
 from .io import DataBatch, DataDesc, DataIter
@@ -12,6 +13,7 @@ __all__ = [
     "DataBatch",
     "DataDesc",
     "DataIter",
+    "ImageDetRecordIter",
     "ImageRecordIter",
     "ImageRecordUInt8Iter",
     "MNISTIter",

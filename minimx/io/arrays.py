@@ -15,6 +15,11 @@ from .sources import share
 LAST_BATCH = ("pad", "discard", "roll_over")
 
 
+def check_batching(batch_size: int, last_batch: str) -> None:
+    check_argument(last_batch in LAST_BATCH, f"last_batch_handle must be one of {LAST_BATCH}")
+    check_argument(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}")
+
+
 class Epochs:
     """The samples of each batch, epoch after epoch.
 
@@ -23,8 +28,7 @@ class Epochs:
     """
 
     def __init__(self, count: int, batch_size: int, last_batch: str) -> None:
-        check_argument(last_batch in LAST_BATCH, f"last_batch_handle must be one of {LAST_BATCH}")
-        check_argument(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}")
+        check_batching(batch_size, last_batch)
         self.order, self.batch_size, self.last_batch = np.arange(count), batch_size, last_batch
         self.left_over, self.position = self.order[:0], 0
         self._ending = last_batch

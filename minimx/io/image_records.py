@@ -28,7 +28,7 @@ from .workers import Part
 
 
 @dataclass
-class _Records:
+class Records:
     """What the workers do. A sample is a record's number and the seed of its augmentation."""
 
     source: ImageSource
@@ -43,14 +43,18 @@ class _Records:
         check(count == width, f"{name} has {count} labels, but label_width is {width}")
         return np.reshape(label, self.label_shape), content, name
 
+    def sample(self, index: int, out: Any, rng: random.Random) -> Any:
+        """Write a record's pixels, and return its labels."""
+        label, content, name = self.read(index)
+        self.augment(opencv.decode_channels(content, len(out), name), out, rng, self.mean_image)
+        return label
+
     def decoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:
         shape = self.augment.data_shape
         data = arena.empty((part.batch_size, *shape), self.dtype)
         labels = arena.empty((part.batch_size, *self.label_shape), float32)
         for row, (index, seed) in enumerate(part.samples, part.first_row):
-            labels[row], content, name = self.read(index)
-            image = opencv.decode_channels(content, shape[0], name)
-            self.augment(image, data[row], random.Random(seed), self.mean_image)
+            labels[row] = self.sample(index, data[row], random.Random(seed))
         return data, labels
 
     def encoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:
@@ -74,6 +78,8 @@ class ImageRecordIter(FileIter):
     decoder: "opencv" gives batches on the CPU. "nvjpeg" makes them on `gpu(device_id)`.
     prefetch_buffer: How many batches are under way.
     """
+
+    _options = tuple(Augmentation.__annotations__)
 
     def __init__(
         self,
@@ -108,12 +114,11 @@ class ImageRecordIter(FileIter):
         )
         check(aug_seq == "aug_default", f"there is no augmentation {aug_seq!r}")
         check(decoder in ("opencv", "nvjpeg"), f"decoder is 'opencv' or 'nvjpeg', not {decoder!r}")
-        augment = Augmentation(shape, **_take_augmentation(options))
         listed = read_list(path_imglist) if path_imglist else None
         part = parse(Positive, num_parts), parse(int, part_index)
         source = ImageSource(path_imgrec, path_imgidx, listed, None, part)
-        shapes = shape, (parse(Positive, label_width),)
-        known = Augmentation.__annotations__
+        records = self._records(source, shape, label_width, dtype, options)
+        shapes, known = (shape, records.label_shape), self._options
         super().__init__(batch_size, len(source), shapes, dtype, _known=known, **options)
         self._shuffles = parse(bool, shuffle) or parse(int, shuffle_chunk_size) > 0
         self._ordering = np.random.default_rng([abs(int(seed)), abs(int(shuffle_chunk_seed))])
@@ -121,14 +126,13 @@ class ImageRecordIter(FileIter):
         self._seeds = random.Random(int(seed if seed_aug is None else seed_aug))
 
         opencv.opencv()  # loaded once, before the workers fork
-        records = _Records(source, augment, self.provide_label[0].shape[1:], dtype)
         workers = min(parse(Positive, preprocess_threads), os.cpu_count() or 1)
         ahead = None if prefetch_buffer is None else parse(Positive, prefetch_buffer)
         self._decoder = None
         if decoder == "nvjpeg":
             from . import gpu_decoder  # it loads the CUDA kernels' modules
 
-            gpu_decoder.check_augmentation(augment, mean_img)
+            gpu_decoder.check_augmentation(records.augment, mean_img)
             device = device_of(gpu(max(parse(int, device_id), 0)))
             self._decoder = gpu_decoder.GpuDecoder(device, shape, dtype)
             self._prefetcher = Prefetcher(records.encoded, workers, splits=False, ahead=ahead)
@@ -138,6 +142,16 @@ class ImageRecordIter(FileIter):
         descs = self.provide_data + self.provide_label
         size = Arena.size_for(math.prod(d.shape) * np.dtype(d.dtype).itemsize for d in descs)
         self._prefetcher = Prefetcher(records.decoded, workers, True, size, ahead)
+
+    def _records(
+        self, source: ImageSource, shape: Shape, width: Any, dtype: DType, options: dict[str, Any]
+    ) -> Records:
+        """The workers' job. It takes the options that are its own out of the dict."""
+        augment, width = (
+            Augmentation(shape, **take_options(Augmentation, options)),
+            parse(Positive, width),
+        )
+        return Records(source, augment, (width,) if width > 1 else (), dtype)
 
     def _next_order(self) -> Any:
         return self._ordering.permutation(self._order) if self._shuffles else self._order
@@ -157,8 +171,9 @@ class ImageRecordIter(FileIter):
         )
 
 
-def _take_augmentation(options: dict[str, Any]) -> dict[str, Any]:
-    types, settings = typing.get_type_hints(Augmentation), {}
+def take_options(kind: type, options: dict[str, Any]) -> dict[str, Any]:
+    """Remove and parse those that are a dataclass's fields."""
+    types, settings = typing.get_type_hints(kind), {}
     for name in types.keys() & options.keys():
         try:
             settings[name] = parse(types[name], options.pop(name))
@@ -167,7 +182,7 @@ def _take_augmentation(options: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-def _mean_image(path: Path, records: _Records, rng: random.Random) -> Any:
+def _mean_image(path: Path, records: Records, rng: random.Random) -> Any:
     shape = records.augment.data_shape
     if not os.path.exists(path):
         levels = ("mean_", "std_", "scale", "max_random_contrast", "max_random_illumination")

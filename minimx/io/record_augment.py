@@ -16,6 +16,13 @@ from ..ops.library.vision.color import EIGENVALUES, EIGENVECTORS
 _LIGHTING = (EIGENVECTORS * EIGENVALUES)[::-1]
 
 
+def shift_hls(image: Any, shifts: list[int]) -> Any:
+    """Add to a BGR image's hue, lightness and saturation."""
+    cv2 = opencv.opencv()
+    table = (np.arange(256)[:, None, None] + shifts).clip(0, [180, 255, 255]).astype(np.uint8)
+    return cv2.cvtColor(cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HLS), table), cv2.COLOR_HLS2BGR)
+
+
 @dataclass(frozen=True)
 class Augmentation:
     """The options, in the order in which they act. Aspect ratios are width over height."""
@@ -181,12 +188,7 @@ class Augmentation:
         if any(shifts):
             # Each shift is nearly uniform, with rounded ends.
             shift = [int(((rng.random() + 4 * rng.random()) * 0.4 - 1) * most) for most in shifts]
-            table = (
-                (np.arange(256)[:, None, None] + shift).clip(0, [180, 255, 255]).astype(np.uint8)
-            )
-            image = cv2.cvtColor(
-                cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HLS), table), cv2.COLOR_HLS2BGR
-            )
+            image = shift_hls(image, shift)
         if self.pca_noise:
             light = _LIGHTING @ [rng.gauss(0, self.pca_noise) for _ in range(3)]
             image = cv2.LUT(

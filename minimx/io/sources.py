@@ -1,7 +1,7 @@
 """Where labelled images come from: record files, and lists of image files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -97,11 +97,16 @@ class ImageSource:
     def __len__(self) -> int:
         return len(self._items)
 
+    def read_file(self, name: str) -> bytes:
+        return read_bytes(os.path.join(self._root, name))
+
     def __getitem__(self, index: int) -> tuple[Any, bytes, str]:
+        return self.sample(index, self.read_file)
+
+    def sample(self, index: int, read_file: Callable[[str], bytes]) -> tuple[Any, bytes, str]:
         label, place = self._items[index]
         if self._reader is None:
-            path = os.path.join(self._root, place)
-            return label, read_bytes(path), path
+            return label, read_file(place), os.path.join(self._root, place)
         header, content = recordio.unpack(self._reader.read_at(place)[0] or b"")
         name = f"record {header.id} of {self._reader.uri}"
         check(label is not None or not self._is_listed, f"the list has no labels for {name}")
