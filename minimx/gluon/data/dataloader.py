@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from ... import ndarray as nd
+from ...backends import Device
 from ...base import seeding
 from ...base.errors import check_argument
+from ...context import cpu_pinned, device_of
 from ...io.prefetch import Prefetcher, timed
 from ...io.ring import Arena
 from ...io.workers import Part
@@ -68,6 +70,15 @@ def _make_batch(dataset: Any, batchify_fn: Any, part: Part, arena: Arena | None)
     return columns
 
 
+def _pinned(batch: Any, device: Device) -> Any:
+    """The same arrays in the same nesting, with those on the CPU counted as pinned."""
+    if isinstance(batch, NDArray) and batch.device.kind == "cpu":
+        return type(batch)(batch.buffer, batch.spec, device, batch.storage)
+    if type(batch) in (list, tuple):
+        return type(batch)(_pinned(item, device) for item in batch)
+    return batch
+
+
 class DataLoader:
     """Iterates over batches of a data set.
 
@@ -78,8 +89,8 @@ class DataLoader:
     prefetch: How many batches are under way. By default, enough to keep the workers busy.
     timeout: The most seconds to wait for a worker.
 
-    Workers' batches are page-locked whenever a GPU is in use, so `pin_memory` and `pin_device_id`
-    change nothing. Nor does `auto_reload`.
+    Workers' batches are page-locked whenever a GPU is in use, so `pin_memory` changes only their
+    context, to `cpu_pinned(pin_device_id)`. `auto_reload` changes nothing.
     """
 
     def __init__(
@@ -112,6 +123,7 @@ class DataLoader:
             )
         self._dataset, self._batch_sampler = dataset, batch_sampler
         self._batchify_fn = batchify_fn or default_batchify_fn
+        self._pin_memory, self._pin_device_id = pin_memory, pin_device_id
         self._num_workers = max(num_workers, 0)
         self._prefetch, self._thread_pool, self._timeout = prefetch, thread_pool, timeout
 
@@ -133,6 +145,12 @@ class DataLoader:
         return len(self._batch_sampler)
 
     def __iter__(self) -> Iterator[Any]:
+        if not self._pin_memory:
+            return self._batches()
+        device = device_of(cpu_pinned(self._pin_device_id))
+        return (_pinned(batch, device) for batch in self._batches())
+
+    def _batches(self) -> Iterator[Any]:
         epoch = seeding.epochs.getrandbits(64)
         keys = itertools.count(epoch << 64)
         batches = (list(zip(indices, keys)) for indices in self._batch_sampler)
