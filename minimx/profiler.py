@@ -38,6 +38,7 @@ class _Profile:
         self.config, self.is_running = dict(_DEFAULTS), False
         self.events: list[dict[str, Any]] = []  # in the Trace Event Format
         self.times: dict[tuple[str, str], list[float]] = {}  # milliseconds, by section and name
+        self.levels: dict[tuple[str, str], list[float]] = {}  # of memory and of counters
         self.dumped_at, self.dumped = time.monotonic(), 0
         self._pending: list[tuple[dict[str, Any], Callable[[], float]]] = []
         self._tracks: dict[str, int] = {}
@@ -66,8 +67,7 @@ class _Profile:
         with self._lock:
             self._pending.append((event, seconds))
             if self._wants("profile_memory"):
-                used = {"bytes": device.memory_in_use()}
-                self.events.append(self.event("C", str(device), "memory", args=used))
+                self.level(str(device), "memory", "bytes", device.memory_in_use())
             if len(self._pending) >= _MOST_PENDING:
                 self.settle()
         if (
@@ -75,6 +75,11 @@ class _Profile:
             and time.monotonic() > self.dumped_at + self.config["dump_period"]
         ):
             dump(finished=False)
+
+    def level(self, track: str, name: str, unit: str, value: float) -> None:
+        with self._lock:
+            self.events.append(self.event("C", track, name, args={unit: value}))
+            self.levels.setdefault((track, name), []).append(value)
 
     def _wants(self, what: str) -> bool:
         return bool(self.config[what] or self.config["profile_all"])
@@ -176,29 +181,42 @@ def _dump_what_is_left() -> None:
         dump()
 
 
+def _statistics(
+    samples: dict[tuple[str, str], list[float]], column: str, ascending: bool
+) -> dict[str, dict[str, dict[str, float]]]:
+    """By section, name and column."""
+    rows = [
+        (key, dict(zip(_COLUMNS, (len(xs), sum(xs), min(xs), max(xs), sum(xs) / len(xs)))))
+        for key, xs in list(samples.items())
+    ]
+    sections: dict[str, dict[str, dict[str, float]]] = {}
+    for (section, name), row in sorted(rows, key=lambda it: it[1][column], reverse=not ascending):
+        sections.setdefault(section, {})[name] = row
+    return sections
+
+
 def dumps(
     reset: bool = False, format: str = "table", sort_by: str = "total", ascending: bool = False
 ) -> str:
     """Milliseconds by operator and kernel, as a "table" or as "json". `reset` starts them anew.
+
+    The JSON also has the levels of counters, and of memory in bytes.
 
     sort_by: "total", "avg", "min", "max" or "count".
     """
     check_argument(format in ("table", "json"), f"format is 'table' or 'json', not {format!r}")
     check_argument(sort_by.title() in _COLUMNS, f"there is no column {sort_by!r} to sort by")
     _profile.settle()
-    sections: dict[str, dict[str, dict[str, float]]] = {}
-    rows = [
-        (key, dict(zip(_COLUMNS, (len(ms), sum(ms), min(ms), max(ms), sum(ms) / len(ms)))))
-        for key, ms in list(_profile.times.items())
-    ]
-    for (section, name), row in sorted(
-        rows, key=lambda it: it[1][sort_by.title()], reverse=not ascending
-    ):
-        sections.setdefault(section, {})[name] = row
+    sections, levels = (
+        _statistics(samples, sort_by.title(), ascending)
+        for samples in (_profile.times, _profile.levels)
+    )
     if reset:
         _profile.times.clear()
+        _profile.levels.clear()
     if format == "json":
-        return json.dumps({"Time": sections, "Unit": {"Time": "ms"}}, indent=1)
+        units = {"Time": "ms", "Memory": "B"}
+        return json.dumps({"Time": sections, "Memory": levels, "Unit": units}, indent=1)
     lines = []
     for section, table in sections.items():
         lines += [
@@ -240,10 +258,6 @@ class _Named:
     def __str__(self) -> str:
         return self.name
 
-    def _record(self, phase: str, **fields: Any) -> None:
-        if observers:
-            _profile.events.append(_profile.event(phase, str(self.domain), self.name, **fields))
-
 
 class Task(_Named):
     """A span of the host's time, from `start` to `stop`."""
@@ -274,7 +288,8 @@ class Counter(_Named):
 
     def set_value(self, value: float) -> None:
         self._value = value
-        self._record("C", args={"value": float(value)})
+        if observers:
+            _profile.level(str(self.domain), self.name, "value", float(value))
 
     def increment(self, delta: float = 1) -> Self:
         self.set_value(self._value + delta)
@@ -288,4 +303,6 @@ class Counter(_Named):
 
 class Marker(_Named):
     def mark(self, scope: str = "process") -> None:
-        self._record("i", s={"global": "g", "process": "p"}.get(scope, "t"))
+        if observers:
+            reach = {"global": "g", "process": "p"}.get(scope, "t")
+            _profile.events.append(_profile.event("i", str(self.domain), self.name, s=reach))

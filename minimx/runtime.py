@@ -1,5 +1,6 @@
 """What this installation can do, under the names of MXNet's build options."""
 
+import functools
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -68,7 +69,11 @@ def feature_list() -> list[Feature]:
 
 
 class Features(dict[str, Feature]):
-    """The features by name."""
+    """The features by name. There is one instance, which each call brings up to date."""
+
+    @functools.cache
+    def __new__(cls) -> "Features":
+        return super().__new__(cls)
 
     def __init__(self) -> None:
         super().__init__((feature.name, feature) for feature in feature_list())
