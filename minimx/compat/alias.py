@@ -90,6 +90,8 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
                 vars(module)["__getattr__"] = lambda name: getattr(real, name)
             else:
                 sys.modules[module.__name__] = real
+                if any(path.startswith(f"{inner}.") for path in _MOVED):
+                    vars(real).setdefault("__path__", [])  # only a package can have modules
                 if inner == "gluon.model_zoo.vision":
                     # If it were imported later, the module would displace the function `alexnet`.
                     sys.modules[f"{module.__name__}.alexnet"] = real
