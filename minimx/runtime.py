@@ -1,6 +1,5 @@
 """What this installation can do, under the names of MXNet's build options."""
 
-import functools
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -71,9 +70,12 @@ def feature_list() -> list[Feature]:
 class Features(dict[str, Feature]):
     """The features by name. There is one instance, which each call brings up to date."""
 
-    @functools.cache
+    _instance: "Features | None" = None
+
     def __new__(cls) -> "Features":
-        return super().__new__(cls)
+        if cls._instance is None:
+            cls._instance = super().__new__(cls)
+        return cls._instance
 
     def __init__(self) -> None:
         super().__init__((feature.name, feature) for feature in feature_list())

@@ -115,7 +115,7 @@ class BoxAugmentation:
         if rng.random() < self.rand_crop_prob:
             image, objects = self._crop(image, objects, rng)
         if self.resize_mode == "force":
-            return self._to_size(image, *self.data_shape[1:], rng), objects
+            return self._to_size(image, self.data_shape[1], self.data_shape[2], rng), objects
         new, old = min(zip(self.data_shape[1:], image.shape), key=lambda pair: pair[0] / pair[1])
         keeps_size = self.resize_mode == "shrink" and new >= old
         return image if keeps_size else self._resized(image, new, old, rng), objects

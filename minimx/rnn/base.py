@@ -1,7 +1,7 @@
 """The protocol of the symbolic cells, and how Gluon's cells are given one to hold."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from .. import ndarray as nd, symbol as sym
 from ..base.errors import check_argument
@@ -130,7 +130,7 @@ class BaseRNNCell:
     def _get_activation(self, inputs: Symbol, activation: Any, **kwargs: Any) -> Any:
         """For subclasses: apply an activation that is a name or a function."""
         if isinstance(activation, str):
-            return sym.Activation(inputs, act_type=activation, **kwargs)
+            return sym.Activation(inputs, act_type=cast(Any, activation), **kwargs)
         return activation(inputs, **kwargs)
 
 

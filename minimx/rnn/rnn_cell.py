@@ -214,7 +214,7 @@ class FusedRNNCell(BaseRNNCell):
         def swapped(sequence: Symbol) -> Symbol:
             return sym.swapaxes(sequence, 0, 1) if call.axis else sequence
 
-        outputs, *last = sym.RNN(
+        outputs, *last = call.F.RNN(
             swapped(call.formed(inputs, True)), self._parameter, *states,
             state_size=self._num_hidden, num_layers=self._num_layers, mode=self._mode,
             bidirectional=self._bidirectional, p=self._dropout, state_outputs=self._get_next_state,

@@ -26,7 +26,9 @@ __all__ = [
 ]  # fmt: skip
 
 # The SHA-1 of each file in MXNet's repository, and of the archives that hold them.
-_CHECKSUMS = json.loads((resources.files(__package__) / "checksums.json").read_bytes())
+_CHECKSUMS: dict[str, dict[str, dict[str, str]]] = json.loads(
+    (resources.files(__package__) / "checksums.json").read_bytes()
+)
 
 
 class _TokenEmbedding(Vocabulary):

@@ -103,7 +103,7 @@ class _RNNLayer(HybridBlock):
 
     def _unfuse(self) -> rnn_cell.HybridSequentialRNNCell:
         """Cells that share its parameters, and can be stepped."""
-        options = self._kwargs
+        options: dict[str, Any] = self._kwargs
         is_plain = options["projection_size"] is None and options["lstm_state_clip_min"] is None
         check(is_plain, "a layer that projects or clips its state cannot be made into cells")
         make: Any = {"lstm": rnn_cell.LSTMCell, "gru": rnn_cell.GRUCell}.get(self._mode)

@@ -14,7 +14,7 @@ _LOWER_IS_BETTER = re.compile("loss|err|mse|mae|entropy|perplexity|nll", re.I)
 
 def flat_metrics(metrics: Any) -> list[EvalMetric]:
     """From none, one or several, with each composite's parts in its place."""
-    found = []
+    found: list[EvalMetric] = []
     for metric in as_list(metrics):
         check_argument(isinstance(metric, EvalMetric), f"{metric!r} is not an EvalMetric")
         is_composite = isinstance(metric, CompositeEvalMetric)
