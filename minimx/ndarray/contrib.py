@@ -1,7 +1,9 @@
 """`mx.nd.contrib`: operators that MXNet kept apart from its stable ones."""
 
 from ..ops.core.namespaces import Namespace
+from .control_flow import cond as cond, foreach as foreach, while_loop as while_loop
 from .creation import isfinite as isfinite, isinf as isinf, isnan as isnan
+from .masking import boolean_mask as boolean_mask
 from .ndarray import make_function
 from .random import rand_zipfian as rand_zipfian
 from .updates import (
@@ -15,7 +17,7 @@ from .updates import (
 from .wrappers import allclose as allclose
 
 _OWN = """
-allclose isfinite isinf isnan rand_zipfian
+allclose boolean_mask cond foreach isfinite isinf isnan rand_zipfian while_loop
 adamw_update mp_adamw_update multi_adamw_update multi_mp_adamw_update
 multi_lamb_update multi_mp_lamb_update
 """

@@ -2,7 +2,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from .control_flow import cond as cond, foreach as foreach, while_loop as while_loop
 from .creation import isfinite as isfinite, isinf as isinf, isnan as isnan
+from .masking import boolean_mask as boolean_mask
 from .ndarray import NDArray
 from .random import rand_zipfian as rand_zipfian
 from .updates import (
