@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +23,8 @@ def _as_text(value: Any) -> str:
 
 class AttrScope:
     """In a `with` block, every new symbol gets these attributes, unless it has its own."""
+
+    _subgraph_names: ClassVar[Counter[str]] = Counter()  # how many loop bodies have had each name
 
     def __init__(self, **attributes: str) -> None:
         for name, value in attributes.items():
