@@ -10,6 +10,8 @@ from ..context import Context
 from ..imperative.backward import check_request
 from ..ir import Spec
 from ..ndarray import NDArray, zeros
+from ..ops.library.control_flow import DynamicShapeError
+from .dynamic_executor import DynamicExecutor
 from .executor import Executor
 from .infer import infer_specs
 
@@ -41,6 +43,13 @@ def _check_one_device(ctx: Context | None, group2ctx: Mapping[str, Context] | No
     check(not others, "group2ctx is not supported: an executor runs on one device")
 
 
+def _executor(symbol: Symbol, *arguments: Any) -> Executor:
+    try:
+        return Executor(symbol, *arguments)
+    except DynamicShapeError:
+        return DynamicExecutor(symbol, *arguments)
+
+
 def bind(
     symbol: Symbol,
     ctx: Context | None,
@@ -52,7 +61,7 @@ def bind(
 ) -> Executor:
     _check_one_device(ctx, group2ctx)
     names = symbol.list_arguments()
-    return Executor(
+    return _executor(
         symbol,
         ctx,
         _in_order("args", args, names, required=True),
@@ -100,4 +109,4 @@ def simple_bind(
     ]
     if buffer is not None:
         buffer.update((name, value) for name, value in zip(names, arrays) if name not in lent)
-    return Executor(symbol, ctx, arrays[: len(names)], grads, requests, arrays[len(names) :])
+    return _executor(symbol, ctx, arrays[: len(names)], grads, requests, arrays[len(names) :])

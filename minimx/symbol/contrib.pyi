@@ -2,6 +2,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from .control_flow import cond as cond, foreach as foreach, while_loop as while_loop
+from .creation import boolean_mask as boolean_mask
 from .symbol import Symbol
 from .wrappers import (
     adamw_update as adamw_update,

@@ -11,8 +11,9 @@ from ..base.errors import MXNetError, check_argument
 from ..base.unsupported import check_dense
 from ..files.access import Path, read_text
 from ..ops.core.namespaces import on_numbers
+from .dynamic import BooleanMask
 from .node import SymbolNode, is_dunder
-from .symbol import Symbol, arithmetic_method, load_json, operator_function
+from .symbol import Symbol, arithmetic_method, load_json, make_function, operator_function
 
 
 def var(
@@ -109,6 +110,14 @@ def linspace(
 def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **options: Any) -> Symbol:
     """An N by M matrix, square if M is 0, with ones on its k-th diagonal."""
     return operator_function("_eye")(N=N, M=M, k=k, dtype=dtype or "float32", **options)
+
+
+def boolean_mask(
+    data: Symbol | None = None, index: Symbol | None = None, axis: int = 0, **options: Any
+) -> Symbol:
+    """`mx.nd.contrib.boolean_mask`. A symbol that holds it runs node by node."""
+    result: Symbol = make_function(BooleanMask, "boolean_mask")(data, index, axis, **options)
+    return result
 
 
 def binary_function(name: str) -> Callable[[Any, Any], Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,10 @@ from ..execution.explain import explain
 from ..execution.frame import Frame
 from ..graph.gradient import Seed
 from ..graph.passes.loss_scale import scale_gradients
+from ..imperative.array import Array
 from ..imperative.bound import BoundDerivative, BoundGraph
 from ..imperative.traced import Passes, TracedFunction
-from ..ir import Graph
+from ..ir import Graph, Spec
 from ..ndarray import NDArray, zeros
 from ..ndarray.ndarray import as_ndarray
 from ..ops.core.kernels import Target
@@ -48,26 +50,39 @@ class Executor:
         grads: Sequence[NDArray | None],
         requests: Sequence[str],
         states: Sequence[NDArray],
+        shared_outputs: Sequence[NDArray] = (),
     ) -> None:
         self._symbol, self._device, self._np_shape = symbol, device_of(ctx), modes.np_shape
         self.arg_arrays, self.aux_arrays = list(arguments), list(states)
-        self.grad_arrays = [None if r == "null" else grad for grad, r in zip(grads, requests)]
+        self.grad_arrays = list(grads)
         self._requests, self._target = list(requests), Target(self._device, current_options())
         self._loss_scale: NDArray | None = None  # a Module sets it for float16
-        self._check_arrays()
         self._graphs: dict[bool, Graph] = {}
         self._predicting: dict[bool, BoundGraph] = {}  # both by `is_train`
         self._training: dict[bool, BoundDerivative] = {}
         self._last: tuple[bool, bool] | None = None  # `is_train`, and whether it saved
         self._monitor: Callable[[str, NDArray], None] | None = None
         self._monitored: list[Any] = []
-        self._grads = {index: g for index, g in enumerate(self.grad_arrays) if g is not None}
+        self._grads = {
+            index: grad
+            for index, (grad, request) in enumerate(zip(grads, requests))
+            if grad is not None and request != "null"
+        }
         self._grad_requests = tuple((index, requests[index]) for index in self._grads)
         self._trains = bool(self._grads)
-        self.outputs = [
-            zeros(value.size, self._ctx, value.dtype)._viewed_as(value.shape)
-            for value in self._lower(self._trains).outputs
-        ]
+        self._check_arrays()
+        self.outputs = self._new_outputs(shared_outputs)
+
+    def _new_outputs(self, shared: Sequence[NDArray]) -> list[NDArray]:
+        """Each in the memory of its counterpart among the shared ones, if it fits."""
+        specs = [value.spec for value in self._lower(self._trains).outputs]
+        return [self._within(*pair) for pair in itertools.zip_longest(specs, shared)]
+
+    def _within(self, spec: Spec, array: NDArray | None) -> NDArray:
+        """An array at the start of another's memory if it fits there, or else new zeros."""
+        if array is None or array.spec.dtype != spec.dtype or array.size < spec.size:
+            return zeros(spec.size, self._ctx, spec.dtype)._viewed_as(spec.shape)
+        return array.view(array.buffer.reshape(-1)[: spec.size].reshape(spec.shape))
 
     @property
     def _ctx(self) -> Context:
@@ -79,8 +94,9 @@ class Executor:
             if not isinstance(array, NDArray):
                 raise TypeError(f"{name} must be an NDArray, not {type(array).__name__}")
             check(array.device is self._device, f"{name} is on {array.device}, not {self._device}")
-        for name, array, grad in zip(names, self.arg_arrays, self.grad_arrays):
-            if grad is not None and (grad.spec, grad.device) != (array.spec, array.device):
+        for index, grad in self._grads.items():
+            name, array = names[index], self.arg_arrays[index]
+            if (grad.spec, grad.device) != (array.spec, array.device):
                 raise MXNetError(
                     f"the gradient of {name} is {grad.spec} on {grad.device}, "
                     f"but must be {array.spec} on {array.device}"
@@ -163,44 +179,54 @@ class Executor:
         """Copy the given NumPy arrays or NDArrays to the arguments of those names, and run."""
         if kwargs:
             assign(self.arg_dict, kwargs, "argument")
-        self._last = training, saves = bool(is_train), bool(is_train) and self._trains
-        bound = self._bound_derivative(training) if saves else self._bound_graph(training)
-        bound.run()
+        self._last = bool(is_train), bool(is_train) and self._trains
+        monitored = self._run(*self._last)
         if self._monitor:
-            forward = bound.forward if isinstance(bound, BoundDerivative) else bound
-            for port, array in zip(self._monitored, forward.outputs[len(self.outputs) :]):
+            for port, array in zip(self._monitored, monitored):
                 self._monitor(port.name, as_ndarray(array).copy())
         return self.outputs
+
+    def _run(self, training: bool, saves: bool) -> Sequence[Array]:
+        """Fill the outputs. The result starts with the values that are monitored."""
+        bound = self._bound_derivative(training) if saves else self._bound_graph(training)
+        bound.run()
+        forward = bound.forward if isinstance(bound, BoundDerivative) else bound
+        return forward.outputs[len(self.outputs) :] if self._monitor else ()
+
+    def _run_backward(self, training: bool, given: Sequence[NDArray]) -> None:
+        bound = self._bound_derivative(training)
+        bound.verify()
+        for index, seed in enumerate(given):
+            bound.fill_seed(index, seed)
+        self._bound_backward(bound, len(given)).run()
 
     def backward(
         self,
         out_grads: NDArray | Sequence[NDArray] | Mapping[str, NDArray] | None = None,
         is_train: bool = True,
     ) -> None:
-        """Compute the gradients for the last `forward`. An output given none gets ones."""
-        if self._last is None:
-            raise MXNetError("call forward before backward")
+        """Compute the gradients for the last `forward`. An output given none gets ones.
+
+        Head gradients are converted to the outputs' dtypes, and any beyond the outputs are not
+        used. If there was no `forward`, one runs first, in the mode that `is_train` says.
+        """
+        training, has_saved = self._last or (bool(is_train), False)
+        if self._trains and not has_saved:  # inference saved nothing, so it runs again
+            self._run(training, saves=True)
+            self._last = training, True
         if isinstance(out_grads, Mapping):
             out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
         given = [out_grads] if isinstance(out_grads, NDArray) else list(out_grads or ())
-        check(len(given) <= len(self.outputs), f"there are only {len(self.outputs)} outputs")
         for name, output, seed in zip(
             self._symbol.list_outputs() if given else (), self.outputs, given
         ):
-            if not isinstance(seed, NDArray) or seed.spec != output.spec:
+            if not isinstance(seed, NDArray) or seed.shape != output.shape:
                 found = seed.spec if isinstance(seed, NDArray) else type(seed).__name__
                 raise MXNetError(f"the gradient of {name} must be {output.spec}, not {found}")
-        if not self._trains:
-            return
-        training, has_saved = self._last
-        bound = self._bound_derivative(training)
-        if not has_saved:  # inference saved nothing, so it runs again
-            bound.run()
-            self._last = training, True
-        bound.verify()
-        for index, seed in enumerate(given):
-            bound.fill_seed(index, seed)
-        self._bound_backward(bound, len(given)).run()
+        if self._trains:
+            with mode_scope(recording=False):
+                seeds = [dy.astype(y.dtype, copy=False) for dy, y in zip(given, self.outputs)]
+                self._run_backward(training, seeds)
 
     def copy_params_from(
         self,
@@ -222,6 +248,7 @@ class Executor:
 
         Unless `partial_shaping` is set, only the named arguments may change their shapes.
         An array that gets smaller shares the old one's memory; to grow needs `allow_up_sizing`.
+        The outputs, too, share the old ones' memory where they fit.
         """
         names = self._symbol.list_arguments() + self._symbol.list_auxiliary_states()
         arrays = self.arg_arrays + self.aux_arrays
@@ -230,24 +257,27 @@ class Executor:
         with self._as_when_bound():
             specs = infer_specs(self._symbol._interface, kwargs, dtypes, fallback)
 
-        def resized(name: str, array: NDArray, spec: Any) -> NDArray:
+        def resized(name: str, array: NDArray, spec: Spec) -> NDArray:
             if spec == array.spec:
                 return array
             change = f"{name} would change from {array.shape} to {spec.shape}"
             check(partial_shaping or name in kwargs, f"{change}; pass partial_shaping=True")
-            if spec.size <= array.size:
-                return array.view(array.buffer.reshape(-1)[: spec.size].reshape(spec.shape))
-            check(allow_up_sizing, f"{change}; pass allow_up_sizing=True")
-            return zeros(spec.shape, self._ctx, spec.dtype)
+            fits = allow_up_sizing or spec.size <= array.size
+            check(fits, f"{change}; pass allow_up_sizing=True")
+            return self._within(spec, array)
 
         resized_arrays = list(map(resized, names, arrays, specs))
         grads = [
-            None if g is None else resized(n, g, s)
-            for n, g, s in zip(names, self.grad_arrays, specs)
+            resized(names[index], self._grads[index], specs[index])
+            if index in self._grads
+            else grad
+            for index, grad in enumerate(self.grad_arrays)
         ]
         arguments, states = resized_arrays[: len(grads)], resized_arrays[len(grads) :]
         with self._as_when_bound():
-            return Executor(self._symbol, self._ctx, arguments, grads, self._requests, states)
+            return type(self)(
+                self._symbol, self._ctx, arguments, grads, self._requests, states, self.outputs
+            )
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], None], monitor_all: bool = False
@@ -262,7 +292,9 @@ class Executor:
         self._graphs, self._predicting, self._training, self._last = {}, {}, {}, None
 
     def debug_str(self) -> str:
-        return str(explain(self))
+        """The kernels, and the memory of the values between them."""
+        megabytes = sum(frame.arena_bytes for frame in self._frames().values()) >> 20
+        return f"{explain(self)}\nTotal {megabytes} MB allocated\n"
 
 
 def assign(targets: Mapping[str, NDArray], values: Mapping[str, Any], what: str) -> None:

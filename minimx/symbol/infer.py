@@ -18,7 +18,7 @@ from ..ops.core.by_name import apply, naming_errors
 from ..ops.core.options import current_options, using_options
 from ..ops.core.registry import NamedOperator
 from . import probing
-from .node import Interface, Port, SymbolNode
+from .node import DataDependent, Interface, Link, Nested, Port, SymbolNode
 from .probing import Partial
 from .ties import tied_shapes
 
@@ -76,9 +76,21 @@ def infer_dtypes(
         settled.add(node)
         return True
 
+    def learn(facts: Iterable[tuple[Port, DType]]) -> bool:
+        news = {port: dtype for port, dtype in facts if port not in known}
+        known.update(news)
+        return bool(news)
+
     def visit(node: SymbolNode, op: NamedOperator, default: DType | None = None) -> bool:
         if node in settled:
             return False
+        if isinstance(op, Nested):
+            ports, links = [*node.inputs, *node.outputs()], op.links()
+            inner = _inner_dtypes(node, op, known, fill=default is not None)
+            linked = [
+                (ports[link.position], inner[link.inner]) for link in links if link.inner in inner
+            ]
+            return settle(node, op, linked) if len(linked) == len(links) else learn(linked)
         if op.dtypes_from is not None:
             if default is None and not all(port in known for port in node.inputs):
                 return False
@@ -99,9 +111,7 @@ def infer_dtypes(
         shared = next((known[port] for port in followers if port in known), default)
         if shared is None and alike:
             fixed = zip(node.outputs(), op.output_dtypes(float16), op.output_dtypes(float64))
-            news = {port: a for port, a, b in fixed if a == b and port not in known}
-            known.update(news)
-            return bool(news)
+            return learn((port, a) for port, a, b in fixed if a == b)
         return settle(node, op, implied(float32 if shared is None else shared))
 
     _sweep(nodes, visit)
@@ -110,6 +120,20 @@ def infer_dtypes(
         _sweep(nodes, lambda node, op: visit(node, op, float32))
         known = {Port(node, 0): float32 for node in nodes if node.op is None} | known
     return known
+
+
+def _of_variables(node: SymbolNode, links: Sequence[Link]) -> list[Link]:
+    """The links between a node's inputs and its subgraphs' variables."""
+    return [it for it in links if it.position < len(node.inputs) and it.inner.node.op is None]
+
+
+def _inner_dtypes(
+    node: SymbolNode, op: Nested, outer: Mapping[Port, DType], fill: bool
+) -> dict[Port, DType]:
+    sources = {it.inner.node: node.inputs[it.position] for it in _of_variables(node, op.links())}
+    given = {variable: outer[port] for variable, port in sources.items() if port in outer}
+    with naming_errors(type(op), node.name):
+        return infer_dtypes(op.nodes, given, fill)
 
 
 def _merged(port: Port, old: Partial, new: Partial) -> Partial:
@@ -124,6 +148,7 @@ class _Shapes:
         self.known: dict[Port, Partial] = {}
         self._dtypes = dtypes
         self._seen: dict[SymbolNode, list[Partial | None]] = {}
+        self._inner: dict[SymbolNode, _Shapes] = {}  # those of each node's subgraphs
 
     def learn(self, port: Port, shape: Partial | None) -> None:
         if shape is not None and shape != (old := self.known.setdefault(port, shape)):
@@ -146,6 +171,10 @@ class _Shapes:
         """Also give the usual shapes where nothing else has decided, as to a label."""
         if has_open_shape(node):
             self.known.setdefault(Port(node, 0), (1,))
+        if isinstance(op, Nested):
+            with naming_errors(type(op), node.name):
+                _sweep(op.nodes, self._inner[node].visit_with_defaults)
+                self._exchange(node, op)
         for name, port in node.named_inputs().items():
             if name in op.any_shape:
                 with contextlib.suppress(MXNetError):
@@ -164,19 +193,55 @@ class _Shapes:
         if has_open_shape(node):
             self.learn(ports[0], (None,) if _is_open_range(op) else as_partial(_own_shape(op)))
             return
+        if isinstance(op, Nested):
+            self._exchange(node, op)
+            return
         inputs, fitted = node.named_inputs(), self._fitted(node, op)
         for name, port in inputs.items():
             if name not in op.any_shape:
                 self.learn(port, fitted.get(name))
-        if all(complete(self.known.get(port)) is not None for port in node.inputs):
+        has_rule = not isinstance(op, DataDependent)
+        if has_rule and all(complete(self.known.get(port)) is not None for port in node.inputs):
             self._probe(node, op, list(inputs))
             self._seen[node] = list(map(self.known.get, ports))
             return
         for position, shape in tied_shapes(op, list(map(self.known.get, ports))):
             self.learn(ports[position], shape)
         free = [name for name, port in inputs.items() if name not in fitted or port == ports[0]]
-        if all(inputs[name] in self.known for name in free):
+        if has_rule and all(inputs[name] in self.known for name in free):
             self._probe(node, op, free)
+
+    def _exchange(self, node: SymbolNode, op: Nested) -> None:
+        """Pass shapes between a node and its subgraphs, unless they depend on data."""
+        if node not in self._inner:
+            self._inner[node] = _Shapes(_inner_dtypes(node, op, self._dtypes, fill=True))
+        ports, links, inner = [*node.inputs, *node.outputs()], op.links(), self._inner[node]
+        self._pass(node, op, _of_variables(node, links))
+        trial = _Shapes({})
+        try:
+            for position, port, is_row in links:
+                if not is_row:
+                    trial.learn(ports[position], inner.known.get(port))
+        except MXNetError:  # the branches differ, or a step changes the shape of what it carries
+            return
+        self._pass(node, op, links)
+
+    def _pass(self, node: SymbolNode, op: Nested, links: Sequence[Link]) -> None:
+        inner, ports, length = self._inner[node], [*node.inputs, *node.outputs()], op.row_count()
+        for position, port, is_row in links:
+            shape = self.known.get(ports[position])
+            if is_row and shape:
+                length = shape[0] if length is None else length
+                shape = shape[1:] or (() if modes.np_shape else (1,))
+            inner.learn(port, shape)
+        _sweep(op.nodes, inner.visit)
+        for position, port, is_row in links:
+            shape = inner.known.get(port)
+            if is_row and shape is not None:
+                # Outside `np_shape`, a row of (1,) may be an element of a vector.
+                is_ambiguous = shape == (1,) and position < len(node.inputs) and not modes.np_shape
+                shape = None if is_ambiguous else (length, *shape)
+            self.learn(ports[position], shape)
 
     def _probe(self, node: SymbolNode, op: NamedOperator, names: Sequence[str]) -> None:
         """Relate the outputs to these inputs. The others are fitted to the first."""

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
+from ..base.attributes import Positive, Shape
 from ..base.errors import check
 from ..ops.core.by_name import build, names_for, naming_errors
-from ..ops.core.registry import NamedOperator
+from ..ops.core.registry import Composite, NamedOperator, numbered
 
 # Hints that may be written bare, and are stored between double underscores.
 HINTS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage", "profiler_scope")
+
+_clock = itertools.count()
 
 
 def is_dunder(name: str) -> bool:
@@ -24,7 +29,7 @@ def stored(attributes: Mapping[str, str]) -> dict[str, str]:
 class SymbolNode:
     """A variable, if `op` is None, or one use of a named operator."""
 
-    __slots__ = ("attributes", "inputs", "name", "op")
+    __slots__ = ("attributes", "inputs", "name", "op", "time")
 
     def __init__(
         self,
@@ -35,6 +40,11 @@ class SymbolNode:
     ) -> None:
         self.name, self.attributes = name, stored(attributes)
         self.op, self.inputs = op, tuple(inputs)
+        self.time = next(_clock)  # tells the nodes of a loop's body from those before it
+
+    @property
+    def subgraphs(self) -> Sequence[Sequence[Port]]:
+        return self.op.subgraphs if isinstance(self.op, Nested) else ()
 
     def outputs(self) -> list[Port]:
         return [Port(self, index) for index in range(len(self.op.output_names()) if self.op else 1)]
@@ -65,17 +75,87 @@ class Port(NamedTuple):
         return f"{node.name}_{node.op.output_names()[self.position]}" if node.op else node.name
 
 
+class DataDependent(Composite):
+    """An operator whose outputs' shapes depend on its inputs' elements: see dynamic.py."""
+
+    def run(self, *inputs: Any) -> Sequence[Any]:
+        """Its outputs, from NDArrays."""
+        raise NotImplementedError
+
+
+class Link(NamedTuple):
+    """A port of a subgraph, which has the shape and dtype of one of its node's."""
+
+    position: int  # among the node's inputs followed by its outputs
+    inner: Port
+    is_row: bool = False  # the outer one has a further first axis, along which the loop runs
+
+
+class Nested(Composite):
+    """An operator that holds other symbols, each as its heads. subgraphs.py has those there are."""
+
+    num_args: Positive  # the subgraphs count too
+    num_outputs: Positive
+    subgraphs: tuple[tuple[Port, ...], ...] = ()
+
+    any_dtype: ClassVar[Any] = property(lambda self: names_for(self, self.input_count))
+
+    def wiring(self) -> Sequence[Shape]:
+        """For each variable of each subgraph, the position of the input that it stands for."""
+        raise NotImplementedError
+
+    def head_counts(self) -> Sequence[int]:
+        raise NotImplementedError
+
+    def links(self) -> list[Link]:
+        raise NotImplementedError
+
+    def row_count(self) -> int | None:
+        """The length of the axis along which it loops, unless its inputs decide that."""
+        return None
+
+    @property
+    def input_count(self) -> int:
+        return self.num_args - len(self.subgraphs)
+
+    @functools.cached_property
+    def nodes(self) -> list[SymbolNode]:
+        return topological([head for heads in self.subgraphs for head in heads])
+
+    @functools.cached_property
+    def variables(self) -> list[list[SymbolNode]]:
+        return [[n for n in topological(heads) if n.op is None] for heads in self.subgraphs]
+
+    def output_names(self) -> tuple[str, ...]:
+        return numbered(self.num_outputs) if self.num_outputs > 1 else ("output",)
+
+    def verify(self, input_count: int) -> None:
+        """A file may say anything."""
+        found = [(len(v), len(heads)) for v, heads in zip(self.variables, self.subgraphs)]
+        wanted = list(zip(map(len, self.wiring()), self.head_counts()))
+        check(found == wanted, f"its subgraphs have {found} inputs and outputs, not {wanted}")
+        check(
+            input_count == self.input_count, f"it has {input_count} inputs, not {self.input_count}"
+        )
+        places = set(itertools.chain(*self.wiring()))
+        check(places == set(range(input_count)), f"its subgraphs read the inputs {sorted(places)}")
+
+
 def operator_node(
     cls: type[NamedOperator],
     name: str,
     attributes: Mapping[str, str],
     given: Sequence[Port],
     named: Mapping[str, Port] | None = None,
+    subgraphs: Sequence[Sequence[Port]] = (),
 ) -> SymbolNode:
     """A node with a new variable for each input that it needs and is not given."""
     attributes, named = stored(attributes), dict(named or {})
     with naming_errors(cls, name):
         op = build(cls, {key: text for key, text in attributes.items() if not is_dunder(key)})
+        if isinstance(op, Nested):
+            op = op.replace(subgraphs=tuple(map(tuple, subgraphs)))
+            op.verify(len(given))
         inputs = list(given)
         wanted = op.input_names()
         if wanted is None:
@@ -98,7 +178,9 @@ def operator_node(
     return node
 
 
-def topological(heads: Sequence[Port]) -> list[SymbolNode]:
+def topological(
+    heads: Sequence[Port], enters: Callable[[SymbolNode], bool] = lambda node: True
+) -> list[SymbolNode]:
     """Depth first, each node after its inputs: the order in which arguments are listed."""
     order: list[SymbolNode] = []
     entered: set[SymbolNode] = set()
@@ -107,7 +189,7 @@ def topological(heads: Sequence[Port]) -> list[SymbolNode]:
         item = stack.pop()
         if isinstance(item, SymbolNode):
             order.append(item)
-        elif item.node not in entered:
+        elif item.node not in entered and enters(item.node):
             entered.add(item.node)
             stack += [item.node, *reversed(item.node.inputs)]
     return order

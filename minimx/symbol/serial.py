@@ -11,16 +11,29 @@ from ..base.errors import MXNetError, check, suggestion
 from ..base.modes import modes
 from ..base.unsupported import feature_of
 from ..ops.core.registry import find, lookup, registered
+from .dynamic import BooleanMask
 from .node import HINTS, Port, SymbolNode, is_dunder, operator_node, topological
+from .subgraphs import Cond, Foreach, WhileLoop
 
 VERSION = 10901
 MOST_NESTING = 64
+# The registry does not list these, since no array can be given to them by `invoke`.
+_OF_SYMBOLS = {cls.name: cls for cls in (Foreach, WhileLoop, Cond, BooleanMask)}
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
 
 
 def to_json(heads: Sequence[Port], skipped: Sequence[str] = ()) -> str:
     """A node whose operator is in `skipped` is replaced by its inputs."""
+    fields = _graph_fields(heads, skipped)
+    convention = {"is_np_shape": ["int", 1]} if modes.np_shape else {}
+    fields["attrs"] = convention | {"mxnet_version": ["int", VERSION]}
+    # MXNet's reader knows no \u escapes.
+    lines = ",\n    ".join(json.dumps(node, ensure_ascii=False) for node in fields.pop("nodes"))
+    tail = ",\n  ".join(f'"{key}": {json.dumps(value)}' for key, value in fields.items())
+    return f'{{\n  "nodes": [\n    {lines}\n  ],\n  {tail}\n}}\n'
 
+
+def _graph_fields(heads: Sequence[Port], skipped: Sequence[str]) -> dict[str, Any]:
     def source(port: Port) -> Port:
         while port.node.op and port.node.op.name in skipped:
             has_input = port.position < len(port.node.inputs)
@@ -34,33 +47,35 @@ def to_json(heads: Sequence[Port], skipped: Sequence[str] = ()) -> str:
     def edges(ports: Sequence[Port]) -> list[list[int]]:
         return [[numbers[port.node], port.position, 0] for port in map(source, ports)]
 
-    def record(node: SymbolNode) -> str:
-        fields = {"op": node.op.name if node.op else "null", "name": node.name}
-        attributes = {"attrs": dict(sorted(node.attributes.items()))} if node.attributes else {}
-        # MXNet's reader knows no \u escapes.
-        return json.dumps(fields | attributes | {"inputs": edges(node.inputs)}, ensure_ascii=False)
+    def record(node: SymbolNode) -> dict[str, Any]:
+        fields: dict[str, Any] = {"op": node.op.name if node.op else "null", "name": node.name}
+        if node.attributes:
+            fields["attrs"] = dict(sorted(node.attributes.items()))
+        fields["inputs"] = edges(node.inputs)
+        if node.subgraphs:  # skipping nodes there could change the order of their variables
+            fields["subgraphs"] = [_graph_fields(inner, ()) for inner in node.subgraphs]
+        return fields
 
-    convention = {"is_np_shape": ["int", 1]} if modes.np_shape else {}
-    rest = {
+    return {
+        "nodes": list(map(record, nodes)),
         "arg_nodes": [numbers[node] for node in nodes if node.op is None],
         "node_row_ptr": [0, *itertools.accumulate(len(node.outputs()) for node in nodes)],
         "heads": edges(heads),
-        "attrs": convention | {"mxnet_version": ["int", VERSION]},
     }
-    lines = ",\n    ".join(map(record, nodes))
-    tail = ",\n  ".join(f'"{key}": {json.dumps(value)}' for key, value in rest.items())
-    return f'{{\n  "nodes": [\n    {lines}\n  ],\n  {tail}\n}}\n'
 
 
 def from_json(text: str) -> list[Port]:
     """The heads of the symbol in a JSON text."""
     document = _parse(text.removeprefix("\ufeff"))
-    records = _field(document, "nodes", list, "the file")
+    has_old_unknowns = modes.np_shape and not _number(document, "is_np_shape")
+    return _read_graph(document, "the file", _number(document, "mxnet_version"), has_old_unknowns)
+
+
+def _read_graph(graph: Any, title: str, version: int, has_old_unknowns: bool) -> list[Port]:
+    records = _field(graph, "nodes", list, title)
     _check_operators_exist(
         [_field(r, "op", str, f"node {index}") for index, r in enumerate(records)]
     )
-    version = _number(document, "mxnet_version")
-    has_old_unknowns = modes.np_shape and not _number(document, "is_np_shape")
     nodes: list[SymbolNode] = []
     for number, record in enumerate(records):
         name = _field(record, "name", str, f"node {number}")
@@ -74,10 +89,16 @@ def from_json(text: str) -> list[Port]:
         if record["op"] == "null":
             check(not inputs, f"{where} is a variable, but has inputs")
             nodes.append(SymbolNode(name, attributes))
+        elif cls := _OF_SYMBOLS.get(record["op"]):
+            subgraphs = [
+                _read_graph(inner, f"a subgraph of {where}", version, has_old_unknowns)
+                for inner in _field({"subgraphs": []} | record, "subgraphs", list, where)
+            ]
+            nodes.append(operator_node(cls, name, attributes, inputs, subgraphs=subgraphs))
         else:
             nodes.append(_operator_node(record["op"], name, attributes, inputs, version))
-    heads = [_port(edge, nodes, "a head") for edge in _field(document, "heads", list, "the file")]
-    check(heads, "the file has no heads")
+    heads = [_port(edge, nodes, "a head") for edge in _field(graph, "heads", list, title)]
+    check(heads, f"{title} has no heads")
     return heads
 
 
@@ -100,9 +121,9 @@ def _field(record: Any, name: str, kind: type, where: str) -> Any:
     return value
 
 
-def _number(document: dict[str, Any], name: str) -> int:
+def _number(document: Any, name: str) -> int:
     """An integer attribute of the whole file; 0 if there is none."""
-    attributes = document.get("attrs")
+    attributes = document.get("attrs") if isinstance(document, dict) else None
     match attributes.get(name) if isinstance(attributes, dict) else None:
         case ["int", int(number)]:
             return number
@@ -123,7 +144,7 @@ def _with_hint(operator: str) -> str:
 
 
 def _check_operators_exist(names: Sequence[str]) -> None:
-    missing = sorted(name for name in set(names) - {"null"} if find(name) is None)
+    missing = sorted(name for name in set(names) - {"null", *_OF_SYMBOLS} if find(name) is None)
     listed = ", ".join(map(_with_hint, missing))
     check(not missing, f"it uses operators that minimx does not have: {listed}")
 

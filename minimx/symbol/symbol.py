@@ -13,7 +13,7 @@ from ..base.attributes import admits_none, parse, to_text
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import modes
-from ..base.unsupported import check_dense
+from ..base.unsupported import UnsupportedError, check_dense
 from ..context import Context
 from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
@@ -245,7 +245,8 @@ class Symbol(Methods):
             raise MXNetError("a group has no attributes")
         node.attributes.update(stored(attributes))
         if node.op:
-            node.op = operator_node(type(node.op), node.name, node.attributes, node.inputs).op
+            parts = node.name, node.attributes, node.inputs
+            node.op = operator_node(type(node.op), *parts, subgraphs=node.subgraphs).op
 
     # Inference.
 
@@ -356,6 +357,11 @@ class Symbol(Methods):
     def save(self, fname: Path, remove_amp_cast: bool = True) -> None:
         with atomic_writer(fname) as file:
             file.write(self.tojson(remove_amp_cast).encode())
+
+    def optimize_for(self, backend: str, *args: Any, **kwargs: Any) -> Symbol:
+        raise UnsupportedError(f"minimx does not support subgraph back ends ({backend})")
+
+    get_backend_symbol = optimize_for
 
     def as_nd_ndarray(self) -> Symbol:
         return self

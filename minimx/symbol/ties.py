@@ -119,6 +119,13 @@ def _samples(op: Any, shapes: Known) -> Facts:
     yield from _alike(parameters, range(len(parameters)))
 
 
+def _boolean_mask(op: Any, shapes: Known) -> Facts:
+    if data := shapes[0]:
+        axis = normalize_axis(op.axis, len(data))
+        yield 1, (data[axis],)
+        yield 2, _replaced(data, axis, None)
+
+
 def _replaced(shape: Partial, axis: int, *sizes: int | None) -> Partial:
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
@@ -143,6 +150,7 @@ _TIES: dict[str, Tie] = {
     "Reshape": _reshape,
     "reshape_like": _same_count,
     "_linalg_gemm": _gemm,
+    "_contrib_boolean_mask": _boolean_mask,
     **{f"broadcast_{name}": _broadcast for name in _BROADCASTS.split()},
     **{f"_sample_{name}": _samples for name in _DISTRIBUTIONS.split()},
 }

@@ -207,3 +207,24 @@ def test_a_reshaped_executor_keeps_the_modes_it_was_bound_in():
     with mx.np_shape():
         executor = mx.sym.sum(mx.sym.var("x")).simple_bind(mx.cpu(), x=(3,))
     assert executor.reshape(x=(2,)).forward()[0].shape == ()
+
+
+def test_a_gradient_that_is_not_requested_keeps_its_array_unwritten(ctx):
+    x, y, dx, dy = (mx.nd.full(2, n) for n in (2, 3, 7, 7))
+    product = mx.sym.var("x") * mx.sym.var("y")
+    executor = product.bind(ctx, [x, y], [dx, dy], ["write", "null"])
+    executor.backward([mx.nd.full(2, 5, dtype="int32"), mx.nd.ones(9)])  # and without forward
+    assert executor.grad_dict["y"] is dy
+    assert (dx.asnumpy().tolist(), dy.asnumpy().tolist()) == ([15, 15], [7, 7])
+
+
+def test_a_smaller_executor_shares_the_outputs(ctx):
+    executor = (mx.sym.var("x") + 1).simple_bind(ctx, x=(3,))
+    executor.reshape(x=(2,)).forward()
+    executor.reshape(allow_up_sizing=True, x=(4,)).forward(x=np.ones(4))
+    assert executor.outputs[0].asnumpy().tolist() == [1, 1, 0]
+
+
+def test_subgraph_back_ends_are_refused_by_name():
+    with pytest.raises(mx.MXNetError, match="subgraph back ends"):
+        mx.sym.var("x").optimize_for("MKLDNN")
