@@ -17,7 +17,9 @@ from ..imperative.traced import Passes, TracedFunction
 from ..ndarray import NDArray
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
+from ..ops.library.control_flow import DynamicShapeError
 from ..symbol import Symbol
+from ..symbol.dynamic import interpret
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, to_mxnet_shape
 from ..symbol.lowering import lower
 from ..symbol.node import Port
@@ -71,6 +73,7 @@ class TracedBlock:
         unknown = ", ".join(node.name for node in others if node.name not in params)
         check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
         self._params = {node: params[node.name] for node in others}
+        self._is_dynamic = False  # whether a shape has turned out to depend on data
         self._pools: Cache[FramePool] = Cache("a block's graphs", _KEPT_SIGNATURES)
         self._framed: list[FramePool] = []  # the most recent last
         # For each device, the ids of the parameters' buffers, and arrays that keep them valid.
@@ -123,6 +126,9 @@ class TracedBlock:
             param._replicas[device] if device in param._replicas else param._on(device)
             for param in self._params.values()
         ]
+        if self._is_dynamic:
+            variables = dict(zip([*self._input_nodes, *self._params], [*arrays, *params]))
+            return regroup(self.structure, iter(interpret(self.symbol._heads, variables, device)))
         identity = [id(array.buffer) for array in params]
         if identity != self._bound_to.get(device, ((), ()))[0]:
             self._rebind(device, identity, params)
@@ -130,9 +136,12 @@ class TracedBlock:
         pool = self._pools.get((process.options, key))
         if pool is None:
             target = Target(device, process.update())
-            pool = self._pools.put(
-                (target.options, key), self._compile(arrays, params, target, title)
-            )
+            try:
+                pool = self._compile(arrays, params, target, title)
+            except DynamicShapeError:
+                self._is_dynamic = True
+                return self(arrays, title)
+            self._pools.put((target.options, key), pool)
         if pool is self._previous or not self._is_passing(pool, arrays, params):
             if self._framed[-1:] != [pool]:
                 self._turn_to(pool)
