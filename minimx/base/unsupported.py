@@ -40,7 +40,7 @@ FEATURES = {
 _OPERATORS = {
     "_contrib_hawkesll": "hawkesll, the likelihood of a Hawkes process",
     "_contrib_((de|re)?quantize.*|calibrate_entropy|intgemm_.*)": "int8 quantization",
-    "_sg_.*": "subgraph back ends",
+    "_sg_.*|_CachedOp": "subgraph back ends",
     "_TensorRT": "TensorRT",
     "_sparse_.*|_square_sum|_scatter_(elemwise_div|.*_scalar)": "sparse arrays",
     "_contrib_(getnnz|SparseEmbedding)": "sparse arrays",
