@@ -56,7 +56,7 @@ class BucketingModule(BaseModule):
     update, update_metric = _of_current("update"), _of_current("update_metric")
     get_outputs, get_input_grads = _of_current("get_outputs"), _of_current("get_input_grads")
     get_states, set_states = _of_current("get_states"), _of_current("set_states")
-    _frames = _of_current("_frames")
+    _frames, _fixed_param_names = _of_current("_frames"), _of_current("_fixed_param_names")
 
     def bind(
         self,
@@ -79,7 +79,7 @@ class BucketingModule(BaseModule):
         self._default.bind(data_shapes, label_shapes, *modes, True, shared, grad_req)
         self._buckets = {self._default_bucket_key: self._default}
         self._curr_module, self._curr_bucket_key = self._default, self._default_bucket_key
-        self.for_training, self.inputs_need_grad, self._grad_req = *modes, grad_req
+        self.for_training, self.inputs_need_grad = modes
         self.binded, self.params_initialized = True, self._default.params_initialized
 
     def switch_bucket(
@@ -91,7 +91,7 @@ class BucketingModule(BaseModule):
             extra = ", ".join(sorted(set(module._param_names) - set(self._default._param_names)))
             check_argument(not extra, f"the default bucket lacks the parameters {extra}")
             modes = self.for_training, self.inputs_need_grad
-            requests = self._grad_req
+            requests = self._default._grad_req
             if isinstance(requests, Mapping):  # it may name what only the default bucket has
                 own = module.symbol.list_arguments()
                 requests = {name: requests[name] for name in own if name in requests}

@@ -170,10 +170,11 @@ class Module(BaseModule):
             set(self._param_names).difference(self._fixed_param_names) if for_training else set()
         )
         trained.update(self._data_names if inputs_need_grad else ())
+        requests = grad_req
         if isinstance(grad_req, Mapping):
             _check_names(grad_req, names + self._aux_names)
-            grad_req = dict.fromkeys(names, "write") | dict(grad_req)
-        asked = zip(names, requests_in_order(grad_req, names))
+            requests = dict.fromkeys(names, "write") | dict(grad_req)
+        asked = zip(names, requests_in_order(requests, names))
         group = DataParallelExecutorGroup(
             self._symbol,
             self._context,
@@ -192,6 +193,7 @@ class Module(BaseModule):
             self._send(group, self._arg_params | self._aux_params, allow_missing=False)
         self._exec_group, self.binded = group, True
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
+        self._grad_req = grad_req
         if shared_module is not None:
             self._arg_params = shared_module._arg_params
             self._aux_params = shared_module._aux_params
