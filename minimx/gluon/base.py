@@ -15,6 +15,7 @@ from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.interruption import change_all
 from ..files.access import Path
 from ..files.saves import repeatable
+from .outline import follow_outline, write_outline
 from .parameter import DEFAULT_INITIALIZER, Parameter
 from .parameter_dict import ParameterDict, check_none_lost, load_into, read_named
 from .summary import summarize
@@ -247,6 +248,16 @@ class Block:
         if deduplicate:
             params = {name: param for param, name in {p: n for n, p in params.items()}.items()}
         nd.save(filename, {name: param._reduce() for name, param in params.items()})
+
+    def save(self, prefix: Path) -> None:
+        """Write PREFIX-model.json and PREFIX-model.params, for `load`."""
+        self.save_parameters(f"{prefix}-model.params")
+        write_outline(f"{prefix}-model.json", self)
+
+    def load(self, prefix: Path) -> None:
+        """Load the files of `save` into a block that was built in the same way."""
+        follow_outline(f"{prefix}-model.json", self)
+        self.load_parameters(f"{prefix}-model.params")
 
     def save_params(self, filename: Path) -> None:
         """Save by name, without this block's prefix: the older format."""

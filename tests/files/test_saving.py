@@ -36,3 +36,22 @@ def test_states_cannot_change_a_class_or_a_function(target):
     with pytest.raises(mx.MXNetError, match="not their own"):
         read_states(b"\x80\x02" + named + b"N}X\x06\0\0\0markerK\x01s\x86b.")
     assert not hasattr(target, "marker")
+
+
+def test_a_saved_model_loads_where_its_children_have_other_keys(tmp_path):
+    def build(*layers):
+        net = mx.gluon.nn.HybridSequential()
+        for layer in layers:
+            net.register_child(layer, layer.name)
+        return net
+
+    saved, loaded = (build(mx.gluon.nn.Dense(3), mx.gluon.nn.Dense(2)) for _ in range(2))
+    saved.initialize()
+    saved.hybridize()
+    wanted = saved(nd.ones((1, 4))).asnumpy()
+    saved.save(tmp_path / "net")
+    loaded.load(tmp_path / "net")
+    assert (loaded(nd.ones((1, 4))).asnumpy() == wanted).all()
+    assert mx.explain(loaded).rows
+    with pytest.raises(mx.MXNetError, match="has no flatten1"):
+        build(mx.gluon.nn.Flatten()).load(tmp_path / "net")
