@@ -2,5 +2,5 @@
 
 # Each puts its kernels at the head of the lists, so the order matters.
 # isort: off
-from . import chunked, conv, erase, pointwise, reduction, resampling  # noqa: F401
+from . import chunked, conv, erase, pointwise, reduction, resampling, taps  # noqa: F401
 from . import onednn  # noqa: F401
