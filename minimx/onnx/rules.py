@@ -31,6 +31,7 @@ from ..ops.primitives.pooling import Pool, PoolGrad
 from ..ops.primitives.recurrence import Recurrence
 from ..ops.primitives.reduction import ArgReduce, Reduce, RunningSum, Softmax
 from ..ops.primitives.sort import ArgSort
+from ..ops.primitives.taps import GatherTaps
 from ..ops.primitives.views import Alias, Reshape, WithGradient
 from ..ops.primitives.window import Window
 from .builder import Body, Builder, Call, Inexpressible, Tensor
@@ -263,6 +264,8 @@ def _apply(b: Builder, node: Node, *operands: Any) -> Any:
             return b.Concat(*operands, axis=op.axis)
         case Take():
             return b.Gather(x, b.Clip(operands[1], 0, shape[op.axis] - 1), axis=op.axis)
+        case GatherTaps():
+            return translate(b, trace(op.definition, [v.spec for v in node.inputs]), operands, [])
         case Guard():  # ONNX cannot raise an error
             return x
         case InRange():
