@@ -9,12 +9,10 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from ...backends import Buffer
-from ...base.dtypes import int64
 from ...ir import Op, Value
 from ..core.primitive import Substitute
-from .gather import take
 from .movement import constant
-from .pointwise import where
+from .taps import gather_taps, index_type
 from .views import with_gradient
 
 # Linear interpolation that keeps the "corners" or the "edges" in place, or the "mean" of windows.
@@ -79,13 +77,12 @@ class Resample(Op):
         return (with_gradient(y, [x], lambda dy, y, x: backward(dy)),)
 
     def _definition(self, x: Value) -> Value:
-        """Gather as many taps for each output as the longest row has, and mask those too many."""
+        """Each output has as many taps as the longest row. Those too many have no weight."""
         entries = self.entries()
         places = entries.places_in_rows()
         shape = places.max() + 1, self.old if self.transposed else self.new
-        columns, weights = np.zeros(shape, int64), np.zeros(shape)
+        columns, weights = np.zeros(shape, index_type(x.shape[self.axis])), np.zeros(shape)
         columns[places, entries.rows] = entries.columns
         weights[places, entries.rows] = entries.weights
-        factors = constant(weights.reshape(shape + (1,) * (x.ndim - 1 - self.axis)), x.dtype)
-        taps = take(x, constant(columns, int64), self.axis)
-        return where(factors > 0, taps * factors, 0).sum(self.axis)
+        taps = constant(columns, columns.dtype), constant(weights, x.dtype)
+        return gather_taps(x, *taps, self.axis)

@@ -1,41 +1,21 @@
 """Reading feature maps between their pixels: samplers, their grids, and deformable convolution."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.dtypes import DType, int64
 from ....base.errors import check
 from ....ir import REQUIRED, Value
 from ...core.registry import Composite, composite, operator
-from ...primitives.gather import scatter_add, take
 from ...primitives.matmul import matmul
-from ...primitives.movement import constant, iota, pad_zeros, stack
+from ...primitives.movement import constant, iota
 from ...primitives.pointwise import equal, floor, where
-from ...primitives.views import stop_gradient, with_gradient
+from ...primitives.taps import gather_taps
+from ...primitives.views import stop_gradient
 from ...primitives.window import Window
 from ..nn.convolution import Convolution
 from .checks import check_shape, map_shape, pixel_grid, widen
-
-
-def _weighted_rows(table: Value, indices: Value, weights: Value) -> Value:
-    """The sum over the first axis of `weights * table[indices]`. The table's last row is zeros.
-
-    It goes a term at a time, and backward reads the rows again, so that only one is in memory.
-    """
-    terms, count = range(indices.shape[0]), table.shape[0]
-    # A term without weight is sent to the zeros, since its own row may hold NaN or infinity.
-    used = where(weights > 0, indices, count - 1)
-
-    def gradient(
-        dy: Value, y: Value, table: Value, weights: Value, indices: Value, used: Value
-    ) -> list[Value]:
-        parts = [scatter_add(dy * weights[k, ..., None], used[k], count) for k in terms]
-        d_weights = stack([(dy * take(table, indices[k])).sum(-1) for k in terms])
-        return [sum(parts[1:], parts[0]), d_weights]
-
-    parts = [take(table, used[k]) * weights[k, ..., None] for k in terms]
-    return with_gradient(sum(parts[1:], parts[0]), (table, weights, indices, used), gradient)
 
 
 def _product(a: Value, b: Value) -> Value:
@@ -43,11 +23,12 @@ def _product(a: Value, b: Value) -> Value:
     return where(equal(b, 0), stop_gradient(a), a) * where(equal(a, 0), stop_gradient(b), b)
 
 
-def interpolate(maps: Value, which: Value, y: Value, x: Value) -> Value:
+def interpolate(maps: Value, which: Value, y: Value, x: Value, scale: Value | None = None) -> Value:
     """Sums of bilinear samples of (count, channels, height, width) maps.
 
     The other arguments broadcast to (terms, ...) and the result is (..., channels). `which` picks
-    a map. Beyond its pixels a map is zero, and at a coordinate of NaN it is NaN.
+    a map, and `scale` multiplies a sample. Beyond its pixels a map is zero, and at a coordinate of
+    NaN it is NaN.
     """
     count, channels, height, width = maps.shape
 
@@ -60,11 +41,13 @@ def interpolate(maps: Value, which: Value, y: Value, x: Value) -> Value:
     row, has_row, row_share = neighbours(y, height, 0)
     column, has_column, column_share = neighbours(x, width, 1)
     pixels = (which * height + row) * width + column
-    indices = where(has_row & has_column, pixels, count * height * width)
+    indices = where(has_row & has_column, pixels, -1)
     shape = (math.prod(indices.shape[:3]), *indices.shape[3:])
-    table = pad_zeros(maps.transpose((0, 2, 3, 1)).reshape((-1, channels)), [(0, 1), (0, 0)])
+    table = maps.transpose((0, 2, 3, 1)).reshape((count * height * width, channels))
     weights = _product(row_share, column_share)
-    return _weighted_rows(table, indices.reshape(shape), weights.reshape(shape))
+    if scale is not None:
+        weights = weights * scale
+    return gather_taps(table, indices.reshape(shape), weights.reshape(shape))
 
 
 def within(index: Value, size: int, is_skipped: Value) -> Value:
@@ -175,9 +158,9 @@ class _Deformable(Composite):
     def _weight_names(self) -> tuple[str, ...]:
         return ("weight",) if self.no_bias else ("weight", "bias")
 
-    def _convolution(self, kernel: Shape) -> Convolution:
+    def _convolution(self, kernel: Shape, **others: Any) -> Convolution:
         shared = ("num_filter", "num_group", "workspace", "no_bias")
-        return Convolution(kernel, **{name: vars(self)[name] for name in shared})
+        return Convolution(kernel, **{name: vars(self)[name] for name in shared}, **others)
 
     def input_shapes(self, data: Shape) -> dict[str, Shape]:
         batch, channels, sizes = self.window.split_data(data)
@@ -187,16 +170,19 @@ class _Deformable(Composite):
         moves = {"offset": (batch, 2 * taps, *places), "mask": (batch, taps, *places)}
         return moves | self._convolution(self.kernel).input_shapes(data)
 
+    def _by_tap(self, x: Value, count: int) -> Value:
+        """Offsets or masks, `count` for each tap, as (count, batch, *places, *kernel, groups)."""
+        batch, _, *places = x.shape
+        parts = widen(x).reshape((batch, self.num_deformable_group, *self.kernel, count, *places))
+        return parts.transpose((4, 0, 5, 6, 2, 3, 1))
+
     def _points(self, offset: Value) -> list[Value]:
-        """The y and the x of the taps, of shape (1, batch, groups, *kernel, *places)."""
-        (batch, _, *places), window = offset.shape, self.window
-        moves = widen(offset).reshape(
-            (1, batch, self.num_deformable_group, *self.kernel, 2, *places)
-        )
+        """The y and the x of the taps, of shape (1, batch, *places, *kernel, groups)."""
+        places, window, moves = offset.shape[2:], self.window, self._by_tap(offset, 2)
         return [
-            iota(self.kernel[axis], axis, 4) * window.dilate[axis]
-            + (iota(places[axis], axis, 2) * window.stride[axis] - window.pad[axis])
-            + moves[..., axis, :, :]
+            iota(self.kernel[axis], axis, 3) * window.dilate[axis]
+            + (iota(places[axis], axis, 5) * window.stride[axis] - window.pad[axis])
+            + moves[axis : axis + 1]
             for axis in (0, 1)
         ]
 
@@ -205,14 +191,15 @@ class _Deformable(Composite):
     ) -> Value:
         (batch, channels, *sizes), groups = data.shape, self.num_deformable_group
         maps = widen(data).reshape((batch * groups, channels // groups, *sizes))
-        which = iota(batch * groups).reshape((batch, groups, 1, 1, 1, 1))
-        patches = interpolate(maps, which, y, x)
-        if mask is not None:
-            patches = patches * mask.reshape((*patches.shape[:-1], 1))
-        patches = patches.transpose((0, 1, 6, 2, 3, 4, 5))
-        patches = patches.reshape((batch, channels * math.prod(self.kernel), *y.shape[-2:]))
-        filters = weight.reshape((self.num_filter, -1, 1, 1))
-        return self._convolution((1, 1)).lower(patches.astype(data.dtype), filters, bias)
+        which = iota(batch * groups).reshape((batch, 1, 1, 1, 1, groups))
+        patches = interpolate(maps, which, y, x, None if mask is None else self._by_tap(mask, 1))
+        # The patches are by far the largest array, so the filters are brought into their order.
+        places, taps = y.shape[1:4], math.prod(self.kernel)
+        patches = patches.reshape((*places, taps, self.num_group, channels // self.num_group))
+        patches = patches.transpose((0, 1, 2, 4, 3, 5)).reshape((*places, taps * channels))
+        filters = weight.transpose((0, 2, 3, 1)).reshape((self.num_filter, 1, 1, -1))
+        convolution = self._convolution((1, 1), layout="NHWC")
+        return convolution.lower(patches.astype(data.dtype), filters, bias).transpose((0, 3, 1, 2))
 
 
 @operator("_contrib_DeformableConvolution")
