@@ -1,13 +1,15 @@
 """Sums and maxima over regions of feature maps."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...backends import Buffer
 from ...base.attributes import Shape
-from ...base.dtypes import int64
+from ...base.dtypes import int64, widened
 from ...ir import Spec, Value
 from ..core.primitive import Primitive
+from .taps import ScatterTaps, index_type
 
 _MOST_AT_ONCE = 1 << 22  # elements that a search for maxima gathers in one step
 
@@ -70,28 +72,60 @@ class RegionSumGrad(Primitive):
         return RegionSum()(d, *regions)
 
 
-class RegionArgMax(Primitive):
-    """For (pixels, channels) maps, the pixel of each channel's first maximum in each bin.
+class RegionMax(Primitive):
+    """ROIPooling of channel-first maps, and the flat index of each bin's first maximum. NaN wins.
 
-    A bin is given by its first pixel, its height and its width. NaN wins.
+    An empty bin's index is -1.
     """
 
-    pitch: int  # the pixels in a row of a map
+    bins: Shape
+    scale: float
 
-    def infer(self, maps: Spec, firsts: Spec, heights: Spec, widths: Spec) -> Spec:
-        return Spec((*firsts.shape, maps.shape[1]), int64)
+    def infer(self, maps: Spec, rois: Spec) -> tuple[Spec, Spec]:
+        shape = rois.shape[0], maps.shape[1], *self.bins
+        return maps.with_shape(shape), Spec(shape, index_type(maps.size))
 
-    def reference(
-        self, xp: Any, maps: Buffer, firsts: Buffer, heights: Buffer, widths: Buffer
-    ) -> Buffer:
-        winners = xp.empty((len(firsts), maps.shape[1]), int64)
-        sizes = heights * (self.pitch + 1) + widths
-        for size in xp.unique(sizes).tolist():  # bins of one size are searched together
-            height, width = (max(n, 1) for n in divmod(size, self.pitch + 1))
-            offsets = (xp.arange(height)[:, None] * self.pitch + xp.arange(width)).ravel()
+    def _spans(self, xp: Any, rois: Buffer, axis: int, size: int) -> tuple[Buffer, Buffer]:
+        """The first pixel and the length of each bin along an axis, as (regions, bins)."""
+        edges = rois[:, 2 - axis :: 2, None] * self.scale
+        whole = xp.trunc(edges)
+        start, end = (whole + xp.trunc(2 * (edges - whole))).swapaxes(0, 1)  # halves go outward
+        step = xp.maximum(end - start + 1, 1) / self.bins[axis]
+        borders = xp.arange(self.bins[axis] + 1, dtype=rois.dtype) * step
+        low, high = start + xp.floor(borders[:, :-1]), start + xp.ceil(borders[:, 1:])
+        is_sound = low < high  # not so where an edge has overflowed
+        low, high = (xp.where(is_sound, x, 0).clip(0, size).astype(int64) for x in (low, high))
+        return low, high - low
+
+    def reference(self, xp: Any, maps: Buffer, rois: Buffer) -> tuple[Buffer, Buffer]:
+        batch, channels, height, width = maps.shape
+        is_absent, is_finite = (rois[:, 0] <= -1) | (rois[:, 0] >= batch), xp.isfinite(rois).all(1)
+        exists = is_finite & ~is_absent
+        rois = xp.where(exists[:, None], rois, 0)
+        top, heights = (x[..., None] for x in self._spans(xp, rois, 0, height))
+        left, widths = (x[:, None] for x in self._spans(xp, rois, 1, width))
+        firsts = ((rois[:, 0, None, None].astype(int64) * height + top) * width + left).ravel()
+        is_filled = (heights > 0) & (widths > 0) & exists[:, None, None]
+        sizes = ((heights * (width + 1) + widths) * is_filled).ravel()
+        table = maps.transpose(0, 2, 3, 1).reshape(-1, channels).astype(widened(maps.dtype))
+        maxima = xp.zeros((len(firsts), channels), table.dtype)
+        winners = xp.full(maxima.shape, -1, index_type(maps.size))
+        plane = height * width
+        for size in xp.unique(sizes[sizes > 0]).tolist():  # bins of one size are searched together
+            rows, columns = divmod(size, width + 1)
+            offsets = (xp.arange(rows)[:, None] * width + xp.arange(columns)).ravel()
             bins = xp.flatnonzero(sizes == size)
-            step = max(_MOST_AT_ONCE // (offsets.size * maps.shape[1]), 1)
+            step = max(_MOST_AT_ONCE // (offsets.size * channels), 1)
             for start in range(0, len(bins), step):
                 first = firsts[part := bins[start : start + step], None]
-                winners[part] = first + offsets[maps[first + offsets].argmax(1)]
-        return winners
+                found = table[first + offsets]
+                planes = first // plane * channels + xp.arange(channels)
+                maxima[part] = found.max(1)
+                winners[part] = planes * plane + first % plane + offsets[found.argmax(1)]
+        maxima, winners = (x.reshape(len(rois), *self.bins, channels) for x in (maxima, winners))
+        maxima[~(is_finite | is_absent)] = math.nan
+        return maxima.transpose(0, 3, 1, 2), winners.transpose(0, 3, 1, 2)
+
+    def gradient(self, d: Sequence[Value], y: Sequence[Value], maps: Value, rois: Value) -> Value:
+        dy, winners = d[0].reshape((1, -1, 1)), y[1].reshape((1, -1))
+        return ScatterTaps(maps.size)(dy, winners).reshape(maps.shape)

@@ -10,24 +10,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....backends import Buffer
 from ....base.attributes import Few, NonNegative, Positive, Shape
-from ....base.dtypes import DType, int64
+from ....base.dtypes import DType, check_float, int64
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import composite
-from ...primitives.gather import take, take_along
+from ...primitives.gather import take
 from ...primitives.movement import broadcast_to, constant, iota
-from ...primitives.pointwise import ceil, clip, floor, maximum, relu, where
-from ...primitives.regions import RegionArgMax, RegionSum
+from ...primitives.pointwise import ceil, clip, equal, floor, maximum, relu, where
+from ...primitives.regions import RegionMax, RegionSum
 from ...primitives.special import round_half_away
 from ...primitives.views import stop_gradient
 from .checks import check_shape, map_shape, widen
 from .warping import interpolate, within
 
 
+def _checked(rois: Value) -> Value:
+    check(rois.shape[1:] == (5,), f"rois must have shape (regions, 5), not {rois.shape}")
+    return widen(stop_gradient(rois))
+
+
 class _Regions(NamedTuple):
-    maps: Value  # channel-last
+    data: Value  # widened
     samples: Value
     exists: Value
     is_undefined: Value
@@ -35,48 +39,56 @@ class _Regions(NamedTuple):
 
     @staticmethod
     def of(data: Value, rois: Value) -> "_Regions":
-        batch = map_shape(data.shape)[0]
-        check(rois.shape[1:] == (5,), f"rois must have shape (regions, 5), not {rois.shape}")
-        rois = widen(stop_gradient(rois))
+        batch, rois = map_shape(data.shape)[0], _checked(rois)
         is_absent = (rois[:, 0] <= -1) | (rois[:, 0] >= batch)
         is_finite = abs(rois).max(1) < math.inf
         exists = is_finite & ~is_absent
         rois = where(exists[:, None], rois, 0)
         spans = [(rois[:, index, None], rois[:, index + 2, None]) for index in (2, 1)]
-        maps, samples = widen(data).transpose((0, 2, 3, 1)), rois[:, 0].astype(int64)
-        return _Regions(maps, samples, exists, ~(is_finite | is_absent), spans)
+        samples = rois[:, 0].astype(int64)
+        return _Regions(widen(data), samples, exists, ~(is_finite | is_absent), spans)
 
     def blanks(self, dtype: DType) -> Value:
         """What an empty bin of each region holds, in the shape (regions, 1, 1, 1)."""
         return where(self.is_undefined, math.nan, 0, dtype=dtype).reshape((-1, 1, 1, 1))
 
-    def sums(self, weights: Sequence[Value]) -> Value:
-        rows, columns = weights
-        sums = RegionSum()(self.maps, self.samples, rows * self.exists[:, None, None], columns)
-        return sums + self.blanks(sums.dtype)
+    def sums(self, weights: Sequence[Value], groups: Shape = (1, 1)) -> Value:
+        """By (regions, bins, pixels) weights for each axis, of each bin's own group of channels.
+
+        The groups are interleaved with the pixels, so that the weights pick them as well.
+        """
+        batch, channels, height, width = self.data.shape
+        depth, dtype = channels // math.prod(groups), self.data.dtype
+        maps = self.data.reshape((batch, depth, *groups, height, width))
+        maps = maps.transpose((0, 4, 2, 5, 3, 1))
+        maps = maps.reshape((batch, height * groups[0], width * groups[1], depth))
+        rows, columns = (_in_own_group(x.astype(dtype), n) for x, n in zip(weights, groups))
+        sums = RegionSum()(maps, self.samples, rows * self.exists[:, None, None], columns)
+        return (sums + self.blanks(dtype)).transpose((0, 3, 1, 2))
+
+
+def _group_of(bins: int, groups: int) -> Value:
+    return constant(np.arange(bins) * groups // bins, int64)
+
+
+def _in_own_group(weights: Value, groups: int) -> Value:
+    if groups == 1:
+        return weights
+    count, bins, pixels = weights.shape
+    is_own = equal(_group_of(bins, groups)[:, None, None], iota(groups))
+    return where(is_own, weights[..., None], 0).reshape((count, bins, pixels * groups))
 
 
 def _check_bins(pooled_size: Shape) -> None:
     check(len(pooled_size) == 2, f"pooled_size {pooled_size} must be 2 positive sizes")
 
 
-def _groups(channels: int, output_dim: int, groups: Shape, bins: Shape) -> Buffer:
-    """For each bin, which of the groups of positions it reads."""
+def _check_groups(data: Value, output_dim: int, groups: Shape) -> None:
+    channels = data.shape[1]
     check(
         channels == output_dim * groups[0] * groups[1],
         f"{channels} channels are not {output_dim} for each of {groups[0]}x{groups[1]} groups",
     )
-    row, column = (np.arange(n) * count // n for n, count in zip(bins, groups))
-    return row[:, None] * groups[1] + column
-
-
-def _by_position(sums: Value, output_dim: int, groups: Shape) -> Value:
-    """Keep each bin's own channels of channel-last sums, and put them first."""
-    count, height, width, channels = sums.shape
-    own = np.arange(height * width).reshape(height, width) * channels
-    own += _groups(channels, output_dim, groups, (height, width))
-    places = iota(output_dim, 0, 3) * (groups[0] * groups[1]) + constant(own, int64)
-    return take(sums.reshape((count, height * width * channels)), places, 1)
 
 
 @composite("ROIPooling")
@@ -90,24 +102,9 @@ def roi_pooling(
     spatial_scale: The size of the maps over that of the image which the regions refer to.
     """
     _check_bins(pooled_size)
-    regions, (_, channels, height, width) = _Regions.of(data, rois), data.shape
-    shape, bounds = (rois.shape[0], *pooled_size), []
-    for span, bins, size in zip(regions.spans, pooled_size, (height, width)):
-        start, end = (round_half_away(edge * spatial_scale) for edge in span)
-        step = maximum(end - start + 1, 1) / bins
-        edges = floor(iota(bins) * step), ceil((iota(bins) + 1) * step)
-        low, high = (clip(start + edge, 0, size).astype(int64) for edge in edges)
-        bounds.append((low, high - low))
-    top, heights = (x[..., None] for x in bounds[0])
-    left, widths = (x[:, None] for x in bounds[1])
-    filled = (heights > 0) & (widths > 0) & regions.exists[:, None, None]
-    firsts = (regions.samples[:, None, None] * height + top) * width + left
-    bins_of = [(x * filled).reshape((-1,)) for x in (firsts, heights, widths)]
-    table = regions.maps.reshape((-1, channels))
-    winners = RegionArgMax(width)(table, *bins_of)
-    maxima = take_along(table, winners, 0).reshape((*shape, channels))
-    maxima = where(filled[..., None], maxima, regions.blanks(maxima.dtype), dtype=data.dtype)
-    return maxima.transpose((0, 3, 1, 2))
+    map_shape(data.shape)
+    check_float(data.dtype)
+    return RegionMax(pooled_size, spatial_scale).outputs(data, _checked(rois))[0]
 
 
 def _align_weights(start: Value, length: Value, bins: int, size: int, ratio: int) -> Value:
@@ -153,10 +150,9 @@ def roi_align(
         start, end = (edge * spatial_scale - 0.5 * aligned for edge in (start, end))
         length = end - start if aligned else maximum(end - start, 1)
         weights.append(_align_weights(start, length, bins, size, sample_ratio))
-    means = regions.sums(weights).astype(data.dtype)
-    if position_sensitive:
-        return _by_position(means, data.shape[1] // (pooled_size[0] * pooled_size[1]), pooled_size)
-    return means.transpose((0, 3, 1, 2))
+    groups = pooled_size if position_sensitive else (1, 1)
+    _check_groups(data, data.shape[1] // math.prod(groups), groups)
+    return regions.sums(weights, groups).astype(data.dtype)
 
 
 def _whole_span(span: tuple[Value, Value], scale: float) -> tuple[Value, Value]:
@@ -190,8 +186,9 @@ def psroi_pooling(
         step, place, pixel = length / pooled_size, iota(pooled_size, 0, 2), iota(size)
         inside = (pixel >= floor(place * step + start)) & (pixel < ceil((place + 1) * step + start))
         weights.append(inside / maximum(inside.astype(step.dtype).sum(2, keepdims=True), 1))
-    means = regions.sums(weights).astype(data.dtype)
-    return _by_position(means, output_dim, (group_size or pooled_size,) * 2)
+    groups = (group_size or pooled_size,) * 2
+    _check_groups(data, output_dim, groups)
+    return regions.sums(weights, groups).astype(data.dtype)
 
 
 @composite(
@@ -227,8 +224,8 @@ def deformable_psroi_pooling(
     trans_std: A factor for the offsets.
     no_trans: Whether to do without offsets.
     """
-    regions, (batch, channels, *sizes), count = _Regions.of(data, rois), data.shape, rois.shape[0]
-    groups = _groups(channels, output_dim, (group_size,) * 2, (pooled_size,) * 2)
+    regions, (batch, _, *sizes), count = _Regions.of(data, rois), data.shape, rois.shape[0]
+    _check_groups(data, output_dim, (group_size,) * 2)
     classes, moves = 1, list[Value | float]((0, 0))
     if trans is not None:
         classes, parts = max(map_shape(trans.shape, "trans")[1] // 2, 1), part_size or pooled_size
@@ -251,12 +248,13 @@ def deformable_psroi_pooling(
         outside = outside | (index < -0.5) | (index > size - 0.5)
         points.append(index)
     y, x = (within(index, size, outside) for index, size in zip(points, sizes))
-    counts = maximum((~outside).astype(regions.maps.dtype).sum(0), 1)
+    counts = maximum((~outside).astype(regions.data.dtype).sum(0), 1)
     share, positions = output_dim // classes, group_size**2
-    maps = widen(data).reshape((batch * classes, share, positions, *sizes))
+    maps = regions.data.reshape((batch * classes, share, positions, *sizes))
     maps = maps.transpose((0, 2, 1, 3, 4)).reshape((-1, share, *sizes))
     which = regions.samples[:, None, None, None] * classes + iota(classes, 0, 3)
-    sums = interpolate(maps, which * positions + constant(groups, int64), y, x)
+    group = _group_of(pooled_size, group_size)
+    sums = interpolate(maps, which * positions + group[:, None] * group_size + group, y, x)
     means = (sums / counts[..., None]).transpose((0, 1, 4, 2, 3))
     means = means.reshape((count, output_dim, pooled_size, pooled_size))
     return (means + regions.blanks(means.dtype)).astype(data.dtype)
