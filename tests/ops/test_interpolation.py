@@ -109,12 +109,12 @@ def test_sums_in_fixed_point_have_a_scale_each(ctx):
     columns = [[1e30, 2e30, -5e29], [1e-30, 3e-30, 0], [1e-44, 1e-44, 0], [0, 0, 0],
                [np.inf, 1, 2], [np.inf, -np.inf, 2], [np.nan, 1, 2], [-1, -2, -0.25]]  # fmt: skip
     head = np.array(columns, np.float32).T
-    table = nd.zeros((2, len(columns)))
-    table.attach_grad()
-    with mx.ops.prefer_kernels("fixed_point_scatter"), watching_choices() as seen:
+    pixel = nd.zeros((1, len(columns), 1, 1))
+    pixel.attach_grad()
+    with mx.ops.prefer_kernels("fixed_point_scatter_taps"), watching_choices() as seen:
         with autograd.record():
-            taken = nd.take(table, nd.array([1, 1, 7]))
-        taken.backward(nd.array(head))
-    assert ctx.device_type == "cpu" or "fixed_point_scatter" in [name for *_, name in seen]
+            y = nd.ROIPooling(pixel, nd.zeros((len(head), 5)), (1, 1), 1)
+        y.backward(nd.array(head).reshape(y.shape))
+    assert ctx.device_type == "cpu" or "fixed_point_scatter_taps" in [name for *_, name in seen]
     with np.errstate(invalid="ignore"):
-        np.testing.assert_allclose(table.grad.asnumpy(), [np.zeros(8), head.sum(0)], rtol=1e-6)
+        np.testing.assert_allclose(pixel.grad.asnumpy().ravel(), head.sum(0), rtol=1e-6)

@@ -127,5 +127,6 @@ class RegionMax(Primitive):
         return maxima.transpose(0, 3, 1, 2), winners.transpose(0, 3, 1, 2)
 
     def gradient(self, d: Sequence[Value], y: Sequence[Value], maps: Value, rois: Value) -> Value:
-        dy, winners = d[0].reshape((1, -1, 1)), y[1].reshape((1, -1))
-        return ScatterTaps(maps.size)(dy, winners).reshape(maps.shape)
+        dy, winners = d[0].astype(widened(maps.dtype)), y[1]
+        sums = ScatterTaps(maps.size)(dy.reshape((1, -1, 1)), winners.reshape((1, -1)))
+        return sums.reshape(maps.shape).astype(maps.dtype)

@@ -3,6 +3,7 @@
 The table is (outer, size, inner). Each point has a few taps, and each tap an index into the table's
 middle axis and a weight: both are (taps, points). Values at the points are (outer, points, inner).
 A tap outside the table reads zero. One whose weight is zero reads nothing, not even NaN.
+All but the indices are float32 or float64.
 
 The three primitives are the derivatives of one form, which is linear in the table, the weights and
 the values. So each has the other two for its gradients.
@@ -12,8 +13,7 @@ import math
 from typing import Any
 
 from ...backends import Buffer
-from ...base.attributes import Shape
-from ...base.dtypes import DType, int32, int64, widened
+from ...base.dtypes import DType, int32, int64
 from ...ir import Spec, Value
 from ..core.primitive import Primitive
 from .gather import take
@@ -66,12 +66,12 @@ class ScatterTaps(Primitive):
         return values.with_shape(replaced(values.shape, 1, self.size))
 
     def reference(self, xp: Any, values: Buffer, indices: Buffer, *weights: Buffer) -> Buffer:
-        total = xp.zeros(replaced(values.shape, 1, self.size), widened(values.dtype))
+        total = xp.zeros(replaced(values.shape, 1, self.size), values.dtype)
         factors = weights[0] if weights else xp.ones(indices.shape, total.dtype)
         for index, weight in zip(indices, factors):
             used = xp.flatnonzero((weight != 0) & (index >= 0) & (index < self.size))
             if used.size:
-                terms = values[:, used].astype(total.dtype, copy=False) * weight[used, None]
+                terms = values[:, used] * weight[used, None]
                 xp.add.at(total, (slice(None), index[used]), terms)
         return total
 
@@ -102,15 +102,11 @@ class DotTaps(Primitive):
         return d_table, None, GatherTaps()(table, indices, d)
 
 
-def around(shape: Shape, axis: int) -> Shape:
-    """The shape as (outer, that axis, inner)."""
-    return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
-
-
 def gather_taps(x: Value, indices: Value, weights: Value, axis: int = 0) -> Value:
     """The sum of `weights * take(x, indices, axis)` over the first axis of those two."""
     taps, *points = indices.shape
     flat = taps, math.prod(points)
     indices = indices.astype(index_type(x.shape[axis])).reshape(flat)
-    table, weights = x.reshape(around(x.shape, axis)), weights.astype(x.dtype).reshape(flat)
+    table = x.reshape((math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])))
+    weights = weights.astype(x.dtype).reshape(flat)
     return GatherTaps()(table, indices, weights).reshape(replaced(x.shape, axis, *points))
