@@ -265,6 +265,19 @@ def ROIAlign(
 ) -> NDArray:
     """The mean of a grid of bilinear samples in each bin of each region."""
 
+def RROIAlign(
+    data: NDArray | None = ...,
+    rois: NDArray | None = ...,
+    pooled_size: int | Sequence[int] = ...,
+    spatial_scale: float = ...,
+    sampling_ratio: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The mean of a grid of bilinear samples in each bin of each rotated region."""
+
 def SyncBatchNorm(
     data: NDArray | None = ...,
     gamma: NDArray | None = ...,

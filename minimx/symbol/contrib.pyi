@@ -259,6 +259,19 @@ def ROIAlign(
 ) -> Symbol:
     """The mean of a grid of bilinear samples in each bin of each region."""
 
+def RROIAlign(
+    data: Symbol | None = ...,
+    rois: Symbol | None = ...,
+    pooled_size: int | Sequence[int] = ...,
+    spatial_scale: float = ...,
+    sampling_ratio: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The mean of a grid of bilinear samples in each bin of each rotated region."""
+
 def SyncBatchNorm(
     data: Symbol | None = ...,
     gamma: Symbol | None = ...,

@@ -261,3 +261,10 @@ def forward_only(t: Trial) -> None:
     t.expect("fill", nd.fill_element_0index(a, t.nd(t.normal((2,))), t.nd(t.whole((2,), 0, 2))))
     t.expect("allclose", nd.contrib.allclose(a, a + 1e-3, atol=1e-2))
     t.expect("all_finite", nd.multi_all_finite(a, b / 0, num_arrays=2))
+
+
+@suite.case(sampling_ratio=[-1, 2], repeat=2)
+def rotated_regions(t: Trial, sampling_ratio: int) -> None:
+    rois = [t.whole((5, 1), 0, 1), t.uniform((5, 4), 1, 18), t.uniform((5, 1), -180, 180)]
+    attrs = {"pooled_size": (2, 3), "spatial_scale": 0.5, "sampling_ratio": sampling_ratio}
+    check(t, "contrib.RROIAlign", [t.normal((2, 3, 8, 9)), np.hstack(rois)], attrs, wrt=[])

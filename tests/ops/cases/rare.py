@@ -212,6 +212,19 @@ CASES = [
             )
         ],
     ),
+    OpCase(
+        "_contrib_RROIAlign",
+        [
+            Sample(
+                "turned, outside and absent",
+                (2, 3, 6, 7),
+                [[1, 3, 2, 5, 3, 30], [0, 0, 5, 9, 2, -100], [2, 3, 3, 2, 2, 0]],
+                pooled_size=(2, 3),
+                spatial_scale=1,
+            )
+        ],
+        [Error("regions, 6", (1, 1, 4, 4), (1, 5), pooled_size=(2, 2), spatial_scale=1)],
+    ),
     OpCase("_contrib_round_ste", [Sample("plain", (3, 4), expect=np.round, **INVENTED)]),
     OpCase("_contrib_sign_ste", [Sample("plain", (3, 4), expect=np.sign, **INVENTED)]),
     OpCase(
