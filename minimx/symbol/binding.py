@@ -84,6 +84,12 @@ def simple_bind(
 ) -> Executor:
     _check_one_device(ctx, group2ctx)
     names, state_names = symbol.list_arguments(), symbol.list_auxiliary_states()
+    # As in MXNet, a keyword that is neither a variable nor a shape is passed over.
+    shapes = {
+        name: given
+        for name, given in shapes.items()
+        if not isinstance(given, int | str) or name in names + state_names
+    }
     specs = infer_specs(symbol._interface, shapes, dtypes)
     requests = requests_in_order(grad_req, names)
     lent = (

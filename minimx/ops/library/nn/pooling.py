@@ -41,6 +41,8 @@ def pooling(
     if global_pool:
         kernel = data.shape[1:-1] if layout and layout.endswith("C") else data.shape[2:]
         stride = pad = ()
+    if not any(pad):
+        pad = ()  # MXNet takes zeros for more axes than there are
     window = Window.of(kernel, stride, pad, (), layout)
     batch, channels, sizes = window.split_data(data.shape)
     if pooling_convention == "same" and not global_pool:
