@@ -8,23 +8,39 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 
 from .backends import Buffer, get_device
-from .base.attributes import Shape
+from .base.attributes import Shape, describe, to_text
 from .base.cache import clear_caches
 from .base.dtypes import DType, as_dtype
 from .base.errors import check, suggestion
 from .base.modes import mode_scope
+from .base.unsupported import refusing
 from .context import Context
-from .ir import Spec, Value, is_training, write_back
+from .ir import REQUIRED, Spec, Value, is_training, write_back
 from .ndarray import NDArray
 from .ops.core.primitive import Primitive
-from .ops.core.registry import Composite, operator
+from .ops.core.registry import (
+    Composite,
+    declared_inputs,
+    lookup,
+    operator,
+    parameter_types,
+    registered,
+)
 
-__all__ = ["CustomOp", "CustomOpProp", "get_all_registered_operators", "register"]
+__all__ = [
+    "CustomOp",
+    "CustomOpProp",
+    "get_all_registered_operators",
+    "get_operator_arguments",
+    "register",
+]
+
+__getattr__ = refusing(__name__)
 
 
 class CustomOp:
@@ -93,7 +109,30 @@ def register(reg_name: str) -> Callable[[type[CustomOpProp]], type[CustomOpProp]
 
 
 def get_all_registered_operators() -> list[str]:
-    return list(_props)
+    """The names of the built-in operators, and those under which CustomOps were registered."""
+    return [*registered(), *_props]
+
+
+class OperatorArguments(NamedTuple):
+    narg: int
+    names: list[str]
+    types: list[str]
+
+
+def get_operator_arguments(op_name: str) -> OperatorArguments:
+    """An operator's inputs and parameters, with their types in MXNet's notation."""
+    cls = lookup(op_name)
+    types = {
+        item.name: "NDArray-or-Symbol" + ("[]" if item.kind is item.VAR_POSITIONAL else "")
+        for item in declared_inputs(cls)
+    }
+    for name, hint in parameter_types(cls).items():
+        choices = sorted(map(repr, get_args(hint))) if get_origin(hint) is Literal else []
+        kind = "{" + ", ".join(choices) + "}" if choices else describe(hint)
+        default = cls.defaults[name]
+        need = "required" if default is REQUIRED else f"optional, default={to_text(default)}"
+        types[name] = f"{kind}, {need}"
+    return OperatorArguments(len(types), list(types), list(types.values()))
 
 
 @operator("Custom")

@@ -62,3 +62,18 @@ def test_an_operator_that_is_left_out_says_so(name, feature):
     graph["nodes"][1]["op"] = f"_contrib_{name}"
     with pytest.raises(mx.MXNetError, match=f"{name} .*{feature}"):
         mx.sym.load_json(json.dumps(graph))
+
+
+def test_operators_and_their_arguments_are_listed():
+    assert {"Activation", "_linalg_potrf"} <= set(mx.operator.get_all_registered_operators())
+    assert mx.operator.get_operator_arguments("stack") == (
+        2,
+        ["data", "axis"],
+        ["NDArray-or-Symbol[]", "int, optional, default=0"],
+    )
+
+
+def test_what_mxnet_passes_over_changes_nothing(ctx):
+    pooled = mx.sym.Pooling(mx.sym.var("x"), kernel=2, pad=(0, 0, 0))
+    executor = pooled.simple_bind(ctx, x=(1, 1, 3), force_rebind=True)
+    assert executor.forward(x=nd.array([[[1, 3, 2]]]))[0].asnumpy().tolist() == [[[3, 3]]]
