@@ -68,7 +68,14 @@ def feature_list() -> list[Feature]:
 
 
 class Features(dict[str, Feature]):
-    """The features by name."""
+    """The features by name. There is one instance, which each call brings up to date."""
+
+    _instance: "Features | None" = None
+
+    def __new__(cls) -> "Features":
+        if cls._instance is None:
+            cls._instance = super().__new__(cls)
+        return cls._instance
 
     def __init__(self) -> None:
         super().__init__((feature.name, feature) for feature in feature_list())

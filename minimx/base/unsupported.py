@@ -5,8 +5,6 @@ from typing import Any
 
 from .errors import MXNetError
 
-_CONVERTING = "converting one model to mixed precision; after amp.init, all run that way"
-
 _IMPORTING = "reading ONNX files"
 
 _SVRG = "SVRG, the stochastic variance-reduced gradient"
@@ -22,9 +20,6 @@ FEATURES = {
     "onnx.import_model": _IMPORTING,
     "onnx.import_to_gluon": _IMPORTING,
     "onnx.get_model_metadata": _IMPORTING,
-    "contrib.amp.convert_symbol": _CONVERTING,
-    "contrib.amp.convert_model": _CONVERTING,
-    "contrib.amp.convert_hybrid_block": _CONVERTING,
     "contrib.tensorboard": "TensorBoard",
     "contrib.quantization": "int8 quantization",
     "contrib.tensorrt": "TensorRT",
@@ -34,10 +29,12 @@ FEATURES = {
     "contrib.autograd": "the deprecated contrib.autograd; mx.autograd is its successor",
     "kvstore_server": _SERVER,
     "kvstore.kvstore_server": _SERVER,
+    "operator.NumpyOp": "the deprecated NumpyOp; CustomOp is its successor",
+    "operator.NDArrayOp": "the deprecated NDArrayOp; CustomOp is its successor",
+    "ndarray.CachedOp": "CachedOp; gluon.SymbolBlock calls a symbol on arrays",
     "rtc": "mx.rtc; minimx.ops.cuda_kernel compiles a kernel",
     "ndarray.sparse": "sparse arrays",
     "symbol.sparse": "sparse arrays",
-    "io.ImageDetRecordIter": "ImageDetRecordIter; mx.image.ImageDetIter reads the same files",
     "test_utils.rand_sparse_ndarray": "sparse arrays",
     "io.LibSVMIter": "sparse arrays, which LibSVMIter gives",
 }
@@ -46,7 +43,7 @@ FEATURES = {
 _OPERATORS = {
     "_contrib_hawkesll": "hawkesll, the likelihood of a Hawkes process",
     "_contrib_((de|re)?quantize.*|calibrate_entropy|intgemm_.*)": "int8 quantization",
-    "_sg_.*": "subgraph back ends",
+    "_sg_.*|_CachedOp": "subgraph back ends",
     "_TensorRT": "TensorRT",
     "_sparse_.*|_square_sum|_scatter_(elemwise_div|.*_scalar)": "sparse arrays",
     "_contrib_(getnnz|SparseEmbedding)": "sparse arrays",

@@ -2,7 +2,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from .control_flow import cond as cond, foreach as foreach, while_loop as while_loop
 from .creation import isfinite as isfinite, isinf as isinf, isnan as isnan
+from .masking import boolean_mask as boolean_mask
 from .ndarray import NDArray
 from .random import rand_zipfian as rand_zipfian
 from .updates import (
@@ -262,6 +264,19 @@ def ROIAlign(
     **kwargs: Any,
 ) -> NDArray:
     """The mean of a grid of bilinear samples in each bin of each region."""
+
+def RROIAlign(
+    data: NDArray | None = ...,
+    rois: NDArray | None = ...,
+    pooled_size: int | Sequence[int] = ...,
+    spatial_scale: float = ...,
+    sampling_ratio: int = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """The mean of a grid of bilinear samples in each bin of each rotated region."""
 
 def SyncBatchNorm(
     data: NDArray | None = ...,

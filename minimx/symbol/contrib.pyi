@@ -2,6 +2,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from .control_flow import cond as cond, foreach as foreach, while_loop as while_loop
+from .creation import boolean_mask as boolean_mask
 from .symbol import Symbol
 from .wrappers import (
     adamw_update as adamw_update,
@@ -256,6 +258,19 @@ def ROIAlign(
     **kwargs: Any,
 ) -> Symbol:
     """The mean of a grid of bilinear samples in each bin of each region."""
+
+def RROIAlign(
+    data: Symbol | None = ...,
+    rois: Symbol | None = ...,
+    pooled_size: int | Sequence[int] = ...,
+    spatial_scale: float = ...,
+    sampling_ratio: int = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """The mean of a grid of bilinear samples in each bin of each rotated region."""
 
 def SyncBatchNorm(
     data: Symbol | None = ...,
