@@ -9,6 +9,8 @@ import minimx as mx
 from minimx import autograd, gluon, nd, sym
 from minimx.ops.core.options import process
 
+from support.loops import with_the_gpus_rewrites
+
 
 class Net(gluon.HybridBlock):
     """`function(F, *inputs, *layers)`."""
@@ -273,3 +275,20 @@ def test_a_module_trains_through_a_loop(ctx):
     batches = mx.io.NDArrayIter(np.ones((4, 1)), np.full((4, 1), 8), batch_size=2)
     module.fit(batches, eval_metric="mse", optimizer_params={"learning_rate": 0.005}, num_epoch=15)
     assert module.get_params()[0]["factor_weight"].asscalar() == pytest.approx(2, abs=1e-3)
+
+
+@pytest.mark.parametrize("form", [repeat, branch])
+def test_nested_programs_agree_under_the_gpus_rewrites(form):
+    def function(F, x, conv, norm):
+        return form(F, lambda x: F.Dropout(norm(conv(x)).softmax()), x, 2).square()
+
+    layers = gluon.nn.Conv2D(2, 3, padding=1, in_channels=2), gluon.nn.BatchNorm(in_channels=2)
+    net, x = Net(function, *layers), np.random.default_rng(0).normal(size=(2, 2, 3, 3))
+    mx.random.seed(0)
+    wanted = with_gradient(net, x)
+    net.hybridize()
+    mx.random.seed(0)
+    with with_the_gpus_rewrites():
+        found = with_gradient(net, x)
+    for a, b in zip(found, wanted):
+        np.testing.assert_allclose(a, b, atol=1e-4)
