@@ -1,3 +1,5 @@
+"""The conformance cases have the logarithms."""
+
 import numpy as np
 from scipy import stats
 
@@ -12,10 +14,7 @@ def case(name, density, *inputs):
 
     return OpCase(
         f"_random_pdf_{name}",
-        [
-            Sample("plain", *inputs, expect=expect),
-            Sample("log", *inputs, is_log=True, expect=lambda *x: np.log(expect(*x))),
-        ],
+        [Sample("plain", *inputs, expect=expect)],
         [Error("does not fit the samples", (3, 2), *inputs[1:])],
     )
 

@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 
 from .kit import FLOATS, Draw, Error, OpCase, Sample, positive
@@ -41,7 +39,8 @@ def triangular_samples(applied):
         shape = (2, 4, 3) if rightside else (2, 3, 4)
         return Sample(str(flags), Dominant(BATCH), shape, alpha=1.5, expect=expect, **flags)
 
-    return list(itertools.starmap(sample, itertools.product((False, True), repeat=3)))
+    # The conformance cases have all eight.
+    return [sample(False, False, True), sample(True, False, False), sample(False, True, False)]
 
 
 def eigen(a):

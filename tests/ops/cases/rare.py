@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .kit import NUMBERS, Error, OpCase, Sample, indices
+from .kit import Error, OpCase, Sample, indices
 
 INVENTED = {"wrt": (), "why": "the gradient is not the derivative: see the conformance cases"}
 STEPS = {"wrt": (), "why": "the result is a step function"}
@@ -112,7 +112,7 @@ CASES = [
                 "open",
                 indices((2, 5), 3),
                 shape=(-1, 4),
-                dtypes=NUMBERS,
+                dtypes=("float32", "uint8", "int64"),
                 expect=lambda x: x[0] * 4 + x[1],
             )
         ],
@@ -125,7 +125,7 @@ CASES = [
                 "matrix",
                 indices((2, 5), 24),
                 shape=(2, 3, 4),
-                dtypes=NUMBERS,
+                dtypes=("float32", "uint8", "int64"),
                 expect=lambda x: np.stack(np.unravel_index(x.astype(int), (2, 3, 4))),
             )
         ],

@@ -130,7 +130,8 @@ def lamb_move(hyper: Any, weight: Value, direction: Value, size: Value, length: 
     size = maximum(size, hyper.lower_bound)
     size = where(hyper.upper_bound < 0, size, minimum(size, hyper.upper_bound))
     trust = where(equal(size, 0) | equal(length, 0), 1, size / length)
-    return weight - direction * (hyper.lr * trust)
+    move: Value = hyper.lr * trust * direction
+    return weight - move
 
 
 def lamb_step(hyper: Any, weight: Value, grad: Value, mean: Value, var: Value) -> Sequence[Value]:
