@@ -6,8 +6,9 @@ the way to add one that is planned, and replayed, like the built-in ones.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
@@ -16,7 +17,7 @@ from .backends import Buffer, get_device
 from .base.attributes import Shape, describe, to_text
 from .base.cache import clear_caches
 from .base.dtypes import DType, as_dtype
-from .base.errors import check, suggestion
+from .base.errors import MXNetError, check, suggestion
 from .base.modes import mode_scope
 from .base.unsupported import refusing
 from .context import Context
@@ -202,6 +203,17 @@ class _Use:
         self.op, self.count, self.outputs, self.training = op, count, outputs, training
         self.instance: CustomOp | None = None
 
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """The scope of the user's code. As in MXNet, whatever it raises becomes an MXNetError."""
+        try:
+            with mode_scope(recording=False, training=self.training):
+                yield
+        except MXNetError:
+            raise
+        except Exception as error:
+            raise MXNetError(f"the CustomOp {self.op.op_type!r} raised {error!r}") from error
+
 
 def _arrays(xp: Any, buffers: Sequence[Buffer]) -> list[NDArray]:
     places = (("cpu", 0) if xp is np else ("gpu", buffer.device.id) for buffer in buffers)
@@ -232,7 +244,7 @@ class _Forward(_Step):
         if use.instance is None:
             facts = [list(x.shape) for x in given], [x.dtype for x in given]
             use.instance = use.op.prop.create_operator(results[0].context, *facts)
-        with mode_scope(recording=False, training=use.training):
+        with use.running():
             use.instance.forward(
                 use.training, ["write"] * count, given, results[:count], results[count:]
             )
@@ -257,6 +269,6 @@ class _Backward(_Step):
             output[...] = 0
         given, rest = _arrays(xp, inputs[: use.count]), _arrays(xp, inputs[use.count :])
         heads, results, states = rest[:count], rest[count : 2 * count], rest[2 * count :]
-        with mode_scope(recording=False, training=use.training):
+        with use.running():
             grads = _arrays(xp, outputs)
             use.instance.backward(["write"] * use.count, heads, given, results, grads, states)
