@@ -77,3 +77,23 @@ def test_what_mxnet_passes_over_changes_nothing(ctx):
     pooled = mx.sym.Pooling(mx.sym.var("x"), kernel=2, pad=(0, 0, 0))
     executor = pooled.simple_bind(ctx, x=(1, 1, 3), force_rebind=True)
     assert executor.forward(x=nd.array([[[1, 3, 2]]]))[0].asnumpy().tolist() == [[[3, 3]]]
+
+
+def test_an_error_inside_a_custom_operator_names_it_and_keeps_its_cause(ctx):
+    class Failing(mx.operator.CustomOp):
+        def forward(self, *arguments):
+            raise KeyError("lost")
+
+    @mx.operator.register("failing")
+    class Description(mx.operator.CustomOpProp):
+        def create_operator(self, *arguments):
+            return Failing()
+
+    with pytest.raises(mx.MXNetError, match="'failing' raised KeyError") as caught:
+        nd.Custom(nd.ones(2), op_type="failing")
+    assert isinstance(caught.value.__cause__, KeyError)
+
+
+def test_pixels_need_channels_to_move_to():
+    with pytest.raises(mx.MXNetError, match="only the batch may be empty"):
+        nd.space_to_depth(nd.array(np.zeros((1, 0, 2, 2))), 2)

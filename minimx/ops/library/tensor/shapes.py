@@ -5,6 +5,7 @@ import math
 
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.errors import MXNetError, check
+from ....base.modes import modes
 from ....ir import Value
 from ...core.by_name import check_rank
 from ...core.registry import composite
@@ -159,6 +160,8 @@ def reverse(data: Value, *, axis: Shape) -> Value:
 
 def _image_sizes(data: Value) -> Shape:
     check(data.ndim == 4, f"data must have 4 axes (batch, channel, height, width): {data.shape}")
+    is_sized = modes.np_shape or all(data.shape[1:])
+    check(is_sized, f"without np_shape only the batch may be empty, but data is {data.shape}")
     return data.shape
 
 
