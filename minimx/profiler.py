@@ -36,10 +36,11 @@ _MOST_PENDING = 512
 class _Profile:
     def __init__(self) -> None:
         self.config, self.is_running = dict(_DEFAULTS), False
-        self.events: list[dict[str, Any]] = []  # in the Trace Event Format
+        self.events: list[dict[str, Any]] = []  # since the last dump, in the Trace Event Format
+        self._encoded: list[bytes] = []  # the earlier ones, so that each is converted only once
         self.times: dict[tuple[str, str], list[float]] = {}  # milliseconds, by section and name
         self.levels: dict[tuple[str, str], list[float]] = {}  # of memory and of counters
-        self.dumped_at, self.dumped = time.monotonic(), 0
+        self.dumped_at = time.monotonic()
         self._pending: list[tuple[dict[str, Any], Callable[[], float]]] = []
         self._tracks: dict[str, int] = {}
         self._free_at: dict[tuple[int, int], float] = {}
@@ -94,6 +95,13 @@ class _Profile:
                 self.finish(event, seconds(), f"{event['name']} ({event['args']['kernel']})")
                 self._free_at[track] = event["ts"] + event["dur"]
             self._pending.clear()
+
+    def trace(self) -> bytes:
+        with self._lock:
+            if self.events:
+                self._encoded.append(json.dumps(self.events)[1:-1].encode())
+                self.events = []
+            return b'{"traceEvents": [%b], "displayTimeUnit": "ms"}' % b", ".join(self._encoded)
 
     def finish(self, event: dict[str, Any], seconds: float, name: str) -> None:
         with self._lock:
@@ -164,10 +172,9 @@ def dump(finished: bool = True, profile_process: str = "worker") -> None:
         _profile.is_running = False
         pause()
     _profile.settle()
-    events = list(_profile.events)
     with atomic_writer(_profile.config["filename"]) as file:
-        file.write(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}).encode())
-    _profile.dumped_at, _profile.dumped = time.monotonic(), len(events)
+        file.write(_profile.trace())
+    _profile.dumped_at = time.monotonic()
 
 
 def dump_profile() -> None:
@@ -177,7 +184,7 @@ def dump_profile() -> None:
 @atexit.register
 def _dump_what_is_left() -> None:
     _profile.settle()
-    if _profile.config != _DEFAULTS and len(_profile.events) > _profile.dumped:
+    if _profile.config != _DEFAULTS and _profile.events:
         dump()
 
 
