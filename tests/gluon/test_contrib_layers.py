@@ -82,3 +82,27 @@ def test_a_deformable_layer_starts_as_a_convolution_and_learns_offsets(name, ctx
     weights = layer.deformable_conv_weight.data(), layer.deformable_conv_bias.data()
     close(y, nd.Convolution(x, *weights, kernel=(3, 2), pad=(1, 1), num_filter=4))
     assert (abs(layer.offset_bias.grad().asnumpy()) > 0).all()
+
+
+class Dynamic(gluon.HybridBlock):
+    def __init__(self, layout):
+        super().__init__()
+        self.cell, self.layout = gluon.rnn.LSTMCell(3), layout
+
+    def hybrid_forward(self, F, x, states, lengths):
+        unroll = contrib.rnn.rnn_cell.dynamic_unroll
+        return unroll(self.cell, x, states, layout=self.layout, valid_length=lengths)
+
+
+@pytest.mark.parametrize("layout", ["TNC", "NTC"])
+@pytest.mark.parametrize("lengths", [None, [3, 1]])
+def test_one_graph_unrolls_sequences_of_any_length(layout, lengths, ctx):
+    net, lengths = started(Dynamic(layout), ctx), lengths and nd.array(lengths, ctx)
+    net.hybridize()
+    for steps in (3, 4):
+        x = nd.random.normal(shape=(steps, 2, 5), ctx=ctx).swapaxes(0, layout.index("T"))
+        first = net.cell.begin_state(2, nd.ones, ctx=ctx)
+        outputs, states = net(x, first, lengths)
+        expected, last = net.cell.unroll(steps, x, first, layout, True, lengths)
+        for pair in zip([outputs, *states], [expected, *last], strict=True):
+            close(*pair)
