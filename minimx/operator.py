@@ -36,6 +36,7 @@ from .ops.core.registry import (
 __all__ = [
     "CustomOp",
     "CustomOpProp",
+    "OperatorArguments",
     "get_all_registered_operators",
     "get_operator_arguments",
     "register",
