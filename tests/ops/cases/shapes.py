@@ -97,6 +97,7 @@ CASES = [
             Sample("more axes", (2, 3), reps=(2, 1, 3), expect=lambda x: np.tile(x, (2, 1, 3))),
             Sample("empty", (0, 3), reps=(2,), expect=lambda x: np.tile(x, 2)),
         ],
+        [Error("must be positive", (2, 3), reps=(1, 0))],
     ),
     OpCase("repeat", [Sample("axis", (2, 3), repeats=2, axis=0, expect=lambda x: x.repeat(2, 0))]),
     OpCase(

@@ -206,6 +206,7 @@ def tile(data: Value, *, reps: tuple[NonNegative, ...]) -> Value:
     reps: The number of copies along each of the last axes. The result has at least as many axes.
     """
     check_rank(len(reps))
+    check(modes.np_shape or all(reps), f"without np_shape, reps {reps} must be positive")
     tiled = data.reshape((1,) * (len(reps) - data.ndim) + data.shape)
     for axis, count in enumerate(reps, tiled.ndim - len(reps)):
         tiled = _copies(tiled, axis, count, axis)
