@@ -171,7 +171,8 @@ def makediag(A: Value, *, offset: int = 0) -> Value:
 def _triangle_places(size: int, offset: int, lower: bool) -> Value:
     """Where a triangle's elements lie in a flattened matrix: by rows if lower, else by columns."""
     check(abs(offset) < size or not offset, f"a {size}x{size} matrix has no diagonal {offset}")
-    major, minor = np.tril_indices(size, -abs(offset))
+    inner, minor = np.tril_indices(size - abs(offset))
+    major = inner + abs(offset)
     is_lower = offset < 0 if offset else lower
     return constant(major * size + minor if is_lower else minor * size + major, int64)
 

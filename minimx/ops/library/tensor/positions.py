@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from ....base.attributes import Positive, Shape
 from ....base.dtypes import DType, float64, int64, is_float
 from ....base.errors import check
@@ -12,7 +10,7 @@ from ...core.registry import Composite, composite, numbered, operator
 from ...primitives import pointwise as p
 from ...primitives.gather import as_indices, scatter_add, take_along
 from ...primitives.guard import Guard
-from ...primitives.movement import broadcast_to, constant, full, iota, normalize_axis, stack, zeros
+from ...primitives.movement import broadcast_to, full, iota, normalize_axis, stack, zeros
 from ...primitives.views import stop_gradient
 
 
@@ -108,7 +106,8 @@ class Histogram(Composite):
         fits = len(ends) == 2 and -math.inf < ends[0] <= ends[1] < math.inf
         check(fits, f"range must be two finite numbers in ascending order, not {self.range}")
         margin = 0.5 if ends[0] == ends[1] else 0
-        return constant(np.linspace(ends[0] - margin, ends[1] + margin, count + 1), float64)
+        low, high, steps = ends[0] - margin, ends[1] + margin, iota(count + 1).astype(float64)
+        return p.where(steps < count, steps * ((high - low) / count) + low, high)
 
     def lower(self, data: Value, bins: Value | None = None) -> tuple[Value, Value]:
         if bins is None:

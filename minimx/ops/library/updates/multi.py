@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
-from ....base.attributes import Positive
+from ....base.attributes import Few, Positive
 from ....base.dtypes import DType, float32, is_float, widened
 from ....base.errors import check
 from ....ir import REQUIRED, Value
@@ -102,7 +102,7 @@ def _register(
     for field, hint in parameter_types(cls).items():
         if field not in (*lists.values(), "lazy_update"):
             fields[field] = hint, cls.defaults[field]
-    fields[counter] = Positive, 1
+    fields[counter] = Few, 1
     source = f", with {' and '.join(lists)} as the last inputs" if is_preloaded else ""
     entries = (f"{field}: {text}" for field, text in explanations(cls).items() if field in fields)
     members = {
