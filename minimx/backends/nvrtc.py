@@ -19,7 +19,7 @@ class CudaKernel:
 
     def __init__(self, source: str, name: str, exact: bool = False) -> None:
         self.source, self.name = source, name
-        self.options = "--std=c++17", f"--fmad={str(not exact).lower()}"
+        self.options = "--std=c++17", "-default-device", f"--fmad={str(not exact).lower()}"
         self._loaded: dict[int, Any] = {}  # by device
         self._code: dict[str, tuple[bytes, bytes]] = {}  # by architecture
         _planned.append(self)
