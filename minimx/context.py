@@ -6,6 +6,7 @@ import re
 import threading
 
 from .backends import Device, get_device
+from .base.cache import spare_buffers
 from .base.errors import MXNetError, check, suggestion
 
 __all__ = [
@@ -49,6 +50,7 @@ class Context:
 
     def empty_cache(self) -> None:
         """Give the memory that a GPU keeps for reuse back to the driver."""
+        spare_buffers.clear()
         device_of(self).release_cached_memory()
 
     def __eq__(self, other: object) -> bool:

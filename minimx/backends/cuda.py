@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.cache import clear_caches
+from ..base.cache import clear_caches, spare_buffers
 from ..base.errors import MXNetError, check
 from ..base.forking import at_fork
 from ..ir import Spec
@@ -238,6 +238,10 @@ class CudaDevice(Device):
     def _capture_stream(self) -> Any:
         return self.xp.cuda.Stream(non_blocking=True)
 
+    def is_on_own_stream(self) -> bool:
+        self.activate()
+        return not self.xp.cuda.get_current_stream().ptr
+
     def may_capture(self) -> bool:
         """While a capture is open, CUDA refuses any thread's wait for the whole device."""
         return not _has_foreign_thread()
@@ -318,6 +322,7 @@ class CudaDevice(Device):
         return seconds
 
     def memory_in_use(self) -> int:
+        spare_buffers.clear()
         return int(self.run(self.xp.get_default_memory_pool().used_bytes))
 
     def synchronize(self) -> None:

@@ -106,6 +106,10 @@ class Device:
     def is_aligned(self, buffer: Buffer) -> bool:
         return self.alignment == 1 or self.address(buffer) % self.alignment == 0
 
+    def is_on_own_stream(self) -> bool:
+        """Whether the script has left the stream alone. It activates the device."""
+        return True
+
     def may_capture(self) -> bool:
         """Whether this is a safe moment."""
         return self.captures
@@ -129,6 +133,10 @@ class Device:
         work()
         seconds = time.perf_counter() - start
         return lambda: seconds
+
+    def memory_info(self) -> tuple[int, int]:
+        """The free and the total bytes of a device that has memory of its own."""
+        raise NotImplementedError
 
     def memory_in_use(self) -> int:
         """In bytes; for the CPU, all that the process has resident, where the system tells."""

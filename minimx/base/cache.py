@@ -74,3 +74,7 @@ def clear_caches() -> None:
     with _lock:
         for cache in list(_caches.values()):
             cache.clear()
+
+
+# For each device, what holds memory only to use it again. Anyone who needs that may clear it.
+spare_buffers: Cache[Any] = Cache("spare buffers", 64)

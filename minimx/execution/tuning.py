@@ -10,6 +10,8 @@ from ..base.cache import Cache
 from ..ops.core.kernels import Plan
 from .program import Launch, Program
 
+RECURRING = 3  # single calls, after which more are expected; many a shape is seen only once
+
 _winners: Cache[Plan] = Cache("timed kernels", 8192)
 
 

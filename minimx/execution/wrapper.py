@@ -13,7 +13,7 @@ leaves wrapper code. For `relu(x.sum(1))` that is
         return (b1,)
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ..backends import Buffer
@@ -22,17 +22,16 @@ from ..ir import NUMBER, Spec, Value
 from ..ops.core.kernels import Plan
 from ..ops.primitives.views import Alias
 from .program import Program, Step, observers
-from .tuning import fastest
+from .replay import Replaying, is_small
+from .tuning import RECURRING, fastest
 
-_TUNED_AT = 3  # calls; many a shape is seen only once
 
-
-def wrapper(program: Program) -> Callable[..., tuple[Buffer, ...]]:
+def wrapper(program: Program) -> Callable[..., Sequence[Buffer]]:
     """It takes the inputs, and then any of the outputs, which must overlap nothing else."""
     writer = _Writer(program)
     exec("\n    ".join(writer.lines()), writer.namespace)
-    run: Callable[..., tuple[Buffer, ...]] = writer.namespace.pop("run")
-    return run
+    run = writer.namespace.pop("run")
+    return Replaying(program, run) if program.device.captures and is_small(program) else run
 
 
 class _Writer:
@@ -105,7 +104,7 @@ class _Writer:
         def counting(*buffers: Buffer) -> None:
             nonlocal calls
             calls += 1
-            if calls >= _TUNED_AT and device.may_capture():
+            if calls >= RECURRING and device.may_capture():
                 namespace[name] = fastest(plan, buffers, device).run
                 namespace[name](*buffers)
             else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ..backends import Buffer, Device
 from ..base.forking import at_fork
@@ -13,6 +13,8 @@ from ..ir import NUMBER, Spec
 
 if TYPE_CHECKING:
     from .tape import Origin
+
+T = TypeVar("T")
 
 
 class Storage:
@@ -48,9 +50,7 @@ at_fork(
 )
 
 
-def writing(
-    written: Sequence[Storage], draws: bool, run: Callable[..., object], *args: Any
-) -> None:
+def writing(written: Sequence[Storage], draws: bool, run: Callable[..., T], *args: Any) -> T:
     """Run a graph that writes these storages. Two threads must not draw from one random state.
 
     Writes are counted before, since Ctrl-C may come between any two of them, and after, since
@@ -60,11 +60,12 @@ def writing(
         storage.version += 1
     if draws:
         with _random_lock:
-            run(*args)
+            result = run(*args)
     else:
-        run(*args)
+        result = run(*args)
     for storage in written:
         storage.version += 1
+    return result
 
 
 class Array:

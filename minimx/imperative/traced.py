@@ -126,22 +126,24 @@ class TracedFunction:
             return [wrap(buffer, spec, device, Storage()) for buffer, spec in pairs]
         states = [inputs[index] for index in self._states]
         written = [array.storage for array in (*states, *out) if array is not None]
-        results = [
-            wrap(device.empty(spec), spec, device, Storage()) if array is None else array
-            for spec, array in itertools.zip_longest(self._specs, out)
-        ]
         if graph.draws:
             buffers.append(device.generator)
-        buffers += [array.buffer for array in results]
-        if out and self._may_overlap(inputs, out):
-            arguments: tuple[Any, ...] = written, graph.draws, self.program.run, buffers
-        else:
-            arguments = written, graph.draws, device.run, self.on_buffers, *buffers
-        if self.is_undoable:
-            undoable(states, lambda: writing(*arguments))
-        else:
-            writing(*arguments)
-        return results
+        buffers += [None if array is None else array.buffer for array in out]
+        run = self._staged if out and self._may_overlap(inputs, out) else self.on_buffers
+        work = functools.partial(writing, written, graph.draws, device.run, run, *buffers)
+        results = undoable(states, work) if self.is_undoable else work()
+        return [
+            wrap(buffer, spec, device, Storage()) if array is None else array
+            for array, buffer, spec in itertools.zip_longest(out, results, self._specs)
+        ]
+
+    def _staged(self, *buffers: Buffer) -> Sequence[Buffer]:
+        """As `on_buffers`, for outputs that may overlap."""
+        first = len(self.graph.inputs)
+        pairs = itertools.zip_longest(buffers[first:], self._specs)
+        outputs = [self.device.empty(spec) if given is None else given for given, spec in pairs]
+        self.program.run([*buffers[:first], *outputs])
+        return outputs
 
     def _may_overlap(self, inputs: Sequence[Array], out: Sequence[Array | None]) -> bool:
         """Arrays of different storages never do, unless another library has had them."""

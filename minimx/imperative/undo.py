@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..backends import Buffer, Device
-from .array import Array, Storage
+from .array import Array, Storage, T
 
 
 @dataclass
@@ -32,7 +32,7 @@ class _Touched(threading.local):
 touched = _Touched()
 
 
-def undoable(states: Sequence[Array], write: Callable[[], object]) -> None:
+def undoable(states: Sequence[Array], write: Callable[[], T]) -> T:
     """Make a write to states that the next step may undo."""
     for array in states:
         storage, address = array.storage, array.device.address(array.buffer)
@@ -44,15 +44,16 @@ def undoable(states: Sequence[Array], write: Callable[[], object]) -> None:
             )
     storages = [array.storage for array in states]
     touched.storages.update(dict.fromkeys(storages))
-    keeping_backups(storages, write)
+    return keeping_backups(storages, write)
 
 
-def keeping_backups(storages: Sequence[Storage], write: Callable[[], object]) -> None:
+def keeping_backups(storages: Sequence[Storage], write: Callable[[], T]) -> T:
     """Bring the backups up to date with others' writes, but not with this one."""
     backups = [(s, backup) for s in storages for backup in s.backups.values()]
     for storage, backup in backups:
         if backup.version != storage.version or storage.is_shared:
             backup.device.write(backup.copy, backup.state)
-    write()
+    result = write()
     for storage, backup in backups:
         backup.version = storage.version
+    return result
