@@ -114,6 +114,7 @@ class CudaDevice(Device):
     kind = "gpu"
     alignment = 16
     captures = compiles_kernels = True
+    least_compiled = 0
     launch_bytes = 4 << 20  # a microsecond or two, on any card
     channel_bytes = 16  # for tensor cores
 

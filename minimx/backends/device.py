@@ -1,6 +1,7 @@
 """The CPU, whose interface every device shares."""
 
 import contextvars
+import ctypes
 import mmap
 import secrets
 import time
@@ -38,10 +39,10 @@ class Device:
     alignment = 1  # of every buffer that a kernel is given, in bytes
     captures = False  # whether work can be recorded once and replayed
     # What the passes ask:
-    compiles_kernels = False  # for fused groups
-    launch_bytes = 0  # what it could move in the time that a kernel takes to start
+    compiles_kernels = False  # always, and for any function; a CPU needs llvmlite and a formula
+    least_compiled = 1 << 16  # elements; for fewer, compiling takes longer than it ever saves
+    launch_bytes = 1 << 16  # what it could move in the time that a kernel takes to start
     channel_bytes = 0  # the multiple that convolutions want their channels padded to
-    cached_elements = 1 << 16  # without compiled kernels, fusion gains nothing on so few
     xp: Any = np
     first_seed = secrets.randbits(63)  # what a generator starts from until it is seeded
 
@@ -74,7 +75,7 @@ class Device:
         return np.ndarray(spec.shape, spec.dtype, arena, offset)
 
     def address(self, buffer: Buffer) -> int:
-        return int(buffer.ctypes.data)
+        return host_address(buffer)
 
     def write(self, target: Buffer, source: Buffer) -> None:
         """Copy into one of this device's buffers from one of the same spec, on any device."""
@@ -168,3 +169,11 @@ class Device:
 def to_host(buffer: Buffer) -> Buffer:
     """A NumPy array with the buffer's contents: the buffer itself, if it is one."""
     return buffer.get() if hasattr(buffer, "get") else buffer
+
+
+def host_address(array: Buffer) -> int:
+    """NumPy's PyArray_DATA, which is ten times as quick as `array.ctypes.data`."""
+    return _word_at(id(array) + object.__basicsize__).value
+
+
+_word_at = ctypes.c_size_t.from_address

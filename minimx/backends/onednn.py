@@ -19,7 +19,7 @@ from ..base.attributes import Shape
 from ..base.cache import unique
 from ..base.errors import MXNetError
 from ..base.forking import at_fork
-from .device import Buffer
+from .device import Buffer, host_address
 
 # The numbers below are the enums of dnnl_types.h.
 SRC, DST, WEIGHTS, BIAS, MEAN, VARIANCE, SCALE, SHIFT, WORKSPACE = 1, 17, 33, 41, 49, 50, 51, 52, 64
@@ -59,6 +59,9 @@ class Library:
         self._library.dnnl_primitive_desc_query_md.restype = c_void_p
         self.engine = self.create("engine_create", 1, c_size_t(0))
         self.call("set_primitive_cache_capacity", 0)  # the callers keep what they need
+        # Its threads, if they are OpenMP's. LLVM's and Intel's have GNU's entry points too.
+        self.openmp = self._library if hasattr(self._library, "GOMP_parallel") else None
+        loaded.append(self)
         # GNU's OpenMP would wait forever, in a forked child, for threads that only the parent has.
         if pause := getattr(self._library, "omp_pause_resource_all", None):
             at_fork(before=lambda: pause(1))
@@ -76,6 +79,9 @@ class Library:
         pointer = c_void_p()
         self.call(function, byref(pointer), *arguments)
         return pointer
+
+
+loaded: list[Library] = []  # for those who would not have it loaded just to ask
 
 
 @unique
@@ -242,7 +248,7 @@ class Operation:
         self.workspace_bytes = 64 + end + max(step.scratch_bytes for step, _ in self._steps)
 
     def __call__(self, *buffers: Buffer) -> None:
-        *addresses, workspace = [buffer.ctypes.data for buffer in buffers]
+        *addresses, workspace = map(host_address, buffers)
         start = workspace + -workspace % 64
         addresses += [start + offset for offset in self._offsets]
         for primitive, places in self._steps:

@@ -97,7 +97,13 @@ class Derivative:
     With `recomputes`, backward computes some values again: see recompute.py.
     """
 
-    def __init__(self, graph: Graph, wanted: Sequence[bool], recomputes: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        wanted: Sequence[bool],
+        recomputes: bool = False,
+        packs_signs: bool = False,
+    ) -> None:
         self._wanted = [index for index, is_wanted in enumerate(wanted) if is_wanted]
         self.forward = graph
         computed = (node for node in walk(graph.outputs, set(graph.inputs)) if not _is_free(node))
@@ -106,7 +112,9 @@ class Derivative:
         self._recomputation: Recomputation | None = None
         results = list(self._gradients(seeds).values())
         if recomputes:
-            self._recomputation = Recomputation(graph, self._nodes(results, seeds), results)
+            self._recomputation = Recomputation(
+                graph, self._nodes(results, seeds), results, packs_signs
+            )
             self._stops.update(self._recomputation.packed)
             results = self._recomputed(results, seeds)
         operands = (x for node in self._nodes(results, seeds) for x in node.inputs)

@@ -1,17 +1,17 @@
 """The passes in their order, and the switch for each."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
+from ..backends import llvm
 from ..base.errors import check, suggestion
 from ..codegen.lowering import is_fusible
-from ..ir import Graph, Op
+from ..ir import Graph, Node, Op
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
-from ..ops.core.primitive import Substitute
+from ..ops.core.primitive import Compound, Substitute
 from ..ops.primitives.conv import BiasAdd, Conv, ConvDataGrad
-from ..ops.primitives.fused import is_chunkable
 from ..ops.primitives.movement import Transpose
 from ..ops.primitives.reduction import Softmax
 from .passes.attention import fuse_attention
@@ -70,14 +70,29 @@ def without_passes(*names: str) -> Iterator[None]:
         process.update()
 
 
-def generates_kernels(target: Target) -> bool:
+def generates_kernels(graph: Graph, target: Target) -> bool:
     """Whether a fused group becomes compiled code, which makes recomputing cheaper than reading."""
-    return target.device.compiles_kernels and is_on("pointwise", target)
+    if not is_on("pointwise", target):
+        return False
+    if target.device.compiles_kernels:
+        return True
+    loops = (node for node in graph.nodes if is_fusible(node) or isinstance(node.op, Compound))
+    sizes = (value.size for node in loops for value in (*node.inputs, *node.outputs))
+    is_large = max(sizes, default=0) >= target.device.least_compiled
+    return is_large and target.options.llvm and not isinstance(llvm.load(), str)
+
+
+def _fusible(target: Target) -> Callable[[Node], bool]:
+    if target.device.compiles_kernels:
+        return is_fusible
+    from ..ops.cpu.loops import is_compilable
+
+    return is_compilable
 
 
 def for_single_call(graph: Graph, target: Target) -> Target | None:
     """None if the call is best run as it was traced."""
-    if not generates_kernels(target):
+    if not generates_kernels(graph, target):
         return None
     # Its operands and results lie in their own order, so another layout would have no neighbours.
     off = {"overlap", "layout"} if _has(graph, Conv) or _has(graph, ConvDataGrad) else {"overlap"}
@@ -106,13 +121,14 @@ def before_gradient(graph: Graph, target: Target, trains: bool) -> Graph:
         graph = choose_layouts(graph, alignment)
     if is_on("folding", target):
         graph = _rewritten(graph, BiasAdd, drop_bias_before_norm)
-    rules: list[Rule] = [statistics_in_one_pass, open_softmax] if generates_kernels(target) else []
+    generates = generates_kernels(graph, target)
+    rules: list[Rule] = [statistics_in_one_pass, open_softmax] if generates else []
     if is_on("operators", target):
         rules.append(partial(fuse_into_convolution, trains=trains))
         if trains:
             rules.append(record_maxima)
     graph = rewrite(graph, *rules)
-    if is_on("operators", target) and generates_kernels(target):
+    if is_on("operators", target) and generates:
         graph = rewrite(graph, partial(normalize_on_load, target=target))
     return expand(graph, target)
 
@@ -129,14 +145,13 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
     graph = rewrite(expand(graph, target), *rules)
     if is_on("layout", target) and _has(graph, Transpose):
         graph = cancel_transposes(graph)
+    generates = target.device.compiles_kernels or generates_kernels(graph, target)
     # Constants are packed only when they change, so their launches need no saving.
-    if is_on("packing", target) and target.device.launch_bytes and not has_constants:
+    if is_on("packing", target) and generates and not has_constants:
         graph = batch_repacking(graph)
-    if generates_kernels(target):
+    if generates_kernels(graph, target):
         graph = rewrite(graph, variance_in_one_pass, blocks_as_axes, strides_as_slices)
         by_host = target.device.launch_bytes * _LAUNCHED_BY_HOST * target.options.single_call
         graph = rewrite(graph, partial(long_runs_first, least_bytes=2 * by_host))
-        return fuse_loops(graph, is_fusible, by_host or target.device.launch_bytes)
-    if is_on("pointwise", target):
-        return fuse_loops(graph, partial(is_chunkable, smallest=target.device.cached_elements))
+        return fuse_loops(graph, _fusible(target), by_host or target.device.launch_bytes)
     return graph

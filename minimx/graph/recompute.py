@@ -42,7 +42,9 @@ def _packed(y: Value) -> Value:
 class Recomputation:
     """Chosen from the forward graph, and the backward nodes as the gradient rules made them."""
 
-    def __init__(self, forward: Graph, backward: Sequence[Node], results: Sequence[Value]) -> None:
+    def __init__(
+        self, forward: Graph, backward: Sequence[Node], results: Sequence[Value], packs_signs: bool
+    ) -> None:
         readers = [node for node in backward if not isinstance(node.op, Reshape)]
         fused = dict.fromkeys(unreshaped(x) for n in readers if _is_fused(n) for x in n.inputs)
         whole = [*(x for n in readers if not _is_fused(n) for x in n.inputs), *results]
@@ -59,7 +61,7 @@ class Recomputation:
                 self._chains.update((value, chains[value]) for value in family)
         gates = dict.fromkeys(y for node in backward for y in _gates(node))
         computed = (y for y in gates if y not in self._chains and y not in forward.inputs)
-        self._signs = {y: _packed(y) for y in computed if _packs_for_free(y)}
+        self._signs = {y: _packed(y) for y in computed if packs_signs and _packs_for_free(y)}
 
     @property
     def packed(self) -> Collection[Value]:

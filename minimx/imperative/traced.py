@@ -187,7 +187,9 @@ class ForwardBackward:
         if passes is Passes.ALL:
             with _without_collections():
                 graph = pipeline.before_gradient(graph, target, trains=True)
-                self.derivative = Derivative(graph, wanted, pipeline.generates_kernels(target))
+                recomputes = pipeline.generates_kernels(graph, target)
+                packs_signs = target.device.compiles_kernels
+                self.derivative = Derivative(graph, wanted, recomputes, packs_signs)
             passes = Passes.AFTER_GRADIENT
         else:
             self.derivative = Derivative(expand(graph, target), wanted)

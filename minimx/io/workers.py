@@ -27,7 +27,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import profiler, random as mx_random
-from ..backends import get_device
+from ..backends import get_device, threads
 from ..base.errors import MXNetError, check
 from ..context import cpu
 from ..ndarray import NDArray
@@ -107,6 +107,7 @@ def _become_worker() -> None:
     gc.freeze()  # collecting would copy the parent's pages, and could free its GPU arrays
     profiler.pause()
     os.environ["OPENCV_FOR_THREADS_NUM"] = "1"  # the workers fill the cores already
+    threads.use_one_thread()
     if "cv2" in sys.modules:
         sys.modules["cv2"].setNumThreads(0)
     # Once glibc has freed a block this large, it recycles smaller ones instead of mapping each.

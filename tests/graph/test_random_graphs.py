@@ -6,7 +6,6 @@ import pytest
 import minimx as mx
 from minimx.backends import Device
 from minimx.graph import pipeline
-from minimx.ops.cpu import chunked
 
 from support.loops import with_the_gpus_rewrites
 from support.random_graphs import KINDS, LAYERS, RandomNetwork
@@ -22,8 +21,7 @@ SMOOTH = ["convolution", "dense", "activation silu", "activation gelu", "reducti
 
 @pytest.fixture
 def small_arrays_fuse(monkeypatch):
-    monkeypatch.setattr(Device, "cached_elements", 1)
-    monkeypatch.setattr(chunked, "CHUNK", 500)
+    monkeypatch.setattr(Device, "least_compiled", 1)
 
 
 def rewritten_results(network, values=None):

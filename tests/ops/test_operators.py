@@ -152,7 +152,7 @@ def test_the_table_reaches_every_kernel(ctx):
         if device == ctx.device_type and kernel.__module__.startswith("minimx.")
     }
     tested_elsewhere = {
-        "chunked_for_each": "no named operator uses it: see test_optimizers.py",
+        "llvm_for_each": "no named operator uses it: see test_optimizers.py",
         "cuda_for_each": "likewise",
         "cuda_all_finite": "see test_amp.py",
         "cublaslt_dense": "see test_dense.py",

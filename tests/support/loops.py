@@ -28,6 +28,7 @@ RENAMED = {
     "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "asinh": np.arcsinh,
     "acosh": np.arccosh, "atanh": np.arctanh, "rcbrt": lambda x: 1 / np.cbrt(x),
     "tgamma": scipy.special.gamma, "lgamma": scipy.special.gammaln,
+    "times_normcdf": lambda factor, x: factor * scipy.special.ndtr(x),
     "cospi": lambda x: np.cos(np.pi * x), "round": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }  # fmt: skip
 
@@ -100,7 +101,7 @@ def with_the_gpus_rewrites():
         _interpreting(),
         mock.patch.multiple(
             pipeline,
-            generates_kernels=lambda target: True,
+            generates_kernels=lambda graph, target: True,
             before_gradient=lambda graph, _, trains: before(graph, PLANNED_GPU, trains),
             after_gradient=lambda graph, *_: expand(after(graph, PLANNED_GPU), PLANNED_GPU),
         ),

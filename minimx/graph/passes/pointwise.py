@@ -13,13 +13,11 @@ from .grouping import Group, group_nodes
 from .inlining import inline
 
 
-def fuse_loops(graph: Graph, is_fusible: Callable[[Node], bool], launch_bytes: int = 0) -> Graph:
-    """`launch_bytes` is what a kernel's launch costs. Without it, nothing is computed twice."""
+def fuse_loops(graph: Graph, is_fusible: Callable[[Node], bool], launch_bytes: int) -> Graph:
+    """`launch_bytes` is what a kernel's launch costs."""
     if not any(map(is_fusible, graph.nodes)):
         return graph
-    groups = group_nodes(graph, is_fusible)
-    if launch_bytes:
-        groups = inline(groups, graph.results, launch_bytes)
+    groups = inline(group_nodes(graph, is_fusible), graph.results, launch_bytes)
     return _with_a_node_for_each(groups, graph)
 
 

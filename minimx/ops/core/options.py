@@ -28,6 +28,7 @@ class CompileOptions:
     autotune: bool = True
     cudnn: bool = True
     onednn: bool = True
+    llvm: bool = True
     single_call: bool = False  # one operator alone, whose launches are not replayed
 
     def replace(self, **changes: Any) -> CompileOptions:
@@ -43,6 +44,7 @@ _FLAGS = {
     "autotune": "MXNET_CUDNN_AUTOTUNE_DEFAULT",
     "cudnn": "MINIMX_CUDNN",
     "onednn": "MINIMX_ONEDNN",
+    "llvm": "MINIMX_LLVM",
 }
 
 

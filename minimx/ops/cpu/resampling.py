@@ -7,8 +7,8 @@ import numpy as np
 from ...backends import Buffer
 from ..core.kernels import Call, Plan, implement
 from ..primitives.resampling import Resample
-from .chunked import CHUNK
 
+_CHUNK = 1 << 17  # elements
 _MOST_DENSE = 1 << 13  # the elements of a matrix that BLAS multiplies faster, zeros and all
 
 
@@ -21,7 +21,7 @@ def sparse_resample(op: Resample, call: Call) -> Plan:
     rows, columns, weights = op.entries()
     matrix = csr_array((weights.astype(source.dtype), (rows, columns)), (new, old))
     dense = matrix.toarray() if old * new <= _MOST_DENSE else None
-    step = max(4 * CHUNK // (max(old, new) * inner), 1)
+    step = max(_CHUNK // (max(old, new) * inner), 1)
 
     def run(x: Buffer, out: Buffer) -> None:
         x, out = x.reshape(-1, old, inner), out.reshape(-1, new, inner)

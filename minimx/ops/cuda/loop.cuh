@@ -19,6 +19,10 @@ template <class T> __device__ T power(T a, T b) {
   } else return pow(a, b);
 }
 
+template <class T> __device__ T times_normcdf(T factor, T x) {
+  return erfc(x * T(-0.7071067811865476)) * T(0.5) * factor;
+}
+
 __device__ inline float rough_exp2(float x) {
   float y;
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));

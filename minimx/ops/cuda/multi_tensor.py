@@ -2,18 +2,13 @@
 
 import dataclasses
 import itertools
-import math
 
 import numpy as np
 
 from ...backends import Buffer
-from ...base.dtypes import float64, int64
-from ...codegen.index import Affine, axis
-from ...codegen.loop import Array, Loop, load, store
-from ...codegen.lowering import lower
-from ...ir import Graph, trace
+from ...base.dtypes import int64
+from ...codegen.batches import concat_loops, for_each_loops, repack_loops
 from ..core.kernels import Call, Plan, implement
-from ..primitives.fused import Fused
 from ..primitives.movement import Concat
 from ..primitives.multi_tensor import AllFinite, ForEach
 from ..primitives.relayout import Repack
@@ -24,42 +19,16 @@ _PER_BLOCK, _CAPACITY = 32 * THREADS, 512  # as in all_finite.cu
 
 
 def cuda_for_each(op: ForEach, call: Call) -> Plan:
-    """A group's slots are its numbers, which the table serves, its arrays and its results."""
-    step, loops = Fused(Graph(op.body.inputs, op.body.results)), []
-    results = iter(range(len(call.inputs), len(call.inputs) + len(call.outputs)))
-    for row, group in enumerate(op.groups(range(1, len(call.inputs)))):
-        arrays = [call.inputs[slot].with_shape([call.inputs[slot].size]) for slot in group]
-        body = trace(step.definition, [x.spec for x in op.body.inputs[: op.numbers]] + arrays)
-        numbers = {
-            x: load(Array(0, float64), Affine(constant=row * op.numbers + column))
-            for column, x in enumerate(body.inputs[: op.numbers])
-        }
-        slots = [*[0] * op.numbers, *group, *itertools.islice(results, len(op.updated))]
-        loops.append((lower(body, numbers), slots))
-    return dataclasses.replace(batch_plan(loops, call), in_place=op.in_place(call.inputs))
+    plan = batch_plan(for_each_loops(op, call), call)
+    return dataclasses.replace(plan, in_place=op.in_place(call.inputs))
 
 
 def cuda_repack(op: Repack, call: Call) -> Plan:
-    loops = [
-        (lower(trace(Repack((shape,), op.dtype), [x])), (slot, len(call.inputs) + slot))
-        for slot, (x, shape) in enumerate(zip(call.inputs, op.shapes))
-    ]
-    return batch_plan(loops, call)
+    return batch_plan(repack_loops(op, call), call)
 
 
 def cuda_concat(op: Concat, call: Call) -> Plan:
-    """A loop for each part, which stores at its place in each row of the result."""
-    (out,), loops, start = call.outputs, [], 0
-    rows, width = math.prod(out.shape[: op.axis]), math.prod(out.shape[op.axis :])
-    for slot, part in enumerate(call.inputs):
-        own = part.size // rows
-        row, column = axis(own, rows), axis(1, own)
-        element = load(Array(0, out.dtype), Affine({row: own, column: 1}))
-        moved = store(Array(1, out.dtype), Affine({row: width, column: 1}, start), element)
-        axes = [row] * (rows > 1) + [column] * (own > 1)
-        loops.append((Loop(axes, [moved]), (slot, len(call.inputs))))
-        start += own
-    return batch_plan(loops, call)
+    return batch_plan(concat_loops(op, call), call)
 
 
 def cuda_all_finite(op: AllFinite, call: Call) -> Plan:

@@ -1,28 +1,8 @@
 """The node that loop fusion makes."""
 
-import math
-
-from ...base.dtypes import is_float
-from ...ir import NUMBER, Graph, Node, Spec, Value
+from ...ir import Graph, Spec, Value
 from ..core.primitive import Compound
-from .movement import Broadcast, Fill
-from .pointwise import Pointwise
-from .reduction import Reduce
 from .views import Alias
-
-
-def is_chunkable(node: Node, smallest: int) -> bool:
-    """Whether NumPy can take a node in flat chunks: operands and sums repeat along lead axes."""
-    op, arrays = node.op, [x for x in (*node.inputs, *node.outputs) if x.spec != NUMBER]
-    is_sum = isinstance(op, Reduce) and op.kind == "sum" and all(is_float(x.dtype) for x in arrays)
-    if not (isinstance(op, Pointwise | Broadcast | Fill) or (is_sum and arrays[-1].size > 1)):
-        return False
-    whole = arrays[0 if is_sum else -1]
-    ends = {math.prod(whole.shape[start:]): whole.shape[start:] for start in range(whole.ndim + 1)}
-    repeats = (
-        x.size == 1 or x.shape[-len(ends.get(x.size, ())) :] == ends.get(x.size) for x in arrays
-    )
-    return whole.size >= smallest and all(repeats)
 
 
 class Fused(Compound):

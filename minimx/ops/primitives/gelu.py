@@ -25,24 +25,25 @@ _LOG2_TAIL = (
 )  # fmt: skip
 
 
-def _exact_cdf(x: Scalar) -> Scalar:
-    return s.apply("erfc", x * -math.sqrt(0.5)) * 0.5
+def _exact_cdf(factor: Scalar, x: Scalar) -> Scalar:
+    return s.apply("times_normcdf", factor, x)
 
 
-def _rough_cdf(x: Scalar) -> Scalar:
+def _rough_cdf(factor: Scalar, x: Scalar) -> Scalar:
     size = s.apply("fmin", s.fabs(x), _FITTED_UP_TO)
     first = s.constant(_LOG2_TAIL[0], x.dtype)
     tail = s.rough_exp2(functools.reduce(lambda y, c: s.fma(y, size, c), _LOG2_TAIL[1:], first))
-    return select(x < 0, tail, 1 - tail)
+    return factor * select(x < 0, tail, 1 - tail)
 
 
 def _value(x: Scalar, cdf: s.Formula) -> Scalar:
     """Minus infinity times its probability of zero would be NaN."""
-    return select(x < -TAIL, -TAIL, x) * cdf(x)
+    return cdf(select(x < -TAIL, -TAIL, x), x)
 
 
 def _slope(x: Scalar, cdf: s.Formula, exponential: Callable[[Scalar], Scalar]) -> Scalar:
-    return s.fma(select(s.fabs(x) > TAIL, 0, x * _PEAK), exponential(x * x * -0.5), cdf(x))
+    probability = cdf(s.constant(1, x.dtype), x)
+    return s.fma(select(s.fabs(x) > TAIL, 0, x * _PEAK), exponential(x * x * -0.5), probability)
 
 
 def _numpy_gradient(dy: Buffer, x: Buffer) -> Buffer:

@@ -290,7 +290,9 @@ tanh = builtin("tanh", np.tanh, "tanh", lambda dy, y, x: dy * (1 - y * y))
 sigmoid = builtin(
     "sigmoid",
     lambda x: 1 / (1 + np.exp(-x)),
-    lambda x: 1 / (1 + s.exp(-x)),
+    lambda x: (
+        select(x < 0, s.exp(-s.fabs(x)), 1) / (1 + s.exp(-s.fabs(x)))
+    ),  # which cannot overflow
     lambda dy, y, x: dy * y * (1 - y),
     rough=lambda x: s.rough_reciprocal(1 + s.rough_exp2(x * -math.log2(math.e))),
 )
