@@ -116,7 +116,7 @@ class HybridBlock(Block):
         for name, param in self._reg_params.items():
             if param._deferred_init:
                 self._settle(args, list(self._reg_params.values()))
-            params[name] = param._on(device)
+            params[name] = param.data(first.context) if param._is_computed else param._on(device)
         # Not `with first.context`: Ctrl-C in its __exit__ would leave it the default for good.
         entered = context._scopes.entered
         entered.append(_context_of(device))

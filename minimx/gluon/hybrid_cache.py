@@ -72,7 +72,9 @@ class TracedBlock:
         ]
         unknown = ", ".join(node.name for node in others if node.name not in params)
         check(not unknown, f"the graph reads {unknown}, which is neither an input nor a parameter")
+        others.sort(key=lambda node: not params[node.name]._is_computed)
         self._params = {node: params[node.name] for node in others}
+        self._computed = [param for param in self._params.values() if param._is_computed]
         self._is_dynamic = False  # whether a shape has turned out to depend on data
         self._pools: Cache[FramePool] = Cache("a block's graphs", _KEPT_SIGNATURES)
         self.recent = RecentPools()
@@ -127,6 +129,9 @@ class TracedBlock:
             param._replicas[device] if device in param._replicas else param._on(device)
             for param in self._params.values()
         ]
+        if self._computed:  # new arrays at each call, so they are passed as the inputs are
+            arrays = [*arrays, *(param.data(arrays[0].context) for param in self._computed)]
+            del params[: len(self._computed)]
         if modes.tracer:
             outputs = modes.tracer.call(self.on_values, [*arrays, *params], NDArray, device)
             return regroup(self.structure, iter(outputs))
@@ -144,7 +149,7 @@ class TracedBlock:
                 pool = self._compile(arrays, params, target, title)
             except DynamicShapeError:
                 self._is_dynamic = True
-                return self(arrays, title)
+                return self(arrays[: len(self._input_nodes)], title)
             self._pools.put((target.options, key), pool)
         if pool is self._previous or not self._is_passing(pool, arrays, params):
             self.recent.turn_to(pool)

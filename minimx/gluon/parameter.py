@@ -68,6 +68,7 @@ class Parameter:
 
     _has_dtype = True  # for pickles that do not say
     _layout: str | None = None  # its layer's, if it is a convolution's weight
+    _is_computed = False  # whether a subclass overrides `data`, as for weight dropout
 
     def __init__(
         self,
@@ -96,6 +97,9 @@ class Parameter:
         self._var: sym.Symbol | None = None
         self._grad_req = "null"
         self.grad_req = grad_req
+
+    def __init_subclass__(cls) -> None:
+        cls._is_computed = cls.data is not Parameter.data
 
     def __repr__(self) -> str:
         dtype = as_dtype(self._dtype).name
@@ -282,7 +286,7 @@ class Parameter:
         return arrays[0] if ctx is None and len(arrays) == 1 else self._on(device_of(ctx))
 
     def grad(self, ctx: Context | None = None) -> NDArray:
-        return self._grad_of(self.data(ctx))
+        return self._grad_of(Parameter.data(self, ctx))
 
     def list_grad(self) -> list[NDArray]:
         return list(map(self._grad_of, self.list_data()))

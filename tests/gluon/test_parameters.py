@@ -88,6 +88,28 @@ def assert_same(got, want):
         np.testing.assert_allclose(np.asarray(a), np.asarray(b), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_a_block_computes_with_what_a_subclass_of_parameter_gives(ctx, hybridize):
+    class Scaled(gluon.Parameter):
+        factor = 1
+
+        def data(self, ctx=None):
+            return super().data(ctx) * self.factor
+
+    net = nn.Dense(1, in_units=2)
+    net.params._params[net.weight.name] = net.weight = Scaled(net.weight.name, shape=(1, 2))
+    net.initialize("ones", ctx)
+    net.hybridize(hybridize)
+    for factor in (2, 3, 4):
+        net.weight.factor = factor
+        with autograd.record():
+            y = net(mx.nd.array([[1, 2]], ctx))
+        y.backward()
+        assert y.asscalar() == 3 * factor
+        assert net.weight.grad().asnumpy().tolist() == [[factor, 2 * factor]]
+        assert net.bias.grad().asscalar() == 1
+
+
 def test_a_failed_load_changes_nothing(tmp_path):
     net = pair()[0]
     before = [param.data().copy() for param in net.collect_params().values()]
