@@ -1,6 +1,7 @@
 """The `minimx` command."""
 
 import argparse
+import importlib.util
 import os
 import runpy
 import sys
@@ -13,6 +14,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="minimx")
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser("run", help="run a script that says `import mxnet`")
+    run.add_argument("-m", action="store_true", help="the script is a module, as for `python -m`")
     run.add_argument("script")
     run.add_argument("arguments", nargs=argparse.REMAINDER, help="for the script")
     commands.add_parser("info", help="show the devices, and which libraries load")
@@ -34,7 +36,24 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(script: str) -> None:
+def _run_module(name: str) -> None:
+    alias()
+    sys.argv[:] = sys.argv[3:]
+    sys.path.insert(0, os.getcwd())
+    parts = name.split(".")
+    for count in range(1, len(parts) + 1):
+        try:
+            is_found = all(parts) and importlib.util.find_spec(".".join(parts[:count]))
+        except ModuleNotFoundError as error:
+            if error.name != ".".join(parts[:count]):  # a package's own import has failed
+                raise
+            is_found = False
+        if not is_found:
+            sys.exit(f"minimx: there is no module {name}")
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _run_script(script: str) -> None:
     if not os.path.isfile(script):
         sys.exit(f"minimx: there is no script {script}")
     alias()
@@ -45,8 +64,11 @@ def _run(script: str) -> None:
 
 def main() -> None:
     if sys.argv[1:2] == ["run"]:
-        # Only the script's path is parsed, so that its own options reach it untouched.
-        _run(_parser().parse_args(sys.argv[1:3]).script)
+        # Only the script's name is parsed, so that its own options reach it untouched.
+        if sys.argv[2:3] == ["-m"]:
+            _run_module(_parser().parse_args(sys.argv[1:4]).script)
+        else:
+            _run_script(_parser().parse_args(sys.argv[1:3]).script)
         return
     options = vars(_parser().parse_args())
     from . import cli
