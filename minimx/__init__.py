@@ -133,7 +133,10 @@ _SHORT["viz"] = "visualization"
 
 
 def alias() -> None:
-    """From now on `import mxnet` gives minimx, here and in `multiprocessing`'s workers."""
+    """From now on `import mxnet` gives minimx, here and in `multiprocessing`'s workers.
+
+    NumPy gets back `np.int`, `np.float`, `np.bool` and `np.object`, which MXNet's libraries use.
+    """
     from .compat.alias import install
 
     install()

@@ -8,6 +8,8 @@ import sys
 import types
 from typing import Any
 
+import numpy as np
+
 from ..base.errors import check
 from ..base.unsupported import FEATURES, UnsupportedError
 
@@ -81,7 +83,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: types.ModuleType) -> None:
         inner = module.__name__.partition(".")[2]
-        if inner and inner not in FEATURES:
+        if not inner:
+            importlib.import_module(".private", __package__)
+        elif inner not in FEATURES:
             real = sys.modules[f"minimx.{_MOVED.get(inner, inner)}"]
             if inner in _MOVED:  # a module of its own: the import sets it on the real parent
                 own = sys.modules.get(f"minimx.{inner}")
@@ -106,6 +110,8 @@ def install() -> _Finder:
         check("mxnet" not in sys.modules, "another mxnet has been imported already")
         sys.meta_path.insert(0, finder := _Finder())
         _pass_on_to_spawned_processes(finder)
+        for kind in (bool, int, float, object):  # NumPy 1.24 dropped `np.int` and its like
+            vars(np).setdefault(kind.__name__, kind)
     return finder
 
 

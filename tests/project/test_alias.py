@@ -1,5 +1,6 @@
 """The name `mxnet`. Each test runs a script of its own, since the alias is for a whole process."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,32 @@ def test_every_name_that_scripts_use_is_there(run):
 def test_a_script_gets_its_arguments_and_the_old_version(run):
     code = "import sys, mxnet; print(__name__, mxnet.__version__, *sys.argv[1:])"
     assert run(code, "--help", "-x", "1") == "__main__ 1.9.1 --help -x 1"
+
+
+def test_a_module_runs_as_under_python_m(tmp_path):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool" / "__init__.py").write_text("import mxnet\nNAME = 'tool'")
+    (tmp_path / "tool" / "__main__.py").write_text(
+        "import sys\nfrom . import NAME\n"
+        "print(NAME, __name__, sys.argv[0] == __file__, sys.argv[1:])"
+    )
+
+    def run_module(*arguments):
+        command = [sys.executable, "-m", "minimx", "run", "-m", *arguments]
+        variables = os.environ | {"PYTHONPATH": str(NAMES.parents[2])}
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=variables)
+        return (done.stdout + done.stderr).strip()
+
+    assert run_module("tool", "-m", "--help") == "tool __main__ True ['-m', '--help']"
+    assert run_module("tool.absent.inner") == "minimx: there is no module tool.absent.inner"
+
+
+def test_numpy_has_its_old_names(run):
+    code = """
+        import numpy as np
+        print(np.int is int, np.float is float, np.object is object, np.ones(1, np.bool).dtype)
+    """
+    assert run(code) == "True True True bool"
 
 
 def test_deep_imports_give_the_same_classes(run):
