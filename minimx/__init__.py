@@ -105,7 +105,9 @@ __all__ = [
     "name",
     "nd",
     "ndarray",
+    "np",
     "np_shape",
+    "numpy",
     "onnx",
     "operator",
     "ops",
@@ -129,7 +131,7 @@ __all__ = [
 ]  # fmt: skip
 
 _SHORT = {"img": "image", "init": "initializer", "kv": "kvstore", "mod": "module", "mon": "monitor"}
-_SHORT["viz"] = "visualization"
+_SHORT |= {"np": "numpy", "viz": "visualization"}
 
 
 def alias() -> None:

@@ -10,6 +10,7 @@ class Modes(threading.local):
         self.recording = False
         self.training = False
         self.np_shape = False  # whether a shape may have no axes, and its 0 always means empty
+        self.np_array = False  # whether Gluon gives and takes the arrays of `mx.np`
         self.tracer: Any = None  # while `mx.compile` traces a function
 
 

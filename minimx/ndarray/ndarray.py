@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,7 +15,7 @@ from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import modes
-from ..base.unsupported import UnsupportedError, check_dense
+from ..base.unsupported import check_dense
 from ..context import Context, context_of, device_of
 from ..imperative.array import Array
 from ..imperative.backward import backward, mark_variable
@@ -52,7 +54,7 @@ def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
         inputs: Sequence[NDArray] = args
         is_simple = True
         for argument in args:
-            if not isinstance(argument, NDArray):
+            if type(argument) is not NDArray:
                 is_simple = False
         for argument in kwargs.values():
             if argument is None or isinstance(argument, _ARRAYS):
@@ -88,7 +90,7 @@ def _arrange(cls: type[NamedOperator], args: Sequence[Any], kwargs: dict[str, An
         k: NDArray.__new__(NDArray) if isinstance(v, NDArray) else v for k, v in kwargs.items()
     }
     given, named, attributes = split_arguments(cls, values, by_name, NDArray)
-    inputs = given + _in_order(cls, named, len(given), attributes) if named else given
+    inputs = given + in_order(cls, named, len(given), attributes) if named else given
     places = {id(value): at for at, value in enumerate((*values, *by_name.values()))}
     by_position = [name for name in attributes if name not in kwargs]
     names = [*by_position, *kwargs]
@@ -101,7 +103,7 @@ def _arrange(cls: type[NamedOperator], args: Sequence[Any], kwargs: dict[str, An
     )
 
 
-def _in_order(
+def in_order(
     cls: type[NamedOperator], named: dict[str, NDArray], first: int, attributes: dict[str, Any]
 ) -> list[NDArray]:
     """The inputs that were given by name, which follow `first` others."""
@@ -154,6 +156,7 @@ class NDArray(Methods):
     """
 
     __array_priority__ = 1000.0  # so that `np.float32(2) * a` is left to us
+    is_numpy = False  # whether it is an array of `mx.np`
     writable = True
     stype = "default"
 
@@ -298,8 +301,18 @@ class NDArray(Methods):
     def as_nd_ndarray(self) -> NDArray:
         return self
 
-    def as_np_ndarray(self) -> NDArray:
-        raise UnsupportedError("minimx does not support mx.np")
+    def as_np_ndarray(self) -> Any:
+        """The same array, with its place on the tape, as one of `mx.np`."""
+        return self._as_kind(importlib.import_module("minimx.numpy").ndarray)
+
+    def _as_kind(self, kind: type[NDArray]) -> NDArray:
+        if modes.tracer:
+            return modes.tracer.view(
+                self, modes.tracer.array(modes.tracer.read(self), kind, self.device)
+            )  # type: ignore[no-any-return]
+        twin = kind(self.buffer, self.spec, self.device, self.storage)
+        twin.origin, twin.bases = self.origin, [*self.bases, weakref.ref(self)]
+        return twin
 
     def tostype(self, stype: str) -> NDArray:
         check_dense(stype)

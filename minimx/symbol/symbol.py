@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -393,6 +394,13 @@ class Symbol(Methods):
     __eq__: Any = arithmetic_method("equal")
     __ne__: Any = arithmetic_method("not_equal")
     __hash__ = object.__hash__
+
+    def as_np_ndarray(self) -> Any:
+        """The same graph, as a symbol of `F.np`."""
+        return importlib.import_module("minimx.numpy.symbol")._Symbol(self._heads)
+
+    def as_nd_ndarray(self) -> Symbol:
+        return self
 
     def __neg__(self) -> Symbol:
         return self * -1.0

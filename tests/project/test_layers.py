@@ -32,6 +32,7 @@ LAYERS = [
     "name attribute util engine runtime profiler log registry",
     "ndarray",
     "symbol autograd",
+    "numpy numpy_extension",
     "executor random operator initializer lr_scheduler metric recordio executor_manager",
     "optimizer callback monitor",
     "io kvstore contrib.text",

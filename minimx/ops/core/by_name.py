@@ -87,7 +87,7 @@ def apply(op: NamedOperator, inputs: Sequence[Value], node: str = "") -> tuple[V
             inputs = list(named.values())
         _check_inputs(op, named)
         outputs = op.outputs_by_name(list(named), inputs)
-        if not modes.np_shape:
+        if not (modes.np_shape or op.keeps_scalars):
             outputs = tuple(value if value.ndim else value.reshape((1,)) for value in outputs)
         if isinstance(op, Composite) and has_kernels(type(op)):
             outputs = Substitute(op, len(outputs), is_training()).outputs(*outputs, *inputs)

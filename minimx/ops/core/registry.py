@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -35,6 +36,7 @@ class NamedOperator(Op):
     may_be_integer: ClassVar[tuple[str, ...]] = ()  # labels, which a float might round
     any_shape: ClassVar[tuple[str, ...]] = ()  # inputs for which `input_shapes` is only a default
     initializers: ClassVar[Mapping[str, str]] = {}  # `__init__` of variables made for inputs
+    keeps_scalars: ClassVar[bool] = False  # a result may have no axes, even outside `np_shape`
     counts_inputs: ClassVar[bool] = False  # symbol files give the number of inputs as `num_args`
 
     # (*inputs: DType) -> the outputs' dtypes, where they depend on more than one shared dtype
@@ -185,12 +187,14 @@ def composite(name: str, *aliases: str, **traits: Any) -> Callable[[F], F]:
 
 
 def find(name: str) -> type[NamedOperator] | None:
+    if name not in _operators and name.startswith("_np"):  # these wait until they are needed
+        importlib.import_module("minimx.numpy")
     return _operators.get(name)
 
 
 def lookup(name: str) -> type[NamedOperator]:
     """The operator with this name or alias."""
-    if name not in _operators:
+    if name not in _operators and find(name) is None:
         raise MXNetError(f"there is no operator {name!r}{suggestion(name, _operators)}")
     return _operators[name]
 
