@@ -399,9 +399,6 @@ class Symbol(Methods):
         """The same graph, as a symbol of `F.np`."""
         return importlib.import_module("minimx.numpy.symbol")._Symbol(self._heads)
 
-    def as_nd_ndarray(self) -> Symbol:
-        return self
-
     def __neg__(self) -> Symbol:
         return self * -1.0
 
