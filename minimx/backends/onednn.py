@@ -1,4 +1,4 @@
-"""oneDNN 3 through ctypes: float32 primitives on NumPy arrays."""
+"""oneDNN 3 through ctypes: primitives on NumPy arrays."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from typing import Any
 
 from ..base.attributes import Shape
 from ..base.cache import unique
+from ..base.dtypes import DType, float32
 from ..base.errors import MXNetError
 from ..base.forking import at_fork
 from .device import Buffer, host_address
@@ -25,7 +26,7 @@ from .device import Buffer, host_address
 SRC, DST, WEIGHTS, BIAS, MEAN, VARIANCE, SCALE, SHIFT, WORKSPACE = 1, 17, 33, 41, 49, 50, 51, 52, 64
 DIFF_SRC, DIFF_DST, DIFF_WEIGHTS, DIFF_SCALE, DIFF_SHIFT = 129, 145, 161, 255, 256
 TRAINING, INFERENCE, BACKWARD = 64, 96, 128
-FLOAT32, UINT8 = 3, 6
+DATA_TYPES = {"bfloat16": 2, "float32": 3, "uint8": 6}
 _SCRATCHPAD, _ANY_LAYOUT, _ARGUMENT_LAYOUT, _IMPLEMENTATION = 80, 1, 255, 8
 _ELU, _LINEAR, _CLIP, _HARDSWISH = 34, 38, 46, 52
 _LARGEST = 3e38
@@ -119,11 +120,11 @@ def dims(sizes: Sequence[int]) -> Any:
     return (c_int64 * 12)(*sizes)
 
 
-def layout(shape: Shape, strides: Shape | None, dtype: int = FLOAT32) -> _Object:
+def layout(shape: Shape, strides: Shape | None, dtype: DType = float32) -> _Object:
     """How an array lies in memory. Without strides, the primitive chooses."""
     how = ("tag", _ANY_LAYOUT) if strides is None else ("strides", dims(strides))
     function = f"memory_desc_create_with_{how[0]}"
-    return _Object("memory_desc", function, len(shape), dims(shape), dtype, how[1])
+    return _Object("memory_desc", function, len(shape), dims(shape), DATA_TYPES[dtype.name], how[1])
 
 
 def _attributes(adds_to_output: bool, ceiling: float | None) -> _Object:

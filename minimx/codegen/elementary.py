@@ -114,7 +114,7 @@ def times_normcdf(factor: Scalar, x: Scalar) -> Scalar:
     half = size * -0.5
     exponent = half * size  # its rounding would be magnified a hundredfold, so that is added back
     tail = _times_exp(ratio * factor, exponent, fma(half, size, -exponent))
-    return select(x < 0, tail, factor - tail)
+    return select(x <= 0, tail, factor - tail)
 
 
 def erf(x: Scalar) -> Scalar:

@@ -189,6 +189,14 @@ def choose(op: Op, call: Call) -> Choice:
     return _choices.get((op, call)) or _choices.put((op, call), _ask(op, call))
 
 
+def runner(op: Primitive, inputs: Sequence[Spec], call: Call) -> Callable[..., object]:
+    """Another operator with one output, for a CPU's kernel to call. It allocates its workspace."""
+    plan = choose(op, call._replace(inputs=tuple(inputs), outputs=(op.infer(*inputs),))).plan
+    assert plan is not None
+    size = plan.workspace_bytes
+    return (lambda *buffers: plan.run(*buffers, np.empty(size, np.uint8))) if size else plan.run
+
+
 def _ask(op: Op, call: Call) -> Choice:
     if not any(spec.size for spec in call.outputs):
         return Choice("nothing to do", Plan(lambda *buffers: None, capturable=True))

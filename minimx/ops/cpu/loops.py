@@ -53,7 +53,7 @@ def _require_compiler(call: Call) -> None:
         raise Decline(reason)
 
 
-def _require_large(call: Call) -> None:
+def require_large(call: Call) -> None:
     largest = max(spec.size for spec in (*call.inputs, *call.outputs))
     require(largest >= Device.least_compiled, "the arrays are small")
     _require_compiler(call)
@@ -118,7 +118,7 @@ def batch_plan(loops: Batch, call: Call) -> Plan:
 
 
 def llvm_loop(op: Op, call: Call) -> Plan:
-    _require_large(call)
+    require_large(call)
     body = trace(op.definition if isinstance(op, Softmax) else op.outputs, call.inputs)
     _require_printable(body)
     scalars = (x for node in body.nodes for x in _scalars(node))
@@ -144,12 +144,12 @@ def llvm_for_each(op: ForEach, call: Call) -> Plan:
 
 
 def llvm_repack(op: Repack, call: Call) -> Plan:
-    _require_large(call)
+    require_large(call)
     return batch_plan(repack_loops(op, call), call)
 
 
 def llvm_concat(op: Concat, call: Call) -> Plan:
-    _require_large(call)
+    require_large(call)
     return batch_plan(concat_loops(op, call), call)
 
 

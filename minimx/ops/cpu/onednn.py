@@ -14,14 +14,15 @@ from ...backends import Buffer, onednn as dnn
 from ...backends.onednn import Description, Operation, dims
 from ...base.attributes import Shape
 from ...base.cache import Cache
-from ...base.dtypes import float32, uint8
+from ...base.dtypes import DType, float32, uint8
 from ...ir import Spec, dense_strides
-from ..core.kernels import Call, Decline, FCompute, Plan, Preconversion, implement, require
+from ..core.kernels import Call, Decline, FCompute, Plan, Preconversion, implement, require, runner
 from ..primitives.batch_norm import BatchNormalize, BatchNormalizeGrad
 from ..primitives.conv import Conv, ConvDataGrad, ConvWeightGrad, Geometry
 from ..primitives.fused_conv import FusedConv
 from ..primitives.matmul import MatMul
 from ..primitives.pooling import MaxPool, Pool, PoolGrad, Unpool
+from ..primitives.reduction import Reduce
 from ..primitives.relayout import Repack
 from ..primitives.window import Window
 
@@ -29,7 +30,7 @@ _DIRECT, _SCALE_AND_SHIFT = 1, 6
 _POOLING = {"max": 511, "avg": 767, "avg_inside": 1023}
 _FEWEST_PRODUCTS = 1 << 16  # for less, NumPy is done sooner, and its BLAS starts no thread
 _WIDEST_VECTOR = 16  # floats
-_LOWEST = np.finfo(float32).min
+_LOWEST = -3.38e38  # just above the least of bfloat16
 
 # oneDNN 3.2 never frees some 200 kB of each convolution with an activation. So only this many get
 # one, which is enough for several networks; the later ones are followed by NumPy's.
@@ -46,7 +47,9 @@ def _on_onednn(kernel: FCompute) -> FCompute:
     @functools.wraps(kernel)
     def asking(op: Any, call: Call) -> Plan:
         require(call.options.onednn, "MINIMX_ONEDNN is 0")
-        require(call.inputs[0].dtype == float32, "it takes float32")
+        require(
+            call.inputs[0].dtype.name in ("float32", "bfloat16"), "it takes float32 and bfloat16"
+        )
         if isinstance(library := dnn.load(), str):
             raise Decline(library, warn=True)
         try:
@@ -92,7 +95,7 @@ def _plan(operation: Operation) -> Plan:
     return Plan(operation, operation.workspace_bytes)
 
 
-def _map(window: Window, shape: Shape, dtype: int = dnn.FLOAT32) -> Any:
+def _map(window: Window, shape: Shape, dtype: DType) -> Any:
     return dnn.layout(
         window.channel_first(shape), window.channel_first(dense_strides(shape)), dtype
     )
@@ -101,20 +104,22 @@ def _map(window: Window, shape: Shape, dtype: int = dnn.FLOAT32) -> Any:
 class _Convolution:
     """Channel-last maps are taken as they are. Others, and the weights, as oneDNN likes them."""
 
-    def __init__(self, geometry: Geometry) -> None:
-        window, groups = geometry.window, geometry.groups
-        self.x, self.y = _map(window, geometry.x), _map(window, geometry.y)
+    def __init__(self, geometry: Geometry, call: Call) -> None:
+        window, groups, dtype = geometry.window, geometry.groups, call.inputs[0].dtype
+        self.x, self.y = _map(window, geometry.x, dtype), _map(window, geometry.y, dtype)
         w, steps = (
             window.channel_first(sizes) for sizes in (geometry.w, dense_strides(geometry.w))
         )
         if groups > 1:
             w, steps = (groups, w[0] // groups, *w[1:]), (steps[0] * w[0] // groups, *steps)
-        self.w = dnn.layout(w, steps)
-        free = [dnn.layout(window.channel_first(it), None) for it in (geometry.x, geometry.y)]
+        self.w = dnn.layout(w, steps, dtype)
+        free = [
+            dnn.layout(window.channel_first(it), None, dtype) for it in (geometry.x, geometry.y)
+        ]
         x, y = [self.x, self.y] if window.channel_last else free
         self._y: object = y
         self._filters = geometry.w[0]
-        self._x_and_w, self._limit = (x, dnn.layout(w, None)), geometry.workspace_bytes
+        self._x_and_w, self._limit = (x, dnn.layout(w, None, dtype)), geometry.workspace_bytes
         gaps = [step - 1 for step in window.dilate]
         self._steps = [dims(sizes) for sizes in (window.stride, gaps, window.pad, window.pad)]
 
@@ -155,7 +160,7 @@ class _Convolution:
 
 @_on_onednn
 def onednn_conv(op: Conv, call: Call) -> Plan:
-    conv = _Convolution(op.geometry)
+    conv = _Convolution(op.geometry, call)
     inputs = {dnn.SRC: conv.x, dnn.WEIGHTS: conv.w}
     return conv.plan(conv.forward(dnn.INFERENCE), inputs, {dnn.DST: conv.y})
 
@@ -163,7 +168,9 @@ def onednn_conv(op: Conv, call: Call) -> Plan:
 @_on_onednn
 def onednn_fused_conv(op: FusedConv, call: Call) -> Plan:
     require(op.geometry.window.channel_last, "the channels are not last")
-    conv, bias = _Convolution(op.geometry), dnn.layout(call.inputs[2].shape, (1,))
+    require(not op.scales, "it has no scale for each channel")
+    conv = _Convolution(op.geometry, call)
+    bias = dnn.layout(call.inputs[2].shape, (1,), call.inputs[2].dtype)
     has_residual = len(call.inputs) > 3
     is_fused = op.ceiling is not None and next(_activations_built) < _MOST_ACTIVATIONS
     ceiling = op.ceiling if is_fused else None
@@ -187,14 +194,14 @@ def onednn_fused_conv(op: FusedConv, call: Call) -> Plan:
 
 @_on_onednn
 def onednn_data_gradient(op: ConvDataGrad, call: Call) -> Plan:
-    conv = _Convolution(op.geometry)
+    conv = _Convolution(op.geometry, call)
     inputs = {dnn.DIFF_DST: conv.y, dnn.WEIGHTS: conv.w}
     return conv.plan(conv.backward("data"), inputs, {dnn.DIFF_SRC: conv.x})
 
 
 @_on_onednn
 def onednn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
-    conv = _Convolution(op.geometry)
+    conv = _Convolution(op.geometry, call)
     window, description = op.geometry.window, conv.backward("weights", None)
     # This kernel packs a strided input in whole vectors, but sizes its scratch memory without them.
     packs = description.implementation.startswith("jit_1x1") and max(window.stride) > 1
@@ -204,7 +211,9 @@ def onednn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
     return conv.plan(description, inputs, {dnn.DIFF_WEIGHTS: conv.w})
 
 
-def _pooling(op: Pool | PoolGrad | MaxPool | Unpool) -> tuple[Description, Sequence[Any]]:
+def _pooling(
+    op: Pool | PoolGrad | MaxPool | Unpool, dtype: DType
+) -> tuple[Description, Sequence[Any]]:
     """The forward pass, and the arguments of the backward one."""
     window, after = op.window, op.window.pad_after(op.x, op.y)
     require(op.kind in _POOLING, "it has no plain sum")
@@ -212,12 +221,17 @@ def _pooling(op: Pool | PoolGrad | MaxPool | Unpool) -> tuple[Description, Seque
     is_covered = all(max(pads) < k for *pads, k in zip(window.pad, after, window.kernel))
     require(is_covered, "a window may cover only padding")
     sizes = window.stride, window.kernel, (), window.pad, after
-    arguments = _POOLING[op.kind], _map(window, op.x), _map(window, op.y), *map(dims, sizes)
+    arguments = (
+        _POOLING[op.kind],
+        _map(window, op.x, dtype),
+        _map(window, op.y, dtype),
+        *map(dims, sizes),
+    )
     forward = Description(
         "pooling_forward", dnn.INFERENCE if type(op) is Pool else dnn.TRAINING, *arguments
     )
     if isinstance(op, MaxPool | Unpool):
-        is_ours = forward.takes(dnn.WORKSPACE, _map(window, op.y, dnn.UINT8))
+        is_ours = forward.takes(dnn.WORKSPACE, _map(window, op.y, uint8))
         require(is_ours, "oneDNN records its maxima in another form")
     return forward, arguments
 
@@ -225,10 +239,15 @@ def _pooling(op: Pool | PoolGrad | MaxPool | Unpool) -> tuple[Description, Seque
 @_on_onednn
 def onednn_pool(op: Pool | MaxPool, call: Call) -> Plan:
     outputs = dict.fromkeys((dnn.DST, dnn.WORKSPACE)[: len(call.outputs)])
-    operation = Operation(_pooling(op)[0], {dnn.SRC: None}, outputs)
+    operation = Operation(_pooling(op, call.inputs[0].dtype)[0], {dnn.SRC: None}, outputs)
+    if op.kind != "max":
+        return _plan(operation)
+    flat = call.inputs[0].with_shape([call.inputs[0].size])
+    least = runner(Reduce("min", (0,), float32), [flat], call)
 
     def run(x: Buffer, *rest: Buffer) -> None:
-        if op.kind != "max" or x.min() > _LOWEST:
+        least(x.reshape(-1), lowest := np.empty(1, float32))
+        if lowest[0] > _LOWEST:
             operation(x, *rest)
         else:  # oneDNN would pass over NaN, and give a finite number for minus infinity
             op.compute(np, [x], rest[:-1])
@@ -239,13 +258,14 @@ def onednn_pool(op: Pool | MaxPool, call: Call) -> Plan:
 @_on_onednn
 def onednn_pool_gradient(op: PoolGrad | Unpool, call: Call) -> Plan:
     require(isinstance(op, Unpool) or op.kind != "max", "the maxima were not recorded")
-    forward, arguments = _pooling(op)
+    forward, arguments = _pooling(op, call.inputs[0].dtype)
     inputs = dict.fromkeys((dnn.DIFF_DST, dnn.WORKSPACE)[: len(call.inputs)])
     backward = Description("pooling_backward", *arguments, forward)
     return _plan(Operation(backward, inputs, {dnn.DIFF_SRC: None}))
 
 
 def _normalization(op: BatchNormalize | BatchNormalizeGrad, x: Spec) -> tuple[Description, Any]:
+    require(x.dtype == float32, "it takes float32")
     outer, channels = math.prod(x.shape[: op.axis]), x.shape[op.axis]
     inner = x.size // outer // channels
     require(x.size > channels, "there is one value a channel")
@@ -254,7 +274,9 @@ def _normalization(op: BatchNormalize | BatchNormalizeGrad, x: Spec) -> tuple[De
         data = dnn.layout(shape, dense_strides(shape))
     else:
         data = _map(
-            Window((1, 1), (), (), (), True), (x.shape[0], outer // x.shape[0], 1, channels)
+            Window((1, 1), (), (), (), True),
+            (x.shape[0], outer // x.shape[0], 1, channels),
+            x.dtype,
         )
     arguments = dnn.TRAINING, data, data, c_float(op.eps), _SCALE_AND_SHIFT
     return Description("batch_normalization_forward", *arguments), data
@@ -289,10 +311,11 @@ def onednn_matmul(op: MatMul, call: Call) -> Plan:
         sizes, strides = (
             tuple(part[index] for index in order) for part in (shape, dense_strides(shape))
         )
-        return dnn.layout(sizes, strides)
+        return dnn.layout(sizes, strides, spec.dtype)
 
     layouts = matrices(a, op.transpose_a), matrices(b, op.transpose_b), None, matrices(c, False)
     description = Description("matmul", *layouts)
+    require(not description.implementation.startswith("ref"), "oneDNN has only a slow loop")
     return _plan(Operation(description, {dnn.SRC: None, dnn.WEIGHTS: None}, {dnn.DST: None}))
 
 
@@ -301,8 +324,8 @@ def onednn_repack(op: Repack, call: Call) -> Plan:
     x, (lead, columns, rows) = call.inputs[0], op.shapes[0]
     is_plain = call.inputs == (Spec((lead, rows, columns), op.dtype),)
     require(is_plain, "it neither pads nor converts, and takes one array")
-    swapped = dnn.layout(x.shape, (rows * columns, 1, rows))
-    reorder = Description("reorder", dnn.layout(x.shape, dense_strides(x.shape)), swapped)
+    swapped = dnn.layout(x.shape, (rows * columns, 1, rows), x.dtype)
+    reorder = Description("reorder", dnn.layout(x.shape, dense_strides(x.shape), x.dtype), swapped)
     return _plan(Operation(reorder, {dnn.SRC: None}, {dnn.DST: None}))
 
 

@@ -34,6 +34,9 @@ class _Stepping(Primitive):
 
     def step(self, xp: Any, i2h: Buffer, state: Buffer, weight: Buffer, bias: Buffer) -> Step:
         h2h = state[:, : weight.shape[1]] @ weight.transpose((1, 0)) + bias
+        return self.rule(xp, i2h, h2h, state)
+
+    def rule(self, xp: Any, i2h: Buffer, h2h: Buffer, state: Buffer) -> Step:
         rule = {"lstm": self._lstm, "gru": self._gru}.get(self.cell, self._plain)
         return rule(xp, i2h, h2h, state)
 
@@ -82,8 +85,7 @@ class _Stepping(Primitive):
             d_candidate = d_memory * input_gate * (1 - candidate * candidate)
             d_output = d_hidden * hidden * (1 - output_gate)
             d_gates = xp.concatenate([d_input, d_forget, d_candidate, d_output], 1)
-            d_state = xp.zeros_like(state)
-            d_state[:, -size:] = d_memory * forget
+            d_state = xp.concatenate([xp.zeros_like(state[:, :-size]), d_memory * forget], 1)
             return d_gates, d_gates, d_state
 
         return xp.concatenate([hidden, memory], 1), pull_back
