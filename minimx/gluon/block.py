@@ -248,6 +248,7 @@ class SymbolBlock(HybridBlock):
         }
         dtypes = infer_dtypes(nodes, given, fill=True)
         others = [n for n in nodes if n.op is None and n.name not in self._input_names]
+        others.sort(key=lambda node: node in states)  # arguments first, as MXNet lists them
         initializers, layouts = _initializers(nodes), weight_layouts(self._symbol)
         for node in others:
             if self._params._find(node.name) is None:

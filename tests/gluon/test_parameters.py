@@ -197,6 +197,13 @@ def test_a_grad_req_for_all_does_not_train_what_a_norm_was_told_to_keep(kind):
     assert {param.grad_req for param in params.values()} == {"null"}
 
 
+def test_a_symbol_block_lists_its_statistics_last():
+    x = mx.sym.var("x")
+    y = mx.sym.FullyConnected(mx.sym.BatchNorm(x, name="a"), num_hidden=1, no_bias=True, name="b")
+    names = ["a_gamma", "a_beta", "b_weight", "a_moving_mean", "a_moving_var"]
+    assert list(gluon.SymbolBlock(y, x).collect_params()) == names
+
+
 def test_a_symbol_blocks_statistics_take_no_gradient_and_its_factors_hold():
     x, gamma = mx.sym.var("x"), mx.sym.var("gamma", lr_mult=0.5, wd_mult=0)
     params = gluon.SymbolBlock(mx.sym.BatchNorm(x, gamma, name="n"), x).collect_params()
