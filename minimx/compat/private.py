@@ -19,6 +19,7 @@ from ..gluon.data import dataloader
 from ..gluon.hybrid_cache import flatten
 from ..ndarray import NDArray
 from ..ops.core.options import process
+from ..optimizer.scaler import _STEPS_TO_DOUBLE, LossScaler
 from ..symbol import Symbol
 from .loader import MultiWorkerIter, as_in_context
 
@@ -145,3 +146,25 @@ _add(
 # Sockeye asks before it uses sparse gradients, and before it saves the optimizer's states.
 _add(Parameter, _grad_stype="default")
 _add(Trainer, _kv_initialized=True, _params_to_init=())
+
+
+# Sockeye keeps the loss scale in its checkpoints, and sets how many steps it takes to double.
+def _scaler_value(index: int) -> property:
+    def assign(scaler: LossScaler, value: float) -> None:
+        scaler.values = [value if at == index else old for at, old in enumerate(scaler.values)]
+
+    return property(lambda scaler: scaler.values[index], assign)
+
+
+def _set_steps_to_double(scaler: LossScaler, steps: int) -> None:
+    message = f"the loss scale doubles after {_STEPS_TO_DOUBLE} good steps, and not {steps}"
+    check_argument(steps == _STEPS_TO_DOUBLE, message)
+
+
+_add(
+    LossScaler,
+    _loss_scale=_scaler_value(0),
+    _next_loss_scale=_scaler_value(0),  # here a new scale holds at once
+    _unskipped=_scaler_value(1),
+    _scale_seq_len=property(lambda scaler: _STEPS_TO_DOUBLE, _set_steps_to_double),
+)

@@ -70,6 +70,12 @@ def settings():
     assert amp._amp_initialized is False
     amp.init()
     assert amp._amp_initialized is True
+    trainer = mx.gluon.Trainer([], "sgd")
+    amp.init_trainer(trainer)
+    scaler = trainer._amp_loss_scaler
+    scaler._loss_scale, scaler._next_loss_scale, scaler._unskipped = 8, 4, 7
+    scaler._scale_seq_len = 2000
+    assert (scaler.loss_scale, scaler._unskipped) == (4, 7)
 
 
 for use in (loaders, parameters, formats, settings):
