@@ -15,6 +15,7 @@ from ..context import Context, device_of
 from ..ir import Spec
 from ..ops.core.by_name import MOST_AXES
 from ..ops.core.namespaces import on_numbers
+from ..ops.primitives.movement import order_after_moving
 from .ndarray import NDArray, arithmetic_method, operator_function
 
 
@@ -130,21 +131,7 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
 
 def moveaxis(tensor: NDArray, source: int | Shape, destination: int | Shape) -> NDArray:
     """Move axes to new positions. The others keep their order."""
-    ndim = tensor.ndim
-
-    def positions(given: int | Shape) -> list[int]:
-        axes = parse(Shape, given)
-        is_in_range = all(-ndim <= axis < ndim for axis in axes)
-        check_argument(is_in_range, f"axis {given} is out of range for {ndim} axes")
-        found = [axis % ndim for axis in axes]
-        check_argument(len(set(found)) == len(found), f"{given} names an axis twice")
-        return found
-
-    sources, destinations = positions(source), positions(destination)
-    check_argument(len(sources) == len(destinations), "give one destination for each source")
-    order = [axis for axis in range(ndim) if axis not in sources]
-    for place, axis in sorted(zip(destinations, sources)):
-        order.insert(place, axis)
+    order = order_after_moving(tensor.ndim, parse(Shape, source), parse(Shape, destination))
     return _call("transpose", tensor, axes=order)
 
 

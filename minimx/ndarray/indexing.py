@@ -50,8 +50,13 @@ def _index_array(item: Any) -> Buffer:
     return indices.astype(bool if indices.dtype == bool else int64)
 
 
+def keeps_axis(array: Any) -> bool:
+    """Whether a single element comes as a vector, as in the MXNet that had no scalars."""
+    return not (array.is_numpy or modes.np_shape)
+
+
 def get_item(array: A, key: Any) -> A:
-    return _select(array, normalize(key), keep_axis=not modes.np_shape)
+    return _select(array, normalize(key), keeps_axis(array))
 
 
 def _select(array: A, key: Key, keep_axis: bool) -> A:

@@ -49,7 +49,7 @@ def _outline(shape: Shape, key: Key) -> tuple[Shape, int | None]:
     return part.shape, part.ctypes.data - whole.ctypes.data if part.flags.c_contiguous else None
 
 
-def _bounds(key: Key, ndim: int) -> dict[str, Any]:
+def slice_bounds(key: Key, ndim: int) -> dict[str, Any]:
     """The attributes of `slice`."""
     items = [item for item in key if item is not None]
     if ... in items:
@@ -61,7 +61,7 @@ def _bounds(key: Key, ndim: int) -> dict[str, Any]:
 
 def _slice(array: NDArray, key: Key, keep_axis: bool) -> NDArray:
     shape, start = _outline(array.shape, key)
-    result = _call("slice", array, array, **_bounds(key, array.ndim))
+    result = _call("slice", array, array, **slice_bounds(key, array.ndim))
     items = [part for item in key for part in _spelt_out(item, key, array.ndim)]
     indexed = [item for item in items if item is not None]
     # With `squeeze` and `expand_dims`, and not `reshape`, an export takes any batch size.
@@ -111,7 +111,9 @@ def _spread(array: NDArray, shape: Shape) -> NDArray:
 
 def get_item(array: NDArray, key: Any) -> NDArray:
     key = _normalize(key)
-    return (_slice if all(map(indexing.is_basic, key)) else _gather)(array, key, not modes.np_shape)
+    return (_slice if all(map(indexing.is_basic, key)) else _gather)(
+        array, key, indexing.keeps_axis(array)
+    )
 
 
 def set_item(array: NDArray, key: Any, value: Any) -> None:
@@ -131,7 +133,7 @@ def set_item(array: NDArray, key: Any, value: Any) -> None:
         return
     value = _spread(value, shape)
     if is_basic:
-        bounds = _bounds(key, array.ndim)
+        bounds = slice_bounds(key, array.ndim)
         spans = map(slice, *bounds.values())
         value = value._viewed_as(tuple(len(range(n)[span]) for n, span in zip(array.shape, spans)))
         is_whole = value.shape == array.shape and all((n or 1) > 0 for n in bounds["step"])

@@ -9,19 +9,22 @@ Its parameters may follow the inputs by position, as in NumPy.
 
 import contextvars
 import functools
+import importlib
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..base.errors import ArgumentTypeError
+from ..base.dtypes import DType
+from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.modes import mode_scope
 from ..imperative.dispatch import invoke
-from ..ir import Value
+from ..ir import Spec, Value, trace
 from ..ndarray import NDArray
 from ..ndarray.ndarray import in_order
-from ..ops.core.by_name import apply, build, naming_errors
+from ..ops.core.by_name import MOST_AXES, apply, build, naming_errors
 from ..ops.core.docs import docstring
 from ..ops.core.namespaces import split_arguments
-from ..ops.core.registry import NamedOperator, composite, lookup
+from ..ops.core.registry import NamedOperator, composite, declared_inputs, lookup
 from ..symbol import Symbol
 from ..symbol.symbol import operator_function
 
@@ -31,6 +34,10 @@ OPERANDS: Any = NDArray | Symbol | Value
 
 # Under `F.np` with F = mx.sym, a function without inputs gives a symbol too.
 is_symbolic = contextvars.ContextVar("is_symbolic", default=False)
+
+
+class UnsupportedArgumentError(MXNetError, NotImplementedError):
+    """An argument of NumPy's, or a value for it, that `mx.np` lacks."""
 
 
 def call(cls: type[NamedOperator] | str, *inputs: Any, out: Any = None, **attributes: Any) -> Any:
@@ -54,6 +61,8 @@ def _call_on_others(
         with naming_errors(cls), mode_scope(np_shape=True):
             results = apply(build(cls, attributes), inputs)
     elif all(isinstance(operand, KINDS[Symbol]) for operand in inputs):
+        if any(out is symbol for symbol in inputs):  # as with +=, the result is a new symbol
+            out = None
         legacy = [symbol.as_nd_ndarray() for symbol in inputs]
         with mode_scope(np_shape=True):
             found = operator_function(cls.name)(*legacy, out=out, **attributes)
@@ -61,6 +70,11 @@ def _call_on_others(
     else:
         raise mixed_kinds(cls.name, inputs)
     return results[0] if len(results) == 1 else list(results)
+
+
+def listed(results: Any) -> list[Any]:
+    """What `call` gave, as a list even if it is one array."""
+    return results if isinstance(results, list) else [results]
 
 
 def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
@@ -72,8 +86,10 @@ def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
 
 
 def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
+    has_one_input = len(declared_inputs(cls)) == 1
+
     def wrapped(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if len(args) == 1 and type(args[0]) is KINDS[NDArray] and "name" not in kwargs:
+        if has_one_input and len(args) == 1 and type(args[0]) is KINDS[NDArray]:
             return call(cls, args[0], out=out, **kwargs)
         given, named, attributes = split_arguments(cls, args, kwargs, OPERANDS)
         rest = in_order(cls, named, len(given), attributes) if named else []
@@ -82,6 +98,22 @@ def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
     wrapped.__name__ = wrapped.__qualname__ = name
     wrapped.__doc__ = docstring(cls, "ndarray")
     return wrapped
+
+
+def _probed_dtypes(op: NamedOperator, *dtypes: DType) -> list[DType]:
+    """Those of the results for single elements, with as many axes as the parameters call for."""
+    errors = []
+    for ndim in range(MOST_AXES):
+        try:
+            graph = trace(op.outputs, [Spec((1,) * ndim, dtype) for dtype in dtypes])
+            return [output.dtype for output in graph.outputs]
+        except MXNetError as error:
+            errors.append(error)
+    raise errors[-1]
+
+
+# The traits of an operator that takes any mixture of dtypes, and decides its results' itself.
+PROMOTES: dict[str, Any] = {"has_own_dtype": lambda *_: True, "dtypes_from": _probed_dtypes}
 
 
 def function(name: str, *aliases: str, **traits: Any) -> Callable[[Any], Callable[..., Any]]:
@@ -106,3 +138,26 @@ def on_symbols(target: Callable[..., Any]) -> Callable[..., Any]:
             is_symbolic.reset(token)
 
     return symbolic
+
+
+class _OnSymbols(types.ModuleType):
+    """A module whose functions give symbols."""
+
+    def __init__(self, module: types.ModuleType) -> None:
+        super().__init__(module.__name__, module.__doc__)
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._module, name)
+        if isinstance(member, types.ModuleType):
+            return _OnSymbols(member)
+        return on_symbols(member) if isinstance(member, types.FunctionType) else member
+
+    def __dir__(self) -> list[str]:
+        return dir(self._module)
+
+
+def namespace(name: str, gives_symbols: bool) -> types.ModuleType:
+    """What `F.np` or `F.npx` is."""
+    module = importlib.import_module(f"minimx.{name}")
+    return _OnSymbols(module) if gives_symbols else module

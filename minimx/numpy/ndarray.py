@@ -2,14 +2,93 @@
 
 from __future__ import annotations
 
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..backends import Device
+from ..base.attributes import Shape, parse_argument
+from ..base.dtypes import as_dtype
+from ..base.errors import ArgumentTypeError, check_argument
+from ..base.modes import modes
+from ..context import Context
 from ..ndarray import NDArray
-from .face import KINDS
+from ..ops.primitives.views import complete_shape
+from . import protocols
+from .creation import check_order
+from .face import KINDS, call
+from .methods import add_methods, packed
 
 
 class ndarray(NDArray):
-    """An array that behaves as NumPy's do. Make one with `mx.np.array`, `zeros` and the like."""
+    """An array that behaves as NumPy's do. Make one with `mx.np.array`, `zeros` and the like.
+
+    `a[1]`, `a[1:3]`, the method `reshape` and `detach` share memory with `a`. What would need
+    strides, such as `a.T`, `a[:, 1]` and `a[::2]`, is a copy.
+    """
 
     is_numpy = True
+    __array_function__ = protocols.array_function
+    __array_ufunc__ = protocols.array_ufunc
+
+    @property
+    def dtype(self) -> Any:
+        return self.spec.dtype
+
+    @property
+    def itemsize(self) -> int:
+        return self.spec.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.spec.nbytes
+
+    @property
+    def grad(self) -> Any:
+        grad = super().grad
+        return None if grad is None else grad.as_np_ndarray()
+
+    # Leaving minimx.
+
+    def item(self, *index: Any) -> Any:
+        """An element as a Python number: by default, the only one."""
+        return self.asnumpy().item(*index)
+
+    def tolist(self) -> Any:
+        return self.asnumpy().tolist()
+
+    def __index__(self) -> int:
+        if self.ndim or self.spec.dtype.kind not in "iu":
+            raise ArgumentTypeError(f"an array of {self.spec} is not an integer")
+        return operator.index(self.item())
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __repr__(self) -> str:
+        """The dtype shows unless it is float32 or bool, and the device unless it is a CPU."""
+        notes = [] if self.dtype in (np.float32, np.bool_) else [f"dtype={self.dtype}"]
+        notes += [] if self.context.device_type == "cpu" else [f"ctx={self.context}"]
+        values = self.asnumpy()
+        text = np.array2string(values, separator=", ", prefix="array(", suffix=")")
+        if not values.size and values.shape != (0,):
+            notes.insert(0, f"shape={values.shape}")
+        return f"array({', '.join([text, *notes])})"
+
+    def __str__(self) -> str:
+        is_plain = self.context.device_type == "cpu" or not self.ndim
+        return str(self.asnumpy()) + ("" if is_plain else f" @{self.context}")
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if not self.ndim else object.__format__(self, spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .creation import array
+
+        return array, (self.asnumpy(), None, self.context)
+
+    # Copies and views.
 
     def as_np_ndarray(self) -> ndarray:
         return self
@@ -17,5 +96,44 @@ class ndarray(NDArray):
     def as_nd_ndarray(self) -> NDArray:
         return self._as_kind(NDArray)
 
+    def _moved(self, device: Device) -> NDArray:
+        return self.as_nd_ndarray()._moved(device)._as_kind(ndarray)
 
+    def as_in_ctx(self, ctx: Context) -> NDArray:
+        """This array if it is on that device, and otherwise a copy there."""
+        return self.as_in_context(ctx)
+
+    def copy(self, order: str = "C") -> NDArray:
+        check_order(order)
+        return super().copy()
+
+    def detach(self) -> NDArray:
+        if modes.tracer:
+            return self.as_nd_ndarray().detach()._as_kind(ndarray)
+        return super().detach()
+
+    def astype(self, dtype: Any, copy: bool = True, order: str = "K") -> Any:
+        check_order(order)
+        if not copy and as_dtype(dtype) == self.spec.dtype:
+            return self
+        return call("_npi_cast", self, dtype=dtype)
+
+    def reshape(self, *shape: Any, **options: Any) -> NDArray:
+        """A view with another shape, in which one size may be -1."""
+        check_order(options.pop("order", "C"))
+        if options or not shape:
+            raise ArgumentTypeError("reshape takes the sizes, and `order`")
+        sizes = parse_argument("the shape", Shape, packed(shape))
+        found = complete_shape(sizes, self.size)
+        fits = min(found, default=0) >= 0 and self.spec.with_shape(found).size == self.size
+        check_argument(fits, f"cannot reshape {self.shape} into {sizes}")
+        if modes.tracer:  # with its -1, an export takes any batch size
+            return modes.tracer.view(self, call("_np_reshape", self, newshape=sizes))  # type: ignore[no-any-return]
+        return self._viewed_as(found)
+
+    def fill(self, value: float) -> None:
+        self[...] = value
+
+
+add_methods(ndarray, is_mutable=True)
 KINDS[NDArray] = ndarray

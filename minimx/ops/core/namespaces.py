@@ -1,5 +1,6 @@
 """What `mx.nd` and `mx.sym` share: functions and methods generated from the registry."""
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from .docs import docstring, signature
 from .registry import NamedOperator, declared_inputs, find, registered
 
 NUMBERS = (float, int, np.generic)
+_NUMPY_FACES = {"np": "numpy", "npx": "numpy_extension"}  # `F.np` and `F.npx`
 
 
 def split_arguments(
@@ -77,6 +79,10 @@ class Namespace:
     def get(self, name: str) -> Any:
         if name == "__all__":
             return sorted({*self._own, *self.names()})
+        if name in _NUMPY_FACES and self._members["__name__"].count(".") == 1:
+            face = importlib.import_module("minimx.numpy.face")  # which waits until it is needed
+            self._members[name] = face.namespace(_NUMPY_FACES[name], self._array_type == "Symbol")
+            return self._members[name]
         cls = find(self._prefix + name)
         if cls is None:
             hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""

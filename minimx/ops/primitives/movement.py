@@ -9,7 +9,7 @@ import numpy as np
 from ...backends import Buffer
 from ...base.attributes import Shape
 from ...base.dtypes import DType, int64, widened
-from ...base.errors import check
+from ...base.errors import check, check_argument
 from ...ir import NUMBER, Operand, Spec, Value
 from ..core.primitive import Primitive
 from .pointwise import broadcast_shapes, number_as, unbroadcast
@@ -130,10 +130,26 @@ def transpose(x: Value, axes: Iterable[int]) -> Value:
     return Transpose(order)(x)
 
 
+def order_after_moving(ndim: int, source: Shape, destination: Shape) -> list[int]:
+    """The axes, of which some have moved to new positions and the others keep their order."""
+
+    def positions(axes: Shape) -> list[int]:
+        is_in_range = all(-ndim <= axis < ndim for axis in axes)
+        check_argument(is_in_range, f"axis {axes} is out of range for {ndim} axes")
+        found = [axis % ndim for axis in axes]
+        check_argument(len(set(found)) == len(found), f"{axes} names an axis twice")
+        return found
+
+    sources, destinations = positions(source), positions(destination)
+    check_argument(len(sources) == len(destinations), "give one destination for each source")
+    order = [axis for axis in range(ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources)):
+        order.insert(place, axis)
+    return order
+
+
 def move_axis(x: Value, source: int, destination: int) -> Value:
-    order = list(range(x.ndim))
-    order.insert(normalize_axis(destination, x.ndim), order.pop(normalize_axis(source, x.ndim)))
-    return x.transpose(order)
+    return x.transpose(order_after_moving(x.ndim, (source,), (destination,)))
 
 
 def _slices(ranges: Iterable[range]) -> tuple[slice, ...]:

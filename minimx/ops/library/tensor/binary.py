@@ -24,7 +24,7 @@ def _swapped(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda a, b, dtype: function(b, a, dtype=dtype)
 
 
-def _meeting(data: Value, number: Scalar) -> tuple[Value, Scalar]:
+def meeting(data: Value, number: Scalar) -> tuple[Value, Scalar]:
     """Integer data and a number, in a type that holds both: uint8 > 300 is not uint8 > 44."""
     if isinstance(number, Value) or p.holds(data.dtype, number):
         return data, number
@@ -51,7 +51,7 @@ def _register(
 
     def on_scalar(order: int) -> Callable[..., Value]:
         def lower(data: Value, *, scalar: Scalar = 1.0, is_int: bool = True) -> Value:
-            x, number = (data, scalar) if wraps else _meeting(data, scalar)
+            x, number = (data, scalar) if wraps else meeting(data, scalar)
             return function(*(x, number)[::order], dtype=data.dtype)
 
         lower.__doc__ = f"""{meaning.format(*("data", "scalar")[::order])}.
@@ -121,8 +121,8 @@ def clip(data: Value, *, a_min: Scalar, a_max: Scalar) -> Value:
     a_min: The least value.
     a_max: The greatest value.
     """
-    x, a_min = _meeting(data, a_min)
-    x, a_max = _meeting(x, a_max)
+    x, a_min = meeting(data, a_min)
+    x, a_max = meeting(x, a_max)
     return p.clip(x, a_min, a_max, dtype=data.dtype)
 
 

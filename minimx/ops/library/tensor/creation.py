@@ -78,7 +78,7 @@ def _check_digits(dtype: DType, *numbers: float) -> None:
     check(is_exact, "a range is given in float64, so integers must be below 2 ** 53")
 
 
-def _progression(size: int, start: Scalar, step: Scalar, repeat: int, dtype: DType) -> Value:
+def progression(size: int, start: Scalar, step: Scalar, repeat: int, dtype: DType) -> Value:
     """An integer dtype truncates `start` and `step`."""
     steps = iota(size) / repeat if repeat > 1 else iota(size)
     return (steps.astype(float64 if is_float(dtype) else int64) * step + start).astype(dtype)
@@ -111,7 +111,7 @@ def _arange(
     fits = step and 0 <= (stop - start) / step < math.inf
     check(fits, f"steps of {step} do not lead from {start} to {stop}")
     _check_digits(dtype, start, stop, step)
-    return _progression(math.ceil((stop - start) / step) * repeat, start, step, repeat, dtype)
+    return progression(math.ceil((stop - start) / step) * repeat, start, step, repeat, dtype)
 
 
 @composite("_contrib_arange_like")
@@ -143,7 +143,7 @@ def arange_like(
             f"{data.dtype} cannot hold {count} whole numbers from {start:.0f} in steps of "
             f"{step:.0f}; cast the data to a wider type",
         )
-    return _progression(math.prod(shape), start, step, repeat, data.dtype).reshape(shape)
+    return progression(math.prod(shape), start, step, repeat, data.dtype).reshape(shape)
 
 
 @composite("_linspace")

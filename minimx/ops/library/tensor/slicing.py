@@ -117,6 +117,17 @@ def diagonal_matrices(vectors: Value, k: int) -> Value:
     return where(diagonal_mask(size, size, k), rows[..., None, :], 0, dtype=vectors.dtype)
 
 
+def diagonals(data: Value, k: int, axis1: int, axis2: int) -> Value:
+    """The diagonals k above the main one of the matrices in two axes, as the last axis."""
+    axes = [normalize_axis(axis, data.ndim) for axis in (axis1, axis2)]
+    check(axes[0] != axes[1], f"the rows and the columns cannot both be axis {axes[0]}")
+    matrices = data.transpose([axis for axis in range(data.ndim) if axis not in axes] + axes)
+    *batch, rows, columns = matrices.shape
+    length = max(min(rows + min(k, 0), columns - max(k, 0)), 0)
+    first, step = max(k, -k * columns), columns + 1
+    return matrices.reshape((*batch, rows * columns))[..., first : first + length * step : step]
+
+
 @composite("diag")
 def diag(data: Value, *, k: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The diagonals of matrices, as the last axis; or for a vector, the matrix that has it as one.
@@ -127,14 +138,10 @@ def diag(data: Value, *, k: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """
     if data.ndim == 1:
         return diagonal_matrices(data, k)
-    axes = [normalize_axis(axis, data.ndim) for axis in (axis1, axis2)]
-    check(axes[0] != axes[1], f"the rows and the columns cannot both be axis {axes[0]}")
-    matrices = data.transpose([axis for axis in range(data.ndim) if axis not in axes] + axes)
-    *batch, rows, columns = matrices.shape
-    length = min(rows + min(k, 0), columns - max(k, 0))
-    check(length > 0 or k == 0, f"a {rows}x{columns} matrix has no diagonal {k}")
-    first, step = max(k, -k * columns), columns + 1
-    return matrices.reshape((*batch, rows * columns))[..., first : first + length * step : step]
+    found = diagonals(data, k, axis1, axis2)
+    rows, columns = data.shape[axis1], data.shape[axis2]
+    check(found.shape[-1] or k == 0, f"a {rows}x{columns} matrix has no diagonal {k}")
+    return found
 
 
 def _register_concat(*names: str) -> None:

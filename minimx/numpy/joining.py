@@ -1,0 +1,173 @@
+"""Joining arrays, and cutting them into parts."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..base.attributes import NonNegative, Positive, Shape
+from ..base.dtypes import promote
+from ..base.errors import check, check_argument
+from ..ir import Value
+from ..ndarray import NDArray
+from ..ops.core.namespaces import split_v2_attributes
+from ..ops.core.registry import numbered
+from ..ops.library.tensor import slicing
+from ..ops.primitives import movement
+from ..ops.primitives.movement import normalize_axis, slice_along
+from .face import PROMOTES, call, function, listed
+
+__all__ = [
+    "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "column_stack", "concatenate",
+    "dsplit", "dstack", "hsplit", "hstack", "row_stack", "split", "stack", "vsplit", "vstack",
+]  # fmt: skip
+
+_JOINS = {"counts_inputs": True, **PROMOTES}
+
+
+def _alike(parts: Sequence[Value]) -> list[Value]:
+    dtype = promote(part.dtype for part in parts)
+    return [part.astype(dtype) for part in parts]
+
+
+def _with_axes(x: Value, least: int) -> Value:
+    """A vector becomes a row, and with three axes, a matrix gets the new one last."""
+    if least == 3 and x.ndim < 3:
+        return _with_axes(x, 2)[..., None]
+    return x.reshape((1,) * (least - x.ndim) + x.shape)
+
+
+def _at_least(least: int) -> Callable[..., Any]:
+    def lower(*arys: Value, num_args: Positive) -> list[Value]:
+        return [_with_axes(x, least) for x in arys]
+
+    name = f"atleast_{least}d"
+    function(f"_np_{name}", output_names=lambda op: numbered(op.num_args), **PROMOTES)(lower)
+
+    def extend(*arys: Any) -> Any:
+        results = [call(f"_np_{name}", x, num_args=1) for x in arys]
+        return results[0] if len(results) == 1 else tuple(results)
+
+    extend.__name__, extend.__doc__ = name, f"Each array with {least} or more axes."
+    return extend
+
+
+atleast_1d = _at_least(1)
+atleast_2d = _at_least(2)
+atleast_3d = _at_least(3)
+
+
+@function("_npi_concatenate", **_JOINS)
+def _concatenate(*data: Value, dim: int | None = 1) -> Value:
+    if dim is None:
+        return movement.concatenate(_alike([part.reshape((part.size,)) for part in data]), 0)
+    return movement.concatenate(_alike(data), dim)
+
+
+def _parts(arrays: Any) -> list[Any]:
+    check_argument(len(parts := list(arrays)), "there are no arrays to join")
+    return parts
+
+
+def concatenate(seq: Sequence[Any], axis: int | None = 0, out: Any = None) -> Any:
+    """Join arrays along one of their axes; or with None, flattened."""
+    return _concatenate(*_parts(seq), dim=axis, out=out)
+
+
+@function("_npi_stack", **_JOINS)
+def _stack(*data: Value, axis: int = 0) -> Value:
+    return slicing.stack(*_alike(data), axis=axis)
+
+
+def stack(arrays: Sequence[Any], axis: int = 0, out: Any = None) -> Any:
+    """Join arrays of one shape along a new axis."""
+    return _stack(*_parts(arrays), axis=axis, out=out)
+
+
+def _stacking(
+    name: str, shaped: Callable[[Value], Value], axis: int, meaning: str
+) -> Callable[..., Any]:
+    def lower(*data: Value, dim: int = 1) -> Value:  # MXNet's files may have a `dim`, unused
+        parts = _alike([shaped(part) for part in data])
+        return movement.concatenate(parts, min(axis, parts[0].ndim - 1))
+
+    function(f"_npi_{name}", **_JOINS)(lower)
+
+    def join(tup: Sequence[Any], out: Any = None) -> Any:
+        return call(f"_npi_{name}", *_parts(tup), out=out)
+
+    join.__name__, join.__doc__ = name, meaning
+    return join
+
+
+vstack = row_stack = _stacking("vstack", lambda x: _with_axes(x, 2), 0, "Join arrays as rows.")
+hstack = _stacking("hstack", lambda x: _with_axes(x, 1), 1, "Join arrays side by side.")
+dstack = _stacking("dstack", lambda x: _with_axes(x, 3), 2, "Join arrays along the third axis.")
+column_stack = _stacking(
+    "column_stack", lambda x: x if x.ndim > 1 else x.reshape((x.size, 1)), 1, "Join as columns."
+)
+
+
+def _cut(x: Value, starts: Shape, sections: int, axis: int, is_even: bool) -> list[Value]:
+    size = x.shape[normalize_axis(axis, x.ndim)]
+    if sections:
+        length, rest = divmod(size, sections)
+        is_fine = not (is_even and rest)
+        check_argument(is_fine, f"an axis of {size} does not split into {sections} equal parts")
+        starts = tuple(index * length + min(index, rest) for index in range(sections))
+    return [slice_along(x, axis, slice(*span)) for span in itertools.pairwise([*starts, None])]
+
+
+def _register_split(name: str, is_even: bool = True, is_horizontal: bool = False) -> None:
+    def lower(
+        data: Value,
+        *,
+        indices: Shape,
+        axis: int = 1,
+        squeeze_axis: bool = False,
+        sections: NonNegative = 0,
+    ) -> list[Value]:
+        check(not squeeze_axis, "squeeze_axis belongs to mx.nd.split_v2")
+        along = min(1, data.ndim - 1) if is_horizontal else axis
+        return _cut(data, indices, sections, along, is_even)
+
+    function(name, output_names=lambda op: numbered(op.sections or len(op.indices)))(lower)
+
+
+_register_split("_npi_split")
+_register_split("_npi_dsplit")
+_register_split("_npi_hsplit", is_horizontal=True)
+_register_split("_npi_array_split", is_even=False)
+
+
+def _split(name: str, ary: Any, cuts: Any, axis: int) -> list[Any]:
+    cuts = cuts.tolist() if isinstance(cuts, NDArray) else cuts  # type: ignore[attr-defined]
+    if not np.iterable(cuts):
+        check_argument(cuts > 0, f"the number of sections must be positive, not {cuts}")
+    return listed(call(name, ary, axis=axis, **split_v2_attributes(cuts)))
+
+
+def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    """Cut along an axis: into a number of equal parts, or before each of some indices."""
+    return _split("_npi_split", ary, indices_or_sections, axis)
+
+
+def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
+    """Like `split`, but the first parts may be longer by one."""
+    return _split("_npi_array_split", ary, indices_or_sections, axis)
+
+
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    """`split` along the first axis."""
+    return split(ary, indices_or_sections, 0)
+
+
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    """`split` along the second axis, or a vector's only one."""
+    return _split("_npi_hsplit", ary, indices_or_sections, 1)
+
+
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
+    """`split` along the third axis."""
+    return _split("_npi_dsplit", ary, indices_or_sections, 2)

@@ -1,0 +1,185 @@
+"""The functions that combine the elements along axes."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from ..base.attributes import Shape
+from ..base.dtypes import DType, bool_, float32, int64, is_float, uint8
+from ..base.errors import check
+from ..ir import Value
+from ..ops.core.registry import lookup
+from ..ops.library.tensor.shapes import axis_or_flat
+from ..ops.primitives import pointwise as p, reduction
+from ..ops.primitives.guard import Guard
+from ..ops.primitives.movement import full, replaced
+from ..ops.primitives.reduction import ArgReduce, reduce
+from . import elementwise
+from .face import PROMOTES, function
+
+__all__ = [
+    "allclose", "alltrue", "amax", "amin", "argmax", "argmin", "array_equal", "array_equiv",
+    "count_nonzero", "mean", "nanargmax", "nanargmin", "nanmax", "nanmin", "nanprod", "nansum",
+    "prod", "product", "ptp", "sometrue",
+]  # fmt: skip
+
+_Extreme = Literal["max", "min"]
+_AXIS = """
+
+    a: The input.
+    axis: The axis or axes to reduce; all if None.
+    initial: A number that takes part like a further element.
+    """
+
+
+def _register(names: str, lower: Callable[..., Value], meaning: str) -> Callable[..., Any]:
+    """As in NumPy, the argument `out` follows `dtype`, or else `axis`."""
+    lower.__name__, lower.__doc__ = names.split()[0].split("_", 2)[2], meaning + _AXIS
+    by_name = function(*names.split(), **PROMOTES)(lower)
+    parameters = list(lookup(names.split()[0]).defaults)
+    parameters.insert(parameters.index("keepdims"), "out")
+
+    def reducing(a: Any, *args: Any, **kwargs: Any) -> Any:
+        if args:
+            kwargs.update(zip(parameters[: len(args)], args, strict=True))
+        return by_name(a, **kwargs)
+
+    return functools.update_wrapper(reducing, by_name)
+
+
+def _without_nan(a: Value, neutral: float) -> Value:
+    return p.where(p.isnan(a), neutral, a) if is_float(a.dtype) else a
+
+
+def _total(kind: Literal["sum", "prod"], skips_nan: bool = False) -> Callable[..., Value]:
+    def lower(
+        a: Value,
+        *,
+        axis: Shape | None = None,
+        dtype: DType | None = None,
+        keepdims: bool = False,
+        initial: float | None = None,
+    ) -> Value:
+        if dtype is None:
+            dtype = a.dtype if is_float(a.dtype) or a.dtype.name == "uint64" else int64
+        terms = _without_nan(a, kind == "prod") if skips_nan else a
+        if is_float(dtype) != is_float(a.dtype) or dtype.itemsize > max(a.dtype.itemsize, 4):
+            terms = terms.astype(dtype)
+        total = reduce(kind, terms, axis, keepdims, dtype)
+        return total if initial is None else total + initial if kind == "sum" else total * initial
+
+    return lower
+
+
+def _extreme(kind: _Extreme, skips_nan: bool = False) -> Callable[..., Value]:
+    def lower(
+        a: Value, *, axis: Shape | None = None, keepdims: bool = False, initial: float | None = None
+    ) -> Value:
+        if initial is not None and not a.size:
+            return full(a.sum(axis, keepdims).spec, initial)
+        terms = a.astype(uint8) if a.dtype == bool_ else a
+        if skips_nan and is_float(a.dtype):
+            found = reduce(kind, _without_nan(a, _WORST[kind]), axis, keepdims)
+            found = p.where(_count(~p.isnan(a), axis, keepdims) > 0, found, math.nan)
+        else:
+            found = reduce(kind, terms, axis, keepdims)
+        if initial is not None:
+            found = (p.maximum if kind == "max" else p.minimum)(found, initial)
+        return found.astype(a.dtype)
+
+    return lower
+
+
+_WORST = {"max": -math.inf, "min": math.inf}
+
+
+def _count(a: Value, axis: Shape | None, keepdims: bool) -> Value:
+    return reduce("sum", a if a.dtype == bool_ else p.not_equal(a, 0), axis, keepdims, int64)
+
+
+def _mean(
+    a: Value,
+    *,
+    axis: Shape | None = None,
+    dtype: DType | None = None,
+    keepdims: bool = False,
+    initial: float | None = None,
+) -> Value:
+    check(initial is None, "a mean takes no initial value")
+    natural = a.dtype if is_float(a.dtype) else float32
+    return reduction.mean(a, axis, keepdims, natural if dtype is None else dtype)
+
+
+def _any(a: Value, *, axis: Shape | None = None, keepdims: bool = False) -> Value:
+    return _count(a, axis, keepdims) > 0
+
+
+def _all(a: Value, *, axis: Shape | None = None, keepdims: bool = False) -> Value:
+    return p.equal(_count(p.logical_not(a), axis, keepdims), 0)
+
+
+def _position(kind: _Extreme, skips_nan: bool = False) -> Callable[..., Value]:
+    def lower(a: Value, *, axis: int | None = None, keepdims: bool = False) -> Value:
+        data, along = axis_or_flat(a.astype(uint8) if a.dtype == bool_ else a, axis)
+        if skips_nan and is_float(a.dtype):
+            best = reduce(kind, _without_nan(data, _WORST[kind]), along, keepdims=True)
+            is_best = p.equal(data, best, dtype=uint8)
+            is_all_nan = p.equal(is_best.max(along, keepdims=True), 0)
+            found = Guard("a slice holds only NaN")(ArgReduce("max", along)(is_best), is_all_nan)
+        else:
+            found = ArgReduce(kind, along)(data)
+        if keepdims:
+            return found.reshape((1,) * a.ndim) if axis is None else found
+        return found.reshape(replaced(data.shape, along))
+
+    return lower
+
+
+sum_ = _register("_np_sum", _total("sum"), "The sum, which for integers is int64.")
+prod = product = _register("_np_prod _np_product", _total("prod"), "The product.")
+nansum = _register("_npi_nansum", _total("sum", True), "The sum without NaN.")
+nanprod = _register("_npi_nanprod", _total("prod", True), "The product without NaN.")
+mean = _register("_npi_mean", _mean, "The mean, which for integers is float32.")
+max_ = amax = _register("_np_max _np_amax", _extreme("max"), "The maximum.")
+min_ = amin = _register("_np_min _np_amin", _extreme("min"), "The minimum.")
+nanmax = _register("_npi_nanmax", _extreme("max", True), "The maximum without NaN.")
+nanmin = _register("_npi_nanmin", _extreme("min", True), "The minimum without NaN.")
+any_ = sometrue = _register("_np_any _np_sometrue", _any, "Whether any element is not zero.")
+all_ = alltrue = _register("_np_all", _all, "Whether no element is zero.")
+argmax = _register("_npi_argmax", _position("max"), "The position of the first maximum.")
+argmin = _register("_npi_argmin", _position("min"), "The position of the first minimum.")
+nanargmax = _register("_npi_nanargmax", _position("max", True), "`argmax` without NaN.")
+nanargmin = _register("_npi_nanargmin", _position("min", True), "`argmin` without NaN.")
+
+
+def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
+    """The number of elements that are not zero."""
+    return sum_(elementwise.not_equal(a, 0), axis, keepdims=keepdims)
+
+
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    """The maximum minus the minimum."""
+    ends = (extreme(a, axis, keepdims=keepdims) for extreme in (amax, amin))
+    return elementwise.subtract(*ends, out)
+
+
+def allclose(
+    a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> bool:
+    """Whether `isclose` holds everywhere."""
+    return bool(all_(elementwise.isclose(a, b, rtol, atol, equal_nan)))
+
+
+def array_equiv(a1: Any, a2: Any) -> bool:
+    """Whether two arrays broadcast together, and are then equal."""
+    pairs = zip(np.shape(a1)[::-1], np.shape(a2)[::-1])
+    fits = all(m == n or 1 in (m, n) for m, n in pairs)
+    return fits and bool(all_(elementwise.equal(a1, a2)))
+
+
+def array_equal(a1: Any, a2: Any) -> bool:
+    """Whether two arrays have the same shape and elements."""
+    return np.shape(a1) == np.shape(a2) and array_equiv(a1, a2)

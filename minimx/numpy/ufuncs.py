@@ -1,0 +1,191 @@
+"""How a function of elements becomes one of `mx.np`: its operators, its types and its options.
+
+Types are NumPy's, but that a float of any width wins over an integer, and that a function of
+integers whose results have fractions gives float32.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..base.dtypes import bool_, float32, float64, int64, is_float, promote
+from ..base.errors import ArgumentTypeError, check
+from ..imperative.dispatch import invoke
+from ..ir import NUMBER, Value
+from ..ndarray import NDArray
+from ..ops.core.registry import Scalar, composite, lookup
+from ..ops.library.tensor.binary import meeting
+from ..ops.library.tensor.unary import as_float
+from .creation import array
+from .face import KINDS, PROMOTES, UnsupportedArgumentError, call
+
+NUMBERS = (float, int, np.number, np.bool_)
+Elementwise = Callable[..., Value]
+
+_DEFAULT_OPTIONS = {
+    "where": True,
+    "subok": True,
+    "dtype": None,
+    "casting": "same_kind",
+    "order": "K",
+}
+
+
+def _refuse_options(name: str, options: dict[str, Any]) -> None:
+    """NumPy's ufuncs have options, of which only the defaults are known here."""
+    for option, value in options.items():
+        if option not in _DEFAULT_OPTIONS:
+            raise ArgumentTypeError(f"{name} has no argument {option!r}")
+        if option == "dtype":
+            np.dtype(value)  # a TypeError if it is none
+        if option == "casting" and value not in ("no", "equiv", "safe", "same_kind", "unsafe"):
+            raise ArgumentTypeError(f"{name}: {value!r} is not a rule of casting")
+        if not (isinstance(value, str | bool | None) and value == _DEFAULT_OPTIONS[option]):
+            raise UnsupportedArgumentError(f"mx.np.{name} does not support the argument {option!r}")
+
+
+def _arrays(operands: tuple[Scalar, ...]) -> list[Value]:
+    return [x for x in operands if isinstance(x, Value) and x.spec != NUMBER]
+
+
+class real(NamedTuple):
+    """A function whose results have fractions."""
+
+    function: Elementwise
+
+    def __call__(self, *operands: Any) -> Value:
+        arrays = _arrays(operands)
+        if any(is_float(x.dtype) for x in arrays):
+            return self.function(*operands).astype(promote(x.dtype for x in arrays))
+        return self.function(*(as_float(x) if x in arrays else x for x in operands)).astype(float32)
+
+
+def closed(function: Elementwise, on_booleans: Elementwise | None = None) -> Elementwise:
+    """A function that gives integers for integers. Without their own, booleans count as int8."""
+
+    def typed(*operands: Any) -> Value:
+        if any(x.dtype != bool_ for x in _arrays(operands)):
+            return function(*operands)
+        if on_booleans:
+            return on_booleans(*operands)
+        return function(*(x.astype(np.dtype("int8")) for x in operands))
+
+    return typed
+
+
+def integral(function: Elementwise, on_booleans: Elementwise | None = None) -> Elementwise:
+    """A function of integers and booleans only."""
+
+    def typed(*operands: Any) -> Value:
+        dtype = promote(x.dtype for x in _arrays(operands))
+        check(not is_float(dtype), f"it takes integers or booleans, not {dtype}")
+        return closed(function, on_booleans)(*operands)
+
+    return typed
+
+
+def exact(predicate: Elementwise) -> Elementwise:
+    """A comparison, for which integers are not rounded to the type of a narrow float."""
+
+    def typed(*operands: Any) -> Value:
+        dtypes = [x.dtype for x in _arrays(operands) if x.dtype != bool_]
+        is_mixed = len(set(map(is_float, dtypes))) > 1
+        return predicate(*(x.astype(float64) if is_mixed else x for x in operands))
+
+    return typed
+
+
+def _named(function: Callable[..., Any], name: str, text: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = text
+    return function
+
+
+def unary(names: str, definition: Elementwise, meaning: str) -> Callable[..., Any]:
+    """Register `_npi_NAME`, and give the function for it. The first name is NumPy's."""
+
+    def lower(x: Value) -> Value:
+        return definition(x)
+
+    name, lower.__doc__ = names.split()[0], f"{meaning}, for each element x.\n\nx: The input."
+    operators = [f"_npi_{alias}" for alias in names.split()]
+    composite(*operators, keeps_scalars=True, same_shape=True, **PROMOTES)(lower)
+    cls = lookup(operators[0])
+
+    def function(x: Any, out: Any = None, **options: Any) -> Any:
+        if options:
+            _refuse_options(name, options)
+        elif out is None and type(x) is KINDS[NDArray]:
+            return invoke(cls, (x,), options, type(x))[0]
+        return getattr(np, name)(x) if isinstance(x, NUMBERS) else call(cls, x, out=out)
+
+    return _named(function, name, f"{meaning}, for each element x.")
+
+
+def _with_number(definition: Elementwise, order: int, meaning: str) -> Callable[..., Value]:
+    def lower(data: Value, *, scalar: Scalar = 1.0, is_int: bool = True) -> Value:
+        if isinstance(definition, real):
+            return definition(*(data, scalar)[::order])
+        typed = data.astype(int64) if data.dtype == bool_ else data
+        if not (is_int or is_float(data.dtype)):
+            typed = data.astype(float64)
+        wide, number = meeting(typed, scalar)
+        result = definition(*(wide, number)[::order])
+        return result.astype(typed.dtype) if result.dtype == wide.dtype else result
+
+    lower.__doc__ = f"""{meaning.format(*("data", "scalar")[::order])}.
+
+    is_int: Whether the number is an integer. If not, integer data gives floats.
+    """
+    return lower
+
+
+def binary(
+    name: str, definition: Elementwise, meaning: str, mirror: str = ""
+) -> Callable[..., Any]:
+    """Register `_npi_NAME` and its forms with a number, and give the function for them all.
+
+    `meaning` speaks of the operands {0} and {1}. `mirror` is the function that gives the same for
+    exchanged operands, if there is one.
+    """
+
+    def lower(lhs: Value, rhs: Value) -> Value:
+        return definition(lhs, rhs)
+
+    lower.__doc__ = f"{meaning.format('lhs', 'rhs')}, for arrays that broadcast."
+    register = functools.partial(composite, keeps_scalars=True, **PROMOTES)
+    on_right, on_left = f"_npi_{name}_scalar", f"_npi_{mirror or 'r' + name}_scalar"
+    register(f"_npi_{name}")(lower)
+    register(on_right, same_shape=True)(_with_number(definition, 1, meaning))
+    if not mirror:
+        register(on_left, same_shape=True)(_with_number(definition, -1, meaning))
+    on_arrays, on_number = lookup(f"_npi_{name}"), lookup(on_right)
+
+    def function(x1: Any, x2: Any, out: Any = None, **options: Any) -> Any:
+        if options:
+            _refuse_options(name, options)
+        elif out is None and (kind := type(x1)) is KINDS[NDArray]:
+            if type(x2) is kind:
+                return invoke(on_arrays, (x1, x2), options, kind)[0]
+            if isinstance(x2, NUMBERS) and x1.spec.dtype.kind == "f":
+                return invoke(on_number, (x1,), {"scalar": x2}, kind)[0]
+        if isinstance(x1, NUMBERS) and isinstance(x2, NUMBERS):
+            return getattr(np, name)(x1, x2)
+        if isinstance(x2, bool | np.bool_) and getattr(x1, "spec", NUMBER).dtype == bool_:
+            x2 = np.asarray(x2)  # so that the result is a boolean too
+        for cls, data, number in ((on_number, x1, x2), (on_left, x2, x1)):
+            if isinstance(number, NUMBERS):
+                is_int = not isinstance(number, float | np.floating)
+                scalar = int(number) if is_int else float(number)
+                return call(cls, data, scalar=scalar, is_int=is_int, out=out)
+        return call(on_arrays, beside(x1, x2), beside(x2, x1), out=out)
+
+    return _named(function, name, f"{meaning.format('x1', 'x2')}, for arrays or numbers.")
+
+
+def beside(operand: Any, other: Any) -> Any:
+    """An operand that is a list or an array of NumPy, on the device of the other one."""
+    is_on_host = isinstance(operand, np.ndarray | list | tuple) and isinstance(other, NDArray)
+    return array(operand, ctx=other.context) if is_on_host else operand
