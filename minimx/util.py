@@ -1,31 +1,40 @@
-"""How shapes are read, environment variables, and facts about the GPUs."""
+"""The switches for NumPy's shapes and arrays, environment variables, and facts about the GPUs."""
 
-import functools
 import inspect
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
+from .backends import driver
+from .base.errors import ArgumentTypeError, check_argument
 from .base.modes import mode_scope, modes
-from .base.unsupported import missing
-from .context import gpu_memory_info as get_gpu_memory, num_gpus as get_gpu_count
+from .context import (
+    Context,
+    device_of,
+    gpu_memory_info as get_gpu_memory,
+    num_gpus as get_gpu_count,
+)
 
 __all__ = [
+    "get_cuda_compute_capability",
     "get_gpu_count",
     "get_gpu_memory",
     "getenv",
     "is_np_array",
     "is_np_shape",
+    "np_array",
     "np_shape",
+    "reset_np",
+    "set_np",
     "set_np_shape",
     "setenv",
     "use_np",
+    "use_np_array",
     "use_np_shape",
 ]
 
-P = ParamSpec("P")
-R = TypeVar("R")
+T = TypeVar("T", bound=Callable[..., Any])
 
 
 def np_shape(active: bool = True) -> AbstractContextManager[None]:
@@ -46,36 +55,56 @@ def is_np_shape() -> bool:
     return modes.np_shape
 
 
+def np_array(active: bool = True) -> AbstractContextManager[None]:
+    """A scope in which Gluon's parameters, layers and data have the arrays of `mx.np`."""
+    return mode_scope(np_array=bool(active))
+
+
 def is_np_array() -> bool:
-    """Always false, since there is no `mx.np`."""
-    return False
+    return modes.np_array
 
 
-def use_np_shape(function: Callable[P, R]) -> Callable[P, R]:
+def set_np(shape: bool = True, array: bool = True) -> None:
+    """Set what `np_shape` and `np_array` set, for this thread."""
+    check_argument(shape or not array, "the arrays of mx.np need NumPy's shapes: pass shape=True")
+    modes.np_shape, modes.np_array = bool(shape), bool(array)
+
+
+def reset_np() -> None:
+    """Undo `set_np`."""
+    set_np(shape=False, array=False)
+
+
+def _scoped(target: T, **flags: bool) -> T:
+    if isinstance(target, type):
+        for name, method in inspect.getmembers_static(target, inspect.isfunction):
+            setattr(target, name, _scoped(method, **flags))
+        return target
+    if not callable(target):
+        raise ArgumentTypeError(f"only a function or a class can be decorated, not {target!r:.40}")
+    return mode_scope(**flags)(target)
+
+
+def use_np_shape(func: T) -> T:
     """Decorate a function, or each method of a class, to run under `np_shape`."""
-    if isinstance(function, type):
-        for name, method in inspect.getmembers_static(function, inspect.isfunction):
-            setattr(function, name, use_np_shape(method))
-        return function
-
-    @functools.wraps(function)
-    def scoped(*args: P.args, **kwargs: P.kwargs) -> R:
-        with np_shape():
-            return function(*args, **kwargs)
-
-    return scoped
+    return _scoped(func, np_shape=True)
 
 
-def use_np(function: Callable[P, R]) -> Callable[P, R]:
-    """Mark a function or class as needing `mx.np`: calling it raises, but its file imports."""
+def use_np_array(func: T) -> T:
+    """Decorate a function, or each method of a class, to run under `np_array`."""
+    return _scoped(func, np_array=True)
 
-    @functools.wraps(function, updated=())
-    def refuse(*args: Any, **kwargs: Any) -> R:
-        raise missing(__package__, "np")
 
-    if isinstance(function, type):
-        return type(function)(function.__name__, (function,), {"__init__": refuse})
-    return refuse
+def use_np(func: T) -> T:
+    """Decorate a function, or each method of a class, to run as after `set_np`."""
+    return _scoped(func, np_shape=True, np_array=True)
+
+
+def get_cuda_compute_capability(ctx: Context) -> int:
+    """A GPU's architecture as a number, such as 90 for sm_90."""
+    check_argument(ctx.device_type == "gpu", f"{ctx} is not a GPU")
+    device_of(ctx).activate()
+    return driver.capability()
 
 
 def getenv(name: str) -> str | None:

@@ -158,13 +158,6 @@ def test_mnist_is_unpacked(tmp_path):
     assert (tmp_path / "t10k-images-idx3-ubyte").read_bytes() == images
 
 
-@pytest.mark.parametrize("marked", [lambda: None, type("Block", (), {})])
-def test_use_np_refuses_only_at_the_call(marked):
-    decorated = utils.use_np(marked)
-    with pytest.raises(mx.MXNetError, match=r"mx\.np"):
-        decorated()
-
-
 def test_bulk_size_and_features():
     with mx.engine.bulk(8):
         assert mx.engine.set_bulk_size(4) == 8
