@@ -50,6 +50,8 @@ if TYPE_CHECKING:
         module as mod,
         monitor,
         monitor as mon,
+        numpy_extension,
+        numpy_extension as npx,
         onnx,
         optimizer,
         profiler,
@@ -107,7 +109,9 @@ __all__ = [
     "ndarray",
     "np",
     "np_shape",
+    "npx",
     "numpy",
+    "numpy_extension",
     "onnx",
     "operator",
     "ops",
@@ -131,7 +135,7 @@ __all__ = [
 ]  # fmt: skip
 
 _SHORT = {"img": "image", "init": "initializer", "kv": "kvstore", "mod": "module", "mon": "monitor"}
-_SHORT |= {"np": "numpy", "viz": "visualization"}
+_SHORT |= {"np": "numpy", "npx": "numpy_extension", "viz": "visualization"}
 
 
 def alias() -> None:

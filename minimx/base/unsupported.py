@@ -14,9 +14,7 @@ _SERVER = "the parameter server; the store dist_sync needs none"
 # By the path of the attribute, from the package.
 FEATURES = {
     "np": "mx.np, the NumPy-like interface",
-    "npx": "mx.npx, the NumPy-like interface",
     "numpy": "mx.np, the NumPy-like interface",
-    "numpy_extension": "mx.npx, the NumPy-like interface",
     "onnx.import_model": _IMPORTING,
     "onnx.import_to_gluon": _IMPORTING,
     "onnx.get_model_metadata": _IMPORTING,

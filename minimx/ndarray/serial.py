@@ -12,6 +12,7 @@ from ..backends import Device
 from ..backends.device import to_host
 from ..base.dtypes import CODES, from_code
 from ..base.errors import MXNetError, check, check_argument
+from ..base.modes import modes
 from ..context import Context, device_of
 from ..files.access import Path, atomic_writer, open_to_read
 from ..ir import Spec
@@ -49,8 +50,9 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
 
 
 def write_array(file: BinaryIO, array: NDArray) -> None:
-    # V2 reads a shape without axes as no array at all.
-    file.write(struct.pack("<Iii", _V2 if array.ndim else _V3, _DENSE, array.ndim))
+    # V2 reads a shape without axes as no array at all, and under np_shape MXNet reads only V3.
+    mark = _V3 if modes.np_shape or not array.ndim else _V2
+    file.write(struct.pack("<Iii", mark, _DENSE, array.ndim))
     file.write(struct.pack(f"<{array.ndim}q", *array.shape))
     # Every array is filed under the CPU, so that a file opens on any machine.
     file.write(struct.pack("<iii", Context.devstr2type["cpu"], 0, CODES[array.spec.dtype.name]))

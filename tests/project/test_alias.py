@@ -118,8 +118,6 @@ def test_a_pickle_may_name_mxnet_classes(run):
     ("use", "feature"),
     [
         ("mx.nd.sparse.csr_matrix", "sparse"),
-        ("mx.np.ones", "mx.np"),
-        ("mx.npx.set_np", "mx.npx"),
         ("mx.contrib.tensorboard.LogMetricsCallback", "TensorBoard"),
     ],
 )

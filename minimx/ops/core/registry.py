@@ -188,7 +188,7 @@ def composite(name: str, *aliases: str, **traits: Any) -> Callable[[F], F]:
 
 def find(name: str) -> type[NamedOperator] | None:
     if name not in _operators and name.startswith("_np"):  # these wait until they are needed
-        importlib.import_module("minimx.numpy")
+        importlib.import_module("minimx.numpy_extension")  # with all of mx.np
     return _operators.get(name)
 
 

@@ -1,7 +1,9 @@
 """MXNet's operators that give the same elements another shape or order, or repeat them."""
 
 import collections
+import enum
 import math
+from collections.abc import Mapping
 
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.errors import MXNetError, check
@@ -13,28 +15,36 @@ from ...primitives.movement import broadcast_to, normalize_axis, replaced
 from ...primitives.reduction import normalize_axes
 from ...primitives.views import complete_shape
 
+# What a number in a new shape may stand for, other than a size.
+Code = enum.Enum("Code", ["KEEP", "DROP", "REST", "MERGE", "SPLIT"])
+_CODES = {0: Code.KEEP, -2: Code.REST, -3: Code.MERGE, -4: Code.SPLIT}
 
-def decode_shape(source: Shape, codes: Shape, reverse: bool = False) -> Shape:
+
+def decode_shape(
+    source: Shape, codes: Shape, reverse: bool = False, meanings: Mapping[int, Code] = _CODES
+) -> Shape:
     """The shape that `Reshape` makes of `source`."""
     order = -1 if reverse else 1
     rest, pending = list(source[::order]), collections.deque(codes[::order])
     sizes: list[int] = []
     try:
         while pending:
-            code = pending.popleft()
-            if code == 0:
+            code = meanings.get(size := pending.popleft())
+            if code is Code.KEEP:
                 sizes.append(rest.pop(0))
-            elif code == -2:
+            elif code is Code.DROP:
+                check(rest.pop(0) == 1, f"{codes} drops an axis of {source} whose size is not 1")
+            elif code is Code.REST:
                 sizes, rest = sizes + rest, []
-            elif code == -3:
+            elif code is Code.MERGE:
                 sizes.append(rest.pop(0) * rest.pop(0))
-            elif code == -4:
+            elif code is Code.SPLIT:
                 whole = rest.pop(0)
                 parts = complete_shape((pending.popleft(), pending.popleft()), whole)
                 check(math.prod(parts) == whole, f"an axis of {whole} does not split into {parts}")
                 sizes += parts
             else:
-                sizes.append(code)
+                sizes.append(size)
                 del rest[:1]
     except IndexError:
         raise MXNetError(f"shape {codes} asks for more axes than {source} has") from None
