@@ -23,7 +23,7 @@ from .compare import (
     same,
     same_array,
 )
-from .consistency import check_consistency, compare_optimizer
+from .consistency import check_consistency, check_gluon_hybridize_consistency, compare_optimizer
 from .data import (
     DummyIter,
     download,
@@ -65,7 +65,8 @@ from .tolerances import (
 __all__ = [
     "DummyIter", "almost_equal", "assert_allclose", "assert_almost_equal",
     "assert_almost_equal_ignore_nan", "assert_almost_equal_with_err", "assert_exception",
-    "check_consistency", "check_numeric_gradient", "check_symbolic_backward",
+    "check_consistency", "check_gluon_hybridize_consistency",
+    "check_numeric_gradient", "check_symbolic_backward",
     "check_symbolic_forward", "compare_ndarray_tuple", "compare_optimizer", "default_atols",
     "default_context", "default_dtype", "default_numeric_eps", "default_rtols", "discard_stderr",
     "download", "effective_dtype", "environment", "get_atol", "get_cifar10", "get_mnist",

@@ -1,12 +1,12 @@
 """Checks that two ways of computing something agree."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .. import ndarray as nd
+from .. import autograd, ndarray as nd
 from ..base.attributes import Shape
 from ..base.errors import check_argument
 from ..base.unsupported import check_dense
@@ -121,3 +121,32 @@ def compare_optimizer(
     for index, sizes in enumerate(shapes):
         values = np.random.uniform(size=sizes), np.random.uniform(size=sizes)
         compare_ndarray_tuple(step(opt1, index, values), step(opt2, index, values), rtol, atol)
+
+
+def check_gluon_hybridize_consistency(
+    net_builder: Callable[..., Any],
+    data_l: Sequence[NDArray],
+    numpy_func: Callable[..., Any] | None = None,
+    test_grad: bool = True,
+    rtol: float = 1e-4,
+    atol: float = 1e-4,
+) -> None:
+    """A block gives the same output and input gradients, hybridized or not, and as `numpy_func`."""
+    net = net_builder(prefix="net_")
+    net.initialize()
+    outputs, grads = [], []
+    for is_hybrid in (False, True):
+        net.hybridize(is_hybrid)
+        outputs.append(net(*(x.copy() for x in data_l)))
+        if test_grad:
+            inputs = [x.copy() for x in data_l]
+            for x in inputs:
+                x.attach_grad()
+            with autograd.record():
+                outputs.append(net(*inputs))
+            outputs[-1].backward(outputs[-1])
+            grads.append([x.grad for x in inputs])
+    if numpy_func is not None:
+        outputs.append(numpy_func(*(x.asnumpy() for x in data_l)))
+    for found, expected in [*((y, outputs[0]) for y in outputs[1:]), *zip(*grads)]:
+        assert_almost_equal(found, expected, rtol, atol)
