@@ -16,6 +16,7 @@ import numpy as np
 from . import ndarray as nd
 from .base.class_registry import ClassRegistry
 from .base.errors import ArgumentError, check_argument
+from .base.faces import write_in_nd
 from .files.access import Path
 from .ndarray import NDArray, load
 from .symbol import Symbol
@@ -86,12 +87,18 @@ class Initializer:
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        write_in_nd(cls, "_init_weight")
+
     def set_verbosity(
         self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
     ) -> Initializer:
         """Log each parameter, with `print_func` of it: by default its root mean square."""
         self._verbose = verbose
-        self._print_func = print_func or (lambda x: str((x * x).mean().sqrt().asscalar()))
+        self._print_func = print_func or (
+            lambda x: str(x.as_nd_ndarray().square().mean().sqrt().asscalar())
+        )
         return self
 
     def dumps(self) -> str:

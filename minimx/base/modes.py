@@ -11,10 +11,16 @@ class Modes(threading.local):
         self.training = False
         self.np_shape = False  # whether a shape may have no axes, and its 0 always means empty
         self.np_array = False  # whether Gluon gives and takes the arrays of `mx.np`
+        self.np_caller = False  # whether `in_nd` has cleared that, for the time of a call
         self.tracer: Any = None  # while `mx.compile` traces a function
 
 
 modes = Modes()
+
+
+def unknown_size() -> int:
+    """What stands in a symbol's shape for a size that inference is to find."""
+    return -1 if modes.np_shape else 0
 
 
 class mode_scope(contextlib.ContextDecorator):

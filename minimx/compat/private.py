@@ -63,7 +63,7 @@ def _set_data(param: Parameter, arrays: Sequence[NDArray] | None) -> None:
 
 def _set_grad(param: Parameter, grads: Sequence[NDArray] | None) -> None:
     if grads is not None:
-        autograd.mark_variables(param.list_data(), list(grads), param.grad_req)
+        autograd.mark_variables(param._arrays(), list(grads), param.grad_req)
 
 
 def _check_and_get(param: Parameter, arrays: Sequence[NDArray] | None, ctx: Context | None) -> Any:

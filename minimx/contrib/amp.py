@@ -113,7 +113,7 @@ def unscale(optimizer_or_trainer: Trainer) -> None:
     """Divide the gradients by the scale now, as before clipping them, and not in the step."""
     if scaler := _scaler_of(optimizer_or_trainer):
         trained = (param for param in optimizer_or_trainer._params if param.grad_req != "null")
-        scaler.unscale([grad for param in trained for grad in param.list_grad()])
+        scaler.unscale([grad for param in trained for grad in param._grads()])
 
 
 def convert_symbol(

@@ -12,7 +12,9 @@ from typing import Any, Self
 
 from .. import name as naming, ndarray as nd
 from ..base.errors import ArgumentTypeError, MXNetError
+from ..base.faces import in_np, write_in_nd
 from ..base.interruption import change_all
+from ..base.modes import modes
 from ..files.access import Path
 from ..files.saves import repeatable
 from .outline import follow_outline, write_outline
@@ -76,6 +78,8 @@ class Block:
     params: Another block's parameters, to share.
     """
 
+    _passes_arrays_on = False  # whether it computes nothing itself, and so takes either face
+
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         for name, value, kind in (("prefix", prefix, str), ("params", params, ParameterDict)):
             if not isinstance(value, kind | None):
@@ -104,6 +108,11 @@ class Block:
         self._reg_params: dict[str, Parameter] = {}
         self._forward_hooks: dict[int, Callable[..., Any]] = {}
         self._forward_pre_hooks: dict[int, Callable[..., Any]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if not vars(cls).get("_passes_arrays_on"):
+            write_in_nd(cls, "hybrid_forward", "unroll", "begin_state", may_mix=False)
 
     def _alias(self) -> str:
         return type(self).__name__.lower()
@@ -287,6 +296,8 @@ class Block:
     load_params = load_parameters
 
     def __call__(self, *args: Any) -> Any:
+        if modes.np_caller:  # a built-in block calls this one, which may be written in mx.np
+            return in_np(Block.__call__, self, *args)
         for hook in self._forward_pre_hooks.values():
             hook(self, args)
         try:

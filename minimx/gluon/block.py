@@ -11,6 +11,7 @@ from .. import context, ndarray as nd, symbol as sym
 from ..base.attributes import parse
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, check, check_argument
+from ..base.faces import in_face, in_nd
 from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..base.modes import mode_scope
@@ -43,6 +44,8 @@ class HybridBlock(Block):
 
     After `hybridize` it is traced once with symbols, and runs as a graph, as a Module does.
     """
+
+    _passes_arrays_on = True
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
@@ -103,6 +106,7 @@ class HybridBlock(Block):
 
     def _forward_symbols(self, *args: Any) -> Any:
         params = {name: param.var() for name, param in self._reg_params.items()}
+        params = in_face(params, getattr(_first(args), "is_numpy", False))
         scope = self.name_scope()
         try:
             with scope:
@@ -117,6 +121,8 @@ class HybridBlock(Block):
             if param._deferred_init:
                 self._settle(args, list(self._reg_params.values()))
             params[name] = param.data(first.context) if param._is_computed else param._on(device)
+        if first.is_numpy:
+            params = in_face(params, True)
         # Not `with first.context`: Ctrl-C in its __exit__ would leave it the default for good.
         entered = context._scopes.entered
         entered.append(_context_of(device))
@@ -236,7 +242,7 @@ class SymbolBlock(HybridBlock):
             outputs = outputs[0]
         heads: list[Symbol] = []
         variables: list[Symbol] = []
-        self._structure = flatten(outputs, heads)
+        self._structure = flatten(in_face(outputs, False), heads)
         flatten(as_list(inputs), variables)
         for variable in variables:
             check_argument(variable._port().node.op is None, f"{variable} is not a variable")
@@ -284,6 +290,7 @@ class SymbolBlock(HybridBlock):
             block.params.load(param_file, ctx, *leniency, cast_dtype=True, dtype_source="saved")
         return block
 
+    @in_nd
     def _forward_symbols(self, *args: Any) -> Any:
         given: list[Symbol] = []
         flatten(args, given)
@@ -291,7 +298,7 @@ class SymbolBlock(HybridBlock):
         check_argument(
             len(given) == len(names), f"it takes {', '.join(names)}, not {len(given)} inputs"
         )
-        replacements: dict[str, Any] = {name: param.var() for name, param in self._params.items()}
+        replacements: dict[str, Any] = {name: p._variable() for name, p in self._params.items()}
         used = set(self._symbol.list_inputs())
         replacements |= {name: symbol for name, symbol in zip(names, given) if name in used}
         return regroup(self._structure, iter(self._symbol(**replacements)))
@@ -299,7 +306,8 @@ class SymbolBlock(HybridBlock):
     def _trace(self, structure: Any, count: int) -> TracedBlock:
         inputs = [sym.var(name) for name in self._input_names]
         check_argument(count == len(inputs), f"it takes {len(inputs)} inputs, not {count}")
-        return TracedBlock(inputs, self._forward_symbols(*inputs), dict(self._params.items()))
+        output = self._forward_symbols(*regroup(structure, iter(inputs)))
+        return TracedBlock(inputs, output, dict(self._params.items()))
 
     def hybridize(self, active: bool = True, *args: Any, **kwargs: Any) -> None:
         """A symbol has only one way to run."""

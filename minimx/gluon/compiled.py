@@ -12,6 +12,7 @@ import numpy as np
 from ..backends import Device
 from ..base.cache import Cache
 from ..base.errors import ArgumentTypeError, MXNetError, check, warn_once
+from ..base.faces import in_face
 from ..base.modes import mode_scope, modes
 from ..context import current_context
 from ..execution.frame import Frame
@@ -33,10 +34,13 @@ _KEPT_SIGNATURES, _MANY_CHANGES = 128, 8
 
 
 def _flatten(nested: Any, arrays: list[NDArray], others: list[Any]) -> Hashable:
-    """The structure of nested lists, tuples and dicts, with all that is no array as it is."""
+    """The structure of nested lists, tuples and dicts, with all that is no array as it is.
+
+    In the place of an array it has whether that is one of `mx.np`.
+    """
     if isinstance(nested, NDArray):
         arrays.append(nested)
-        return NDArray
+        return nested.is_numpy
     if isinstance(nested, list | tuple):
         return type(nested), None, *[_flatten(item, arrays, others) for item in nested]
     if isinstance(nested, dict):
@@ -47,8 +51,8 @@ def _flatten(nested: Any, arrays: list[NDArray], others: list[Any]) -> Hashable:
 
 
 def _rebuild(structure: Any, arrays: Iterator[NDArray]) -> Any:
-    if structure is NDArray:
-        return next(arrays)
+    if isinstance(structure, bool):
+        return in_face(next(arrays), structure)
     kind, keys, *parts = structure
     if kind is None:
         return parts[0]
@@ -155,7 +159,8 @@ class Compiled:
         others: list[Any] = []
         structure = _flatten((args, kwargs), arrays, others)
         signature = structure, *[(array.spec, array.device) for array in arrays]
-        key = signature, modes.training, modes.recording, modes.np_shape, current_context()
+        flags = modes.training, modes.recording, modes.np_shape, modes.np_array
+        key = signature, flags, current_context()
         try:
             trace = self._traces.get((process.options, key))
         except TypeError as error:

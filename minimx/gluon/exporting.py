@@ -41,9 +41,11 @@ def export_trace(
         param = array.parameter()
         name = param.name if param else f"constant{at}"
         symbols[value] = (
-            param.var() if param else sym.var(name, None, value.shape, dtype=value.dtype)
+            param._variable() if param else sym.var(name, None, value.shape, dtype=value.dtype)
         )
-        arrays[name] = param._reduce() if param else as_ndarray(array).detach().copyto(cpu())
+        arrays[name] = (
+            param._reduce() if param else as_ndarray(array).as_nd_ndarray().detach().copyto(cpu())
+        )
     with naming.NameManager():
         for step in tracer.live_steps(outputs):
             symbols.update(zip(step.outputs, _symbols_of(step, [symbols[x] for x in step.inputs])))

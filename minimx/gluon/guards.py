@@ -145,6 +145,9 @@ class Reach:
         ]
 
     def _attribute(self, item: Any, name: str) -> None:
+        if isinstance(item, NDArray):  # the `grad` of mx.np is a new view each time
+            self._guard(name, functools.partial(vars(NDArray)[name].__get__, item))
+            return
         if isinstance(item, types.ModuleType) and _is_library(item.__name__):
             self._pending.append((name, vars(item)[name]))  # it may lead to np.random's state
             return

@@ -11,6 +11,7 @@ from ..backends import Device
 from ..base.cache import Cache
 from ..base.dtypes import as_dtype
 from ..base.errors import check, check_argument
+from ..base.faces import in_face
 from ..base.modes import mode_scope, modes
 from ..imperative.block_call import KEPT_FRAMES, FramePool, RecentPools
 from ..imperative.traced import Passes, TracedFunction
@@ -33,10 +34,13 @@ _clock = itertools.count()
 
 
 def flatten(nested: Any, leaves: list[Any]) -> Any:
-    """The structure of nested lists of arrays or symbols, which are added to `leaves`."""
+    """The structure of nested lists of arrays or symbols, which are added to `leaves`.
+
+    In the place of a leaf it has whether that is one of `mx.np`.
+    """
     if isinstance(nested, NDArray):
         leaves.append(nested)
-        return True
+        return nested.is_numpy
     if isinstance(nested, (list, tuple)):
         return tuple([flatten(item, leaves) for item in nested])
     if nested is None:
@@ -45,16 +49,15 @@ def flatten(nested: Any, leaves: list[Any]) -> Any:
         isinstance(nested, Symbol),
         f"a graph takes and gives arrays, or lists of them, not {type(nested).__name__}",
     )
-    if len(nested) > 1:
-        return flatten(list(nested), leaves)
-    leaves.append(nested)
-    return True
+    outputs = list(nested.as_nd_ndarray())
+    leaves += outputs
+    return nested.is_numpy if len(outputs) == 1 else (nested.is_numpy,) * len(outputs)
 
 
 def regroup(structure: Any, leaves: Iterator[Any]) -> Any:
     if isinstance(structure, tuple):
         return [regroup(item, leaves) for item in structure]
-    return None if structure is None else next(leaves)
+    return None if structure is None else in_face(next(leaves), structure)
 
 
 class TracedBlock:
@@ -94,11 +97,11 @@ class TracedBlock:
         dtypes |= {node: as_dtype(param.dtype) for node, param in self._params.items()}
         with mode_scope(np_shape=False):  # a parameter's 0 is unknown, whatever the scope
             shapes = {node: as_partial(param.shape or ()) for node, param in self._params.items()}
-            shapes |= {node: array.shape for node, array in zip(self._input_nodes, arrays)}
-            found = infer_shapes(nodes, shapes, infer_dtypes(nodes, dtypes, fill=True))
-            for node, param in self._params.items():
-                if Port(node, 0) in found:
-                    param.shape = to_mxnet_shape(found[Port(node, 0)])
+        shapes |= {node: array.shape for node, array in zip(self._input_nodes, arrays)}
+        found = infer_shapes(nodes, shapes, infer_dtypes(nodes, dtypes, fill=True))
+        for node, param in self._params.items():
+            if Port(node, 0) in found:
+                param.shape = to_mxnet_shape(found[Port(node, 0)])
 
     def infer_dtypes(self, arrays: Sequence[NDArray]) -> None:
         """Give the parameters that have no dtype those that follow from these inputs."""
@@ -136,7 +139,9 @@ class TracedBlock:
             outputs = modes.tracer.call(self.on_values, [*arrays, *params], NDArray, device)
             return regroup(self.structure, iter(outputs))
         if self._is_dynamic:
-            variables = dict(zip([*self._input_nodes, *self._params], [*arrays, *params]))
+            variables = dict(
+                zip([*self._input_nodes, *self._params], in_face([*arrays, *params], False))
+            )
             return regroup(self.structure, iter(interpret(self.symbol._heads, variables, device)))
         identity = [id(array.buffer) for array in params]
         if identity != self._bound_to.get(device, ((), ()))[0]:
@@ -157,7 +162,7 @@ class TracedBlock:
         else:
             outputs = pool.without_passes([*arrays, *params], NDArray)
         self._previous = pool
-        return outputs[0] if self.structure is True else regroup(self.structure, iter(outputs))
+        return outputs[0] if self.structure is False else regroup(self.structure, iter(outputs))
 
     def _is_passing(
         self, pool: FramePool, arrays: Sequence[NDArray], params: Sequence[NDArray]

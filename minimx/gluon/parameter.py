@@ -13,9 +13,10 @@ from ..backends import Device
 from ..base.attributes import Shape, parse_argument
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument
+from ..base.faces import in_face
 from ..base.interruption import change_all
 from ..base.lists import as_list
-from ..base.modes import mode_scope
+from ..base.modes import mode_scope, modes
 from ..base.unsupported import check_dense
 from ..context import Context, cpu, current_context, device_of
 from ..imperative.backward import check_request
@@ -68,6 +69,7 @@ class Parameter:
 
     _has_dtype = True  # for pickles that do not say
     _layout: str | None = None  # its layer's, if it is a convolution's weight
+    _is_numpy = False  # whether it shows its NDArrays as arrays of `mx.np`
     _is_computed = False  # whether a subclass overrides `data`, as for weight dropout
 
     def __init__(
@@ -90,7 +92,7 @@ class Parameter:
             None if shape is None else parse_argument(f"the shape of {name}", Shape, shape)
         )
         self._dtype = as_dtype(dtype or "float32").type
-        self._has_dtype = dtype is not None
+        self._has_dtype, self._is_numpy = dtype is not None, modes.np_array
         self._allow_deferred_init, self._differentiable = allow_deferred_init, differentiable
         self._replicas: dict[Device, NDArray] = {}
         self._deferred_init: Any = ()  # (initializer, contexts, network's initializer, value)
@@ -134,6 +136,9 @@ class Parameter:
 
     @property
     def shape(self) -> Any:
+        """An unknown size is -1 under `np_shape`."""
+        if modes.np_shape and self._shape is not None:
+            return tuple(size or -1 for size in self._shape)
         return self._shape
 
     @shape.setter
@@ -142,7 +147,7 @@ class Parameter:
 
     @property
     def _data(self) -> list[NDArray] | None:
-        return list(self._replicas.values()) or None
+        return self.list_data() if self._replicas else None
 
     @property
     def _grad(self) -> list[NDArray] | None:
@@ -156,7 +161,8 @@ class Parameter:
         self._replicas = {array.device: array for array in arrays}
 
     def _place(self, value: NDArray, contexts: Sequence[Context]) -> None:
-        value = value.detach().astype(self._dtype, copy=False)
+        value = value.as_nd_ndarray().detach().astype(self._dtype, copy=False)
+        self._is_numpy |= modes.np_array
         self._adopt([value.copyto(context) for context in dict.fromkeys(contexts)])
         self._deferred_init = ()
 
@@ -178,6 +184,7 @@ class Parameter:
         )
         chosen = next(item for item in (init, self.init, default_init) if item is not None)
         contexts = as_list(ctx) or [current_context()]
+        self._is_numpy |= modes.np_array
         if is_known:  # the old value stays until there is a new one
             self._fill(chosen, contexts, default_init, None)
         else:
@@ -204,7 +211,7 @@ class Parameter:
                 # A chosen Initializer fills it as a weight, whatever its name is.
                 own = chosen if chosen is not fill or hasattr(fill, "_init_weight") else None
                 attributes = {"__init__": own, "__layout__": self._layout}
-                fill(initializer.InitDesc(self.name, attributes), value)
+                fill(initializer.InitDesc(self.name, attributes), self._shown(value))
             self._place(value, contexts)
             if announce := after_first_value.pop(self, None):
                 announce(self)
@@ -234,7 +241,7 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """The mean over the devices, on the CPU."""
-        return average(self.list_data()).copyto(cpu())
+        return average(self._arrays()).copyto(cpu())
 
     def _check_initialized(self) -> None:
         if not (self._replicas or self._deferred_init):
@@ -251,12 +258,16 @@ class Parameter:
     def set_data(self, data: Any) -> None:
         """Write a value to every copy, in place."""
         self._check_initialized()
-        data = data if isinstance(data, NDArray) else nd.array(data, cpu(), self._dtype)
+        data = (
+            data.as_nd_ndarray()
+            if isinstance(data, NDArray)
+            else nd.array(data, cpu(), self._dtype)
+        )
         shape = merge_shapes(self.name, self._shape, data.shape)
         if self._deferred_init:
             self._deferred_init = (*self._deferred_init[:3], data.detach().copy())
         else:
-            change_all(self.list_data(), lambda array: spread(data, [array]))
+            change_all(self._arrays(), lambda array: spread(data, [array]))
         self._shape = shape
 
     def cast(self, dtype: Any) -> None:
@@ -264,7 +275,16 @@ class Parameter:
         self._adopt([array.detach().astype(dtype) for array in self._replicas.values()])
         self._dtype, self._has_dtype, self._var = kind, True, None
 
+    def _shown(self, nested: Any) -> Any:
+        """Its arrays or its variable, in the face that the caller uses."""
+        is_numpy = modes.np_array or (self._is_numpy and not modes.np_caller)
+        return in_face(nested, True) if is_numpy else nested
+
     def list_data(self) -> list[NDArray]:
+        arrays: list[NDArray] = self._shown(self._arrays())
+        return arrays
+
+    def _arrays(self) -> list[NDArray]:
         if self._replicas:
             return list(self._replicas.values())
         if self._deferred_init:
@@ -276,20 +296,27 @@ class Parameter:
     def _on(self, device: Device) -> NDArray:
         device = device if device in self._replicas else device.home
         if device not in self._replicas:
-            homes = ", ".join(str(array.device) for array in self.list_data())
+            homes = ", ".join(str(array.device) for array in self._arrays())
             raise MXNetError(f"{self.name} is on {homes}, but not on {device}")
         return self._replicas[device]
 
-    def data(self, ctx: Context | None = None) -> NDArray:
+    def data(self, ctx: Context | None = None) -> Any:
         """The value on a context: by default its only one, or else the current one."""
-        arrays = self.list_data()
+        return self._shown(self._array(ctx))
+
+    def _array(self, ctx: Context | None) -> NDArray:
+        arrays = self._arrays()
         return arrays[0] if ctx is None and len(arrays) == 1 else self._on(device_of(ctx))
 
-    def grad(self, ctx: Context | None = None) -> NDArray:
-        return self._grad_of(Parameter.data(self, ctx))
+    def grad(self, ctx: Context | None = None) -> Any:
+        return self._shown(self._grad_of(self._array(ctx)))
 
     def list_grad(self) -> list[NDArray]:
-        return list(map(self._grad_of, self.list_data()))
+        grads: list[NDArray] = self._shown(self._grads())
+        return grads
+
+    def _grads(self) -> list[NDArray]:
+        return list(map(self._grad_of, self._arrays()))
 
     def _grad_of(self, array: NDArray) -> NDArray:
         check(self._grad_req != "null", f"{self.name} has no gradient: its grad_req is 'null'")
@@ -299,14 +326,17 @@ class Parameter:
     def list_ctx(self) -> list[Context]:
         if self._deferred_init:
             return list(self._deferred_init[1])
-        return [array.context for array in self.list_data()]
+        return [array.context for array in self._arrays()]
 
     def zero_grad(self) -> None:
-        for grad in self._grad or ():
+        for grad in in_face(self._grad or (), False):
             nd.zeros(grad.shape, out=grad)
 
-    def var(self) -> sym.Symbol:
+    def var(self) -> Any:
         """The variable that stands for it in symbols."""
+        return self._shown(self._variable())
+
+    def _variable(self) -> sym.Symbol:
         with settling:
             if self._var is None:
                 init = (
@@ -314,7 +344,7 @@ class Parameter:
                 )
                 factors = self.lr_mult, self.wd_mult
                 dtype = self._dtype if self._has_dtype else None
-                self._var = sym.var(self.name, None, self._shape, *factors, dtype, init, "default")
+                self._var = sym.var(self.name, None, self.shape, *factors, dtype, init, "default")
             return self._var
 
 
@@ -322,7 +352,7 @@ class Constant(Parameter):
     """A parameter that keeps the value it is given."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else nd.array(value, cpu())
+        self.value = value if isinstance(value, NDArray) else self._shown(nd.array(value, cpu()))
         super().__init__(name, "null", self.value.shape, self.value.dtype, differentiable=False)
 
     def initialize(
@@ -333,7 +363,10 @@ class Constant(Parameter):
         force_reinit: bool = False,
     ) -> None:
         super().initialize(
-            init or initializer.Constant(self.value), ctx, default_init, force_reinit
+            init or initializer.Constant(self.value.as_nd_ndarray()),
+            ctx,
+            default_init,
+            force_reinit,
         )
 
 

@@ -24,7 +24,7 @@ def _variable(array: NDArray) -> Variable:
 
 def _share(job: Job, *params: Parameter) -> None:
     """Rank 0's values for those that have one."""
-    job.broadcast({param.name: param.list_data() for param in params if param._replicas})
+    job.broadcast({param.name: param._arrays() for param in params if param._replicas})
 
 
 def _renumbered(by_index: Mapping[Any, Any], indices: Mapping[int, int]) -> dict[Any, Any]:
@@ -81,7 +81,7 @@ class Trainer:
 
     def _weights_by_index(self) -> dict[int, list[NDArray]]:
         return {
-            index: param.list_data() for index, param in enumerate(self._params) if param._replicas
+            index: param._arrays() for index, param in enumerate(self._params) if param._replicas
         }
 
     @property
@@ -115,7 +115,7 @@ class Trainer:
         """The first half of `step`: afterwards each context has the sum of the gradients."""
         replicated = [p for p in self._params if len(p._replicas) > 1 and p.grad_req != "null"]
         if replicated:
-            replicas.sum_over_devices(param.list_grad() for param in replicated)
+            replicas.sum_over_devices(param._grads() for param in replicated)
         if self._ranks:
             self._sum_over_ranks(self._ranks)
 
@@ -129,7 +129,7 @@ class Trainer:
         for index in ranks.sum_gradients(fresh, lambda index: weights[index][0].grad):
             for array in weights[index]:
                 _variable(array).is_fresh = True
-            replicas.spread(weights[index][0].grad, self._params[index].list_grad())
+            replicas.spread(weights[index][0].grad, self._params[index]._grads())
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`."""
@@ -141,7 +141,7 @@ class Trainer:
         for index, param in enumerate(self._params):
             if param._grad_req == "null" or (ignore_stale_grad and param._deferred_init):
                 continue
-            arrays = [*param._replicas.values()] or param.list_data()
+            arrays = [*param._replicas.values()] or param._arrays()
             if len(arrays) == 1 and arrays[0].origin[0].is_fresh:  # type: ignore[index, union-attr]
                 trained[index] = arrays
                 continue

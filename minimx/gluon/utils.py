@@ -13,6 +13,7 @@ from typing import Any
 from .. import ndarray as nd
 from ..base.dtypes import float64, is_float, promote, widened
 from ..base.errors import check_argument
+from ..base.faces import in_nd
 from ..base.modes import mode_scope
 from ..context import Context
 from ..files.downloads import check_sha1, download
@@ -32,6 +33,7 @@ replace_file = os.replace
 _hook_numbers = itertools.count()
 
 
+@in_nd
 def split_data(
     data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
@@ -47,6 +49,7 @@ def split_data(
     return [data[(*before, slice(*span))] for span in itertools.pairwise(ends)]
 
 
+@in_nd
 def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
@@ -68,6 +71,7 @@ def _scale(x: Value, factor: Value) -> tuple[()]:
     return ()
 
 
+@in_nd
 def clip_global_norm(
     arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True
 ) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import ndarray as nd
 from ..base.errors import check_argument
+from ..base.faces import write_in_nd
 from ..ndarray import NDArray
 from ..ops.library.vision.color import EIGENVALUES, EIGENVECTORS
 from . import image
@@ -27,6 +28,9 @@ class Augmenter:
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
         vars(self).update(kwargs)
+
+    def __init_subclass__(cls) -> None:
+        write_in_nd(cls, "__call__")
 
     def _settings(self) -> dict[str, Any]:
         """The keywords, with what their attributes hold now."""

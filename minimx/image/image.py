@@ -14,6 +14,7 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.dtypes import widened
 from ..base.errors import ArgumentTypeError, check, check_argument
+from ..base.faces import in_nd
 from ..context import cpu, device_of
 from ..files import opencv
 from ..files.access import Path, read_bytes
@@ -39,6 +40,7 @@ def decode_image(content: Any, source: object, flag: int = 1, to_rgb: bool = Tru
     return NDArray.own(image, device_of(cpu()))
 
 
+@in_nd
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
     """An image from a file's bytes: in colour, or grey if `flag` is 0."""
     check_argument(not isinstance(buf, str), "imdecode takes a file's bytes; imread takes its name")
@@ -47,6 +49,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None =
     return image if out is None else image.copyto(out)
 
 
+@in_nd
 def imread(
     filename: Path, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None
 ) -> NDArray:
@@ -59,12 +62,14 @@ def _get_interp_method(interp: int, sizes: tuple[int, ...] = ()) -> int:
     return opencv.interpolation(interp, sizes, random.randint)
 
 
+@in_nd
 def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None = None) -> NDArray:
     check(src.ndim == 3, f"an image is (height, width, channels), not {src.shape}")
     method = _get_interp_method(interp, (*src.shape[:2], h, w))
     return _result(opencv.resize(src.asnumpy(), int(w), int(h), method), src, out)
 
 
+@in_nd
 def copyMakeBorder(
     src: NDArray,
     top: int,
@@ -98,6 +103,7 @@ def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
     return imresize(src, width, height, interp)
 
 
+@in_nd
 def fixed_crop(
     src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2
 ) -> NDArray:
@@ -162,6 +168,7 @@ def random_box(
     return center_box(shape, size)
 
 
+@in_nd
 def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:
     """(src - mean) / std, as a new array. An image of integers becomes float32."""
     if np.dtype(src.dtype).kind in "iub":
@@ -176,6 +183,7 @@ def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:
     return src if std is None else src / operand(std)
 
 
+@in_nd
 def imrotate(
     src: NDArray, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False
 ) -> NDArray:

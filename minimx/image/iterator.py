@@ -12,6 +12,7 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentTypeError, check, check_argument, suggestion
+from ..base.faces import in_current_face, in_nd
 from ..context import cpu
 from ..files.access import Path
 from ..io.arrays import check_batching
@@ -144,6 +145,7 @@ class ImageIter(BatchIter):
             else:
                 yield image, label
 
+    @in_nd
     def _rows(self, count: int) -> list[tuple[Any, Any]]:
         """The pixels and labels of up to so many samples."""
         rows = []
@@ -171,7 +173,7 @@ class ImageIter(BatchIter):
             rows = rows + list(itertools.islice(itertools.cycle(head), missing))
         data, labels = zip(*rows)
         return DataBatch(
-            [nd.array(np.array(data, "float32"))],
-            [nd.array(np.array(labels, self.dtype), dtype=self.dtype)],
+            in_current_face([nd.array(np.array(data, "float32"))]),
+            in_current_face([nd.array(np.array(labels, self.dtype), dtype=self.dtype)]),
             pad=pad,
         )

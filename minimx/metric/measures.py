@@ -8,6 +8,7 @@ from typing import Any
 from ..base.axis_order import check_same_order
 from ..base.dtypes import float64, int64
 from ..base.errors import check_argument
+from ..base.faces import in_nd
 from ..base.lists import as_list
 from ..base.modes import mode_scope
 from ..imperative.dispatch import evaluate
@@ -320,6 +321,7 @@ class MCC(_Pooled):
     ) -> None:
         super().__init__(name, output_names, label_names, average)
 
+    @in_nd
     def update(self, labels: Any, preds: Any) -> None:
         """Lists hold the parts of one batch, which has one score."""
         labels, preds = check_label_shapes(as_list(labels), as_list(preds))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..base.errors import check_argument
+from ..base.faces import in_nd
 from ..base.modes import mode_scope
 from ..ir import Value
 from ..ndarray import NDArray
@@ -111,6 +112,7 @@ class LBSGD(SGD):
             numbers["lr"] *= 1 + (self.batch_scale - 1) * progress**power
         return numbers | {"adapts": power is None}
 
+    @in_nd
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         with mode_scope(recording=False):
             mean = grad / self.batch_scale

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ..base.class_registry import ClassRegistry
 from ..base.dtypes import widened
 from ..base.errors import UsageError
-from ..base.modes import mode_scope
+from ..base.faces import in_np, is_built_in
+from ..base.modes import mode_scope, modes
 from ..imperative.dispatch import evaluate
 from ..ir import Value
 from ..lr_scheduler import DefaultRate, LRScheduler
@@ -43,6 +44,7 @@ class Optimizer:
     """
 
     opt_registry: ClassVar[dict[str, type[Optimizer]]]
+    allow_np_array = False  # whether a subclass's own methods get the arrays of `mx.np`
     _master_first = True  # where the float32 copy stands in a state, as in MXNet's files
     _decaying: tuple[str, ...] = ("_weight", "_gamma")  # how the names with weight decay end
 
@@ -71,6 +73,7 @@ class Optimizer:
         self._index_update_count: dict[Hashable, int] = {}
         self.idx2name, self.param_dict = dict(param_idx2name or {}), param_dict or {}
         self.sym_info = () if sym is None else (sym.attr_dict(), sym.list_arguments())
+        self.allow_np_array = modes.np_array
         self.set_lr_mult({})
         self.set_wd_mult({})
 
@@ -121,6 +124,12 @@ class Optimizer:
         """Take one step: change `weight` and `state` in place."""
         raise NotImplementedError
 
+    def _call(self, method: Callable[..., Any], *args: Any) -> Any:
+        """States are kept as NDArrays, whichever face a subclass is written in."""
+        if self.allow_np_array and not is_built_in(method):
+            return in_np(method, *args)
+        return method(*args)
+
     def _has_master(self, weight: NDArray) -> bool:
         return self.multi_precision and widened(weight.spec.dtype) != weight.spec.dtype
 
@@ -129,9 +138,9 @@ class Optimizer:
 
     def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
         if not self._has_master(weight):
-            return self.create_state(index, weight)
+            return self._call(self.create_state, index, weight)
         master = weight.detach().astype("float32")
-        return self._master_and_state((master, self.create_state(index, master)))
+        return self._master_and_state((master, self._call(self.create_state, index, master)))
 
     def update_multi_precision(
         self, index: Any, weight: NDArray, grad: NDArray, state: Any
@@ -142,12 +151,12 @@ class Optimizer:
                 self.update_multi_precision(*parameter)
             return
         if not self._has_master(weight):
-            self.update(index, weight, grad, state)
+            self._call(self.update, index, weight, grad, state)
             return
         master, state = self._master_and_state(state)
         with mode_scope(recording=False):
             evaluate(newest, [master, weight], out=[master])
-        self.update(index, master, grad.astype("float32"), state)
+        self._call(self.update, index, master, grad.astype("float32"), state)
         master.copyto(weight)
 
     def _update_all(self, parameters: Sequence[ParamUpdate], scaler: LossScaler | None) -> None:

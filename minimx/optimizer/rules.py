@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
+from ..base.faces import in_nd
 from ..base.modes import mode_scope
 from ..ir import Value
 from ..lr_scheduler import DefaultRate
@@ -76,6 +77,7 @@ class SGLD(TracedOptimizer):
     def step(hyper: Any, weight: Value, grad: Value) -> Sequence[Value]:
         return [weight - hyper.lr / 2 * (scaled(hyper, grad) + hyper.wd * weight)]
 
+    @in_nd
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
         super().update(index, weight, grad, state)
         deviation = math.sqrt(self._get_lr(index))

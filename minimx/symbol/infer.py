@@ -12,7 +12,7 @@ from ..base.attributes import Shape, parse
 from ..base.cache import Cache
 from ..base.dtypes import DType, as_dtype, float16, float32, float64, is_float
 from ..base.errors import ArgumentError, MXNetError, check, suggestion
-from ..base.modes import modes
+from ..base.modes import modes, unknown_size
 from ..ir import Spec, trace
 from ..ops.core.by_name import apply, naming_errors
 from ..ops.core.options import current_options, using_options
@@ -294,7 +294,7 @@ def with_shape(op: NamedOperator, found: Partial) -> NamedOperator:
 
 
 def to_mxnet_shape(shape: Partial) -> Shape:
-    unknown = -1 if modes.np_shape else 0
+    unknown = unknown_size()
     return tuple(unknown if n is None else n for n in shape)
 
 

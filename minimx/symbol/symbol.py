@@ -93,6 +93,7 @@ class Symbol(Methods):
     """A graph of named operators over variables, with one or more outputs."""
 
     __array_priority__ = 1000.0
+    is_numpy = False  # whether it is a symbol of `F.np`
 
     def __init__(self, heads: Sequence[Port]) -> None:
         self._heads = tuple(heads)

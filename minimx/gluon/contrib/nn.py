@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from ...base.attributes import Shape, parse_argument
 from ...base.errors import check_argument
+from ...base.faces import in_nd
 from ...ndarray import concat
 from ..nn import BatchNorm, HybridBlock, HybridSequential, Sequential
 
@@ -23,6 +24,7 @@ class Concurrent(Sequential):
     def _emptied(self) -> Any:
         return Concurrent(self.axis, self._prefix)
 
+    @in_nd
     def forward(self, *args: Any) -> Any:
         return concat(*(block(*args) for block in self), dim=self.axis)
 

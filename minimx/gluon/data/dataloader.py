@@ -1,5 +1,6 @@
 """DataLoader: batches from a data set, made here or in workers."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,8 @@ from ... import ndarray as nd
 from ...backends import Device
 from ...base import seeding
 from ...base.errors import check_argument
+from ...base.faces import in_face, in_nd
+from ...base.modes import mode_scope, modes
 from ...context import cpu_pinned, device_of
 from ...io.prefetch import Prefetcher, timed
 from ...io.ring import Arena
@@ -19,6 +22,7 @@ from ...ndarray import NDArray
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 
+@in_nd
 def default_batchify_fn(data: Sequence[Any]) -> Any:
     """Stack samples into an array; or, if they are tuples, into a list of arrays."""
     first = data[0]
@@ -68,6 +72,18 @@ def _make_batch(dataset: Any, batchify_fn: Any, part: Part, arena: Arena | None)
         if arena.has_overflowed or not _store(columns, row, sample):
             return None
     return columns
+
+
+def _make_in_worker(flags: dict[str, bool], *arguments: Any) -> Any:
+    """A worker has the loader's modes, and only NDArrays travel back without a copy."""
+    with mode_scope(**flags):
+        batch = _make_batch(*arguments)
+    return in_face(batch, False) if flags["np_array"] else batch
+
+
+def _in_numpy(batches: Any) -> Iterator[Any]:
+    with contextlib.closing(batches):
+        yield from (in_face(batch, True) for batch in batches)
 
 
 def _pinned(batch: Any, device: Device) -> Any:
@@ -129,8 +145,9 @@ class DataLoader:
 
     @functools.cached_property
     def _prefetcher(self) -> Prefetcher:
+        flags = {"np_shape": modes.np_shape, "np_array": modes.np_array}
         return Prefetcher(
-            functools.partial(_make_batch, self._dataset, self._batchify_fn),
+            functools.partial(_make_in_worker, flags, self._dataset, self._batchify_fn),
             self._num_workers,
             splits=self._batchify_fn is default_batchify_fn,
             ahead=None if self._prefetch is None else max(self._prefetch, 1),
@@ -155,7 +172,8 @@ class DataLoader:
         keys = itertools.count(epoch << 64)
         batches = (list(zip(indices, keys)) for indices in self._batch_sampler)
         if self._num_workers:
-            return timed(self._prefetcher.run(batches, epoch))
+            made = self._prefetcher.run(batches, epoch)
+            return timed(_in_numpy(made) if modes.np_array else made)
         make = functools.partial(_make_batch, self._dataset, self._batchify_fn)
         # Not `map`, which would take a data set's StopIteration for the end of the epoch.
         return timed(make(Part(samples, 0, len(samples), 0), None) for samples in batches)

@@ -7,6 +7,7 @@ from typing import Any
 from ... import ndarray as nd
 from ...base.attributes import Shape, parse_argument
 from ...base.errors import check_argument
+from ...base.faces import in_nd
 from ...base.unsupported import refuse_sparse
 from ..block import Block, HybridBlock
 from .activations import Activation
@@ -60,6 +61,8 @@ class Sequential(_Chain):
 
 class HybridSequential(_Chain, HybridBlock):
     """HybridBlocks that are called one after another."""
+
+    _passes_arrays_on = True
 
     def hybrid_forward(self, F: Any, x: Any, *others: Any) -> Any:
         return self._through(x, *others)
@@ -192,10 +195,11 @@ class Lambda(Block):
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
-        self._function = _resolved(function)
+        found = _resolved(function)
+        self._function, self._is_named = found, found is not function
 
     def forward(self, *args: Any) -> Any:
-        return self._function(*args)
+        return (in_nd(self._function) if self._is_named else self._function)(*args)
 
     def _settings(self) -> str:
         return str(getattr(self._function, "__name__", self._function))
@@ -204,6 +208,8 @@ class Lambda(Block):
 class HybridLambda(HybridBlock):
     """A function of F and arrays, or the name of an operator."""
 
+    _passes_arrays_on = True
+
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
         _resolved(function)  # to refuse a wrong one now
@@ -211,7 +217,9 @@ class HybridLambda(HybridBlock):
 
     def hybrid_forward(self, F: Any, *args: Any) -> Any:
         function = self._function
-        return getattr(F, function)(*args) if isinstance(function, str) else function(F, *args)
+        if isinstance(function, str):
+            return in_nd(getattr(F, function))(*args)
+        return function(F, *args)
 
     def _settings(self) -> str:
         return str(getattr(self._function, "__name__", self._function))

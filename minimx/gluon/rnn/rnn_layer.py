@@ -7,6 +7,7 @@ from typing import Any
 from ... import ndarray as nd, symbol as sym
 from ...base.errors import check, check_argument
 from ...base.lists import as_list
+from ...base.modes import unknown_size
 from ...ops.core.by_name import build, naming_errors
 from ...ops.library.nn.rnn import RNN as RNNOperator
 from ...ops.primitives.recurrence import GATES
@@ -140,7 +141,7 @@ class _RNNLayer(HybridBlock):
     ) -> Any:
         swap = functools.partial(F.swapaxes, dim1=0, dim2=1) if self._layout == "NTC" else None
         inputs = swap(inputs) if swap else inputs
-        first = states or self.begin_state(0 if F is sym else inputs.shape[1], F.zeros)
+        first = states or self.begin_state(unknown_size() if F is sym else inputs.shape[1], F.zeros)
         # The operator takes all weights and then all biases, as one vector.
         names = sorted(self._reg_params, key=lambda name: name.endswith("bias"))
         packed = F._internal._rnn_param_concat(*(params[n].reshape((-1,)) for n in names), dim=0)

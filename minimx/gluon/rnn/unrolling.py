@@ -6,6 +6,7 @@ from typing import Any
 
 from ... import ndarray as nd, symbol as sym
 from ...base.errors import check_argument
+from ...base.modes import unknown_size
 
 States = list[Any]
 
@@ -37,7 +38,7 @@ class Unrolling:
     def first_states(self, cell: Any, inputs: Any) -> Any:
         """Zeros for the batch of these inputs."""
         if self.F is sym:
-            return cell.begin_state(batch_size=0, func=sym.zeros)
+            return cell.begin_state(batch_size=unknown_size(), func=sym.zeros)
         first, axis = (inputs, self.layout.find("N")) if is_merged(inputs) else (inputs[0], 0)
         return cell.begin_state(
             batch_size=first.shape[axis], func=nd.zeros, ctx=first.context, dtype=first.dtype

@@ -14,6 +14,7 @@ import numpy as np
 from .... import ndarray as nd, recordio
 from ....base import data_dir
 from ....base.errors import check
+from ....base.faces import in_current_face
 from ....context import cpu
 from ....files.access import Path, atomic_writer, read_bytes
 from ....files.downloads import download, repository_url
@@ -27,6 +28,7 @@ _LITTER = {"__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini"}  # hidden, though w
 
 
 def _sample(transform: Transform, image: Any, label: Any) -> Any:
+    image = in_current_face(image)
     return (image, label) if transform is None else transform(image, label)
 
 

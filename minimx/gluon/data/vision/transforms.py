@@ -14,6 +14,7 @@ import numpy as np
 from .... import image, ndarray as nd
 from ....base import seeding
 from ....base.errors import check_argument
+from ....base.faces import in_nd
 from ....base.lists import as_list
 from ....files import opencv
 from ....image.image import Box, center_box, random_box
@@ -43,6 +44,7 @@ class Compose(Sequential):
         super().__init__()
         self.add(*(step if isinstance(step, Block) else Lambda(step) for step in transforms))
 
+    @in_nd
     def forward(self, x: Any, *others: Any) -> Any:
         steps = list(self._children.values())
         while steps:
@@ -60,6 +62,7 @@ class RandomApply(Compose):
         super().__init__(as_list(transforms))
         self.p = p
 
+    @in_nd
     def forward(self, x: Any, *others: Any) -> Any:
         return super().forward(x, *others) if seeding.generator(random).random() < self.p else x
 
@@ -91,6 +94,7 @@ class _ImageOperator(HybridBlock):
 class _RandomOperator(_ImageOperator):
     """In a loader it draws from the sample's key, which an operator cannot."""
 
+    @in_nd
     def forward(self, x: Any, *others: Any) -> Any:
         is_keyed = seeding.is_in_loader() and on_host.is_ours(self) and on_host.is_on_host(x)
         pixels = self.on_pixels(x.buffer) if is_keyed else None
@@ -267,6 +271,7 @@ class CenterCrop(Block):
         super().__init__()
         self._args = _pair(size), interpolation
 
+    @in_nd
     def forward(self, x: NDArray) -> NDArray:
         return image.center_crop(x, *self._args)[0]
 
@@ -289,6 +294,7 @@ class RandomResizedCrop(Block):
         super().__init__()
         self._args = _pair(size), scale, ratio, interpolation
 
+    @in_nd
     def forward(self, x: NDArray) -> NDArray:
         if on_host.is_picture(x):
             return on_host.wrapped(self.on_pixels(x.buffer), x)
@@ -313,6 +319,7 @@ class Rotate(Block):
         super().__init__()
         self._args = rotation_degrees, zoom_in, zoom_out
 
+    @in_nd
     def forward(self, x: NDArray) -> NDArray:
         return image.imrotate(x, *self._args)
 
@@ -331,6 +338,7 @@ class RandomRotation(Block):
         check_argument(0 <= rotate_with_proba <= 1, "rotate_with_proba must be from 0 to 1")
         self._args, self._probability = (angle_limits, zoom_in, zoom_out), rotate_with_proba
 
+    @in_nd
     def forward(self, x: NDArray) -> NDArray:
         # A loader leaves NumPy's generator alone, since it shuffles with that.
         rng: Any = seeding.generator(random) if seeding.is_in_loader() else np.random
@@ -374,6 +382,7 @@ class RandomErasing(Block):
                 return [rng.randint(0, height - h), rng.randint(0, width - w), h, w]
         return [0, 0, 0, 0]
 
+    @in_nd
     def forward(self, x: NDArray) -> NDArray:
         batch = x.reshape((1, *x.shape)) if x.ndim == 3 else x
         height, width = (batch.shape[1 + self._layout.index(axis)] for axis in "HW")
