@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...backends import Buffer, get_device
+from ...base.errors import ArgumentError
 from ..core.kernels import Call, Plan, implement
 from ..primitives.guard import Guard
 from .launch import THREADS, blocks, kernel
@@ -16,7 +17,7 @@ def cuda_guard(op: Guard, call: Call) -> Plan:
 
     def run(*buffers: Buffer) -> None:
         device: Any = get_device(call.device, call.device_id)
-        report, code = device.deferred_error(op.message)
+        report, code = device.deferred_error(op.message, ArgumentError)
         numbers = np.int64(out.size), np.uint64(report), np.int32(code)
         function.launch(blocks(out.size), THREADS, (*buffers, *numbers))
 

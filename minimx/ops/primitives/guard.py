@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...backends import Buffer
-from ...base.errors import check
+from ...base.errors import check_argument
 from ...ir import Spec, Value
 from ..core.primitive import Primitive
 
@@ -21,7 +21,7 @@ class Guard(Primitive):
         return x
 
     def reference(self, xp: Any, x: Buffer, is_wrong: Buffer) -> Buffer:
-        check(not is_wrong.any(), self.message)
+        check_argument(not is_wrong.any(), self.message)
         return x
 
     def gradient(self, dy: Value, y: Value, x: Value, is_wrong: Value) -> Value:
