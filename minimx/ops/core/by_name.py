@@ -35,7 +35,8 @@ def naming_errors(cls: type[NamedOperator], node: str = "") -> Iterator[None]:
 
 @functools.cache
 def scalar_parameters(cls: type[NamedOperator]) -> tuple[str, ...]:
-    return tuple(name for name, hint in parameter_types(cls).items() if hint == Scalar)
+    hints = parameter_types(cls).items()
+    return tuple(name for name, hint in hints if hint in (Scalar, Scalar | None))
 
 
 def build(cls: type[NamedOperator], attributes: Mapping[str, Any]) -> NamedOperator:
