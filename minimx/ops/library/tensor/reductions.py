@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from ....base.attributes import Shape
-from ....base.dtypes import DType, int64, uint8
+from ....base.dtypes import DType, bool_, int64, uint8
 from ....ir import Value
 from ...core.registry import Scalar, composite, numbered
 from ...primitives.guard import Guard
@@ -132,15 +132,19 @@ def moments(data: Value, *, axes: Shape | None = None, keepdims: bool = False) -
     return [(y if keepdims else squeeze(y, axis=reduced)).astype(data.dtype) for y in kept]
 
 
-@composite("_np_cumsum", "cumsum")
+def _running_dtype(dtype: DType | None, given: DType) -> DType:
+    return (int64 if given == bool_ else given) if dtype is None else dtype
+
+
+@composite("_np_cumsum", "cumsum", output_dtypes=lambda op, a: [_running_dtype(op.dtype, a)])
 def cumsum(a: Value, *, axis: int | None = None, dtype: DType | None = None) -> Value:
     """The sum of each element and those before it along an axis.
 
     a: The input.
     axis: The axis; the flattened array's if None.
-    dtype: The type that the elements are converted to first; their own if None.
+    dtype: The type that the elements are converted to first; if None their own, or int64 for bool.
     """
-    terms, axis = axis_or_flat(a if dtype is None else a.astype(dtype), axis)
+    terms, axis = axis_or_flat(a.astype(_running_dtype(dtype, a.dtype)), axis)
     return RunningSum(axis)(terms)
 
 
