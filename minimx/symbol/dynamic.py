@@ -75,7 +75,7 @@ def _run_nested(op: Nested, inputs: Sequence[NDArray], device: Device) -> Sequen
 
 
 def _call(op: NamedOperator, inputs: Sequence[NDArray], device: Device) -> Sequence[NDArray]:
-    if isinstance(op, DataDependent):
+    if isinstance(op, DataDependent) and op.is_dynamic:
         return op.run(*inputs)
     if isinstance(op, Nested):
         return _run_nested(op, inputs, device)

@@ -200,7 +200,7 @@ class _Shapes:
         for name, port in inputs.items():
             if name not in op.any_shape:
                 self.learn(port, fitted.get(name))
-        has_rule = not isinstance(op, DataDependent)
+        has_rule = not (isinstance(op, DataDependent) and op.is_dynamic)
         if has_rule and all(complete(self.known.get(port)) is not None for port in node.inputs):
             self._probe(node, op, list(inputs))
             self._seen[node] = list(map(self.known.get, ports))

@@ -78,6 +78,8 @@ class Port(NamedTuple):
 class DataDependent(Composite):
     """An operator whose outputs' shapes depend on its inputs' elements: see dynamic.py."""
 
+    is_dynamic: ClassVar[Any] = True  # some are so only with certain parameters
+
     def run(self, *inputs: Any) -> Sequence[Any]:
         """Its outputs, from NDArrays."""
         raise NotImplementedError
