@@ -43,7 +43,7 @@ from .tensor.positions import count_up_to
 from .tensor.sorting import as_positions
 
 
-def _checked(number: Scalar, what: str, domain: Domain) -> Value:
+def checked(number: Scalar, what: str, domain: Domain) -> Value:
     guard = Checked(what, domain)
     return guard(number) if isinstance(number, Value) else as_value(guard.resolve(number))
 
@@ -61,6 +61,7 @@ _box_muller = builtin(
 
 
 # The distributions. The spec is in float32 or float64; a parameter broadcasts to it.
+DISTRIBUTIONS: dict[str, Callable[..., Value]] = {}
 
 
 def _uniform(spec: Spec, low: Value, high: Value) -> Value:
@@ -126,7 +127,7 @@ def _generalized_negative_binomial(spec: Spec, mu: Value, alpha: Value) -> Value
     return _poisson(spec, p.where(p.equal(alpha, 0), mu, _gamma(spec, 1 / alpha, alpha * mu)))
 
 
-def _draw(function: Callable[..., Value], spec: Spec, parameters: Sequence[Value]) -> Value:
+def samples_of(function: Callable[..., Value], spec: Spec, parameters: Sequence[Value]) -> Value:
     check_rank(spec.ndim)
     check(is_float(spec.dtype), f"the samples must be floats, not {spec.dtype}")
     check(min(spec.shape, default=0) >= 0, f"{spec.shape} has a negative size")
@@ -149,6 +150,7 @@ def _register(
 ) -> None:
     """Each parameter has a default and a domain. As arrays they go by the names in `inputs`."""
     name, arrays = function.__name__.lstrip("_"), inputs or tuple(parameters)
+    DISTRIBUTIONS[name] = function
 
     class Numbers(Composite):
         __annotations__ = dict.fromkeys(parameters, Scalar)
@@ -156,10 +158,10 @@ def _register(
 
         def draw(self, spec: Spec) -> Value:
             numbers = [
-                _checked(vars(self)[key], f"the {name} distribution's {key}", domain)
+                checked(vars(self)[key], f"the {name} distribution's {key}", domain)
                 for key, (_, domain) in parameters.items()
             ]
-            return _draw(function, spec, numbers)
+            return samples_of(function, spec, numbers)
 
     @operator(f"_random_{name}", f"random_{name}", *aliases)
     class Shaped(Numbers):
@@ -185,7 +187,7 @@ def _register(
         values, result = [*given, *(named[key] for key in arrays[len(given) :])], _dtype_or(dtype)
         padded = values[0].shape + (1,) * len(shape)
         columns = [x.astype(widened(result)).reshape(padded) for x in values]
-        return stop_gradient(_draw(function, Spec(values[0].shape + shape, result), columns))
+        return stop_gradient(samples_of(function, Spec(values[0].shape + shape, result), columns))
 
     # The inputs of an operator are those in its signature.
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -244,11 +246,11 @@ def randint(
     """
     dtype = _dtype_or(dtype, int32)
     check(dtype in _INTEGERS, f"the samples must be int32 or int64, not {dtype}")
-    low, high = _checked(low, "low", _INTEGERS[dtype]), _checked(high, "high", _INTEGERS[dtype])
-    count = _checked(_Difference()(high, low), "randint's high - low", POSITIVE)
+    low, high = checked(low, "low", _INTEGERS[dtype]), checked(high, "high", _INTEGERS[dtype])
+    count = checked(_Difference()(high, low), "randint's high - low", POSITIVE)
 
     def below(limit: Value) -> Value:
-        return p.floor(_draw(_uniform, Spec(shape or (), float64), [as_value(0), limit]))
+        return p.floor(samples_of(_uniform, Spec(shape or (), float64), [as_value(0), limit]))
 
     offsets = below(count)
     if dtype == int32:

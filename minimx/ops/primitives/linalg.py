@@ -36,9 +36,22 @@ def triangle(x: Value, lower: bool) -> Value:
     return where(_height(x) <= 0 if lower else _height(x) >= 0, x, 0)
 
 
-def _mirrored(x: Value) -> Value:
+def mirrored(x: Value) -> Value:
     """The symmetric matrices that have the lower triangles of `x`."""
     return where(_height(x) <= 0, x, transposed(x))
+
+
+def _with_diagonal(x: Value, diagonal: Value) -> Value:
+    return where(equal(_height(x), 0), diagonal[..., None], x)
+
+
+def _gaps(values: Value) -> Value:
+    return values[..., None, :] - values[..., None]
+
+
+def _over(x: Value, gaps: Value) -> Value:
+    """Equal eigenvalues leave their vectors undecided, which matters only if those are used."""
+    return x / where(equal(gaps, 0) & equal(x, 0), 1, gaps)
 
 
 def check_matrices(x: Spec, square: bool = True) -> None:
@@ -94,7 +107,7 @@ class Cholesky(Factorization):
 
     def gradient(self, dy: Value, factor: Value, a: Value) -> Value:
         solve = TriangularSolve(lower=True, transpose=True)
-        middle = _mirrored(product(factor, dy, transpose_a=True))
+        middle = mirrored(product(factor, dy, transpose_a=True))
         return solve(factor, transposed(solve(factor, middle))) / 2
 
 
@@ -112,7 +125,7 @@ class QR(Factorization):
 
     def gradient(self, dy: Sequence[Value], y: Sequence[Value], a: Value) -> Value:
         (d_q, d_r), (q, r) = dy, y
-        middle = _mirrored(product(r, d_r, transpose_b=True) - product(d_q, q, transpose_a=True))
+        middle = mirrored(product(r, d_r, transpose_b=True) - product(d_q, q, transpose_a=True))
         return transposed(TriangularSolve(lower=False)(r, transposed(d_q + product(q, middle))))
 
 
@@ -131,11 +144,62 @@ class Eigh(Factorization):
     def gradient(self, dy: Sequence[Value], y: Sequence[Value], a: Value) -> Value:
         (d_values, d_vectors), (values, vectors) = dy, y
         turn = product(vectors, d_vectors, transpose_a=True)
-        skew, gaps = (turn - transposed(turn)) / 2, values[..., None, :] - values[..., None]
-        # Equal eigenvalues leave their vectors undecided, which matters only if those are used.
-        coupling = skew / where(equal(gaps, 0) & equal(skew, 0), 1, gaps)
-        middle = where(equal(_height(a), 0), d_values[..., None], coupling)
+        middle = _with_diagonal(_over((turn - transposed(turn)) / 2, _gaps(values)), d_values)
         return product(product(vectors, middle), vectors, transpose_b=True)
+
+
+class Eig(Factorization):
+    """Eigenvalues, which must be real, and eigenvectors of length one as columns."""
+
+    host_only = True
+
+    def infer(self, a: Spec) -> tuple[Spec, Spec]:
+        return Eigh().infer(a)
+
+    def reference(self, xp: Any, a: Buffer) -> Any:
+        values, vectors = np.linalg.eig(a)
+        check(not values.imag.any(), "a matrix has complex eigenvalues, which no dtype holds")
+        return values.real, vectors.real
+
+    def gradient(self, dy: Sequence[Value], y: Sequence[Value], a: Value) -> Value:
+        (d_values, d_vectors), (values, vectors) = dy, y
+        across = d_vectors - vectors * (vectors * d_vectors).sum(-2, keepdims=True)
+        turn = _over(
+            product(vectors, across, transpose_a=True), _gaps(values) + equal(_height(a), 0)
+        )
+        middle = _with_diagonal(turn, d_values)
+        return Solve()(transposed(vectors), product(middle, vectors, transpose_b=True))
+
+
+class SVD(Factorization):
+    """U, the descending singular values S, and V, for which (U * S) @ V is the input.
+
+    The columns of U and the rows of V are orthonormal, and as few as can be.
+    """
+
+    def infer(self, a: Spec) -> tuple[Spec, ...]:
+        _check_floats(a, square=False)
+        *batch, rows, columns = a.shape
+        rank = min(rows, columns)
+        return tuple(
+            a.with_shape((*batch, *end)) for end in ((rows, rank), (rank,), (rank, columns))
+        )
+
+    def reference(self, xp: Any, a: Buffer) -> Any:
+        return xp.linalg.svd(a, full_matrices=False)
+
+    def gradient(self, dy: Sequence[Value], y: Sequence[Value], a: Value) -> Value:
+        (d_u, d_s, d_v), (u, s, v) = dy, y
+        across, down = s[..., None, :], s[..., None]
+        left, right = product(u, d_u, transpose_a=True), product(v, d_v, transpose_b=True)
+        turn = (left - transposed(left)) * across + down * (right - transposed(right))
+        inner = product(_with_diagonal(_over(turn, _gaps(s) * (across + down)), d_s), v)
+        # On the longer side, the vectors can also turn out of the space that they span.
+        if a.shape[-2] < a.shape[-1]:
+            inner = inner + _over(d_v - product(right, v, transpose_a=True), down)
+        if a.shape[-2] > a.shape[-1]:
+            return product(u, inner) + product(_over(d_u - product(u, left), across), v)
+        return product(u, inner)
 
 
 class Inverse(Factorization):
@@ -169,6 +233,27 @@ class LogDeterminant(Factorization):
         return where(is_singular, 0, dy[1][..., None, None] * transposed(inverse))
 
 
+class Solve(Primitive):
+    """The x for which a @ x is b."""
+
+    def infer(self, a: Spec, b: Spec) -> Spec:
+        _check_floats(a)
+        fits = a.shape[:-1] == b.shape[:-1] and a.dtype == b.dtype
+        check(fits, f"the equations {a} do not fit the right-hand sides {b}")
+        return b
+
+    def reference(self, xp: Any, a: Buffer, b: Buffer) -> Buffer:
+        try:
+            with _reporting_failures(xp):
+                return xp.linalg.solve(*(x.astype(widened(x.dtype), copy=False) for x in (a, b)))
+        except np.linalg.LinAlgError:
+            raise MXNetError(Inverse.failure) from None
+
+    def gradient(self, dy: Value, x: Value, a: Value, b: Value) -> tuple[Value, Value]:
+        d_b = self(transposed(a), dy)
+        return -product(d_b, x, transpose_b=True), d_b
+
+
 def _substitute(a: Buffer, b: Buffer, lower: bool) -> None:
     """Solve in place of `b`. Going by halves makes the work matrix products, for a whole batch."""
     if a.shape[-1] <= 1:
@@ -188,10 +273,7 @@ class TriangularSolve(Primitive):
     transpose: bool = False
 
     def infer(self, a: Spec, b: Spec) -> Spec:
-        _check_floats(a)
-        fits = a.shape[:-1] == b.shape[:-1] and a.dtype == b.dtype
-        check(fits, f"the equations {a} do not fit the right-hand sides {b}")
-        return b
+        return Solve().infer(a, b)
 
     def reference(self, xp: Any, a: Buffer, b: Buffer) -> Buffer:
         a, b = a.astype(widened(a.dtype), copy=False), b.astype(widened(b.dtype))

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ...backends import Buffer
-from ...base.dtypes import DType, float32, float64
-from ...base.errors import check
+from ...base.attributes import Shape
+from ...base.dtypes import DType, float32, float64, int64
+from ...base.errors import check_argument
 from ...ir import NUMBER, Spec, Value, next_draw
 from ..core.primitive import Primitive
 from .movement import iota
@@ -55,16 +56,16 @@ def advance(state: Value, draws: int) -> Value:
 
 
 class Domain(NamedTuple):
-    """The numbers that a parameter may be."""
+    """The numbers that a parameter may be. `admits` takes a number, or a Value of many."""
 
     words: str
-    admits: Callable[[float], bool]
+    admits: Callable[[Any], Any]
 
 
-ANY = Domain("finite", math.isfinite)
-POSITIVE = Domain("positive", lambda x: 0 < x < math.inf)
-NON_NEGATIVE = Domain("at least 0", lambda x: 0 <= x < math.inf)
-CHANCE = Domain("above 0 and at most 1", lambda x: 0 < x <= 1)
+ANY = Domain("finite", lambda x: abs(x) < math.inf)
+POSITIVE = Domain("positive", lambda x: (x > 0) & (x < math.inf))
+NON_NEGATIVE = Domain("at least 0", lambda x: (x >= 0) & (x < math.inf))
+CHANCE = Domain("above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
 
 
 class Checked(Alias):
@@ -78,7 +79,8 @@ class Checked(Alias):
 
     def resolve(self, *operands: Buffer) -> Buffer:
         (number,) = operands
-        check(self.domain.admits(number), f"{self.what} must be {self.domain.words}, not {number}")
+        fits = self.domain.admits(number)
+        check_argument(fits, f"{self.what} must be {self.domain.words}, not {number}")
         return number
 
 
@@ -100,3 +102,19 @@ class HostSample(Primitive):
         sampler = getattr(np.random.Generator(philox(state, self.draw)), self.kind)
         is_valid = (parameters >= 0) & (parameters < 2.0**62)  # NumPy counts events in int64
         return np.where(is_valid, sampler(np.where(is_valid, parameters, 0)), np.nan)
+
+
+class Multinomial(Primitive):
+    """How often each outcome comes up in some trials. The last takes the chance that is left."""
+
+    shape: Shape  # of the experiments
+    draw: int
+
+    host_only = True
+
+    def infer(self, state: Spec, trials: Spec, chances: Spec) -> Spec:
+        return Spec(self.shape + chances.shape, int64)
+
+    def reference(self, xp: Any, state: Buffer, trials: Buffer, chances: Buffer) -> Buffer:
+        generator = np.random.Generator(philox(state, self.draw))
+        return generator.multinomial(int(trials), chances, self.shape)

@@ -1,0 +1,279 @@
+"""Sums of products. Each names the axes of its operands, and `contract` makes matrix products."""
+
+import collections
+import itertools
+import math
+import re
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ..base.attributes import NonNegative, Shape
+from ..base.dtypes import bool_, int64
+from ..base.errors import check, check_argument
+from ..ir import Value
+from ..ops.core.namespaces import NUMBERS
+from ..ops.library.tensor.slicing import diag
+from ..ops.primitives.matmul import MatMul
+from ..ops.primitives.movement import concatenate, move_axis, normalize_axis, pad_zeros, slice_along
+from .face import call, function
+from .mixed import Array, common, converted, mixed
+
+__all__ = [
+    "cross", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace", "vdot",
+]  # fmt: skip
+
+Labels = Sequence[Hashable]
+
+
+class _Term(NamedTuple):
+    """An operand with a label for each axis. No label is repeated, and no axis has size one."""
+
+    value: Value
+    labels: Labels
+
+    def sizes(self) -> dict[Hashable, int]:
+        return dict(zip(self.labels, self.value.shape))
+
+    def keeping(self, kept: Collection[Hashable]) -> "_Term":
+        summed = [axis for axis, label in enumerate(self.labels) if label not in kept]
+        return _Term(self.value.sum(summed), [label for label in self.labels if label in kept])
+
+    def arranged(self, order: Labels) -> Value:
+        """With size one for the labels that it lacks."""
+        moved = self.value.transpose(self.labels.index(it) for it in order if it in self.labels)
+        return moved.reshape(self.sizes().get(label, 1) for label in order)
+
+    def matrices(self, batch: Labels, rows: Labels, columns: Labels) -> tuple[Value, bool]:
+        """And whether they are transposed, which spares a copy."""
+        is_transposed = bool(rows and columns) and self.labels[-1] in rows
+        groups = (batch, columns, rows) if is_transposed else (batch, rows, columns)
+        shape = [math.prod(self.sizes()[label] for label in group) for group in groups]
+        moved = self.arranged([label for group in groups for label in group])
+        return moved.reshape(shape if batch else shape[1:]), is_transposed
+
+
+def _term(x: Value, labels: Labels) -> _Term:
+    for label, count in collections.Counter(labels).items():
+        for _ in range(count - 1):
+            first, second, *_ = (axis for axis, it in enumerate(labels) if it == label)
+            check(
+                x.shape[first] == x.shape[second], f"the axes {label} of {x.shape} differ in size"
+            )
+            x = diag(x, axis1=first, axis2=second)
+            labels = [*(it for axis, it in enumerate(labels) if axis not in (first, second)), label]
+    long = [axis for axis, size in enumerate(x.shape) if size != 1]
+    return _Term(x.reshape(x.shape[axis] for axis in long), [labels[axis] for axis in long])
+
+
+def _product(a: _Term, b: _Term, kept: Collection[Hashable]) -> _Term:
+    a, b = a.keeping({*kept, *b.labels}), b.keeping({*kept, *a.labels})
+    batch = [label for label in a.labels if label in b.labels and label in kept]
+    summed = [label for label in a.labels if label not in kept]
+    rows = [label for label in a.labels if label not in b.labels]
+    columns = [label for label in b.labels if label not in a.labels]
+    labels, sizes = batch + rows + columns, a.sizes() | b.sizes()
+    if not summed:
+        return _Term(a.arranged(labels) * b.arranged(labels), labels)
+    left, transpose_a = a.matrices(batch, rows, summed)
+    right, transpose_b = b.matrices(batch, summed, columns)
+    result = MatMul(transpose_a, transpose_b)(left, right)
+    return _Term(result.reshape(sizes[label] for label in labels), labels)
+
+
+def contract(operands: Sequence[Value], labels: Sequence[Labels], output: Labels) -> Value:
+    """Einstein's summation. Axes of size one broadcast, and the smallest product comes first."""
+    operands = converted(common, *operands)
+    dtype = operands[0].dtype
+    terms = [_term(x.astype(int64) if dtype == bool_ else x, it) for x, it in zip(operands, labels)]
+    sizes: dict[Hashable, int] = {}
+    for label, size in (pair for term in terms for pair in term.sizes().items()):
+        known = sizes.setdefault(label, size)
+        shapes = " and ".join(str(x.shape) for x in operands)
+        check(known == size, f"the shapes {shapes} do not fit: {known} stands against {size}")
+
+    def needed(pair: Sequence[int]) -> set[Hashable]:
+        return set(output).union(*(it.labels for n, it in enumerate(terms) if n not in pair))
+
+    def cost(pair: Sequence[int]) -> tuple[bool, int]:
+        a, b = (set(terms[n].labels) for n in pair)
+        return a.isdisjoint(b), math.prod(sizes[label] for label in (a | b) & needed(pair))
+
+    while len(terms) > 1:
+        first, second = pair = min(itertools.combinations(range(len(terms)), 2), key=cost)
+        terms[first] = _product(terms[first], terms[second], needed(pair))
+        del terms[second]
+    return terms[0].keeping(output).arranged(output).astype(dtype)
+
+
+def _over_axes(a: Value, b: Value, a_axes: Iterable[int], b_axes: Iterable[int]) -> Value:
+    """The axes that are left of `a`, and then those of `b`."""
+    left = [normalize_axis(axis, a.ndim) for axis in a_axes]
+    right = [normalize_axis(axis, b.ndim) for axis in b_axes]
+    fits = [a.shape[axis] for axis in left] == [b.shape[axis] for axis in right]
+    check(fits, f"the axes {left} of {a.shape} do not match the axes {right} of {b.shape}")
+    check(len({*left}) == len({*right}) == len(left), f"{left} or {right} names an axis twice")
+    partners = dict(zip(right, left))
+    labels = [partners.get(axis, a.ndim + axis) for axis in range(b.ndim)]
+    output = [label for label in (*range(a.ndim), *labels) if label not in left]
+    return contract([a, b], [range(a.ndim), labels], output)
+
+
+@mixed("_np_dot")
+def _dot(a: Value, b: Value) -> Value:
+    """The sum of products over the last axis of `a` and the last but one of `b`, or its only."""
+    if not (a.ndim and b.ndim):
+        return _over_axes(a, b, (), ())
+    return _over_axes(a, b, [-1], [max(b.ndim - 2, 0)])
+
+
+def dot(a: Array, b: Array, out: Array = None) -> Array:
+    """The sum of products over the last axis of `a` and the last but one of `b`, or its only."""
+    if isinstance(a, NUMBERS) or isinstance(b, NUMBERS):
+        array, number = (b, a) if isinstance(a, NUMBERS) else (a, b)
+        return call("_npi_multiply_scalar", array, scalar=number, out=out)
+    return call("_np_dot", a, b, out=out)
+
+
+@mixed("_npi_matmul")
+def _matmul(a: Value, b: Value) -> Value:
+    """The products of the matrices in the last two axes. The axes before those broadcast."""
+    check(a.ndim and b.ndim, f"cannot multiply {a.shape} by {b.shape}: both need an axis")
+    fits = a.shape[-1] == b.shape[max(b.ndim - 2, 0)]
+    check(fits, f"cannot multiply {a.shape} by {b.shape}: the inner sizes differ")
+    rows, columns = ["row"][: a.ndim - 1], ["column"][: b.ndim - 1]
+    labels = [*range(2 - a.ndim, 0), *rows, "inner"], [*range(2 - b.ndim, 0), "inner", *columns]
+    return contract([a, b], labels, [*range(2 - max(a.ndim, b.ndim), 0), *rows, *columns])
+
+
+def matmul(a: Array, b: Array, out: Array = None) -> Array:
+    """The products of the matrices in the last two axes. The axes before those broadcast."""
+    return call("_npi_matmul", a, b, out=out)
+
+
+@mixed("_npi_tensordot")
+def _tensordot(a: Value, b: Value, *, a_axes_summed: Shape, b_axes_summed: Shape) -> Value:
+    """The sum of products over pairs of axes."""
+    return _over_axes(a, b, a_axes_summed, b_axes_summed)
+
+
+@mixed("_npi_tensordot_int_axes")
+def _tensordot_ends(a: Value, b: Value, *, axes: NonNegative) -> Value:
+    """The sum of products over the last axes of `a` and as many first ones of `b`."""
+    return _over_axes(a, b, range(-axes, 0), range(axes))
+
+
+def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
+    """The sum of products over some axes of `a` and as many of `b`.
+
+    `axes` lists those of each, or counts the last of `a` and the first of `b`.
+    """
+    if isinstance(axes, NUMBERS):
+        return _tensordot_ends(a, b, axes=axes)
+    check_argument(len(axes) == 2, f"axes must be a number or two lists of axes, not {axes}")
+    return _tensordot(a, b, a_axes_summed=axes[0], b_axes_summed=axes[1])
+
+
+def inner(a: Array, b: Array) -> Array:
+    """The sum of products over the last axes."""
+    if 0 in (getattr(a, "ndim", None), getattr(b, "ndim", None)):
+        return dot(a, b)
+    return tensordot(a, b, (-1, -1))
+
+
+def outer(a: Array, b: Array) -> Array:
+    """The matrix of the products of each element of `a` with each of `b`."""
+    return tensordot(a.reshape(-1), b.reshape(-1), 0)
+
+
+def vdot(a: Array, b: Array) -> Array:
+    """The sum of the products of the flattened arrays."""
+    return tensordot(a.reshape(-1), b.reshape(-1), 1)
+
+
+def _labels(text: str, ndim: int) -> list[Hashable]:
+    """The axes of an ellipsis get negative numbers, so that they align at their ends."""
+    check(re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", text), f"{text!r} is not a subscript")
+    before, ellipsis, after = text.partition("...")
+    spare = ndim - len(before + after)
+    check(spare >= 0 if ellipsis else spare == 0, f"{text!r} does not name {ndim} axes")
+    return [*before, *range(-spare, 0), *after]
+
+
+@mixed("_npi_einsum", counts_inputs=True)
+def _einsum(*data: Value, subscripts: str, optimize: int = 0) -> Value:
+    """Einstein's summation."""
+    left, arrow, right = subscripts.replace(" ", "").partition("->")
+    texts = left.split(",")
+    check(len(texts) == len(data), f"{subscripts!r} is not for {len(data)} operands")
+    labels = [_labels(text, x.ndim) for text, x in zip(texts, data)]
+    unnamed = max(sum(isinstance(label, int) for label in each) for each in labels)
+    if not arrow:
+        right = "..." + "".join(sorted(it for it in left if it.isalpha() and left.count(it) == 1))
+    check("..." in right or not unnamed, f"the result of {subscripts!r} needs an ellipsis")
+    output = _labels(right, len(right.replace("...", "")) + unnamed)
+    fits = len(set(output)) == len(output) and all(it in left for it in right if it.isalpha())
+    check(fits, f"the result of {subscripts!r} repeats a label, or has one that no operand has")
+    return contract(data, labels, output)
+
+
+def einsum(subscripts: str, *operands: Array, out: Array = None, optimize: Any = False) -> Array:
+    """Multiply along the axes that share a letter, and sum those that the result does not name.
+
+    "ij,jk->ik" is the matrix product. The order of products is chosen whatever `optimize` is.
+    """
+    check_argument(isinstance(subscripts, str), "einsum takes its subscripts as a string, first")
+    optimize = int(bool(optimize))
+    return call("_npi_einsum", *operands, subscripts=subscripts, optimize=optimize, out=out)
+
+
+@mixed("_npi_kron")
+def kron(a: Value, b: Value) -> Value:
+    """The Kronecker product: a block for each element of `a`, which is `b` times that element."""
+    axes = range(-max(a.ndim, b.ndim), 0)
+    labels = [[(n, axis) for axis in range(-x.ndim, 0)] for n, x in enumerate((a, b))]
+    blocks = contract([a, b], labels, [(n, axis) for axis in axes for n in range(2)])
+    return blocks.reshape(m * n for m, n in zip(blocks.shape[::2], blocks.shape[1::2]))
+
+
+@mixed("_npi_cross")
+def cross(
+    a: Value,
+    b: Value,
+    *,
+    axisa: int = -1,
+    axisb: int = -1,
+    axisc: int = -1,
+    axis: int | None = None,
+) -> Value:
+    """The cross products of vectors. For two in the plane, only the third component.
+
+    axisa: The axis of the vectors in `a`.
+    axisb: That in `b`.
+    axisc: That in the result.
+    axis: All three, unless it is None.
+    """
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    a, b = converted(common, move_axis(a, axisa, -1), move_axis(b, axisb, -1))
+    lengths = {a.shape[-1], b.shape[-1]}
+    check(lengths <= {2, 3}, f"the vectors must have 2 or 3 components, not {lengths - {2, 3}}")
+    if lengths == {2}:
+        return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
+
+    def turned(x: Value, steps: int) -> Value:
+        x = pad_zeros(x, [(0, 0)] * (x.ndim - 1) + [(0, 3 - x.shape[-1])])
+        return concatenate([x[..., steps:], x[..., :steps]], -1)
+
+    return move_axis(turned(a, 1) * turned(b, 2) - turned(a, 2) * turned(b, 1), -1, axisc)
+
+
+@function("_np_trace", output_dtypes=lambda op, a: [int64 if a == bool_ else a])
+def trace(a: Value, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
+    """The sum of a diagonal.
+
+    axis1: The axis of the rows.
+    axis2: The axis of the columns.
+    """
+    a = slice_along(a, axis1 if offset < 0 else axis2, slice(abs(offset), None))
+    check(a.ndim >= 2, f"matrices have 2 or more axes, not shape {a.shape}")
+    return diag(a.astype(int64) if a.dtype == bool_ else a, axis1=axis1, axis2=axis2).sum(-1)
