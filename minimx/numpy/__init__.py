@@ -28,17 +28,21 @@ from numpy import (  # noqa: F401
     uint64,
 )  # fmt: skip
 
-from . import _internal as _internal, elementwise, reductions, symbol as symbol
+from . import _internal as _internal, elementwise, linalg as linalg, random as random, reductions, symbol as symbol
 from .creation import *
 from .dynamic import *
+from .editing import *
 from .elementwise import *
 from .inspection import *
 from .joining import *
 from .manipulation import *
 from .ndarray import ndarray as ndarray
+from .products import *
 from .reductions import *
 from .selection import *
+from .series import *
 from .sorting import *
+from .statistics import *
 
 NAN = NaN = nan
 PINF, NINF, PZERO, NZERO = inf, -inf, 0.0, -0.0
