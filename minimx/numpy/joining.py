@@ -59,10 +59,10 @@ atleast_3d = _at_least(3)
 
 
 @function("_npi_concatenate", **_JOINS)
-def _concatenate(*data: Value, dim: int | None = 1) -> Value:
-    if dim is None:
+def _concatenate(*data: Value, axis: int | None = 0) -> Value:
+    if axis is None:
         return movement.concatenate(_alike([part.reshape((part.size,)) for part in data]), 0)
-    return movement.concatenate(_alike(data), dim)
+    return movement.concatenate(_alike(data), axis)
 
 
 def _parts(arrays: Any) -> list[Any]:
@@ -72,7 +72,7 @@ def _parts(arrays: Any) -> list[Any]:
 
 def concatenate(seq: Sequence[Any], axis: int | None = 0, out: Any = None) -> Any:
     """Join arrays along one of their axes; or with None, flattened."""
-    return _concatenate(*_parts(seq), dim=axis, out=out)
+    return _concatenate(*_parts(seq), axis=axis, out=out)
 
 
 @function("_npi_stack", **_JOINS)
