@@ -28,7 +28,14 @@ from numpy import (  # noqa: F401
     uint64,
 )  # fmt: skip
 
-from . import _internal as _internal, elementwise, linalg as linalg, random as random, reductions, symbol as symbol
+from . import (
+    _internal as _internal,
+    elementwise,
+    linalg as linalg,
+    random as random,
+    reductions,
+    symbol as symbol,
+)
 from .creation import *
 from .dynamic import *
 from .editing import *

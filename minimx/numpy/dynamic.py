@@ -37,8 +37,8 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _Dynamic(DataDependent):
-    def lower(self, data: Value) -> Value:
+class Dynamic(DataDependent):
+    def lower(self, data: Value, other: Value | None = None) -> Value:
         raise DynamicShapeError("the shape of its result depends on data")
 
     def compute(self, *inputs: Any) -> list[Any]:
@@ -49,17 +49,17 @@ class _Dynamic(DataDependent):
         return [y.as_nd_ndarray() for y in self.compute(*(x.as_np_ndarray() for x in inputs))]
 
 
-def _call(cls: type[_Dynamic], *inputs: Any, **attributes: Any) -> list[Any]:
+def call_dynamic(cls: type[Dynamic], *inputs: Any, **attributes: Any) -> list[Any]:
     if any(type(x) is not KINDS[NDArray] for x in inputs):
         return listed(call(cls, *inputs, **attributes))
     with naming_errors(cls):
         op = build(cls, attributes)
-        assert isinstance(op, _Dynamic)
+        assert isinstance(op, Dynamic)
         return op.compute(*inputs)
 
 
 @operator("_npx_nonzero", "_npi_nonzero")
-class _Nonzero(_Dynamic):
+class _Nonzero(Dynamic):
     """The int64 coordinates of the elements that are not zero, a row for each."""
 
     def output_dtypes(self, shared: DType) -> Sequence[DType]:
@@ -72,7 +72,7 @@ class _Nonzero(_Dynamic):
 
 def argwhere(a: Any) -> Any:
     """The int64 coordinates of the elements that are not zero, a row for each."""
-    return _call(_Nonzero, a)[0]
+    return call_dynamic(_Nonzero, a)[0]
 
 
 def nonzero(a: Any) -> tuple[Any, ...]:
@@ -107,7 +107,7 @@ def trim_zeros(filt: Any, trim: str = "fb") -> Any:
 
 
 @operator("_npi_unique")
-class _Unique(_Dynamic):
+class _Unique(Dynamic):
     """The distinct elements or slices, sorted, and the int64 arrays that are asked for."""
 
     return_index: bool = False
@@ -145,7 +145,7 @@ def unique(
     On request also where each first occurs, which of them each element is, and their counts.
     """
     wanted = {"return_index": return_index, "return_inverse": return_inverse}
-    results = _call(_Unique, ar, **wanted, return_counts=return_counts, axis=axis)
+    results = call_dynamic(_Unique, ar, **wanted, return_counts=return_counts, axis=axis)
     return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +10,8 @@ from ..base.attributes import Shape
 from ..base.dtypes import int64
 from ..base.errors import OutOfRangeError, check, check_argument
 from ..ir import Spec, Value
-from ..ndarray import NDArray
 from ..ops.core.namespaces import NUMBERS
 from ..ops.core.registry import operator
-from ..ops.library.control_flow import DynamicShapeError
 from ..ops.library.nn import padding
 from ..ops.library.tensor.reductions import axis_or_flat
 from ..ops.primitives.gather import take
@@ -33,7 +30,7 @@ from ..ops.primitives.movement import (
 from ..ops.primitives.pointwise import minimum, where
 from ..ops.primitives.reduction import reduce
 from ..ops.primitives.sort import argsort
-from ..symbol.node import DataDependent
+from .dynamic import Dynamic, call_dynamic
 from .face import OPERANDS, call, function
 from .mixed import Array, mixed, operand
 
@@ -89,7 +86,7 @@ def pad(
     constant_values: float = 0,
     reflect_type: str = "even",
 ) -> Array:
-    """Add a border. `pad_width` is a width, a pair (before, after), or such a pair for each axis."""
+    """Add a border. `pad_width` is a width, a pair (before, after), or a pair for each axis."""
     widths = np.atleast_2d(pad_width)
     fits = widths.dtype.kind in "iu" and widths.ndim == 2 and widths.shape[1] in (1, 2)
     check_argument(fits, f"pad_width must be one or more pairs of integers, not {pad_width}")
@@ -173,7 +170,7 @@ def insert(arr: Array, obj: Any, values: Any, axis: int | None = None) -> Array:
 
 
 @operator("_npi_delete")
-class Delete(DataDependent):
+class Delete(Dynamic):
     """Remove the slices at an index, at those of a slice, or at those of an array."""
 
     start: int | None = None
@@ -188,10 +185,10 @@ class Delete(DataDependent):
     def input_names(self) -> tuple[str, ...]:
         return ("arr", "obj") if self.is_dynamic else ("arr",)
 
-    def lower(self, arr: Value, obj: Value | None = None) -> Value:
-        if obj is not None:
-            raise DynamicShapeError("the shape of its result depends on data")
-        arr, axis = axis_or_flat(arr, self.axis)
+    def lower(self, data: Value, other: Value | None = None) -> Value:
+        if self.is_dynamic:
+            return super().lower(data, other)
+        arr, axis = axis_or_flat(data, self.axis)
         size = arr.shape[axis]
         places = (
             _selected(size, self.start, self.stop, self.step)
@@ -202,23 +199,23 @@ class Delete(DataDependent):
             raise OutOfRangeError(f"one of the indices {places} is out of range for size {size}")
         return take(arr, constant(np.delete(np.arange(size), places), int64), axis)
 
-    def run(self, *inputs: NDArray) -> Sequence[NDArray]:
-        arr, obj = inputs[0].as_np_ndarray(), inputs[1].asnumpy()
+    def compute(self, *inputs: Array) -> list[Array]:
+        arr, obj = inputs[0], inputs[1].asnumpy()
         check(obj.dtype.kind in "iu" or not obj.size, f"the indices are {obj.dtype}, not integers")
         arr = arr.reshape(-1) if self.axis is None else arr
         axis = normalize_axis(self.axis or 0, arr.ndim)
         kept = operand(np.setdiff1d(np.arange(arr.shape[axis]), obj), arr)
-        return [call("take", arr, kept, axis=axis).as_nd_ndarray()]
+        return [call("_npi_take", arr, kept, axis=axis)]
 
 
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     """A copy without the places `obj` of an axis, or of the flattened array.
 
-    An `obj` that is an array of `mx.np` may hold negative or too large indices, which remove nothing.
+    As in MXNet, negative or too large indices in an array of `mx.np` remove nothing.
     """
     if not isinstance(obj, OPERANDS):
         return call(Delete, arr, axis=axis, **_selection(obj))
-    return call(Delete, arr, obj, axis=axis)
+    return call_dynamic(Delete, arr, obj, axis=axis)[0]
 
 
 def append(arr: Array, values: Any, axis: int | None = None) -> Array:

@@ -1,5 +1,6 @@
 """`mx.np.linalg`. Matrices lie in the last two axes, and any axes before them are a batch."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -283,7 +284,7 @@ def _multi_dot(*data: Value) -> Value:
     output = [0] * (data[0].ndim > 1) + [len(data)] * (data[-1].ndim > 1)
     labels = [[it for it in pair if it in output or 0 < it < len(data)] for pair in labels]
     fits = len(data) > 1 and all(x.ndim == len(pair) for x, pair in zip(data, labels))
-    fits = fits and all(a.shape[-1] == b.shape[0] for a, b in zip(data, data[1:]))
+    fits = fits and all(a.shape[-1] == b.shape[0] for a, b in itertools.pairwise(data))
     check(fits, f"{[x.shape for x in data]} is not a chain of two or more matrices")
     return contract(data, labels, output)
 

@@ -8,8 +8,9 @@ import numpy as np
 from ..base.dtypes import DType, float32, float64, is_float, promote
 from ..context import Context
 from ..ir import Value
-from ..ndarray import NDArray, array
+from ..ndarray import NDArray
 from ..ops.core.registry import numbered
+from .creation import array
 from .face import OPERANDS, function
 
 Array: TypeAlias = Any  # an ndarray, or under `F.np` a symbol
@@ -50,4 +51,4 @@ def operand(given: Any, beside: Array = None, ctx: Context | None = None) -> Arr
         return given
     held = np.asarray(given)
     ctx = beside.context if isinstance(beside, NDArray) else ctx
-    return array(held.ravel(), ctx, held.dtype).as_np_ndarray().reshape(held.shape)
+    return array(held, ctx=ctx)

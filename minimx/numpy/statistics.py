@@ -11,7 +11,6 @@ from ..ir import Spec, Value
 from ..ndarray import NDArray
 from ..ops.core.namespaces import NUMBERS
 from ..ops.core.registry import numbered, operator
-from ..ops.library.control_flow import DynamicShapeError
 from ..ops.library.tensor.unary import as_float
 from ..ops.primitives import pointwise as p
 from ..ops.primitives.gather import scatter_add, take_along
@@ -20,7 +19,7 @@ from ..ops.primitives.linalg import product
 from ..ops.primitives.movement import broadcast_to, concatenate, full, replaced
 from ..ops.primitives.reduction import normalize_axes
 from ..ops.primitives.sort import argsort
-from ..symbol.node import DataDependent
+from .dynamic import Dynamic, call_dynamic
 from .face import call, function
 from .mixed import Array, converted, fractional, mixed, operand
 
@@ -253,7 +252,7 @@ def histogram(
     weights: None = None,
     density: bool | None = None,
 ) -> tuple[Array, Array]:
-    """How many elements lie in each bin, or with `density` their share for its width; and the edges.
+    """How many elements lie in each bin, or with `density` a share per width; and the edges.
 
     `bins` is the edges, or a number of equal bins over `range`, by default that of the elements.
     """
@@ -280,7 +279,7 @@ def _count_below(*data: Value, length: int) -> Value:
 
 
 @operator("_npi_bincount")
-class Bincount(DataDependent):
+class Bincount(Dynamic):
     """How often each integer occurs, or the sum of its weights."""
 
     minlength: NonNegative = 0
@@ -294,10 +293,7 @@ class Bincount(DataDependent):
     def output_dtypes(self, shared: DType) -> list[DType]:
         return [shared if self.has_weights else int64]
 
-    def lower(self, data: Value, weights: Value | None = None) -> Value:
-        raise DynamicShapeError("the shape of its result depends on data")
-
-    def run(self, *inputs: NDArray) -> Sequence[NDArray]:
+    def compute(self, *inputs: Array) -> list[Array]:
         x = inputs[0].asnumpy()
         check(
             x.ndim == 1 and not is_float(x.dtype),
@@ -306,10 +302,10 @@ class Bincount(DataDependent):
         check(inputs[-1].shape == x.shape, f"the weights {inputs[-1].shape} do not fit {x.shape}")
         check_argument(x.min(initial=0) >= 0, "it counts no negative numbers")
         length = max(int(x.max()) + 1 if x.size else 0, self.minlength)
-        return [_count_below(*(it.as_np_ndarray() for it in inputs), length=length).as_nd_ndarray()]
+        return [_count_below(*inputs, length=length)]
 
 
 def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
     """How often each integer from 0 to the largest occurs, or the sum of its weights."""
     inputs = [x] if weights is None else [x, operand(weights, x)]
-    return call(Bincount, *inputs, minlength=minlength, has_weights=weights is not None)
+    return call_dynamic(Bincount, *inputs, minlength=minlength, has_weights=weights is not None)[0]

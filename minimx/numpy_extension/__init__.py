@@ -17,6 +17,7 @@ from ..util import (
     reset_np as reset_np,
     set_np as set_np,
 )
-from . import image as image, utils as utils
+from . import image as image, random as random, utils as utils
 from .operators import *  # noqa: F403
+from .random import seed as seed
 from .utils import load as load, save as save

@@ -5,6 +5,8 @@ import pytest
 
 import minimx as mx
 
+pytestmark = pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
+
 
 class Shape(tuple):
     """Stands for a random array."""
@@ -115,7 +117,6 @@ def apply(xp, function, arguments, arrays):
     return list(results) if isinstance(results, list | tuple) else [results]
 
 
-@pytest.mark.filterwarnings("ignore:Arrays of 2-dimensional vectors")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: getattr(case[0], "__name__", case[0]))
 def test_values_and_gradients_are_numpys(case, ctx):
     function, *arguments = case
