@@ -15,6 +15,8 @@ from .methods import add_methods, packed
 
 
 class _Symbol(Symbol):
+    is_numpy = True
+
     def as_np_ndarray(self) -> _Symbol:
         return self
 
