@@ -49,7 +49,8 @@ def call(cls: type[NamedOperator] | str, *inputs: Any, out: Any = None, **attrib
             return _call_on_others(cls, inputs, out, attributes)
     if not inputs and is_symbolic.get():
         return _call_on_others(cls, inputs, out, attributes)
-    results = invoke(cls, inputs, attributes, wrap, out if out is None else [out])
+    node = attributes.pop("name", None) or ""
+    results = invoke(cls, inputs, attributes, wrap, out if out is None else [out], node)
     return results[0] if len(results) == 1 else results
 
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ..base.attributes import Shape
-from ..base.dtypes import as_dtype
+from ..base.dtypes import bool_, int64
 from ..base.errors import check
 from ..ir import Value
+from ..numpy.dynamic import argwhere
 from ..numpy.face import function, function_of
 from ..ops.core.registry import lookup
 from ..ops.library.tensor.shapes import Code, decode_shape
@@ -16,9 +17,9 @@ __all__ = [
     "activation", "arange_like", "batch_dot", "batch_flatten", "batch_norm", "cast",
     "constraint_check", "convolution", "deconvolution", "dropout", "embedding", "erf", "erfinv",
     "fully_connected", "gamma", "gammaln", "gather_nd", "layer_norm", "leaky_relu", "log_softmax",
-    "multibox_detection", "multibox_prior", "multibox_target", "one_hot", "pick", "pooling", "relu",
-    "reshape", "reshape_like", "rnn", "roi_pooling", "sequence_mask", "shape_array", "sigmoid",
-    "slice", "smooth_l1", "softmax", "topk",
+    "multibox_detection", "multibox_prior", "multibox_target", "nonzero", "one_hot", "pick",
+    "pooling", "relu", "reshape", "reshape_like", "rnn", "roi_pooling", "sequence_mask",
+    "shape_array", "sigmoid", "slice", "smooth_l1", "softmax", "topk",
 ]  # fmt: skip
 
 _RESHAPE_CODES = {-2: Code.KEEP, -3: Code.DROP, -4: Code.REST, -5: Code.MERGE, -6: Code.SPLIT}
@@ -50,6 +51,7 @@ log_softmax = _shared("log_softmax")
 multibox_detection = _shared("multibox_detection", "_contrib_MultiBoxDetection")
 multibox_prior = _shared("multibox_prior", "_contrib_MultiBoxPrior")
 multibox_target = _shared("multibox_target", "_contrib_MultiBoxTarget")
+nonzero = argwhere
 one_hot = _shared("one_hot")
 pick = _shared("pick")
 pooling = _shared("pooling", "Pooling")
@@ -98,5 +100,5 @@ def constraint_check(input: Value, *, msg: str = "Constraint violated.") -> Valu
     input: The conditions.
     msg: The error's text.
     """
-    is_wrong = (input == 0).astype(as_dtype("int64")).sum() > 0
+    is_wrong = (~input.astype(bool_)).astype(int64).sum() > 0
     return Guard(msg)(~is_wrong, is_wrong)
