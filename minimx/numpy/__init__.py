@@ -2,6 +2,8 @@
 
 # ruff: noqa: F403
 
+import builtins
+
 from numpy import (  # noqa: F401
     bool_,
     dtype,
@@ -57,4 +59,4 @@ PINF, NINF, PZERO, NZERO = inf, -inf, 0.0, -0.0
 # In their own modules these would hide Python's.
 abs, divmod, round = elementwise.abs_, elementwise.divmod_, elementwise.around
 all, any, sum = reductions.all_, reductions.any_, reductions.sum_
-max, min, bool = reductions.max_, reductions.min_, bool_
+max, min, bool = reductions.max_, reductions.min_, builtins.bool

@@ -170,13 +170,13 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 
 @function("_npi_flip", same_shape=True)
-def flip(m: Value, *, axis: Shape | None = None) -> Value:
-    """Reverse the order of the elements along axes.
-
-    m: The input.
-    axis: The axis or axes; all if None.
-    """
+def _flip(m: Value, *, axis: Shape | None) -> Value:
     return shapes.reverse(m, axis=normalize_axes(axis, m.ndim))
+
+
+def flip(m: Any, axis: int | Shape | None = None, out: Any = None) -> Any:
+    """Reverse the order of the elements along axes: by default, all."""
+    return _flip(m, axis=axis, out=out) if isinstance(m, OPERANDS) else np.flip(m, axis)
 
 
 def flipud(m: Any) -> Any:
@@ -207,13 +207,12 @@ def roll(a: Value, *, shift: Shape, axis: Shape | None = None) -> Value:
 
 
 @function("_npi_rot90")
-def rot90(m: Value, *, k: int = 1, axes: Shape = (0, 1)) -> Value:
-    """Turn by right angles.
-
-    m: The input.
-    k: How many.
-    axes: The plane. The turn leads from the first axis toward the second.
-    """
+def _rot90(m: Value, *, k: int = 1, axes: Shape) -> Value:
     check(len(normalize_axes(axes, m.ndim)) == 2, f"a plane has two axes, not {axes}")
     flipped = shapes.reverse(m, axis=((), axes[1:], axes, axes[:1])[k % 4])
     return shapes.swap_axes(flipped, dim1=axes[0], dim2=axes[1]) if k % 2 else flipped
+
+
+def rot90(m: Any, k: int = 1, axes: Shape = (0, 1)) -> Any:
+    """Turn by k right angles, from the first of two axes toward the second."""
+    return _rot90(m, k=k, axes=axes)

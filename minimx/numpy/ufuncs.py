@@ -128,16 +128,17 @@ def _with_number(definition: Elementwise, order: int, meaning: str) -> Callable[
     def lower(data: Value, *, scalar: Scalar = 1.0, is_int: bool = True) -> Value:
         if isinstance(definition, real):
             return definition(*(data, scalar)[::order])
-        typed = data.astype(int64) if data.dtype == bool_ else data
-        if not (is_int or is_float(data.dtype)):
-            typed = data.astype(float64)
-        wide, number = meeting(typed, scalar)
+        if is_int or is_float(data.dtype):
+            dtype = int64 if data.dtype == bool_ else data.dtype
+            wide, number = meeting(data.astype(dtype), scalar)
+        else:
+            dtype, wide, number = float32, data.astype(float64), scalar
         result = definition(*(wide, number)[::order])
-        return result.astype(typed.dtype) if result.dtype == wide.dtype else result
+        return result if result.dtype == bool_ else result.astype(dtype)
 
     lower.__doc__ = f"""{meaning.format(*("data", "scalar")[::order])}.
 
-    is_int: Whether the number is an integer. If not, integer data gives floats.
+    is_int: Whether the number is an integer. If not, integer data gives float32.
     """
     return lower
 
