@@ -27,6 +27,7 @@ from ..ops.core.namespaces import (
     ARITHMETIC,
     NUMBERS,
     add_methods,
+    refuse_numpy,
     split_arguments,
     split_v2_attributes,
 )
@@ -84,6 +85,7 @@ class _Arrangement(NamedTuple):
 
 
 def _arrange(cls: type[NamedOperator], args: Sequence[Any], kwargs: dict[str, Any]) -> _Arrangement:
+    refuse_numpy(cls.name, (*args, *kwargs.values()))
     # An array may be given twice, so each place gets an object of its own.
     values = [NDArray.__new__(NDArray) if isinstance(v, NDArray) else v for v in args]
     by_name = {
@@ -135,6 +137,8 @@ def arithmetic_method(name: str, reflected: bool = False) -> Callable[[NDArray, 
     def method(self: NDArray, other: Any, out: list[NDArray] | None = None) -> NDArray:
         if isinstance(other, NDArray):
             inputs = (other, self) if reflected else (self, other)
+            if other.is_numpy or self.is_numpy:
+                refuse_numpy(name, inputs)
             return invoke(on_arrays, inputs, _NO_ATTRIBUTES, NDArray, out)[0]
         if isinstance(other, NUMBERS):
             return invoke(on_number, (self,), {"scalar": other}, NDArray, out)[0]

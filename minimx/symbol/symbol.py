@@ -22,6 +22,7 @@ from ..ops.core.namespaces import (
     ARITHMETIC,
     NUMBERS,
     add_methods,
+    refuse_numpy,
     split_arguments,
     split_v2_attributes,
 )
@@ -51,6 +52,7 @@ def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
         **kwargs: Any,
     ) -> Symbol:
         check(out is None, f"{cls.name}: a symbol takes no `out`")
+        refuse_numpy(cls.name, (*args, *kwargs.values()))
         given, named, attributes = split_arguments(cls, args, kwargs, Symbol)
         types = parameter_types(cls)
         texts = {

@@ -1,7 +1,7 @@
 """What `mx.nd` and `mx.sym` share: functions and methods generated from the registry."""
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,16 @@ def split_arguments(
 
 
 def _not_an_input(value: object, array_type: type) -> MXNetError:
-    return ArgumentTypeError(f"an input must be {array_type.__name__}, not {type(value).__name__}")
+    wanted = getattr(array_type, "__name__", "an array")  # or one of a union of types
+    return ArgumentTypeError(f"an input must be {wanted}, not {type(value).__name__}")
+
+
+def refuse_numpy(name: str, operands: Iterable[Any]) -> None:
+    if any(getattr(operand, "is_numpy", False) for operand in operands):
+        raise ArgumentTypeError(
+            f"{name} belongs to mx.nd and mx.sym, but is given an array of mx.np: convert it with "
+            "as_nd_ndarray(), and the result with as_np_ndarray()"
+        )
 
 
 class Namespace:
