@@ -13,7 +13,7 @@ from ..ir import Spec, Value
 from ..ops.core.namespaces import NUMBERS
 from ..ops.core.registry import operator
 from ..ops.library.nn import padding
-from ..ops.library.tensor.reductions import axis_or_flat
+from ..ops.library.tensor.shapes import axis_or_flat
 from ..ops.primitives.gather import take
 from ..ops.primitives.guard import Guard
 from ..ops.primitives.movement import (

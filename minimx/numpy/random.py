@@ -27,7 +27,7 @@ from ..ops.primitives.movement import concatenate, full, zeros
 from ..ops.primitives.random import ANY, NON_NEGATIVE, POSITIVE, Domain
 from ..ops.primitives.sort import argsort
 from ..ops.primitives.special import expm1
-from ..ops.primitives.views import stop_gradient
+from ..ops.primitives.views import as_value, stop_gradient
 from .face import call, function
 from .mixed import Array, fractional, mixed, operand
 from .products import contract
@@ -260,9 +260,8 @@ def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -
 
 def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Array:
     """Samples of the sum of the squares of `df` standard normal variables."""
-    return gamma(
-        (df if isinstance(df, NUMBERS) else operand(df, ctx=ctx)) / 2, 2.0, size, dtype, ctx
-    )
+    half = float(df) / 2 if isinstance(df, NUMBERS) else operand(df, ctx=ctx) / 2
+    return gamma(half, 2.0, size, dtype, ctx)
 
 
 def exponential(scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Array = None) -> Array:
@@ -403,7 +402,7 @@ def _multivariate_normal(mean: Value, cov: Value, *, size: Shape | None = None) 
     check(fits, f"the mean {mean.shape} does not fit the covariance {cov.shape}")
     shape = (size or ()) + p.broadcast_shapes(mean.shape, cov.shape[:-1])
     dtype = fractional(mean.dtype, cov.dtype)
-    noise = samples_of(_normal, Spec(shape, widened(dtype)), [0, 1])
+    noise = samples_of(_normal, Spec(shape, widened(dtype)), [as_value(0), as_value(1)])
     factor, batch = Cholesky()(cov.astype(noise.dtype)), range(1 - len(shape), 0)
     labels = [*range(2 - cov.ndim, 0), "row", "column"], [*batch, "column"]
     return (contract([factor, noise], labels, [*batch, "row"]) + mean).astype(dtype)

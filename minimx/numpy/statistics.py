@@ -176,9 +176,10 @@ def _quantile_function(name: str, whole: int, skips_nan: bool = False) -> Any:
         overwrite_input: bool | None = None,
         interpolation: Interpolation = "linear",
         keepdims: bool = False,
+        method: Interpolation | None = None,  # NumPy's later name for it
     ) -> Array:
         inputs, number = ([a], q) if isinstance(q, NUMBERS) else ([a, operand(q, a)], None)
-        options = {"axis": axis, "interpolation": interpolation, "keepdims": keepdims}
+        options = {"axis": axis, "interpolation": method or interpolation, "keepdims": keepdims}
         return call(f"_npi_{name}", *inputs, q_scalar=number, out=out, **options)
 
     _register_quantile(f"_npi_{name}", whole, skips_nan)
