@@ -25,7 +25,8 @@ NAMESPACES = {"op": "", "contrib": "_contrib_", "image": "_image_", "linalg": "_
 
 def built_in() -> dict[str, type[NamedOperator]]:
     names = sorted(mx.ops.registered().items())
-    return {name: cls for name, cls in names if cls.__module__.startswith("minimx.")}
+    is_ours = re.compile(r"minimx\.(?!numpy)").match  # those of mx.np are known by their functions
+    return {name: cls for name, cls in names if is_ours(cls.__module__)}
 
 
 def annotation(hint: object) -> str:
@@ -43,6 +44,15 @@ def annotation(hint: object) -> str:
     if origin is np.dtype:
         return "Any"
     return "None" if hint is types.NoneType else hint.__name__
+
+
+def first_sentence(text: str) -> str:
+    return re.split(r"(?<=\.)\s", " ".join(text.split()))[0]
+
+
+def stub_docstring(text: str, width: int = 96) -> str:
+    quoted = f'"""{first_sentence(text)}"""'
+    return textwrap.fill(quoted, width, initial_indent="    ", subsequent_indent="    ")
 
 
 def stub(name: str, cls: type[NamedOperator], array: str, is_method: bool = False) -> str:
@@ -63,8 +73,7 @@ def stub(name: str, cls: type[NamedOperator], array: str, is_method: bool = Fals
     parameters = "".join(
         f"\n    {text}," for text in (["self", *listed[1:]] if is_method else listed)
     )
-    text = re.split(r"(?<=\.)\s", " ".join(docs.summary(cls).split()))[0]
-    summary = textwrap.fill(f'"""{text}"""', width, initial_indent="    ", subsequent_indent="    ")
+    summary = stub_docstring(docs.summary(cls), width)
     return f"\ndef {name}({parameters}\n) -> {array if is_single else 'Any'}:\n{summary}\n"
 
 
@@ -114,10 +123,44 @@ def stubs(package: str, array: str) -> dict[Path, str]:
     return files | {folder / "_methods.pyi": module(body, imports)}
 
 
+def numpy_stub(name: str, function: types.FunctionType) -> str:
+    """Its arrays are `Any`, as they may be symbols."""
+    if cls := vars(function).get("operator"):
+        return stub(name, cls, "NDArray").replace("NDArray | None", "Any").replace("NDArray", "Any")
+    listed, needs_star = [], True
+    for item in inspect.signature(function).parameters.values():
+        if item.kind is item.KEYWORD_ONLY and needs_star:
+            listed.append("*")
+        needs_star &= item.kind is item.POSITIONAL_OR_KEYWORD
+        bare = item.replace(annotation=item.empty, default=item.empty)
+        listed.append(f"{bare}: Any" + ("" if item.default is item.empty else " = ..."))
+    summary = stub_docstring(function.__doc__) if function.__doc__ else "    ..."
+    return f"\ndef {name}({', '.join(listed)}) -> Any:\n{summary}\n"
+
+
+def numpy_stubs(package: types.ModuleType) -> dict[Path, str]:
+    """Most of its functions are made from tables or operators, which an editor cannot follow."""
+    imports, constants, functions = [], [], []
+    for name, member in sorted(vars(package).items()):
+        if name.startswith("_"):
+            continue
+        if inspect.ismodule(member):
+            if name in ("image", "linalg", "random"):
+                imports.append(f"from . import {name} as {name}")
+        elif isinstance(member, type) and name == member.__name__:
+            imports.append(f"from {member.__module__} import {name} as {name}")
+        elif inspect.isfunction(member) and member.__module__.startswith("minimx."):
+            functions.append(numpy_stub(name, member))
+        else:
+            constants.append(f"\n{name}: {'float' if isinstance(member, float) else 'Any'}")
+    body = "".join([*constants, "\n" * bool(constants), *functions])
+    return {Path(package.__file__).with_suffix(".pyi"): module(body, "\n".join(imports))}
+
+
 def operator_table() -> str:
     rows = ["| Operator | Other names | What it does |", "|---|---|---|"]
     for cls in sorted(set(built_in().values()), key=lambda cls: cls.name.lstrip("_").lower()):
-        text = re.split(r"(?<=\.)\s", " ".join(docs.summary(cls).split()))[0]
+        text = first_sentence(docs.summary(cls))
         text = re.sub(r"([|*_<])", r"\\\1", text.replace("`", ""))
         rows.append(f"| `{cls.name}` | {', '.join(f'`{a}`' for a in cls.aliases)} | {text} |")
     return "\n".join(rows) + "\n"
@@ -127,7 +170,8 @@ def files() -> dict[Path, str]:
     page = ROOT / "docs" / "compatibility.md"
     marker = "<!-- tools/generate.py writes all that follows. -->\n"
     text = page.read_text(encoding="utf-8").partition(marker)[0] + marker + "\n" + operator_table()
-    return stubs("ndarray", "NDArray") | stubs("symbol", "Symbol") | {page: text}
+    legacy = stubs("ndarray", "NDArray") | stubs("symbol", "Symbol")
+    return legacy | numpy_stubs(mx.np) | numpy_stubs(mx.npx) | {page: text}
 
 
 if __name__ == "__main__":

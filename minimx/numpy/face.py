@@ -22,7 +22,7 @@ from ..ir import Spec, Value, trace
 from ..ndarray import NDArray
 from ..ndarray.ndarray import in_order
 from ..ops.core.by_name import MOST_AXES, apply, build, naming_errors
-from ..ops.core.docs import docstring
+from ..ops.core.docs import docstring, signature
 from ..ops.core.namespaces import split_arguments
 from ..ops.core.registry import NamedOperator, composite, declared_inputs, lookup
 from ..symbol import Symbol
@@ -98,6 +98,7 @@ def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
 
     wrapped.__name__ = wrapped.__qualname__ = name
     wrapped.__doc__ = docstring(cls, "ndarray")
+    vars(wrapped).update(operator=cls, __signature__=signature(cls, "NDArray"))
     return wrapped
 
 
