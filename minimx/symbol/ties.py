@@ -111,6 +111,27 @@ def _gemm(op: Any, shapes: Known) -> Facts:
         yield 2, (*a[:-2], a[-1 if op.transpose_a else -2], b[-2 if op.transpose_b else -1])
 
 
+def _contracted(shapes: Known, pairs: Iterable[tuple[int, int]]) -> Facts:
+    """The two inputs have one size along each pair of axes."""
+    a, b, _ = shapes
+    if not (a and b):
+        return
+    for first, second in pairs:
+        first, second = normalize_axis(first, len(a)), normalize_axis(second, len(b))
+        if a[first] is None:
+            yield 0, _replaced(a, first, b[second])
+        if b[second] is None:
+            yield 1, _replaced(b, second, a[first])
+
+
+def _dot(op: Any, shapes: Known) -> Facts:
+    return _contracted(shapes, [(-1, max(len(shapes[1] or ()) - 2, 0))])
+
+
+def _tensordot(op: Any, shapes: Known) -> Facts:
+    return _contracted(shapes, zip(op.a_axes_summed, op.b_axes_summed))
+
+
 def _samples(op: Any, shapes: Known) -> Facts:
     """The parameters of a distribution have one shape, and the samples add axes to it."""
     *parameters, result = shapes
@@ -147,6 +168,10 @@ _TIES: dict[str, Tie] = {
     "expand_dims": _new_axis,
     "transpose": _transpose,
     "SwapAxis": _transpose,
+    "_np_transpose": _transpose,
+    "_np_dot": _dot,
+    "_npi_matmul": _dot,
+    "_npi_tensordot": _tensordot,
     "Reshape": _reshape,
     "reshape_like": _same_count,
     "_linalg_gemm": _gemm,
