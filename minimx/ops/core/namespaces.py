@@ -1,6 +1,7 @@
 """What `mx.nd` and `mx.sym` share: functions and methods generated from the registry."""
 
-from collections.abc import Callable, Mapping, Sequence
+import importlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .docs import docstring, signature
 from .registry import NamedOperator, declared_inputs, find, registered
 
 NUMBERS = (float, int, np.generic)
+_NUMPY_FACES = {"np": "numpy", "npx": "numpy_extension"}  # `F.np` and `F.npx`
 
 
 def split_arguments(
@@ -49,7 +51,16 @@ def split_arguments(
 
 
 def _not_an_input(value: object, array_type: type) -> MXNetError:
-    return ArgumentTypeError(f"an input must be {array_type.__name__}, not {type(value).__name__}")
+    wanted = getattr(array_type, "__name__", "an array")  # or one of a union of types
+    return ArgumentTypeError(f"an input must be {wanted}, not {type(value).__name__}")
+
+
+def refuse_numpy(name: str, operands: Iterable[Any]) -> None:
+    if any(getattr(operand, "is_numpy", False) for operand in operands):
+        raise ArgumentTypeError(
+            f"{name} belongs to mx.nd and mx.sym, but is given an array of mx.np: convert it with "
+            "as_nd_ndarray(), and the result with as_np_ndarray()"
+        )
 
 
 class Namespace:
@@ -77,6 +88,10 @@ class Namespace:
     def get(self, name: str) -> Any:
         if name == "__all__":
             return sorted({*self._own, *self.names()})
+        if name in _NUMPY_FACES and self._members["__name__"].count(".") == 1:
+            face = importlib.import_module("minimx.numpy.face")  # which waits until it is needed
+            self._members[name] = face.namespace(_NUMPY_FACES[name], self._array_type == "Symbol")
+            return self._members[name]
         cls = find(self._prefix + name)
         if cls is None:
             hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""
