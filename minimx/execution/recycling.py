@@ -9,11 +9,12 @@ import sys
 import threading
 
 from ..backends import Buffer, Device
+from ..base.dtypes import uint8
 from ..ir import Spec
 
 LARGEST_BYTES = 32 << 20
 _MOST_ALIKE = 256  # since they are searched in turn
-_SPARE, _SPARE_BYTES = 1.5, 8 << 20  # it holds no more than this, beside the most that were in use
+_SPARE, _SPARE_BYTES = 2, 8 << 20  # it holds no more than this times the most that were in use
 _SHARE = 16  # nor more than this part of the device's memory
 _PAUSE = 8  # misses for which it does not look for room again, once it was full
 _NONE: list[Buffer] = []
@@ -40,12 +41,19 @@ class Recycler:
     def __init__(self, device: Device) -> None:
         self._device, self._lock = device, threading.Lock()
         self._kept: dict[Spec, list[Buffer]] = {}  # the most recently missed last
-        self._pause = 0
+        self._pause, self._arena = 0, Spec((0,), uint8)
         self._peak, self._room = 0, device.memory_info()[1] // _SHARE
 
     def take(self, spec: Spec) -> Buffer:
         found = _idle(self._kept.get(spec, _NONE))
         return self._new(spec) if found is None else found
+
+    def take_arena(self, size: int) -> Buffer:
+        """Calls run in turn, so they share one, which is as large as any has needed."""
+        arena = self._arena
+        if size > arena.shape[0]:
+            arena = self._arena = arena.with_shape([size])
+        return self.take(arena)
 
     def _new(self, spec: Spec) -> Buffer:
         self._pause -= 1
@@ -67,7 +75,7 @@ class Recycler:
         }
         self._peak = max(self._peak, wanted + sum(sizes[s] * len(busy[s]) for s in busy))
         excess = wanted + sum(sizes[spec] * len(buffers) for spec, buffers in self._kept.items())
-        excess -= min(int(_SPARE * self._peak) + _SPARE_BYTES, self._room)
+        excess -= min(_SPARE * self._peak + _SPARE_BYTES, self._room)
         self._pause = _PAUSE if excess > 0 else 0
         for spec in list(self._kept)[:-1]:
             if excess > 0:

@@ -11,7 +11,6 @@ from typing import Any
 
 from ..backends import Buffer
 from ..base.cache import Cache, spare_buffers
-from ..base.dtypes import uint8
 from ..ir import NUMBER, Spec
 from .memory import plan_memory
 from .program import Program, observers
@@ -41,25 +40,25 @@ class Replaying:
         self._sightings: dict[tuple[Any, ...], int] = {}
 
     @functools.cached_property
-    def _arena(self) -> Spec | None:
-        """A power of two, so that calls share few. None if a replay cannot be, or gains nothing."""
+    def _arena_bytes(self) -> int | None:
+        """None if a replay cannot be, or gains nothing."""
         plans = [step.plan for step in self._program.steps if step.plan]
         size = plan_memory(self._program).arena_bytes
         is_worth = len(plans) > 1 or any(plan.workspace_bytes for plan in plans)
         fits = is_worth and size <= _LARGEST_ARENA and all(plan.capturable for plan in plans)
-        return Spec((1 << max(size - 1, 0).bit_length(),), uint8) if fits else None
+        return size if fits else None
 
     def __call__(self, *given: Buffer) -> Sequence[Buffer]:
         device, first = self._device, self._first
         self._calls += 1
         if self._calls <= RECURRING or observers or not device.is_on_own_stream():
             return self._run(*given)
-        take = (spare_buffers.get(device) or spare_buffers.put(device, Recycler(device))).take
+        recycler = spare_buffers.get(device) or spare_buffers.put(device, Recycler(device))
         pairs = itertools.zip_longest(given[first:], self._specs)
-        outputs = [take(spec) if buffer is None else buffer for buffer, spec in pairs]
-        if self._arena is None:
+        outputs = [recycler.take(spec) if buffer is None else buffer for buffer, spec in pairs]
+        if self._arena_bytes is None:
             return self._run(*given[:first], *outputs)
-        buffers = *given[:first], *outputs, take(self._arena)
+        buffers = *given[:first], *outputs, recycler.take_arena(self._arena_bytes)
         if self._takes_numbers:  # as text, in which 0 and -0 differ
             key = self, *[repr(b) if type(b) in (int, float) else b.data.ptr for b in buffers]
         else:

@@ -1,4 +1,4 @@
-"""The loops that LLVM compiles: their functions, their sums, their threads, and life without them."""
+"""The loops that LLVM compiles: their functions, sums and threads, and life without them."""
 
 import os
 import subprocess
@@ -52,7 +52,9 @@ def with_and_without(compute, monkeypatch):
 
 def python(code, **variables):
     command = [sys.executable, "-W", "ignore", "-c", f"import minimx as mx, numpy as np\n{code}"]
-    run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=120)
+    run = subprocess.run(
+        command, env=os.environ | variables, capture_output=True, text=True, timeout=120
+    )
     assert not run.returncode, run.stderr
     return run.stdout
 
@@ -60,7 +62,9 @@ def python(code, **variables):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_a_function_is_within_four_units_in_the_last_place(name):
     step = int(os.environ.get("MINIMX_FLOAT_STEP", "4099"))  # 1 tries every float32
-    edges = np.float32([0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 1, -1, 88.72, 88.73, -103.9])
+    edges = np.float32(
+        [0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-45, 1, -1, 88.72, 88.73, -103.9]
+    )
     function, exact = FUNCTIONS[name]
     for start in range(0, 2**32, step << 24):
         bits = np.arange(start, min(start + (step << 24), 2**32), step).astype("uint32")
@@ -163,7 +167,9 @@ def test_a_network_agrees_with_numpy_and_a_new_batch_size_compiles_nothing(monke
     compiled = llvm.compiler().compiled
     step(net, 13)
     assert llvm.compiler().compiled == compiled
-    assert {"llvm_fused", "llvm_depthwise_weight_gradient"} <= {r.kernel for r in mx.explain(net).rows}
+    assert {"llvm_fused", "llvm_depthwise_weight_gradient"} <= {
+        r.kernel for r in mx.explain(net).rows
+    }
     assert_alike(*with_and_without(lambda: step(network(), 9), monkeypatch), 1e-4)
 
 

@@ -38,7 +38,7 @@ def test_ever_new_shapes_hold_little_more_than_one_does():
     kept = recycler()
     for size in range(1 << 20, (1 << 20) + 200):
         kept.take(SMALL.with_shape([size]))
-    assert held_bytes(kept) < 16 << 20 and len(kept._kept) < 5
+    assert held_bytes(kept) < 17 << 20 and len(kept._kept) < 6
 
 
 def test_it_holds_only_a_part_of_the_memory():
