@@ -1,10 +1,10 @@
-"""Training and inference on the CPU: minimx beside MXNet 1.9.1 and PyTorch.
+"""Training and inference on the CPU: minimx beside PyTorch, and MXNet 1.9.1 if it is at hand.
 
-    python benchmarks/cpu.py MXNET_PYTHON [NAME ...]
+    python benchmarks/cpu.py [NAME ...] [--mxnet PYTHON]
 
-MXNET_PYTHON is the interpreter of an environment with MXNet. The frameworks take turns, round by
-round, with one thread and with all cores, and each one's best round counts. Memory is the peak
-resident size, and in brackets the size after importing.
+The frameworks take turns on all cores, round by round, and each one's best round counts. A row's
+batch is smaller on few cores. Memory is the peak resident size, and in brackets the size after
+importing.
 """
 
 import argparse
@@ -18,13 +18,19 @@ import steps
 from steps import Case
 from workers import Timed, Worker, serve
 
+CORES = len(os.sched_getaffinity(0))
+SHARE = 1 if CORES >= 8 else 4
 ROWS = {
     "lenet": Case("lenet", 64),
-    "resnet18": Case("resnet18", 32),
-    "mobilenetv2": Case("mobilenetv2", 8),
+    "resnet18": Case("resnet18", 64 // SHARE),
+    "resnet50": Case("resnet50", 16 // SHARE),
+    "mobilenetv2": Case("mobilenetv2", 16 // SHARE),
+    "convnext": Case("convnext", 8 // SHARE),
+    "vit": Case("vit", 8 // SHARE),
+    "lstm": Case("lstm", 16 // SHARE),
     "infer1": Case("resnet50", 1, trains=False),
 }
-SECONDS, ROUNDS = 0.3, 5
+SECONDS, ROUNDS = 0.2, 4
 
 
 def peak_bytes():
@@ -47,42 +53,36 @@ class Runner:
         return self._timed.milliseconds(SECONDS), peak_bytes() >> 20, self._before >> 20
 
 
-def compare(row, threads, mxnet_python):
-    env = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-    # The OpenBLAS in MXNet's wheel does not know newer processors.
-    mxnet_env = env | {"OPENBLAS_CORETYPE": "Haswell", "PYTHONPATH": ""}
-    workers = {
-        "minimx": Worker(__file__, row, "minimx", env=env),
-        "NumPy alone": Worker(__file__, row, "minimx", env=env | {"MINIMX_ONEDNN": "0"}),
-        "MXNet": Worker(__file__, row, "mxnet", python=mxnet_python, env=mxnet_env),
-        "PyTorch": Worker(__file__, row, "torch", env=env),
-    }
+def compare(row, mxnet_python):
+    workers = {"minimx": Worker(__file__, row, "minimx"), "PyTorch": Worker(__file__, row, "torch")}
+    if mxnet_python:
+        # The OpenBLAS in MXNet's wheel does not know newer processors.
+        env = os.environ | {"OPENBLAS_CORETYPE": "Haswell", "PYTHONPATH": ""}
+        workers["MXNet"] = Worker(__file__, row, "mxnet", python=mxnet_python, env=env)
     rounds = [{name: it.call("measure") for name, it in workers.items()} for _ in range(ROUNDS + 1)]
     for worker in workers.values():
         worker.close()
     times = {name: min(found[name][0] for found in rounds[1:]) for name in workers}
-    best = min(times["MXNet"], times["PyTorch"])
+    best = min(ms for name, ms in times.items() if name != "minimx")
     listed = ", ".join(f"{name} {ms:.1f}" for name, ms in times.items())
-    sizes = {name: rounds[-1][name][1:] for name in ("minimx", "PyTorch")}
-    memory = ", ".join(f"{name} {peak} ({before})" for name, (peak, before) in sizes.items())
-    print(
-        f"{row:11} {threads} threads: {best / times['minimx']:.2f}x, "
-        f"NumPy alone takes {times['NumPy alone'] / best:.2f}x; ms: {listed}; MB: {memory}",
-        flush=True,
+    memory = ", ".join(
+        f"{name} {peak} ({before})" for name, (_, peak, before) in rounds[-1].items()
     )
+    title = f"{row}, batch {ROWS[row].batch_size}"
+    print(f"{title:22} {best / times['minimx']:.2f}x; ms: {listed}; MB: {memory}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mxnet_python")
     parser.add_argument("rows", nargs="*", metavar="NAME", help=f"of {', '.join(ROWS)}")
+    parser.add_argument("--mxnet", metavar="PYTHON", help="an interpreter that has MXNet")
     args = parser.parse_args()
     if unknown := set(args.rows) - ROWS.keys():
         parser.error(f"there is no {', '.join(unknown)}")
-    print(re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0])
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    print(f"{model}, {CORES} cores")
     for row in args.rows or ROWS:
-        for threads in (1, len(os.sched_getaffinity(0))):
-            compare(row, threads, args.mxnet_python)
+        compare(row, args.mxnet)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,8 @@ ROWS = {
     "lstm": (Case("lstm", 64), [EAGER, COMPILE]),
     "infer128": (Case("resnet50", 128, "float16", trains=False), [EAGER, COMPILE]),
     "infer1": (Case("resnet50", 1, "float16", trains=False), [EAGER, COMPILE]),
+    "resnet18-imperative": (Case("resnet18", 128, "mixed", is_hybridized=False), [EAGER]),
+    "resnet50-imperative": (Case("resnet50", 64, "mixed", is_hybridized=False), [EAGER]),
     "resnet50-float32": (Case("resnet50", 128), [DEFAULT]),
 }
 SECONDS, ROUNDS = 0.15, 5
@@ -63,7 +65,8 @@ class Runner:
             made = steps.jax_jit(case)
         else:
             made = steps.pytorch(case, "cuda", kind == COMPILE, kind == DEFAULT)
-        self._timed = Timed(*made, case.trains)
+        # Imperative calls are replayed once their buffers recur, which takes a few more steps.
+        self._timed = Timed(*made, case.trains, 3 if case.is_hybridized else 10)
         if self._module.__name__ == "torch":  # tuning's scratch memory does not count
             self._module.cuda.empty_cache()
             self._module.cuda.reset_peak_memory_stats()
@@ -142,8 +145,8 @@ def show(row, found):
     peers = {kind: figures["ms"] for kind, figures in found.items() if kind != "minimx"}
     speed_up = f"{min(peers.values()) / ours['ms']:.2f}x" if peers else ""
     listed = "".join(f", {kind} {ms:.3f}" for kind, ms in peers.items())
-    print(f"{row:17} {speed_up:6} minimx {ours['ms']:.3f} ms{listed}")
-    memory = f"{'':17} memory: minimx holds {ours['held'] / 1e9:.2f} GB"
+    print(f"{row:19} {speed_up:6} minimx {ours['ms']:.3f} ms{listed}")
+    memory = f"{'':19} memory: minimx holds {ours['held'] / 1e9:.2f} GB"
     if eager := found.get(EAGER, found.get(DEFAULT)):
         held, used = eager["held"] / 1e9, eager["used"] / 1e9
         memory += f"; eager PyTorch holds {held:.2f} and uses {used:.2f}"
@@ -175,7 +178,7 @@ def main():
     for row, found in results.items():
         show(row, found)
         for state, (first, four) in starts.get(row, {}).items():
-            print(f"{'':17} with {state} caches: first step {first:.1f} s, first four {four:.1f} s")
+            print(f"{'':19} with {state} caches: first step {first:.1f} s, first four {four:.1f} s")
 
 
 if __name__ == "__main__":

@@ -13,10 +13,8 @@ import builders
 from networks import NETWORKS
 
 RATE, MOMENTUM = 0.002, 0.9
-WORDS, CLASSES = (
-    1000,
-    7,
-)  # that occur in a batch; with few classes the loss falls within a few steps
+# Those that occur in a batch. With few classes the loss falls within a few steps.
+WORDS, CLASSES = 1000, 7
 
 
 class Case(NamedTuple):
@@ -24,6 +22,7 @@ class Case(NamedTuple):
     batch_size: int
     precision: str = "float32"  # or "mixed"; or "float16", for inference
     trains: bool = True
+    is_hybridized: bool = True
 
     @property
     def network(self):
@@ -59,7 +58,7 @@ def gluon(mx, case, ctx, store="device"):
     net.cast(dtype)
     net.initialize(mx.init.Xavier(), ctx)
     for block in (net, loss_of):
-        block.hybridize(static_alloc=True, static_shape=True)
+        block.hybridize(case.is_hybridized, static_alloc=True, static_shape=True)
     options = {"learning_rate": RATE, "momentum": MOMENTUM}
     trainer = mx.gluon.Trainer(net.collect_params(), "sgd", options, store)
     if case.precision == "mixed":
