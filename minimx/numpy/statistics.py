@@ -131,7 +131,7 @@ def _between(rows: Value, places: Value, interpolation: Interpolation) -> Value:
     if interpolation == "nearest":  # a tie goes to the even place
         return p.where(share + below % 2 / 4 * p.equal(share, 0.5) > 0.5, high, low)
     share = share if interpolation == "linear" else p.ceil(share) / 2
-    return p.where(p.equal(share, 0), low, low * (1 - share) + high * share)
+    return p.where(p.equal(low, high), low, low * (1 - share) + high * share)
 
 
 def _quantile_dtype(a: DType, *q: DType) -> DType:
