@@ -214,6 +214,7 @@ def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
     As in MXNet, negative or too large indices in an array of `mx.np` remove nothing.
     """
     if not isinstance(obj, OPERANDS):
+        check_argument(np.asarray(obj).dtype != bool, "delete takes indices, not a mask")
         return call(Delete, arr, axis=axis, **_selection(obj))
     return call_dynamic(Delete, arr, obj, axis=axis)[0]
 

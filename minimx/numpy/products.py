@@ -15,6 +15,7 @@ from ..ops.core.namespaces import NUMBERS
 from ..ops.library.tensor.slicing import diag
 from ..ops.primitives.matmul import MatMul
 from ..ops.primitives.movement import concatenate, move_axis, normalize_axis, pad_zeros, slice_along
+from .elementwise import multiply
 from .face import call, function
 from .mixed import Array, common, converted, mixed
 
@@ -129,8 +130,7 @@ def _dot(a: Value, b: Value) -> Value:
 def dot(a: Array, b: Array, out: Array = None) -> Array:
     """The sum of products over the last axis of `a` and the last but one of `b`, or its only."""
     if isinstance(a, NUMBERS) or isinstance(b, NUMBERS):
-        array, number = (b, a) if isinstance(a, NUMBERS) else (a, b)
-        return call("_npi_multiply_scalar", array, scalar=number, out=out)
+        return multiply(a, b, out)
     return call("_np_dot", a, b, out=out)
 
 
@@ -175,7 +175,7 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 
 def inner(a: Array, b: Array) -> Array:
     """The sum of products over the last axes."""
-    if 0 in (getattr(a, "ndim", None), getattr(b, "ndim", None)):
+    if any(isinstance(x, NUMBERS) or getattr(x, "ndim", None) == 0 for x in (a, b)):
         return dot(a, b)
     return tensordot(a, b, (-1, -1))
 

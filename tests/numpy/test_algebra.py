@@ -43,6 +43,7 @@ CASES = [
     ("tensordot", S(2, 3, 4), S(4, 5, 2), ([0, -1], [2, 0])),
     ("tensordot", S(2, 3), S(4), 0),
     ("inner", S(2, 3), S(4, 3)),
+    ("inner", 2, S(3)),
     ("outer", S(2, 2), S(3)),
     ("vdot", S(2, 3), S(3, 2)),
     ("kron", S(2, 3), S(2, 1, 2)),
@@ -222,6 +223,7 @@ def test_gradients_at_degenerate_points(ctx):
         ("quantile", (S(3), 1.5), "from 0 to 1"),
         ("insert", (S(3), 4, 0), "out of range"),
         ("delete", (S(3), 3), "out of range"),
+        ("delete", (S(2), [True, False]), "not a mask"),
         ("pad", (S(3), -1), "not negative"),
     ],
 )
