@@ -276,7 +276,7 @@ def has_open_shape(node: SymbolNode) -> bool:
     """Whether a node makes an array of a shape that it leaves to its readers to complete."""
     if node.inputs or (op := node.op) is None:
         return False
-    if "shape" in vars(op):
+    if isinstance(vars(op).get("shape", 0), tuple | None):  # a gamma distribution's is a number
         return complete(as_partial(_own_shape(op))) is None
     return _is_open_range(op)
 

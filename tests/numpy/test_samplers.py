@@ -43,6 +43,7 @@ def test_shapes_and_gradients():
     loc, scale = mx.np.zeros((2, 1)), mx.np.ones(3)
     assert mx.np.random.normal().shape == mx.np.random.randint(3).shape == ()
     assert mx.npx.random.normal_n(loc, scale, 4).shape == (4, 2, 3)
+    assert mx.sym.np.random.gamma(2, size=3).as_nd_ndarray().infer_shape()[1] == [(3,)]
     scale.attach_grad()
     with mx.autograd.record():
         samples = mx.np.random.normal(loc, scale)
