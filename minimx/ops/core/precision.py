@@ -26,6 +26,10 @@ WIDE = (
     "_contrib_Proposal", "_contrib_MultiProposal",
     "_linalg_potrf", "_linalg_potri", "_linalg_trmm", "_linalg_trsm", "_linalg_syrk", "_linalg_det",
     "_linalg_gelqf", "_linalg_syevd", "_linalg_inverse", "_linalg_slogdet", "_linalg_sumlogdiag",
+    "_npi_cholesky", "_npi_inv", "_npi_det", "_npi_slogdet", "_npi_svd", "_npi_eig", "_npi_eigvals",
+    "_npi_eigh", "_npi_eigvalsh", "_npi_qr", "_npi_solve", "_npi_tensorinv", "_npi_tensorsolve",
+    "_npi_pinv", "_npi_pinv_scalar_rcond", "_npi_lstsq", "_npi_norm", "_npi_any_norm", "_npi_var",
+    "_npi_std", "_npi_average", "_npi_cov", "_npi_polyval",
 )  # fmt: skip
 # (operator, parameter, values) for which it is wide
 WIDE_IF = (("Activation", "act_type", ("softrelu",)), ("LeakyReLU", "act_type", ("elu", "selu")))
