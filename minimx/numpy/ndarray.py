@@ -13,6 +13,7 @@ from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentTypeError, check_argument
 from ..base.modes import modes
 from ..context import Context
+from ..imperative.tape import Variable
 from ..ndarray import NDArray
 from ..ops.primitives.views import complete_shape
 from . import protocols
@@ -46,8 +47,9 @@ class ndarray(NDArray):
 
     @property
     def grad(self) -> Any:
-        grad = super().grad
-        return None if grad is None else grad.as_np_ndarray()
+        entry = self.origin[0] if self.origin else None
+        is_wanted = isinstance(entry, Variable) and entry.request != "null"
+        return super().grad.as_np_ndarray() if is_wanted else None
 
     # Leaving minimx.
 
