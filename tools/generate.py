@@ -24,9 +24,10 @@ NAMESPACES = {"op": "", "contrib": "_contrib_", "image": "_image_", "linalg": "_
 
 
 def built_in() -> dict[str, type[NamedOperator]]:
+    """Without those that only mx.np has, which are known by their functions."""
     names = sorted(mx.ops.registered().items())
-    is_ours = re.compile(r"minimx\.(?!numpy)").match  # those of mx.np are known by their functions
-    return {name: cls for name, cls in names if is_ours(cls.__module__)}
+    of_nd = {cls for name, cls in names if not name.startswith("_np")}
+    return {n: cls for n, cls in names if cls in of_nd and cls.__module__.startswith("minimx.")}
 
 
 def annotation(hint: object) -> str:
@@ -135,7 +136,10 @@ def numpy_stub(name: str, function: types.FunctionType) -> str:
         bare = item.replace(annotation=item.empty, default=item.empty)
         listed.append(f"{bare}: Any" + ("" if item.default is item.empty else " = ..."))
     summary = stub_docstring(function.__doc__) if function.__doc__ else "    ..."
-    return f"\ndef {name}({', '.join(listed)}) -> Any:\n{summary}\n"
+    head = f"def {name}({', '.join(listed)}) -> Any:"
+    if len(head) > 100:
+        head = "\n".join([f"def {name}(", *(f"    {text}," for text in listed), ") -> Any:"])
+    return f"\n{head}\n{summary}\n"
 
 
 def numpy_stubs(package: types.ModuleType) -> dict[Path, str]:
@@ -154,7 +158,8 @@ def numpy_stubs(package: types.ModuleType) -> dict[Path, str]:
         else:
             constants.append(f"\n{name}: {'float' if isinstance(member, float) else 'Any'}")
     body = "".join([*constants, "\n" * bool(constants), *functions])
-    return {Path(package.__file__).with_suffix(".pyi"): module(body, "\n".join(imports))}
+    text = "# ruff: noqa: I001\n" + module(body, "\n".join(imports))
+    return {Path(package.__file__).with_suffix(".pyi"): text}
 
 
 def operator_table() -> str:

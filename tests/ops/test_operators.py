@@ -7,6 +7,7 @@ import pytest
 
 import minimx as mx
 from minimx.ops.core import docs, kernels as plan
+from tools.generate import built_in
 
 from cases import CASES
 from cases.kit import Draw
@@ -27,7 +28,7 @@ from support.calling import (
 from support.loops import with_the_gpus_rewrites
 from support.planning import MADE_BY_PASSES
 
-OPERATORS = {cls for cls in mx.ops.registered().values() if cls.__module__.startswith("minimx.")}
+OPERATORS = set(built_in().values())
 ERRORS = [(case.name, error) for case in CASES for error in case.errors]
 each_sample = pytest.mark.parametrize(("name", "sample"), SAMPLES, ids=label)
 each_typed_sample = pytest.mark.parametrize(("name", "sample", "dtype"), TYPED_SAMPLES, ids=label)
