@@ -123,18 +123,6 @@ class Methods(Array):
     ) -> NDArray:
         """Repeat along some axes of size one."""
 
-    def broadcast_like(
-        self,
-        rhs: NDArray | None = ...,
-        lhs_axes: int | Sequence[int] | None = ...,
-        rhs_axes: int | Sequence[int] | None = ...,
-        *,
-        name: str | None = ...,
-        out: Any = ...,
-        **kwargs: Any,
-    ) -> NDArray:
-        """Repeat along axes of size one, up to the sizes of another array."""
-
     def cbrt(
         self,
         *,

@@ -367,6 +367,12 @@ class NDArray(Methods):
         padded = self._viewed_as((1,) * (len(shape) - self.ndim) + self.shape)
         return invoke(lookup("broadcast_to"), [padded], {"shape": shape}, NDArray)[0]
 
+    def broadcast_like(self, rhs: NDArray, **axes: Any) -> NDArray:
+        """Repeat along axes of size one to another array's shape, which may have more in front."""
+        padded = self if axes else self._viewed_as((1,) * (rhs.ndim - self.ndim) + self.shape)
+        result: NDArray = operator_function("broadcast_like")(padded, rhs, **axes)
+        return result
+
     def split_v2(
         self, indices_or_sections: int | Shape, axis: int = 0, squeeze_axis: bool = False
     ) -> Any:
