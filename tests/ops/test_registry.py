@@ -125,6 +125,20 @@ def test_misspellings_get_a_suggestion():
     assert not hasattr(mx.sym, "Convolutoin")
 
 
+def test_an_operator_without_parameters_passes_over_what_cannot_matter():
+    x = mx.nd.array([1.25, 2.75])
+    assert mx.nd.broadcast_mul(x, x * 0 + 4, axis=-1).asnumpy().tolist() == [5, 11]
+    assert np.round(x).asnumpy().tolist() == [1, 3]
+    with pytest.raises(mx.MXNetError, match="no parameter 'decimals'"):
+        np.round(x, 1)
+
+
+def test_the_method_broadcast_like_adds_axes_in_front():
+    x, other = mx.nd.array([1, 2]), mx.nd.zeros((3, 2))
+    assert x.broadcast_like(other).asnumpy().tolist() == [[1, 2]] * 3
+    assert x[:1].broadcast_like(other, lhs_axes=(0,), rhs_axes=(0,)).shape == (3,)
+
+
 def test_an_input_of_the_wrong_kind_is_refused():
     with pytest.raises(mx.MXNetError, match="relu: an input must be NDArray, not ndarray"):
         mx.nd.relu(np.ones(2))

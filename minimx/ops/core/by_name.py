@@ -39,6 +39,19 @@ def scalar_parameters(cls: type[NamedOperator]) -> tuple[str, ...]:
     return tuple(name for name, hint in hints if hint in (Scalar, Scalar | None))
 
 
+def _is_harmless(cls: type[NamedOperator], name: str, given: Any) -> bool:
+    """Whether to pass over an attribute that is no parameter.
+
+    MXNet's operators that have no parameters take any. Libraries give an `axis` to broadcasting
+    ones, where it means nothing, and `np.round` passes `decimals=0`.
+    """
+    if name == "num_args":
+        return cls.counts_inputs
+    if name == "axis":
+        return cls.name.startswith("broadcast_") and not parameter_types(cls)
+    return (cls.name, name, str(given)) == ("round", "decimals", "0")
+
+
 def build(cls: type[NamedOperator], attributes: Mapping[str, Any]) -> NamedOperator:
     """An operator from attributes, each a Python value or MXNet's text for one.
 
@@ -57,7 +70,7 @@ def build(cls: type[NamedOperator], attributes: Mapping[str, Any]) -> NamedOpera
                 raise MXNetError(f"{name} {error}") from None
         elif "options" in types:
             options.append((name, str(given)))
-        elif not (name == "num_args" and cls.counts_inputs):
+        elif not _is_harmless(cls, name, given):
             known = ", ".join(types) or "none"
             hint = suggestion(name, types) or f"; its parameters are {known}"
             raise MXNetError(f"there is no parameter {name!r}{hint}")
