@@ -73,6 +73,7 @@ class Array:
 
     __slots__ = ("__dict__", "__weakref__", "buffer", "device", "origin", "spec", "storage")
     bases: Sequence[Callable[[], Array | None]] = ()  # weakly, the arrays that it is a view of
+    is_sparse = False  # if it is, `buffer` is a dense copy, so a write to that would be lost
     parameter: Callable[[], Any] = type(None)  # weakly, the Parameter whose value it is
 
     def __init__(self, buffer: Buffer, spec: Spec, device: Device, storage: Storage) -> None:

@@ -44,6 +44,8 @@ def _plus(a: Value, b: Value) -> Value:
 
 
 def _add(a: Array, b: Array) -> Array:
+    if a.is_sparse and b.is_sparse:
+        return a + b  # type: ignore[operator, no-any-return]
     return evaluate(_plus, [a, b])[0]
 
 
@@ -86,7 +88,9 @@ def backward(
         for (variable, _), total in results.items():
             assert isinstance(variable, Variable)
             grad, request = variable.grad, variable.request
-            if request == "write" and total is None:
+            if grad.is_sparse:
+                grad._receive(total, request)  # type: ignore[attr-defined]
+            elif request == "write" and total is None:
                 evaluate(_filled, [grad], 0, out=[grad])
             elif request == "write" and total is not None and total is not grad:
                 grad.write(total.buffer)

@@ -61,7 +61,9 @@ class Variable(Entry):
 
     def target(self, index: int) -> Array | None:
         """Not in y.backward(x.grad), where the old gradient is read until the end."""
-        return self.grad if self.request == "write" and not self.grad.storage.is_saved else None
+        grad = self.grad
+        is_free = self.request == "write" and not (grad.storage.is_saved or grad.is_sparse)
+        return grad if is_free else None
 
 
 class Linear(Entry):

@@ -163,7 +163,7 @@ class TracedFunction:
 
     def _check_out(self, out: Sequence[Array]) -> None:
         for array in out:
-            if not isinstance(array, Array):
+            if not isinstance(array, Array) or array.is_sparse:
                 raise MXNetError(f"{self.title}: out must be an NDArray, not {type(array)}")
             check_writable(array)
         given = [(array.spec, array.device.home) for array in out]
