@@ -31,10 +31,6 @@ FEATURES = {
     "operator.NDArrayOp": "the deprecated NDArrayOp; CustomOp is its successor",
     "ndarray.CachedOp": "CachedOp; gluon.SymbolBlock calls a symbol on arrays",
     "rtc": "mx.rtc; minimx.ops.cuda_kernel compiles a kernel",
-    "ndarray.sparse": "sparse arrays",
-    "symbol.sparse": "sparse arrays",
-    "test_utils.rand_sparse_ndarray": "sparse arrays",
-    "io.LibSVMIter": "sparse arrays, which LibSVMIter gives",
 }
 
 # By a pattern for the names of operators.
@@ -43,8 +39,6 @@ _OPERATORS = {
     "_contrib_((de|re)?quantize.*|calibrate_entropy|intgemm_.*)": "int8 quantization",
     "_sg_.*|_CachedOp": "subgraph back ends",
     "_TensorRT": "TensorRT",
-    "_sparse_.*|_square_sum|_scatter_(elemwise_div|.*_scalar)": "sparse arrays",
-    "_contrib_(getnnz|SparseEmbedding)": "sparse arrays",
     "_np[ix]?_.*": FEATURES["np"],
 }
 
@@ -66,15 +60,6 @@ def feature_of(operator: str) -> str | None:
     """What one of MXNet's operators belongs to, if it is left out."""
     found = (text for pattern, text in _OPERATORS.items() if re.fullmatch(pattern, operator))
     return next(found, None)
-
-
-def refuse_sparse(is_asked_for: object) -> None:
-    if is_asked_for:
-        raise UnsupportedError("minimx does not support sparse arrays or sparse gradients")
-
-
-def check_dense(*stypes: str | None) -> None:
-    refuse_sparse(set(stypes) - {None, "default"})
 
 
 def refusing(module: str) -> Any:

@@ -143,8 +143,7 @@ _add(
     _out_format=property(lambda block: _format(block._structure), _set_out_format),
 )
 
-# Sockeye asks before it uses sparse gradients, and before it saves the optimizer's states.
-_add(Parameter, _grad_stype="default")
+# Sockeye asks before it saves the optimizer's states.
 _add(Trainer, _kv_initialized=True, _params_to_init=())
 
 

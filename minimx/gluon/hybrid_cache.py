@@ -25,6 +25,8 @@ from ..symbol.dynamic import interpret
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, to_mxnet_shape
 from ..symbol.lowering import evaluate, lower
 from ..symbol.node import Port, topological
+from ..symbol.split import SplitSymbol
+from ..symbol.storage import asks_for_sparse
 from .parameter import Parameter
 
 _KEPT_SIGNATURES = 128
@@ -79,6 +81,8 @@ class TracedBlock:
         self._params = {node: params[node.name] for node in others}
         self._computed = [param for param in self._params.values() if param._is_computed]
         self._is_dynamic = False  # whether a shape has turned out to depend on data
+        self._asks_for_sparse = any(map(asks_for_sparse, self.symbol._interface.nodes))
+        self._split = SplitSymbol(self.symbol._heads, others[len(self._computed) :])
         self._pools: Cache[FramePool] = Cache("a block's graphs", _KEPT_SIGNATURES)
         self.recent = RecentPools()
         # For each device, the ids of the parameters' buffers, and arrays that keep them valid.
@@ -138,10 +142,16 @@ class TracedBlock:
         if modes.tracer:
             outputs = modes.tracer.call(self.on_values, [*arrays, *params], NDArray, device)
             return regroup(self.structure, iter(outputs))
-        if self._is_dynamic:
+        is_sparse = self._asks_for_sparse
+        for array in arrays:
+            is_sparse |= array.is_sparse
+        if is_sparse or self._is_dynamic:
             variables = dict(
                 zip([*self._input_nodes, *self._params], in_face([*arrays, *params], False))
             )
+            if is_sparse:
+                self.recent = self._split.recent
+                return regroup(self.structure, iter(self._split(variables, device)))
             return regroup(self.structure, iter(interpret(self.symbol._heads, variables, device)))
         identity = [id(array.buffer) for array in params]
         if identity != self._bound_to.get(device, ((), ()))[0]:

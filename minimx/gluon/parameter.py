@@ -12,17 +12,17 @@ from .. import initializer, ndarray as nd, symbol as sym
 from ..backends import Device
 from ..base.attributes import Shape, parse_argument
 from ..base.dtypes import as_dtype
-from ..base.errors import ArgumentError, MXNetError, check, check_argument
+from ..base.errors import ArgumentError, MXNetError, check, check_argument, check_precondition
 from ..base.faces import in_face
 from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..base.modes import mode_scope, modes
-from ..base.unsupported import check_dense
 from ..context import Context, cpu, current_context, device_of
 from ..imperative.backward import check_request
 from ..kvstore.average import average
 from ..kvstore.replicas import spread
 from ..ndarray import NDArray
+from ..ndarray.ndarray import STYPES, sparse_module
 
 DEFAULT_INITIALIZER = initializer.Uniform()
 
@@ -65,8 +65,11 @@ class Parameter:
     dtype: None is float32, unless `HybridBlock.infer_type` finds another.
     lr_mult, wd_mult: Factors for the learning rate and the weight decay.
     init: Its own initializer, which comes before the network's.
+    stype: With "row_sparse", `row_sparse_data` gives some of its rows. It always keeps them all.
+    grad_stype: With "row_sparse", its gradient has just the rows that were read.
     """
 
+    _stype = _grad_stype = "default"
     _has_dtype = True  # for pickles that do not say
     _layout: str | None = None  # its layer's, if it is a convolution's weight
     _is_numpy = False  # whether it shows its NDArrays as arrays of `mx.np`
@@ -86,7 +89,9 @@ class Parameter:
         stype: str = "default",
         grad_stype: str = "default",
     ) -> None:
-        check_dense(stype, grad_stype)
+        for given in (stype, grad_stype):
+            check_precondition(given in STYPES, f"the storage type {given!r} is none of {STYPES}")
+        self._stype, self._grad_stype = stype, grad_stype
         self.name, self.lr_mult, self.wd_mult, self.init = name, lr_mult, wd_mult, init
         self._shape: Any = (
             None if shape is None else parse_argument(f"the shape of {name}", Shape, shape)
@@ -157,11 +162,11 @@ class Parameter:
         for array in arrays:
             array.parameter = weakref.ref(self)
             if self._grad_req != "null":
-                array.attach_grad(self._grad_req)
+                array.attach_grad(self._grad_req, self._grad_stype)
         self._replicas = {array.device: array for array in arrays}
 
     def _place(self, value: NDArray, contexts: Sequence[Context]) -> None:
-        value = value.as_nd_ndarray().detach().astype(self._dtype, copy=False)
+        value = value.as_nd_ndarray()._dense().detach().astype(self._dtype, copy=False)
         self._is_numpy |= modes.np_array
         self._adopt([value.copyto(context) for context in dict.fromkeys(contexts)])
         self._deferred_init = ()
@@ -308,6 +313,19 @@ class Parameter:
         arrays = self._arrays()
         return arrays[0] if ctx is None and len(arrays) == 1 else self._on(device_of(ctx))
 
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
+        """A `row_sparse` copy of these rows, on their context. Its gradient goes to `grad`."""
+        return self._rows_of(self._array(row_id.context), row_id)
+
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        return [self._rows_of(array, row_id) for array in self._arrays()]
+
+    def _rows_of(self, array: NDArray, row_id: NDArray) -> NDArray:
+        check(self._stype == "row_sparse", f"{self.name} is not row_sparse, so use data()")
+        rows: NDArray = sparse_module("operators").retain(array, row_id)
+        rows.origin = array.origin
+        return rows
+
     def grad(self, ctx: Context | None = None) -> Any:
         return self._shown(self._grad_of(self._array(ctx)))
 
@@ -344,7 +362,8 @@ class Parameter:
                 )
                 factors = self.lr_mult, self.wd_mult
                 dtype = self._dtype if self._has_dtype else None
-                self._var = sym.var(self.name, None, self.shape, *factors, dtype, init, "default")
+                declared = self.shape, *factors, dtype, init, self._stype
+                self._var = sym.var(self.name, None, *declared)
             return self._var
 
 

@@ -85,6 +85,7 @@ def clip_global_norm(
     dtypes = {array.spec.dtype for array in arrays}
     for dtype in dtypes:
         check_argument(is_float(dtype), f"only floats can be clipped, not {dtype}")
+    arrays = [array._stored() for array in arrays]
     with mode_scope(recording=False):
         norm = total([evaluate(_squares, [array])[0] for array in arrays]).sqrt()
         scale = nd.minimum(max_norm / nd.maximum(norm, sys.float_info.min), 1)

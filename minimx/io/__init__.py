@@ -6,6 +6,7 @@ from .box_records import ImageDetRecordIter
 from .files import CSVIter, MNISTIter
 from .image_records import ImageRecordIter, ImageRecordUInt8Iter
 from .io import DataBatch, DataDesc, DataIter
+from .libsvm import LibSVMIter
 from .wrappers import PrefetchingIter, ResizeIter
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "ImageDetRecordIter",
     "ImageRecordIter",
     "ImageRecordUInt8Iter",
+    "LibSVMIter",
     "MNISTIter",
     "NDArrayIter",
     "PrefetchingIter",

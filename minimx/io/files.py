@@ -122,12 +122,16 @@ class _TableIter(FileIter):
             yield DataBatch([data], [labels], pad, samples)
 
 
-def _tables_in(path: Path) -> list[Table]:
+def files_in(path: Path) -> list[Path]:
     """A file, or those of a folder that are not hidden."""
     if not os.path.isdir(path):
-        return [Table(path)]
+        return [path]
     names = sorted(name for name in os.listdir(path) if not name.startswith("."))
-    return [Table(os.path.join(path, name)) for name in names]
+    return [os.path.join(path, name) for name in names]
+
+
+def _tables_in(path: Path) -> list[Table]:
+    return list(map(Table, files_in(path)))
 
 
 def _samples(tables: list[Table], shape: Shape, dtype: DType) -> Any:

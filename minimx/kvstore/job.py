@@ -19,6 +19,7 @@ from ..base.errors import MXNetError, check
 from ..files.saves import forget_saves, keep_saves, repeat_saves
 from ..ir import Spec
 from ..ndarray import NDArray
+from ..ndarray.ndarray import sparse_module
 from ..optimizer import Updater
 
 _BUCKET_BYTES = 32 << 20
@@ -88,7 +89,7 @@ class Job:
         return Replicas(self, updater, weights)
 
     def copy_from(self, root: int, copies: Sequence[NDArray]) -> None:
-        first, *others = copies
+        first, *others = (array._for_writing() for array in copies)
         self.world.broadcast(first.buffer, first.device, root)
         first.storage.version += 1
         for array in others:
@@ -109,6 +110,14 @@ class Job:
 def current_job() -> Job | None:
     ranks = world()
     return None if ranks is None else Job(ranks)
+
+
+def entries_of(array: NDArray) -> Any:
+    return sparse_module("updates").entries_of(array)
+
+
+def set_to_sum(array: NDArray, entries: Sequence[Any]) -> None:
+    sparse_module("updates").set_to_sum(array, entries)
 
 
 class Buckets:
@@ -193,18 +202,26 @@ class Replicas:
         return indices, self._buckets[indices]
 
     def sum_gradients(self, fresh: Sequence[int], grad: Callable[[int], NDArray]) -> Sequence[int]:
-        """Returns the parameters that some rank has a gradient for. Here the others' are zero."""
-        post = list(fresh), self._updater.loads != self._loads, self.was_set
+        """Returns the parameters that some rank has a gradient for. Here the others' are zero.
+
+        A sparse gradient's size differs from rank to rank, so its entries are part of the post.
+        """
+        dense = [index for index in fresh if not grad(index).is_sparse]
+        sparse = {index: entries_of(grad(index)) for index in fresh if grad(index).is_sparse}
+        post = dense, self._updater.loads != self._loads, self.was_set, sparse
         posts = self.job.meet(_SUM, post, self._number)
         self._follow_changes(posts)
         present = {rank: post[0] for rank, post in posts.items()}
+        summed = sorted({index for post in posts.values() for index in post[3]})
+        for index in summed:
+            set_to_sum(grad(index), [post[3][index] for post in posts.values() if index in post[3]])
         if not any(present.values()):
-            return []
+            return summed
         indices, buckets = self._buckets_for(present)
         for index in set(indices).difference(fresh):
             grad(index)[...] = 0
         buckets.sum([grad(index) for index in indices])
-        return indices
+        return [*indices, *summed]
 
     def _weight_versions(self) -> dict[int, int]:
         trained = (item for item in self._weights().items() if item[0] in self._updater.states)

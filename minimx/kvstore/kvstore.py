@@ -8,10 +8,11 @@ from ..base.lists import as_list
 from ..context import Context, gpu, num_gpus
 from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
+from ..ndarray.ndarray import sparse_module
 from ..optimizer import Optimizer, Updater
 from ..optimizer.states import load_states
 from .base import KVStoreBase
-from .job import Buckets, current_job
+from .job import Buckets, current_job, entries_of, set_to_sum
 from .replicas import spread, total
 
 _KINDS = (
@@ -63,9 +64,13 @@ class KVStore(KVStoreBase):
             home = next(iter(sums.values()))[1]
             sums = {each: (a, b.as_in_context(home.context)) for each, (a, b) in sums.items()}
             specs = {f"the key {each!r}": pushed.spec for each, (_, pushed) in sums.items()}
-            self._job.agree(f"a push of {list(sums)}", specs)
-            buckets = Buckets(self._job.world, list(specs.values()), home.device)
-            buckets.sum([pushed for _, pushed in sums.values()])
+            sparse = [each for each, (_, pushed) in sums.items() if pushed.is_sparse]
+            kinds = f", of which {sparse} are sparse" if sparse else ""
+            self._job.agree(f"a push of {list(sums)}{kinds}", specs)
+            if dense := [pushed for _, pushed in sums.values() if not pushed.is_sparse]:
+                Buckets(self._job.world, [array.spec for array in dense], home.device).sum(dense)
+            for each in sparse:
+                set_to_sum(sums[each][1], self._job.world.gather(entries_of(sums[each][1])))
         for each, (stored, pushed) in sums.items():
             if self._updater is None:
                 spread(pushed, [stored])
@@ -75,19 +80,35 @@ class KVStore(KVStoreBase):
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
+        """With `ignore_sparse` it passes over sparse arrays, which `row_sparse_pull` is for."""
         check(out is not None, "pull needs `out`")
         for each, arrays in _by_key(key, out):
-            spread(self._stored(each), arrays)
+            spread(self._stored(each), [a for a in arrays if not (ignore_sparse and a.is_sparse)])
+
+    def row_sparse_pull(
+        self, key: Any, out: Any = None, priority: int = 0, row_ids: Any = None
+    ) -> None:
+        """Pull just some rows. `row_ids` is one array of their numbers, or one for each `out`."""
+        check(out is not None and row_ids is not None, "row_sparse_pull needs `out` and `row_ids`")
+        keys, outs = (key, out) if isinstance(key, list | tuple) else ([key], [out])
+        check(len(keys) == len(outs), f"there are {len(keys)} keys but {len(outs)} values")
+        targets = [(each, array) for each, arrays in zip(keys, outs) for array in as_list(arrays)]
+        lists = [rows for group in as_list(row_ids) for rows in as_list(group)]
+        lists *= len(targets) if len(lists) == 1 else 1
+        check(len(lists) == len(targets), f"{len(targets)} arrays have {len(lists)} row_ids")
+        for (each, array), rows in zip(targets, lists):
+            check(array.stype == "row_sparse", f"out must be row_sparse, not {array.stype}")
+            spread(sparse_module("operators").retain(self._stored(each), rows), [array])
 
     def pushpull(self, key: Any, value: Any, out: Any = None, priority: int = 0) -> None:
         """Push, and then pull into `out`, which by default is `value`."""
         self.push(key, value)
-        self.pull(key, value if out is None else out)
+        self.pull(key, value if out is None else out, ignore_sparse=False)
 
     def broadcast(self, key: Any, value: Any, out: Any, priority: int = 0) -> None:
         """`init`, and then `pull`."""
         self.init(key, value)
-        self.pull(key, out)
+        self.pull(key, out, ignore_sparse=False)
 
     def barrier(self) -> None:
         """Wait for all ranks. One that had fewer batches gets the steps that it has missed."""

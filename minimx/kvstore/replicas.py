@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from .. import ndarray as nd
 from ..base.modes import mode_scope
 from ..ndarray import NDArray
+from ..ndarray.ndarray import sparse_module
 from ..optimizer import Updater
 from .job import Replicas
 
@@ -45,6 +46,10 @@ def update(
     """`grads` has the summed gradient of each weight's first copy."""
     step = ranks.update if ranks else updater
     step(list(weights), grads, [copies[0] for copies in weights.values()])
-    for copies in weights.values():
-        if len(copies) > 1:
+    for copies, grad in zip(weights.values(), grads):
+        if len(copies) == 1:
+            continue
+        if grad.stype == "row_sparse" and updater.optimizer._is_lazy:
+            sparse_module("updates").spread_rows(copies, grad)
+        else:
             spread(copies[0], copies)

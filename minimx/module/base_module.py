@@ -9,7 +9,6 @@ from typing import Any
 from .. import kvstore as kv, metric, ndarray as nd
 from ..base.errors import check, check_argument
 from ..base.lists import as_list
-from ..base.unsupported import refuse_sparse
 from ..files.access import Path
 from ..files.saves import repeatable
 from ..initializer import Uniform
@@ -94,10 +93,9 @@ class BaseModule:
         score_end_callback: Any = None,
         reset: bool = True,
         epoch: int = 0,
-        sparse_row_id_fn: None = None,
+        sparse_row_id_fn: Any = None,
     ) -> list[tuple[str, Any]]:
         """The metric's (name, value) pairs. A last batch's padding is left out."""
-        refuse_sparse(sparse_row_id_fn)
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
         nbatch = -1
@@ -112,10 +110,9 @@ class BaseModule:
         eval_data: Any,
         num_batch: int | None = None,
         reset: bool = True,
-        sparse_row_id_fn: None = None,
+        sparse_row_id_fn: Any = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """For each batch: its outputs without the padding, its number, and the batch."""
-        refuse_sparse(sparse_row_id_fn)
         for number, batch in self._evaluated(eval_data, num_batch, reset):
             outputs = self.get_outputs()
             if batch.pad:
@@ -134,7 +131,7 @@ class BaseModule:
         merge_batches: bool = True,
         reset: bool = True,
         always_output_list: bool = False,
-        sparse_row_id_fn: None = None,
+        sparse_row_id_fn: Any = None,
     ) -> Any:
         """The outputs for an iterator's batches, joined unless told not to; or for one array."""
         if hasattr(eval_data, "shape"):
@@ -174,14 +171,13 @@ class BaseModule:
         num_epoch: int | None = None,
         validation_metric: Any = None,
         monitor: Any = None,
-        sparse_row_id_fn: None = None,
+        sparse_row_id_fn: Any = None,
     ) -> None:
         """Bind, initialize and train, from `begin_epoch` up to `num_epoch`.
 
         A batch-end callback gets a BatchEndParam. An epoch-end callback gets the epoch, the
         symbol, the arguments and the auxiliary states.
         """
-        refuse_sparse(sparse_row_id_fn)
         check_argument(num_epoch is not None, "fit needs num_epoch")
         shapes = {"data_shapes": train_data.provide_data, "label_shapes": train_data.provide_label}
         self.bind(**shapes, for_training=True, force_rebind=force_rebind)
@@ -289,9 +285,12 @@ class BaseModule:
     def set_states(self, states: Any = None, value: float | None = None) -> None:
         check(not states and value is None, "this module has no states")
 
-    def prepare(self, data_batch: Any, sparse_row_id_fn: None = None) -> None:
-        """Get ready for a batch that is about to come."""
-        refuse_sparse(sparse_row_id_fn)
+    def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
+        """Get ready for a batch that is about to come.
+
+        `sparse_row_id_fn` told a parameter server which rows to send. Here every device has all
+        rows, and they are up to date, so it changes nothing.
+        """
 
     def _undefined(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define this part of a module")

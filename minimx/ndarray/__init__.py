@@ -43,6 +43,7 @@ from .updates import (
 from .wrappers import histogram as histogram
 
 if TYPE_CHECKING:
+    from . import sparse as sparse
     from .op import *  # noqa: F403
 
 add, subtract, multiply = map(binary_function, ("add", "subtract", "multiply"))
@@ -67,4 +68,4 @@ greater greater_equal image lesser lesser_equal linalg linspace load load_frombu
 logical_or logical_xor maximum minimum modulo moveaxis multiply not_equal onehot_encode ones op
 power random save subtract to_dlpack_for_read to_dlpack_for_write true_divide waitall zeros
 """
-Namespace(globals(), make_function, "NDArray", own=_OWN.split())
+Namespace(globals(), make_function, "NDArray", own=_OWN.split(), lazy=["sparse"])

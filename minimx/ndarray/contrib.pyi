@@ -278,6 +278,21 @@ def RROIAlign(
 ) -> NDArray:
     """The mean of a grid of bilinear samples in each bin of each rotated region."""
 
+def SparseEmbedding(
+    data: NDArray | None = ...,
+    weight: NDArray | None = ...,
+    input_dim: int = ...,
+    output_dim: int = ...,
+    dtype: Any = ...,
+    sparse_grad: bool = ...,
+    deterministic: bool = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """Embedding with a sparse gradient, under its old name."""
+
 def SyncBatchNorm(
     data: NDArray | None = ...,
     gamma: NDArray | None = ...,
@@ -420,6 +435,16 @@ def fft(
     **kwargs: Any,
 ) -> NDArray:
     """The Fourier transform along the last axis, with real and imaginary parts in turn."""
+
+def getnnz(
+    data: NDArray | None = ...,
+    axis: int | None = ...,
+    *,
+    name: str | None = ...,
+    out: Any = ...,
+    **kwargs: Any,
+) -> NDArray:
+    """How many elements a `csr` matrix stores; of any other array, how many are not zero."""
 
 def gradientmultiplier(
     data: NDArray | None = ...,

@@ -10,13 +10,12 @@ from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype, float32
 from ..base.errors import MXNetError, check, check_argument
 from ..base.modes import modes
-from ..base.unsupported import check_dense
 from ..context import Context, device_of
 from ..ir import Spec
 from ..ops.core.by_name import MOST_AXES
 from ..ops.core.namespaces import on_numbers
 from ..ops.primitives.movement import order_after_moving
-from .ndarray import NDArray, arithmetic_method, operator_function
+from .ndarray import NDArray, arithmetic_method, operator_function, sparse_module
 
 
 def _call(name: str, /, *inputs: NDArray, **attributes: Any) -> NDArray:
@@ -25,15 +24,20 @@ def _call(name: str, /, *inputs: NDArray, **attributes: Any) -> NDArray:
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
-    """A copy of an array or of nested lists. It is float32, unless the source is an NDArray."""
+    """A copy of an array or of nested lists. It is float32, unless the source is an NDArray.
+
+    One of SciPy's sparse matrices becomes a `csr` array, and keeps its dtype too.
+    """
     device = device_of(ctx)
+    if hasattr(source_array, "tocsr"):
+        return sparse_module("creation").array(source_array, ctx, dtype)  # type: ignore[no-any-return]
     if isinstance(source_array, NDArray):
         source = source_array.astype(source_array.dtype if dtype is None else dtype, copy=False)
         return source.copyto(Context(device.name, device.index))
     try:
         with np.errstate(all="ignore"):
             values = np.asarray(source_array)
-            check(values.dtype.kind in "biufVO", f"its elements are {values.dtype}")
+            check(values.dtype.kind in "biufVOU", f"its elements are {values.dtype}")
             values = values.astype(float32 if dtype is None else as_dtype(dtype), copy=False)
     except (ValueError, TypeError, MXNetError) as error:
         raise MXNetError(
@@ -51,7 +55,8 @@ def empty(
     shape: int | Shape, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
     """An array whose elements are whatever its memory held."""
-    check_dense(stype)
+    if stype not in (None, "default"):
+        return zeros(shape, ctx, dtype, stype)
     spec = Spec(parse(Shape, shape), float32 if dtype is None else as_dtype(dtype))
     check(min(spec.shape, default=0) >= 0, f"{spec.shape} has a negative size")
     check(spec.ndim <= MOST_AXES, f"an array has at most {MOST_AXES} axes, not {spec.ndim}")
@@ -65,7 +70,8 @@ def zeros(
     stype: str | None = None,
     **options: Any,
 ) -> NDArray:
-    check_dense(stype)
+    if stype not in (None, "default"):
+        return sparse_module("creation").zeros(stype, shape, ctx, dtype, **options)  # type: ignore[no-any-return]
     return _call("_zeros", shape=shape, ctx=ctx, dtype=dtype, **options)
 
 
@@ -158,6 +164,8 @@ def binary_function(name: str) -> Callable[[Any, Any], Any]:
     forward, reflected = arithmetic_method(name), arithmetic_method(name, reflected=True)
 
     def function(lhs: Any, rhs: Any) -> Any:
+        if getattr(lhs, "is_sparse", False) or getattr(rhs, "is_sparse", False):
+            return sparse_module("arrays").arithmetic(name, lhs, rhs)
         if isinstance(lhs, NDArray):
             return forward(lhs, rhs)
         return reflected(rhs, lhs) if isinstance(rhs, NDArray) else on_numbers(name, lhs, rhs)

@@ -15,7 +15,6 @@ from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import modes
-from ..base.unsupported import check_dense
 from ..context import Context, context_of, device_of
 from ..imperative.array import Array
 from ..imperative.backward import backward, mark_variable
@@ -26,6 +25,7 @@ from ..ops.core.by_name import build, naming_errors
 from ..ops.core.namespaces import (
     ARITHMETIC,
     NUMBERS,
+    SPARSE_SWITCHES,
     add_methods,
     refuse_numpy,
     split_arguments,
@@ -46,14 +46,23 @@ _NO_ATTRIBUTES: dict[str, Any] = {}
 _STORAGE_TYPE_STR_TO_ID = {"undefined": -1, "default": 0, "row_sparse": 1, "csr": 2}
 py_slice = slice
 
+STYPES = ("default", "row_sparse", "csr")  # in the order of their numbers
+
+
+@functools.cache
+def sparse_module(name: str) -> Any:
+    """One of those in sparse/, which a program without sparse arrays never loads."""
+    return importlib.import_module(f"{__package__}.sparse.{name}")
+
 
 def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
     """`mx.nd.NAME`."""
     arrangements: dict[tuple[Any, ...], _Arrangement] = {}  # by the arguments' names and types
+    switch = next((name for name in SPARSE_SWITCHES if name in cls.defaults), None)
 
     def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
         inputs: Sequence[NDArray] = args
-        is_simple = True
+        is_simple, is_sparse = True, False
         for argument in args:
             if type(argument) is not NDArray:
                 is_simple = False
@@ -69,8 +78,16 @@ def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
                     arrangements[form] = places
             inputs = [values[at] for at in places.inputs]
             kwargs = {key: values[at] for key, at in places.attributes}
-        targets = out if out is None or isinstance(out, list | tuple) else [out]
-        results = invoke(cls, inputs, kwargs, NDArray, targets, name or "")
+            is_sparse = places.has_sparse
+        targets = out
+        if out is not None:
+            targets = out if isinstance(out, (list, tuple)) else [out]
+            for array in targets:
+                is_sparse = is_sparse or getattr(array, "is_sparse", False)
+        if is_sparse or (switch and kwargs.get(switch, cls.defaults[switch])):
+            results = sparse_module("operators").call_by_name(cls, inputs, kwargs, targets)
+        else:
+            results = invoke(cls, inputs, kwargs, NDArray, targets, name or "")
         return out if out is not None else results if len(results) > 1 else results[0]
 
     return function
@@ -82,6 +99,7 @@ class _Arrangement(NamedTuple):
     inputs: list[int]
     attributes: list[tuple[str, int]]
     is_fixed: bool  # whatever the attributes' values
+    has_sparse: bool
 
 
 def _arrange(cls: type[NamedOperator], args: Sequence[Any], kwargs: dict[str, Any]) -> _Arrangement:
@@ -102,6 +120,7 @@ def _arrange(cls: type[NamedOperator], args: Sequence[Any], kwargs: dict[str, An
         [places[id(array)] for array in inputs],
         [(name, at) for at, name in pairs if name in attributes],
         not (named and is_open),
+        any(isinstance(v, NDArray) and v.is_sparse for v in (*args, *kwargs.values())),
     )
 
 
@@ -319,8 +338,24 @@ class NDArray(Methods):
         return twin
 
     def tostype(self, stype: str) -> NDArray:
-        check_dense(stype)
-        return self.copy()
+        """A copy with the storage type "default", "row_sparse" or "csr"."""
+        if stype == self.stype:
+            return self.copy()
+        return sparse_module("arrays").convert(self, stype)  # type: ignore[no-any-return]
+
+    # What a sparse array gives for these, a dense one is already.
+
+    def _dense(self, reader: str = "") -> NDArray:
+        """The elements, to be read. It warns in the name of any `reader` if they are expanded."""
+        return self
+
+    def _for_writing(self) -> NDArray:
+        """The elements, to be written."""
+        return self
+
+    def _stored(self) -> NDArray:
+        """The stored values and perhaps some zeros, to be scaled or measured."""
+        return self
 
     def reshape(self, *shape: Any, **options: Any) -> NDArray:
         """A view with another shape. It takes the codes and `reverse` of `mx.nd.reshape`."""
@@ -406,9 +441,11 @@ class NDArray(Methods):
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Have backward put this array's gradient in `grad`. It cuts the array's history."""
-        check_dense(stype)
         options = {"shape": self.shape, "dtype": self.spec.dtype, "ctx": self.context}
-        grad = invoke(lookup("_zeros"), (), options, NDArray)[0]._viewed_as(self.shape)
+        if (stype or self.stype) == "default":
+            grad = invoke(lookup("_zeros"), (), options, NDArray)[0]._viewed_as(self.shape)
+        else:
+            grad = sparse_module("creation").zeros(stype or self.stype, **options)
         mark_variable(self, grad, grad_req)
 
     @property

@@ -998,7 +998,7 @@ def cast_storage(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The input, since all arrays are dense."""
+    """The same elements, stored in another way."""
 
 def cbrt(
     data: NDArray | None = ...,
@@ -1138,7 +1138,7 @@ def dot(
     rhs: NDArray | None = ...,
     transpose_a: bool = ...,
     transpose_b: bool = ...,
-    forward_stype: Literal["default"] | None = ...,
+    forward_stype: Literal["default", "row_sparse", "csr"] | None = ...,
     *,
     name: str | None = ...,
     out: Any = ...,

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..backends import Device
+from ..backends import Buffer, Device
 from ..backends.device import to_host
 from ..base.dtypes import CODES, from_code
 from ..base.errors import MXNetError, check, check_argument
@@ -17,12 +17,12 @@ from ..context import Context, device_of
 from ..files.access import Path, atomic_writer, open_to_read
 from ..ir import Spec
 from ..ops.core.by_name import MOST_AXES
-from .ndarray import NDArray
+from .ndarray import _STORAGE_TYPE_STR_TO_ID, NDArray, sparse_module
 
 _LIST_MAGIC = 0x112
 # Before these marks, an array began with its number of axes, and sizes had 32 bits.
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA  # V3 is V2 with NumPy's reading of shapes
-_DENSE = 0
+_DENSE, _ROW_SPARSE, _CSR = 0, 1, 2
 
 Loaded = Any  # a list of NDArrays, or a dict of them by name
 
@@ -49,14 +49,26 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
             file.write(struct.pack("<Q", len(name)) + name)
 
 
+def _packed(shape: Sequence[int]) -> bytes:
+    return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
+
+
 def write_array(file: BinaryIO, array: NDArray) -> None:
+    parts: Any = array.storage
+    values = parts.values if array.is_sparse else array.buffer
+    indices = [a for a in (parts.indptr, parts.indices) if a is not None] if array.is_sparse else []
     # V2 reads a shape without axes as no array at all, and under np_shape MXNet reads only V3.
-    mark = _V3 if modes.np_shape or not array.ndim else _V2
-    file.write(struct.pack("<Iii", mark, _DENSE, array.ndim))
-    file.write(struct.pack(f"<{array.ndim}q", *array.shape))
+    mark = _V3 if (modes.np_shape and not array.is_sparse) or not array.ndim else _V2
+    file.write(struct.pack("<Ii", mark, _STORAGE_TYPE_STR_TO_ID[array.stype]))
+    if array.is_sparse:
+        file.write(_packed(values.shape))
+    file.write(_packed(array.shape))
     # Every array is filed under the CPU, so that a file opens on any machine.
     file.write(struct.pack("<iii", Context.devstr2type["cpu"], 0, CODES[array.spec.dtype.name]))
-    file.write(to_host(array.buffer).reshape(-1).view(np.uint8).data)
+    for part in indices:
+        file.write(struct.pack("<i", CODES[part.dtype.name]) + _packed(part.shape))
+    for part in (values, *indices):
+        file.write(to_host(part).reshape(-1).view(np.uint8).data)
 
 
 def array_bytes(array: NDArray) -> bytes:
@@ -128,16 +140,45 @@ class Reader:
         (mark,) = self._unpack("<I", what)
         if mark in (_V2, _V3):
             (storage,) = self._unpack("<i", what)
-            check(storage == _DENSE, f"{what} is sparse or damaged; minimx has no sparse arrays")
+            if storage in (_ROW_SPARSE, _CSR):
+                return self._read_sparse(what, storage)
+            check(storage == _DENSE, f"{what} is damaged: it has the storage type {storage}")
         is_marked = mark in (_V1, _V2, _V3)
         ndim = self._unpack("<i", what)[0] if is_marked else mark
         if ndim == (-1 if mark == _V3 else 0):  # a placeholder that was never given a shape
             return NDArray.allocate(Spec((0,), from_code(0)), self._device)
-        check(0 <= ndim <= MOST_AXES, f"{what} has {ndim} axes")
-        shape = self._unpack(f"<{ndim}{'q' if is_marked else 'I'}", what)
-        check(min(shape, default=0) >= 0, f"{what} has the shape {shape}")
+        shape = self._read_sizes(what, ndim, "q" if is_marked else "I")
         spec = Spec(shape, from_code(self._unpack("<iii", what)[2]))
+        return NDArray.own(self._read_buffer(what, spec), self._device)
+
+    def _read_sizes(self, what: str, ndim: int, code: str = "q") -> tuple[int, ...]:
+        check(0 <= ndim <= MOST_AXES, f"{what} has {ndim} axes")
+        shape = self._unpack(f"<{ndim}{code}", what)
+        check(min(shape, default=0) >= 0, f"{what} has the shape {shape}")
+        return shape
+
+    def _read_shape(self, what: str) -> tuple[int, ...]:
+        return self._read_sizes(what, *self._unpack("<i", what))
+
+    def _read_buffer(self, what: str, spec: Spec) -> Buffer:
         self._need(spec.nbytes, f"{what}, of {spec},")
-        array = NDArray.allocate(spec, self._device)
-        self._file.readinto(array.buffer.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
-        return array
+        buffer = self._device.empty(spec)
+        self._file.readinto(buffer.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+        return buffer
+
+    def _read_sparse(self, what: str, storage: int) -> NDArray:
+        stored, shape = self._read_shape(what), self._read_shape(what)
+        specs = [Spec(stored, from_code(self._unpack("<iii", what)[2]))]
+        for _ in range(2 if storage == _CSR else 1):
+            dtype = from_code(*self._unpack("<i", what))
+            specs.append(Spec(self._read_shape(what), dtype))
+        values, *indices = [self._read_buffer(what, spec) for spec in specs]
+        creation = sparse_module("creation")
+        try:
+            if storage == _ROW_SPARSE:
+                return creation.checked_rows(values, indices[0], shape, self._device)  # type: ignore[no-any-return]
+            if not any(part.size for part in (values, *indices)):  # MXNet's zeros have no indptr
+                return creation.zeros("csr", shape, Context("cpu"), values.dtype)  # type: ignore[no-any-return]
+            return creation.checked_csr(values, indices[1], indices[0], shape)  # type: ignore[no-any-return]
+        except (MXNetError, MemoryError) as error:
+            raise MXNetError(f"{what} is damaged: {error}") from None

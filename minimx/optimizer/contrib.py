@@ -19,6 +19,7 @@ class GroupAdaGrad(TracedOptimizer):
     step = staticmethod(group_adagrad_step)
     _states = 1
     _is_pointwise = False
+    _is_lazy = True
 
     def __init__(self, eps: float = 1e-5, **kwargs: Any) -> None:
         super().__init__(**kwargs)

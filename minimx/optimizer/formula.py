@@ -21,7 +21,7 @@ from ..imperative.dispatch import evaluate
 from ..imperative.traced import Passes, TracedFunction
 from ..ir import Spec, Value, trace, write_back
 from ..ndarray import NDArray, zeros
-from ..ndarray.ndarray import as_ndarray
+from ..ndarray.ndarray import as_ndarray, sparse_module
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
 from ..ops.library.updates.formulas import Step
@@ -69,6 +69,11 @@ def _apply_step_of(form: _Form, *values: Value) -> tuple[()]:
 
 def _apply_step(*values_and_form: Any) -> tuple[()]:
     return _apply_step_of(values_and_form[-1], *values_and_form[:-1])
+
+
+def _has_sparse(parameter: ParamUpdate) -> bool:
+    arrays = *parameter[1:3], *as_list(parameter[3])
+    return any(getattr(array, "is_sparse", False) for array in arrays)
 
 
 def _scaled_table(
@@ -178,8 +183,14 @@ class TracedOptimizer(Optimizer):
     step: ClassVar[Step]
     _states = 0  # how many arrays of zeros each parameter starts with
     _is_pointwise = True
+    lazy_update = False
     _unconfirmed_batch: _Batch | None = None
     _shares_numbers = True  # whether `_numbers` depends on nothing but the count
+
+    @property
+    def _is_lazy(self) -> bool:
+        is_own = type(self).update is TracedOptimizer.update
+        return self.lazy_update and self._is_pointwise and is_own
 
     def _numbers(self, count: int) -> dict[str, float]:
         """The formula's own numbers, for a parameter's `count`-th step."""
@@ -242,9 +253,17 @@ class TracedOptimizer(Optimizer):
             return
         arrays = self._arrays((index, weight, grad, state), has_master=False)
         numbers = self._count_step(index)
-        operands: list[NDArray | float] = [*numbers.values(), *arrays]
+        form = _Form(type(self).step, tuple(numbers), False)
+
+        def step(dense: Sequence[NDArray]) -> None:
+            operands: list[NDArray | float] = [*numbers.values(), *dense]
+            evaluate(_apply_step, operands, form)
+
         with mode_scope(recording=False):
-            evaluate(_apply_step, operands, _Form(type(self).step, tuple(numbers), False))
+            if any(array.is_sparse for array in arrays):
+                sparse_module("updates").take_step(step, arrays, self._is_lazy)
+            else:
+                step(arrays)
 
     @functools.cached_property
     def _batches(self) -> Cache[_Batch]:
@@ -268,7 +287,12 @@ class TracedOptimizer(Optimizer):
             inherited = TracedOptimizer.update, Optimizer.update_multi_precision
             is_own = self._is_pointwise and (cls.update, cls.update_multi_precision) == inherited
             devices = {weight.device for weight in weights if weight.size}
-            if not is_own or len(devices) != 1:
+            sparse = list(filter(_has_sparse, parameters))
+            if sparse and not scaler:
+                self._update_all([p for p in parameters if not _has_sparse(p)], None)
+                super()._update_all(sparse, None)
+                return
+            if sparse or not is_own or len(devices) != 1:
                 self._confirm(wait=True)
                 super()._update_all(parameters, scaler)
                 return

@@ -166,6 +166,11 @@ class Optimizer:
         for parameter in parameters:
             self.update_multi_precision(*parameter)
 
+    @property
+    def _is_lazy(self) -> bool:
+        """Whether a step with a `row_sparse` gradient changes only the rows that this has."""
+        return False
+
     def _confirm(self, wait: bool = False) -> None:
         """Uncount the steps that a device has skipped meanwhile; with `wait`, all of them."""
 

@@ -269,7 +269,9 @@ class LAMB(_WithMoments):
 class AdaGrad(TracedOptimizer):
     """Divides each step by the root of the sum of all squared gradients so far."""
 
+    step = staticmethod(formulas.adagrad_step)
     _states = 1
+    lazy_update = True
 
     def __init__(self, eps: float = 1e-7, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -277,14 +279,6 @@ class AdaGrad(TracedOptimizer):
 
     def _numbers(self, count: int) -> dict[str, float]:
         return {"epsilon": self.float_stable_eps}
-
-    @staticmethod
-    def step(hyper: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
-        grad = scaled(hyper, grad)
-        history = history + grad * grad
-        return weight - hyper.lr * (
-            grad / sqrt(history + hyper.epsilon) + hyper.wd * weight
-        ), history
 
 
 @registry.register
@@ -353,6 +347,7 @@ class Ftrl(TracedOptimizer):
 
     step = staticmethod(formulas.ftrl_step)
     _states = 2
+    lazy_update = True
 
     def __init__(
         self,

@@ -87,7 +87,7 @@ class LossScaler:
         if self.is_applied:
             for context in {grad.context for grad in grads}:
                 with mode_scope(recording=False):
-                    here = (grad for grad in grads if grad.context == context)
+                    here = (grad._stored() for grad in grads if grad.context == context)
                     evaluate(_unscale, [self.scale_on(context), *here])
         self.is_applied = False
 
@@ -96,7 +96,7 @@ class LossScaler:
         self.unscale(grads)
         state = self.state(grads[0].context)
         with mode_scope(recording=False):
-            moved = (grad.as_in_context(state[0].context) for grad in grads)
+            moved = (grad._stored().as_in_context(state[0].context) for grad in grads)
             (is_finite,) = evaluate(adapt, [*state, *moved])
         self.states.settle(is_finite)
         return bool(is_finite.asnumpy())

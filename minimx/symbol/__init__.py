@@ -10,6 +10,7 @@ from . import (
     linalg as linalg,
     op as op,
     random as random,
+    sparse as sparse,
 )
 from .creation import (
     Group as Group,
@@ -43,6 +44,6 @@ def split_v2(ary: Symbol, *args: Any, **kwargs: Any) -> Symbol:
 _OWN = """
 erase histogram split_v2
 Group Symbol Variable arange contrib eye full hypot image linalg linspace load load_json maximum
-minimum ones op pow power random var zeros
+minimum ones op pow power random sparse var zeros
 """
 Namespace(globals(), make_function, "Symbol", own=_OWN.split())

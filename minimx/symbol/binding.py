@@ -11,9 +11,10 @@ from ..imperative.backward import check_request
 from ..ir import Spec
 from ..ndarray import NDArray, zeros
 from ..ops.library.control_flow import DynamicShapeError
-from .dynamic_executor import DynamicExecutor
+from .dynamic_executor import DynamicExecutor, SparseExecutor
 from .executor import Executor
 from .infer import infer_specs
+from .storage import asks_for_sparse, storage_types
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -44,6 +45,10 @@ def _check_one_device(ctx: Context | None, group2ctx: Mapping[str, Context] | No
 
 
 def _executor(symbol: Symbol, *arguments: Any) -> Executor:
+    _, args, grads, _, states = arguments
+    has_sparse = any(getattr(array, "is_sparse", False) for array in (*args, *grads, *states))
+    if has_sparse or any(map(asks_for_sparse, symbol._interface.nodes)):
+        return SparseExecutor(symbol, *arguments)
     try:
         return Executor(symbol, *arguments)
     except DynamicShapeError:
@@ -77,6 +82,7 @@ def simple_bind(
     grad_req: Requests,
     shapes: Mapping[str, Any],
     dtypes: Mapping[str, Any],
+    stypes: Mapping[str, str],
     group2ctx: Mapping[str, Context] | None,
     shared_names: Sequence[str],
     shared: Executor | None,
@@ -97,8 +103,12 @@ def simple_bind(
     )
     lent_grads = {name: shared.grad_dict[name] for name in shared_names} if shared else {}
 
-    def array(name: str, spec: Spec, existing: Mapping[str, NDArray | None]) -> NDArray:
+    stypes, grad_stypes = storage_types(symbol._interface.nodes, stypes)
+
+    def array(name: str, spec: Spec, existing: Mapping[str, NDArray | None], stype: str) -> NDArray:
         found = existing.get(name)
+        if found is None and stype != "default":
+            return zeros(spec.shape, ctx, spec.dtype, stype)
         if found is None:
             return zeros(spec.size, ctx, spec.dtype)._viewed_as(spec.shape)
         check(found.spec == spec, f"{name} is shared as {found.spec}, but must be {spec}")
@@ -108,9 +118,9 @@ def simple_bind(
         n: buffer[n] for n, s in zip(names, specs) if buffer and n in buffer and buffer[n].spec == s
     }
     existing = fitting | lent
-    arrays = [array(name, spec, existing) for name, spec in zip(names + state_names, specs)]
+    arrays = [array(n, spec, existing, stypes[n]) for n, spec in zip(names + state_names, specs)]
     grads = [
-        None if request == "null" else array(name, spec, lent_grads)
+        None if request == "null" else array(name, spec, lent_grads, grad_stypes[name])
         for name, spec, request in zip(names, specs, requests)
     ]
     if buffer is not None:

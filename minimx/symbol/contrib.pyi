@@ -272,6 +272,21 @@ def RROIAlign(
 ) -> Symbol:
     """The mean of a grid of bilinear samples in each bin of each rotated region."""
 
+def SparseEmbedding(
+    data: Symbol | None = ...,
+    weight: Symbol | None = ...,
+    input_dim: int = ...,
+    output_dim: int = ...,
+    dtype: Any = ...,
+    sparse_grad: bool = ...,
+    deterministic: bool = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """Embedding with a sparse gradient, under its old name."""
+
 def SyncBatchNorm(
     data: Symbol | None = ...,
     gamma: Symbol | None = ...,
@@ -427,6 +442,16 @@ def fft(
     **kwargs: Any,
 ) -> Symbol:
     """The Fourier transform along the last axis, with real and imaginary parts in turn."""
+
+def getnnz(
+    data: Symbol | None = ...,
+    axis: int | None = ...,
+    *,
+    name: str | None = ...,
+    attr: Any = ...,
+    **kwargs: Any,
+) -> Symbol:
+    """How many elements a `csr` matrix stores; of any other array, how many are not zero."""
 
 def gradientmultiplier(
     data: Symbol | None = ...,

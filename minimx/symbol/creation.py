@@ -8,8 +8,8 @@ from .. import attribute
 from ..base.attributes import Shape
 from ..base.dtypes import CODES, as_dtype
 from ..base.errors import MXNetError, check_argument
-from ..base.unsupported import check_dense
 from ..files.access import Path, read_text
+from ..ndarray.ndarray import STYPES
 from ..ops.core.namespaces import on_numbers
 from .dynamic import BooleanMask
 from .node import SymbolNode, is_dunder
@@ -30,7 +30,9 @@ def var(
     """An input or a parameter. A 0 in its shape is unknown. Other keywords are `__named__`."""
     if not isinstance(name, str):
         raise TypeError(f"a variable's name must be a string, not {type(name).__name__}")
-    check_dense(stype)
+    check_argument(
+        stype is None or stype in STYPES, f"the storage type {stype!r} is none of {STYPES}"
+    )
     for key in kwargs:
         check_argument(is_dunder(key), f"an attribute of your own must be __{key}__, not {key}")
     declared = {
@@ -39,7 +41,7 @@ def var(
         "__wd_mult__": wd_mult,
         "__dtype__": None if dtype is None else CODES[as_dtype(dtype).name],
         "__init__": init,
-        "__storage_type__": stype and 0,
+        "__storage_type__": stype and STYPES.index(stype),
     }
     given = {key: value for key, value in (declared | kwargs).items() if value is not None}
     return Symbol(SymbolNode(name, attribute.current().get({**(attr or {}), **given})).outputs())

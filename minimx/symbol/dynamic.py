@@ -4,6 +4,7 @@ It may be that of a mask's result, of a loop variable that grows, or of two bran
 Each node is an imperative call, which the tape records like any other.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,8 +17,10 @@ from ..ir import Value, trace
 from ..ndarray import NDArray, zeros
 from ..ndarray.control_flow import cond, foreach, while_loop
 from ..ndarray.masking import boolean_mask
+from ..ndarray.ndarray import sparse_module
 from ..ops.core.by_name import apply, naming_errors
 from ..ops.core.kernels import Target
+from ..ops.core.namespaces import SPARSE_SWITCHES
 from ..ops.core.options import current_options
 from ..ops.core.registry import NamedOperator
 from ..ops.library.control_flow import DynamicShapeError
@@ -74,7 +77,18 @@ def _run_nested(op: Nested, inputs: Sequence[NDArray], device: Device) -> Sequen
     return [*(stacks or (zeros(limit, context_of(device)) for _ in range(count))), *last]
 
 
-def _call(op: NamedOperator, inputs: Sequence[NDArray], device: Device) -> Sequence[NDArray]:
+def call_operator(
+    op: NamedOperator, inputs: Sequence[NDArray], device: Device
+) -> Sequence[NDArray]:
+    if any(array.is_sparse for array in inputs) or any(map(vars(op).get, SPARSE_SWITCHES)):
+        dense = functools.partial(_call_on_dense, op, device=device)
+        return sparse_module("operators").run(op, inputs, dense)  # type: ignore[no-any-return]
+    return _call_on_dense(op, inputs, device)
+
+
+def _call_on_dense(
+    op: NamedOperator, inputs: Sequence[NDArray], device: Device
+) -> Sequence[NDArray]:
     if isinstance(op, DataDependent) and op.is_dynamic:
         return op.run(*inputs)
     if isinstance(op, Nested):
@@ -97,6 +111,6 @@ def interpret(
     arrays = {Port(node, 0): array for node, array in variables.items()}
     for node, op in completed(topological(heads), specs).items():
         with naming_errors(type(op), node.name):
-            results = _call(op, [arrays[port] for port in node.inputs], device)
+            results = call_operator(op, [arrays[port] for port in node.inputs], device)
         arrays.update(zip(node.outputs(), results))
     return [arrays[port] if port.node.op else arrays[port].copy() for port in heads]

@@ -80,6 +80,8 @@ class Executor:
 
     def _within(self, spec: Spec, array: NDArray | None) -> NDArray:
         """An array at the start of another's memory if it fits there, or else new zeros."""
+        if array is not None and array.is_sparse:
+            return zeros(spec.shape, self._ctx, spec.dtype, array.stype)
         if array is None or array.spec.dtype != spec.dtype or array.size < spec.size:
             return zeros(spec.size, self._ctx, spec.dtype)._viewed_as(spec.shape)
         return array.view(array.buffer.reshape(-1)[: spec.size].reshape(spec.shape))

@@ -1008,7 +1008,7 @@ def cast_storage(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The input, since all arrays are dense."""
+    """The same elements, stored in another way."""
 
 def cbrt(
     data: Symbol | None = ...,
@@ -1148,7 +1148,7 @@ def dot(
     rhs: Symbol | None = ...,
     transpose_a: bool = ...,
     transpose_b: bool = ...,
-    forward_stype: Literal["default"] | None = ...,
+    forward_stype: Literal["default", "row_sparse", "csr"] | None = ...,
     *,
     name: str | None = ...,
     attr: Any = ...,

@@ -14,7 +14,7 @@ from ..base.attributes import admits_none, parse, to_text
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import modes
-from ..base.unsupported import UnsupportedError, check_dense
+from ..base.unsupported import UnsupportedError
 from ..context import Context
 from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
@@ -347,9 +347,9 @@ class Symbol(Methods):
         that `shared_arg_names` lists. Other arguments are taken from `shared_buffer` where they
         fit, and put there otherwise.
         """
-        check_dense(*(stype_dict or {}).values())
         sharing = shared_arg_names or (), shared_exec, shared_buffer
-        return simple_bind(self, ctx, grad_req, shapes, type_dict or {}, group2ctx, *sharing)
+        types = type_dict or {}, stype_dict or {}
+        return simple_bind(self, ctx, grad_req, shapes, *types, group2ctx, *sharing)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
         """The outputs for these arguments."""

@@ -44,6 +44,14 @@ from .samples import (
     random_sample,
     random_uniform_arrays,
 )
+from .sparse import (
+    assign_each,
+    assign_each2,
+    create_sparse_array,
+    create_sparse_array_zd,
+    rand_sparse_ndarray,
+    shuffle_csr_column_indices,
+)
 from .symbols import (
     check_numeric_gradient,
     check_symbolic_backward,
@@ -65,16 +73,16 @@ from .tolerances import (
 __all__ = [
     "DummyIter", "almost_equal", "assert_allclose", "assert_almost_equal",
     "assert_almost_equal_ignore_nan", "assert_almost_equal_with_err", "assert_exception",
-    "check_consistency", "check_gluon_hybridize_consistency",
-    "check_numeric_gradient", "check_symbolic_backward",
-    "check_symbolic_forward", "compare_ndarray_tuple", "compare_optimizer", "default_atols",
-    "default_context", "default_dtype", "default_numeric_eps", "default_rtols", "discard_stderr",
-    "download", "effective_dtype", "environment", "get_atol", "get_cifar10", "get_mnist",
-    "get_mnist_iterator", "get_mnist_ubyte", "get_rtol", "get_tolerance", "get_tols",
+    "assign_each", "assign_each2", "check_consistency", "check_gluon_hybridize_consistency",
+    "check_numeric_gradient", "check_symbolic_backward", "check_symbolic_forward",
+    "compare_ndarray_tuple", "compare_optimizer", "create_sparse_array", "create_sparse_array_zd",
+    "default_atols", "default_context", "default_dtype", "default_numeric_eps", "default_rtols",
+    "discard_stderr", "download", "effective_dtype", "environment", "get_atol", "get_cifar10",
+    "get_mnist", "get_mnist_iterator", "get_mnist_ubyte", "get_rtol", "get_tolerance", "get_tols",
     "is_aarch64_run", "is_cd_run", "list_gpus", "np_reduce", "numeric_grad", "rand_ndarray",
-    "rand_shape_2d", "rand_shape_3d", "rand_shape_nd", "random_arrays", "random_sample",
-    "random_uniform_arrays", "retry", "same", "same_array", "set_default_context",
-    "simple_forward", "use_np",
+    "rand_shape_2d", "rand_shape_3d", "rand_shape_nd", "rand_sparse_ndarray", "random_arrays",
+    "random_sample", "random_uniform_arrays", "retry", "same", "same_array", "set_default_context",
+    "shuffle_csr_column_indices", "simple_forward", "use_np",
 ]  # fmt: skip
 # Tests written for MXNet import `*` from here, and use these without importing them.
 __all__ += ["array", "mx", "np", "os", "rnd", "sys"]

@@ -9,12 +9,12 @@ import numpy as np
 from .. import autograd, ndarray as nd
 from ..base.attributes import Shape
 from ..base.errors import check_argument
-from ..base.unsupported import check_dense
 from ..ndarray import NDArray
 from ..optimizer import Optimizer
 from ..symbol import Symbol
 from ..symbol.executor import Executor
 from .compare import assert_almost_equal, compare_ndarray_tuple
+from .samples import rand_ndarray
 from .tolerances import Tolerance, get_tols
 
 
@@ -107,19 +107,25 @@ def compare_optimizer(
     compare_states: bool = True,
     ntensors: int = 1,
 ) -> None:
-    """Compare one step of two optimizers on a random weight, or on a list of `ntensors`."""
-    check_dense(w_stype, g_stype)
+    """Compare one step of two optimizers on a random weight, or on a list of `ntensors`.
+
+    The first gets dense arrays. The second gets the storage types that are given.
+    """
     shapes = shape if isinstance(shape, list) else [shape]
     check_argument(len(shapes) == ntensors, f"there are {len(shapes)} shapes, not {ntensors}")
 
     def step(optimizer: Optimizer, index: int, values: Any) -> tuple[NDArray, Any]:
-        weight, grad = (nd.array(each, dtype=dtype) for each in values)
+        pairs = zip(values, (w_stype, g_stype) if optimizer is opt2 else ("default",) * 2)
+        weight, grad = (nd.array(each, dtype=dtype).tostype(stype) for each, stype in pairs)
         state = optimizer.create_state_multi_precision(index, weight)
         optimizer.update_multi_precision(index, weight, grad, state)
         return weight, state if compare_states else None
 
     for index, sizes in enumerate(shapes):
-        values = np.random.uniform(size=sizes), np.random.uniform(size=sizes)
+        grad = np.random.uniform(size=sizes)
+        if g_stype != "default":
+            grad = rand_ndarray(sizes, g_stype).asnumpy()
+        values = np.random.uniform(size=sizes), grad
         compare_ndarray_tuple(step(opt1, index, values), step(opt2, index, values), rtol, atol)
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from .. import ndarray as nd
 from ..base.attributes import Shape
-from ..base.unsupported import check_dense
 from ..context import Context
 from ..ndarray import NDArray
+from .sparse import Modifier, rand_sparse_ndarray
 
 
 def default_dtype() -> type:
@@ -57,9 +57,14 @@ def rand_ndarray(
     stype: str = "default",
     density: float | None = None,
     dtype: Any = None,
-    *,
+    modifier_func: Modifier = None,
+    shuffle_csr_indices: bool = False,
+    distribution: str | None = None,
     ctx: Context | None = None,
 ) -> NDArray:
-    """A standard normal array. As in MXNet, `density` has no meaning for a dense one."""
-    check_dense(stype)
-    return nd.array(random_arrays(shape), ctx, dtype)
+    """A standard normal array, or what `rand_sparse_ndarray` gives for the other arguments."""
+    if stype == "default":
+        return nd.array(random_arrays(shape), ctx, dtype)
+    options = distribution, None, None, modifier_func, shuffle_csr_indices, ctx
+    array: NDArray = rand_sparse_ndarray(shape, stype, density, dtype, *options)[0]
+    return array

@@ -12,7 +12,6 @@ import numpy as np
 from .. import ndarray as nd
 from ..base.dtypes import float32, is_float
 from ..base.errors import check_argument
-from ..base.unsupported import check_dense
 from ..context import Context, current_context
 from ..symbol import Symbol
 from ..symbol.executor import Executor
@@ -30,21 +29,29 @@ def _named(values: Any, names: Sequence[str]) -> dict[str, Any]:
 
 
 def _bind(
-    sym: Symbol, location: Any, aux_states: Any, ctx: Context | None, dtype: Any, grad_req: Any
+    sym: Symbol,
+    location: Any,
+    aux_states: Any,
+    ctx: Context | None,
+    dtype: Any,
+    grad_req: Any,
+    grad_stypes: Any = None,
 ) -> Any:
     """An executor on copies of the values, with gradients that start at zero."""
 
     def copy(value: Any) -> nd.NDArray:
         keeps = isinstance(value, nd.NDArray) or (isinstance(dtype, str) and dtype == "asnumpy")
         values = np.asarray(value)
-        return nd.array(values, ctx, values.dtype if keeps or dtype is None else dtype)
+        array = nd.array(values, ctx, values.dtype if keeps or dtype is None else dtype)
+        return array.tostype(value.stype) if getattr(value, "is_sparse", False) else array
 
     def copies(values: Any, names: Sequence[str]) -> dict[str, Any]:
         return {name: copy(value) for name, value in _named(values, names).items()}
 
     args = copies(location, sym.list_arguments())
     states = copies({} if aux_states is None else aux_states, sym.list_auxiliary_states())
-    grads = {name: array.zeros_like() for name, array in args.items()}
+    stypes = _named(grad_stypes or {}, sym.list_arguments())
+    grads = {n: a._dense().zeros_like().tostype(stypes.get(n, "default")) for n, a in args.items()}
     return sym.bind(ctx or current_context(), args, grads, grad_req, states)
 
 
@@ -90,8 +97,7 @@ def check_symbolic_backward(
     equal_nan: bool = False,
     dtype: Any = np.float32,
 ) -> Any:
-    check_dense(*_named(grad_stypes or {}, sym.list_arguments()).values())
-    executor = _bind(sym, location, aux_states, ctx, dtype, grad_req)
+    executor = _bind(sym, location, aux_states, ctx, dtype, grad_req, grad_stypes)
     outputs = executor.forward(is_train=True)
     heads = None
     if out_grads is not None:
@@ -168,10 +174,9 @@ def check_numeric_gradient(
     dtype: Any = np.float32,
 ) -> None:
     """Compare the gradients of a random mix of the outputs with central differences."""
-    check_dense(*(grad_stype_dict or {}).values())
     if not isinstance(grad_nodes, Mapping):
         grad_nodes = dict.fromkeys(grad_nodes or sym.list_arguments(), "write")
-    executor = _bind(sym, location, aux_states, ctx, dtype, grad_nodes)
+    executor = _bind(sym, location, aux_states, ctx, dtype, grad_nodes, grad_stype_dict)
     states = {name: array.asnumpy() for name, array in executor.aux_dict.items()}
     outputs = executor.forward(is_train=True)
     heads = [nd.array(np.random.uniform(0.1, 1.1, y.shape), y.context, y.dtype) for y in outputs]

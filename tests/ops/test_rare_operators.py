@@ -51,9 +51,7 @@ def test_unique_zipfian_classes_can_exhaust_the_range(ctx):
     assert tries.asnumpy().min() >= 9
 
 
-@pytest.mark.parametrize(
-    ("name", "feature"), [("hawkesll", "Hawkes"), ("quantize_v2", "int8"), ("getnnz", "sparse")]
-)
+@pytest.mark.parametrize(("name", "feature"), [("hawkesll", "Hawkes"), ("quantize_v2", "int8")])
 def test_an_operator_that_is_left_out_says_so(name, feature):
     assert not hasattr(nd.contrib, name)
     with pytest.raises(mx.MXNetError, match=f"does not support.*{feature}"):

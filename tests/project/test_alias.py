@@ -117,7 +117,6 @@ def test_a_pickle_may_name_mxnet_classes(run):
 @pytest.mark.parametrize(
     ("use", "feature"),
     [
-        ("mx.nd.sparse.csr_matrix", "sparse"),
         ("mx.contrib.tensorboard.LogMetricsCallback", "TensorBoard"),
     ],
 )

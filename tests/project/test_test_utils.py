@@ -41,7 +41,7 @@ def test_samples():
     assert len(shape) == 4 and set(shape) <= {1, 2, 3}
     array = utils.rand_ndarray(shape, dtype="float64")
     assert (array.shape, array.dtype) == (shape, np.float64)
-    utils.assert_exception(utils.rand_ndarray, mx.MXNetError, shape, "csr")
+    utils.assert_exception(utils.rand_ndarray, mx.MXNetError, shape, "coo")
 
 
 def test_expectations_may_stop_early_but_not_run_over():

@@ -36,8 +36,10 @@ def test_a_symbol_as_a_networkx_graph():
 
 
 def test_one_error_lists_every_missing_operator():
-    nodes = [{"op": op, "name": op, "inputs": []} for op in ("_sg_mkldnn_conv", "_sparse_retain")]
-    with pytest.raises(mx.MXNetError, match=r"does not have: _sg_mkldnn_conv.*_sparse_retain"):
+    nodes = [
+        {"op": op, "name": op, "inputs": []} for op in ("_sg_mkldnn_conv", "_contrib_hawkesll")
+    ]
+    with pytest.raises(mx.MXNetError, match=r"does not have: _contrib_hawkesll.*_sg_mkldnn_conv"):
         mx.sym.load_json(json.dumps({"nodes": nodes, "heads": [[0, 0]]}))
 
 

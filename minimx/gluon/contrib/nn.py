@@ -6,11 +6,11 @@ from ...base.attributes import Shape, parse_argument
 from ...base.errors import check_argument
 from ...base.faces import in_nd
 from ...ndarray import concat
-from ..nn import BatchNorm, HybridBlock, HybridSequential, Sequential
+from ..nn import BatchNorm, Embedding, HybridBlock, HybridSequential, Sequential
 
 __all__ = [
     "Concurrent", "HybridConcurrent", "Identity", "PixelShuffle1D", "PixelShuffle2D",
-    "PixelShuffle3D", "SyncBatchNorm",
+    "PixelShuffle3D", "SparseEmbedding", "SyncBatchNorm",
 ]  # fmt: skip
 
 
@@ -41,6 +41,21 @@ class HybridConcurrent(HybridSequential):
 
     def hybrid_forward(self, F: Any, *args: Any) -> Any:
         return F.concat(*[block(*args) for block in self], dim=self.axis)
+
+
+class SparseEmbedding(Embedding):
+    """`Embedding` with `sparse_grad`, whose weight also has `row_sparse_data`."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(input_dim, output_dim, dtype, weight_initializer, True, **kwargs)
+        self.weight._stype = "row_sparse"
 
 
 class Identity(HybridBlock):

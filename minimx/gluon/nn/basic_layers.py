@@ -8,7 +8,6 @@ from ... import ndarray as nd
 from ...base.attributes import Shape, parse_argument
 from ...base.errors import check_argument
 from ...base.faces import in_nd
-from ...base.unsupported import refuse_sparse
 from ..block import Block, HybridBlock
 from .activations import Activation
 
@@ -153,7 +152,11 @@ class Dropout(HybridBlock):
 
 
 class Embedding(HybridBlock):
-    """A learnt vector of `output_dim` for each index below `input_dim`."""
+    """A learnt vector of `output_dim` for each index below `input_dim`.
+
+    With `sparse_grad`, the gradient has just the rows that were read, and most optimizers then
+    step only those.
+    """
 
     def __init__(
         self,
@@ -165,10 +168,11 @@ class Embedding(HybridBlock):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        refuse_sparse(sparse_grad)
         self._kwargs = {"input_dim": input_dim, "output_dim": output_dim, "dtype": dtype}
-        shape = input_dim, output_dim
-        self.weight = self.params.get("weight", shape=shape, init=weight_initializer, dtype=dtype)
+        options = {"shape": (input_dim, output_dim), "init": weight_initializer, "dtype": dtype}
+        if sparse_grad:
+            self._kwargs["sparse_grad"], options["grad_stype"] = True, "row_sparse"
+        self.weight = self.params.get("weight", **options)
 
     def hybrid_forward(self, F: Any, x: Any, weight: Any) -> Any:
         return F.Embedding(x, weight, name="fwd", **self._kwargs)

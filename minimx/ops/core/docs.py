@@ -43,7 +43,7 @@ GLOSSARY = {
     "wd": "The weight decay.",
     "rescale_grad": "A factor for the gradient.",
     "clip_gradient": "The largest magnitude of a gradient's elements; none if negative.",
-    "lazy_update": "Matters to sparse gradients only.",
+    "lazy_update": "Whether a `row_sparse` gradient leaves alone the rows that it lacks.",
 }
 _ENTRY = re.compile(r"^(\w+): (.*(?:\n    .*)*)", re.MULTILINE)
 

@@ -15,6 +15,9 @@ from .registry import NamedOperator, declared_inputs, find, registered
 NUMBERS = (float, int, np.generic)
 _NUMPY_FACES = {"np": "numpy", "npx": "numpy_extension"}  # `F.np` and `F.npx`
 
+# The parameters by which an operator on dense arrays gives a sparse result or gradient.
+SPARSE_SWITCHES = ("stype", "forward_stype", "sparse_grad")
+
 
 def split_arguments(
     cls: type[NamedOperator], args: Sequence[Any], kwargs: Mapping[str, Any], array_type: type
@@ -66,7 +69,8 @@ def refuse_numpy(name: str, operands: Iterable[Any]) -> None:
 class Namespace:
     """Gives a module a function for each operator, made when it is first asked for.
 
-    The module's `__all__` is those functions, and the names in `own`.
+    The module's `__all__` is those functions, and the names in `own`. Those in `lazy` are
+    submodules, which are imported when they are first asked for.
     """
 
     def __init__(
@@ -76,14 +80,18 @@ class Namespace:
         array_type: str,
         prefix: str = "",
         own: Sequence[str] = (),
+        lazy: Sequence[str] = (),
     ) -> None:
         self._members, self._make, self._array_type = members, make, array_type
-        self._prefix, self._own = prefix, own
+        self._prefix, self._own, self._lazy = prefix, own, lazy
         members.update(__getattr__=self.get, __dir__=lambda: sorted({*members, *self.names()}))
 
     def names(self) -> list[str]:
         inside = (n.removeprefix(self._prefix) for n in registered() if n.startswith(self._prefix))
         return [name for name in inside if not name.startswith("_")]
+
+    def _find(self, name: str) -> type[NamedOperator] | None:
+        return find(self._prefix + name)
 
     def get(self, name: str) -> Any:
         if name == "__all__":
@@ -92,7 +100,9 @@ class Namespace:
             face = importlib.import_module("minimx.numpy.face")  # which waits until it is needed
             self._members[name] = face.namespace(_NUMPY_FACES[name], self._array_type == "Symbol")
             return self._members[name]
-        cls = find(self._prefix + name)
+        if name in self._lazy:
+            return importlib.import_module(f"{self._members['__name__']}.{name}")
+        cls = self._find(name)
         if cls is None:
             hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""
             raise missing(self._members["__name__"], name, hint, self._prefix + name)
@@ -105,6 +115,29 @@ class Namespace:
         if cls.__module__.startswith("minimx."):
             self._members[name] = function
         return function
+
+
+# The operators that MXNet also lists under `sparse`. Any operator takes sparse arrays.
+_SPARSE_NAMES = """
+ElementWiseSum Embedding FullyConnected LinearRegressionOutput LogisticRegressionOutput
+MAERegressionOutput abs adam_update add_n arccos arccosh arcsin arcsinh arctan arctanh broadcast_add
+broadcast_div broadcast_minus broadcast_mul broadcast_plus broadcast_sub cast_storage cbrt ceil clip
+concat cos cosh degrees dot elemwise_add elemwise_div elemwise_mul elemwise_sub exp expm1 fix floor
+ftrl_update gamma gammaln log log10 log1p log2 make_loss mean negative norm radians relu rint round
+rsqrt sgd_mom_update sgd_update sigmoid sign sin sinh slice sqrt square stop_gradient sum tan tanh
+trunc where zeros_like
+""".split()  # noqa: SIM905
+
+
+class SparseNamespace(Namespace):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, prefix="_sparse_", **options)
+
+    def names(self) -> list[str]:
+        return [*super().names(), *_SPARSE_NAMES]
+
+    def _find(self, name: str) -> type[NamedOperator] | None:
+        return find(name) if name in _SPARSE_NAMES else super()._find(name)
 
 
 class Forms(NamedTuple):

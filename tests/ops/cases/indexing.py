@@ -63,7 +63,6 @@ CASES = [
                 dtypes=("float32", "float16"),
             )
         ],
-        [Error("sparse gradients", (2,), (4, 5), input_dim=4, output_dim=5, sparse_grad=True)],
     ),
     OpCase(
         "SequenceMask",

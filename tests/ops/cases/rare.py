@@ -251,7 +251,7 @@ CASES = [
     OpCase(
         "cast_storage",
         [Sample("dense", (2, 3), stype="default", expect=lambda x: x)],
-        [Error("sparse", (2, 3), stype="csr")],
+        [Error("two axes", (3,), stype="csr")],
     ),
     OpCase("_contrib_fft", [Sample("odd", (2, 5), expect=lambda x: interleaved(np.fft.fft(x)))]),
     OpCase(

@@ -32,6 +32,7 @@ CASES = [
     case("signum_update", W, W, W, momentum=0.9, wd_lh=0.1, **RATE),
     case("ftml_update", W, W, P, P, W, t=2, **RATE),
     case("ftrl_update", W, W, W, P, **RATE),
+    case("_sparse_adagrad_update", W, W, P, **RATE),
     case("rmsprop_update", W, W, P, clip_weights=1, **RATE),
     case("rmspropalex_update", W, W, P, SMALL, W, **RATE),
     case(

@@ -5,7 +5,6 @@ from typing import Literal
 from ....base.attributes import Positive
 from ....base.dtypes import DType, float32, is_float, promote
 from ....base.errors import check
-from ....base.unsupported import check_dense
 from ....ir import Value
 from ...core.registry import Composite, composite, numbered, operator
 
@@ -62,9 +61,9 @@ class AmpMulticast(Composite):
 
 @composite("cast_storage", same_shape=True)
 def cast_storage(data: Value, *, stype: Literal["default", "row_sparse", "csr"]) -> Value:
-    """The input, since all arrays are dense.
+    """The same elements, stored in another way.
 
-    stype: How the result is stored. Only "default" is supported.
+    stype: How the result is stored.
     """
-    check_dense(stype)
+    check(stype != "csr" or data.ndim == 2, f"a csr array has two axes, not {data.ndim}")
     return data

@@ -9,7 +9,6 @@ from typing import Literal
 from ....base.attributes import NonNegative, Positive, Shape
 from ....base.dtypes import DType, float32, int64, is_float, widened
 from ....base.errors import MXNetError, check
-from ....base.unsupported import refuse_sparse
 from ....ir import Spec, Value
 from ...core.registry import Composite, Scalar, composite, operator
 from ...primitives.gather import InRange, as_indices, scatter_add, take, take_along
@@ -263,7 +262,7 @@ class Embedding(Composite):
     input_dim: The number of rows.
     output_dim: The length of a row.
     dtype: The type of the table, in a symbol where nothing else decides it.
-    sparse_grad: Asks for a sparse gradient, which is not supported.
+    sparse_grad: Whether the table's gradient has just the rows that were read, as `row_sparse`.
     """
 
     input_dim: Positive
@@ -283,5 +282,4 @@ class Embedding(Composite):
         return [shared]  # casting a network changes its table, and leaves `dtype` as it was
 
     def lower(self, data: Value, weight: Value) -> Value:
-        refuse_sparse(self.sparse_grad)
         return take(weight, data)

@@ -21,13 +21,13 @@ def dot(
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
-    forward_stype: Literal["default"] | None = None,
+    forward_stype: Literal["default", "row_sparse", "csr"] | None = None,
 ) -> Value:
     """The sum of products over the last axis of `lhs` and the first axis of `rhs`.
 
     transpose_a: Whether the first axis of `lhs` takes the place of its last.
     transpose_b: Whether the last axis of `rhs` takes the place of its first.
-    forward_stype: How the result is stored, which is always densely.
+    forward_stype: How the result is stored; by default that follows from the inputs.
     """
     check(lhs.ndim and rhs.ndim, f"cannot multiply {lhs.shape} by {rhs.shape}: both need an axis")
     a, b = _as_matrix(lhs, 1 if transpose_a else -1), _as_matrix(rhs, -1 if transpose_b else 1)

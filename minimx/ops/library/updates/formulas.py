@@ -109,6 +109,12 @@ def rmsprop_step(
     return limit(weight + move, hyper.clip_weights), var, mean, move
 
 
+def adagrad_step(hyper: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
+    grad = scaled(hyper, grad)
+    history = history + grad * grad
+    return weight - hyper.lr * (grad / sqrt(history + hyper.epsilon) + hyper.wd * weight), history
+
+
 def group_adagrad_step(hyper: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
     """`history` has one number for each row."""
     grad = scaled(hyper, grad)

@@ -242,6 +242,16 @@ _register(
     """,
     _RATE | {"gamma1": 0.95, "gamma2": 0.9, "epsilon": 1e-8} | _DECAY | {"clip_weights": -1.0},
 )
+_register(
+    "_sparse_adagrad_update",
+    formulas.adagrad_step,
+    "grad *history",
+    """The weight after a step of AdaGrad.
+
+    history: The sum of the squared gradients, updated in place.
+    """,
+    _RATE | {"epsilon": 1e-7} | _DECAY,
+)
 
 
 def _group_adagrad_step(hyper: Any, weight: Value, grad: Value, history: Value) -> Sequence[Value]:
