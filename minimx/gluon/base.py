@@ -70,6 +70,11 @@ def _name_the_block(error: MXNetError, block: Block) -> None:
         error.args = (f"{title}: " + str(error).replace(" 'fwd':", ":", 1),)
 
 
+def _older_path(path: str) -> str:
+    """minimx used to save a recurrent layer's parameters under their attributes' names."""
+    return re.sub(r"_unfused\.(\d+)\.(?:([lr])_cell\.)?", lambda m: f"{m[2] or 'l'}{m[1]}_", path)
+
+
 class Block:
     """Subclasses define `forward`. Blocks and parameters that are set as attributes are theirs.
 
@@ -286,6 +291,7 @@ class Block:
         With `cast_dtype`, a parameter ends in its "current" dtype or in the "saved" one.
         """
         values, params = read_named(filename), self._collect_params_with_prefix()
+        params |= {old: params[path] for path in params if (old := _older_path(path)) in values}
         leniency, casting = (allow_missing, ignore_extra), (cast_dtype, dtype_source)
         has_paths = any("." in name and ":" not in name for name in values)
         if params and (has_paths or values.keys() <= params.keys()):

@@ -106,3 +106,15 @@ def test_one_graph_unrolls_sequences_of_any_length(layout, lengths, ctx):
         expected, last = net.cell.unroll(steps, x, first, layout, True, lengths)
         for pair in zip([outputs, *states], [expected, *last], strict=True):
             close(*pair)
+
+
+@pytest.mark.parametrize(("is_both", "path"), [(False, "0"), (True, "0.l_cell")])
+def test_a_recurrent_layer_saves_under_mxnets_names(tmp_path, is_both, path):
+    layer = gluon.rnn.GRU(1, input_size=1, bidirectional=is_both)
+    layer.initialize(mx.init.One())
+    layer.save_parameters(tmp_path / "new")
+    assert f"_unfused.{path}.i2h_weight" in mx.nd.load(tmp_path / "new")
+    mx.nd.save(tmp_path / "old", {name: p.data() * 2 for name, p in layer._reg_params.items()})
+    for name, expected in (("old", 6), ("new", 3)):
+        layer.load_parameters(tmp_path / name)
+        assert layer.l0_i2h_weight.data().sum().asscalar() == expected

@@ -1,6 +1,7 @@
 """Recurrent layers, which run a whole sequence in one operator."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from ...ops.core.by_name import build, naming_errors
 from ...ops.library.nn.rnn import RNN as RNNOperator
 from ...ops.primitives.recurrence import GATES
 from ..block import HybridBlock
+from ..parameter import Parameter
 from . import rnn_cell
 
 
@@ -80,6 +82,16 @@ class _RNNLayer(HybridBlock):
     def _settings(self) -> str:
         width = self._reg_params["l0_i2h_weight"].shape[1] or None
         return f"{width} -> {self._hidden_size}, {self._layout}, num_layers={self._num_layers}"
+
+    def _collect_params_with_prefix(self, prefix: str = "") -> dict[str, Parameter]:
+        """MXNet's files name them as the parameters of cells: "_unfused.0.l_cell.i2h_weight"."""
+        start, found = f"{prefix}." if prefix else "", {}
+        for path, param in super()._collect_params_with_prefix().items():
+            if match := re.fullmatch(r"([lr])(\d+)_(\w+)", path):
+                side = f"{match[1]}_cell." if self._dir == 2 else ""
+                path = f"_unfused.{match[2]}.{side}{match[3]}"
+            found[start + path] = param
+        return found
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         sizes = [self._output_size] + [self._hidden_size] * (self._mode == "lstm")
