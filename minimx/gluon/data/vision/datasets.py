@@ -15,6 +15,7 @@ from .... import ndarray as nd, recordio
 from ....base import data_dir
 from ....base.errors import check
 from ....base.faces import in_current_face
+from ....base.modes import modes
 from ....context import cpu
 from ....files.access import Path, atomic_writer, read_bytes
 from ....files.downloads import download, repository_url
@@ -46,6 +47,9 @@ class _DownloadedDataset(Dataset):
             f"{self._root} has {len(images)} images and {len(labels)} labels",
         )
         self._data, self._label = nd.array(images, cpu(), "uint8"), labels.astype("int32")
+        if modes.np_array:
+            self._data = self._data.as_np_ndarray()
+            self._label = nd.array(self._label, cpu(), "int32").as_np_ndarray()
 
     def _read(self) -> tuple[Any, Any]:
         raise NotImplementedError
