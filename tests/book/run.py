@@ -23,11 +23,15 @@ from section import NEEDS_DOWNLOAD
 from sections import sections_of
 
 HERE = Path(__file__).resolve().parent
+TWO_GPUS = "auto-parallelism.md", "multiple-gpus.md"  # they index the list of GPUs
 OUTCOMES = {0: "passed", NEEDS_DOWNLOAD: "download", None: "timeout"}
 
 
 def run_section(section: str, options: argparse.Namespace) -> str:
     """It runs in a folder of its own, beside the book's pictures, since sections write files."""
+    if section.endswith(TWO_GPUS):
+        print(f"{'two GPUs':15}  {section}", flush=True)
+        return "need two GPUs"
     log = options.logs / f"{section.removeprefix('chapter_').replace('/', '.')}.log"
     framework = "mxnet" if options.mxnet else "minimx"
     command = [options.mxnet or sys.executable, "-u", HERE / "section.py", options.book / section]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 FRAMEWORK = "mxnet"
 _CELL = re.compile(r"^```\{\.python \.input[^}]*\}\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _TAB = re.compile(r"^(?:%%tab|#@tab) (.*)$", re.MULTILINE)
-_FOR_NOTEBOOKS = re.compile(r"^(%.*|tab\.interact_select\(.*)$", re.MULTILINE)
+_FOR_NOTEBOOKS = re.compile(r"^([%!].*|tab\.interact_select\(.*)$", re.MULTILINE)
 
 
 class Cell(NamedTuple):
