@@ -7,8 +7,10 @@ import minimx as mx
 from minimx import autograd, gluon, np, npx
 from minimx.base.faces import in_face
 from minimx.base.nesting import leaves
+from minimx.contrib import amp
 from minimx.gluon import nn
 from minimx.gluon.data.vision import transforms
+from minimx.ops.core.options import process
 
 
 @pytest.fixture
@@ -221,3 +223,23 @@ def test_a_product_settles_the_shape_of_a_weight(numpy_mode, product):
     net = Product()
     net.initialize(mx.init.One())
     assert net(np.ones((1, 3))).tolist() == [[3, 3]]
+
+
+@pytest.mark.parametrize("is_hybrid", [False, True])
+def test_mixed_precision_widens_what_would_overflow(numpy_mode, is_hybrid, ctx):
+    net = chain(nn.Dense(1, use_bias=False), nn.HybridLambda(lambda F, x: F.np.square(x).sum()))
+    net.initialize(mx.init.One(), ctx)
+    net.hybridize(is_hybrid)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1})
+    x = np.full((1, 1), 512, ctx=ctx)
+    amp.init()
+    try:
+        assert net[0](x).dtype == "float16"
+        assert net(x).tolist() == 512**2
+        amp.init_trainer(trainer)
+        with autograd.record(), amp.scale_loss(net(x / 2048), trainer) as scaled:
+            scaled.backward()
+        trainer.step(1)
+    finally:
+        process.update(precision=None)
+    assert net[0].weight.data().tolist() == [[0.875]]

@@ -30,6 +30,11 @@ WIDE = (
     "_npi_eigh", "_npi_eigvalsh", "_npi_qr", "_npi_solve", "_npi_tensorinv", "_npi_tensorsolve",
     "_npi_pinv", "_npi_pinv_scalar_rcond", "_npi_lstsq", "_npi_norm", "_npi_any_norm", "_npi_var",
     "_npi_std", "_npi_average", "_npi_cov", "_npi_polyval",
+    "_np_prod", "_np_sum", "_npi_arccos", "_npi_arcsin", "_npi_arctanh", "_npi_argmax",
+    "_npi_argmin", "_npi_argsort", "_npi_cosh", "_npi_exp", "_npi_exp2", "_npi_expm1", "_npi_hypot",
+    "_npi_hypot_scalar", "_npi_log", "_npi_log10", "_npi_log1p", "_npi_log2", "_npi_mean",
+    "_npi_nanprod", "_npi_nansum", "_npi_power", "_npi_power_scalar", "_npi_reciprocal",
+    "_npi_rpower_scalar", "_npi_rtrue_divide_scalar", "_npi_sinh", "_npi_square", "_npi_tan",
 )  # fmt: skip
 # (operator, parameter, values) for which it is wide
 WIDE_IF = (("Activation", "act_type", ("softrelu",)), ("LeakyReLU", "act_type", ("elu", "selu")))
