@@ -116,6 +116,7 @@ class ndarray(NDArray):
 
     def astype(self, dtype: Any, copy: bool = True, order: str = "K") -> Any:
         check_order(order)
+        dtype = np.float32 if dtype is None else dtype
         if not copy and as_dtype(dtype) == self.spec.dtype:
             return self
         return call("_npi_cast", self, dtype=dtype)
