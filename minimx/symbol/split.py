@@ -14,7 +14,7 @@ from ..imperative.traced import Passes, TracedFunction
 from ..ndarray import NDArray
 from ..ops.core.by_name import naming_errors
 from ..ops.core.kernels import Target
-from ..ops.core.options import current_options
+from ..ops.core.options import current_options, using_options
 from ..ops.core.registry import NamedOperator
 from ..ops.library.control_flow import DynamicShapeError
 from .dynamic import call_operator, interpret
@@ -100,6 +100,10 @@ class SplitSymbol:
     def __call__(self, variables: Mapping[SymbolNode, NDArray], device: Device) -> list[NDArray]:
         if self._is_dynamic:
             return interpret(self._heads, variables, device)
+        with using_options(current_options()):  # or each node would read the environment
+            return self._run(variables, device)
+
+    def _run(self, variables: Mapping[SymbolNode, NDArray], device: Device) -> list[NDArray]:
         arrays = {Port(node, 0): array for node, array in variables.items()}
         signature = [(array.spec, array.stype) for array in variables.values()]
         key = device, current_options(), modes.training, modes.np_shape, *signature

@@ -14,6 +14,7 @@ from ...ir import Spec, Value
 from ...ops.primitives.gather import scatter_add
 from ..ndarray import NDArray
 
+_SURELY_FITS = 1 << 28  # bytes
 _MOST_GATHERED = 1 << 26  # elements that a product gathers at once
 
 
@@ -24,12 +25,14 @@ def xp_of(device: Device) -> Any:
 
 def check_fits(spec: Spec, device: Device) -> None:
     """The system would grant the memory, and end the process once it is written."""
+    if spec.nbytes < _SURELY_FITS:
+        return
     if device.kind == "gpu":
         total = device.memory_info()[1]
     else:
         total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     check(
-        spec.nbytes < 1 << 28 or spec.nbytes <= total - device.memory_in_use(),
+        spec.nbytes <= total - device.memory_in_use(),
         f"a sparse {spec} would take {spec.nbytes / 2**30:,.1f} GiB when dense, "
         f"more than {device} has left",
     )
@@ -131,5 +134,5 @@ def product(
         part = slice(start, start + step)
         factors = values[part].astype(wide, copy=False)[:, None]
         terms = device.run(xp.multiply, dense.take(sources[part], 0), factors)
-        total += segment_sums(device, terms, device.copy(targets[part]), height)
+        total += segment_sums(device, terms, targets[part], height)
     return total.astype(dense.dtype, copy=False)
