@@ -90,8 +90,8 @@ MODELS = {
     "monodepth2_resnet18_kitti_mono_640x192": (image(64), {}),
     "monodepth2_resnet18_posenet_kitti_mono_640x192": ([(2, 6, 64, 64)], WITHOUT_BASE),
 }
-# At any size, a change in the last bit of their inputs moves their outputs in training by 1e-3.
-SENSITIVE = {"alpha_pose_resnet101_v1b_coco", "icnet_resnet50_citys"}
+# A change in the last bit of their inputs moves their outputs in training by 4e-4 to 6e-3.
+SENSITIVE = {"alpha_pose_resnet101_v1b_coco", "icnet_resnet50_citys", "p3d_resnet50_kinetics400"}
 
 
 def with_few_regions(builder):
