@@ -9,20 +9,25 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from .errors import ArgumentTypeError
-from .modes import mode_scope, modes
+from .modes import modes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_CONTAINERS = {list, tuple, dict}
+
+@functools.lru_cache(256)
+def _face_of(kind: type) -> bool | None:
+    """Whether a class of arrays or symbols is one of `mx.np`; None for any other class."""
+    return getattr(kind, "is_numpy", None)
 
 
 def in_face(nested: Any, is_numpy: bool) -> Any:
     """The same lists, tuples and dicts, with each array or symbol as one of `mx.np`, or not."""
-    if type(nested) is dict:
+    kind = type(nested)
+    if kind is tuple or kind is list:
+        return kind([in_face(item, is_numpy) for item in nested])
+    if kind is dict:
         return {key: in_face(item, is_numpy) for key, item in nested.items()}
-    if type(nested) in _CONTAINERS:
-        return type(nested)([in_face(item, is_numpy) for item in nested])
-    if getattr(type(nested), "is_numpy", is_numpy) == is_numpy:
+    if _face_of(kind) in (is_numpy, None):
         return nested
     return nested.as_np_ndarray() if is_numpy else nested.as_nd_ndarray()
 
@@ -35,7 +40,7 @@ def in_current_face(nested: Any) -> Any:
 def holds(items: Iterable[Any], is_numpy: bool) -> bool:
     """Whether there is an array or a symbol of this face among nested lists."""
     for item in items:
-        if getattr(type(item), "is_numpy", None) is is_numpy:
+        if _face_of(type(item)) is is_numpy:
             return True
         if type(item) in (list, tuple) and holds(item, is_numpy):
             return True
@@ -54,18 +59,26 @@ def in_nd(function: F, may_mix: bool = True) -> F:
                 "it got an array of mx.nd beside those of mx.np, or under set_np: "
                 "convert that with as_np_ndarray(), or the others with as_nd_ndarray()"
             )
-        with mode_scope(np_array=False, np_caller=True):
-            result = function(*in_face(args, False), **in_face(kwargs, False))
-        return in_face(result, True)
+        return _call_in(False, function, args, kwargs)
 
     return cast(F, converting)
 
 
 def in_np(function: Callable[..., Any], *args: Any) -> Any:
     """From inside `in_nd`, call what may be the user's own code again."""
-    with mode_scope(np_array=True, np_caller=False):
-        result = function(*in_face(args, True))
-    return in_face(result, False)
+    return _call_in(True, function, args, {})
+
+
+def _call_in(is_numpy: bool, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Call a function of one face from the other."""
+    flags = modes.__dict__  # `mode_scope` would take as long as a small layer
+    before = flags["np_array"], flags["np_caller"]
+    try:
+        flags["np_array"], flags["np_caller"] = is_numpy, not is_numpy
+        result = function(*[in_face(x, is_numpy) for x in args], **in_face(kwargs, is_numpy))
+    finally:
+        flags["np_array"], flags["np_caller"] = before
+    return in_face(result, not is_numpy)
 
 
 def is_built_in(definition: Any) -> bool:

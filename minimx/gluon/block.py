@@ -11,7 +11,7 @@ from .. import context, ndarray as nd, symbol as sym
 from ..base.attributes import parse
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, check, check_argument
-from ..base.faces import in_face, in_nd
+from ..base.faces import in_face, in_nd, is_built_in
 from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..base.modes import mode_scope
@@ -121,7 +121,7 @@ class HybridBlock(Block):
             if param._deferred_init:
                 self._settle(args, list(self._reg_params.values()))
             params[name] = param.data(first.context) if param._is_computed else param._on(device)
-        if first.is_numpy:
+        if first.is_numpy and params and not is_built_in(self.hybrid_forward):
             params = in_face(params, True)
         # Not `with first.context`: Ctrl-C in its __exit__ would leave it the default for good.
         entered = context._scopes.entered

@@ -326,7 +326,7 @@ class NDArray(Methods):
 
     def as_np_ndarray(self) -> Any:
         """The same array, with its place on the tape, as one of `mx.np`."""
-        return self._as_kind(importlib.import_module("minimx.numpy").ndarray)
+        return self._as_kind(_numpy_kind())
 
     def _as_kind(self, kind: type[NDArray]) -> NDArray:
         if modes.tracer:
@@ -504,6 +504,11 @@ class NDArray(Methods):
 
 add_methods(NDArray, operator_function)
 _ARRAYS = (NDArray, np.ndarray)
+
+
+@functools.cache
+def _numpy_kind() -> Any:
+    return importlib.import_module("minimx.numpy").ndarray
 
 
 def as_ndarray(array: Array) -> NDArray:

@@ -87,11 +87,12 @@ def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
 
 
 def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
-    has_one_input = len(declared_inputs(cls)) == 1
+    inputs = {item.name for item in declared_inputs(cls)}
 
     def wrapped(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if has_one_input and len(args) == 1 and type(args[0]) is KINDS[NDArray]:
-            return call(cls, args[0], out=out, **kwargs)
+        are_inputs = 0 < len(args) <= len(inputs) and inputs.isdisjoint(kwargs)
+        if are_inputs and [*map(type, args)].count(KINDS[NDArray]) == len(args):
+            return call(cls, *args, out=out, **kwargs)
         given, named, attributes = split_arguments(cls, args, kwargs, OPERANDS)
         rest = in_order(cls, named, len(given), attributes) if named else []
         return call(cls, *given, *rest, out=out, **attributes)
