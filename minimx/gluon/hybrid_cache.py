@@ -25,7 +25,7 @@ from ..symbol.dynamic import interpret
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, to_mxnet_shape
 from ..symbol.lowering import evaluate, lower
 from ..symbol.node import Port, topological
-from ..symbol.split import SplitSymbol
+from ..symbol.splitting import SplitSymbol
 from ..symbol.storage import asks_for_sparse
 from .parameter import Parameter
 

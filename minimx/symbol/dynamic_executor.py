@@ -12,7 +12,7 @@ from ..ops.library.control_flow import DynamicShapeError
 from .dynamic import interpret
 from .executor import Executor
 from .node import SymbolNode
-from .split import SplitSymbol
+from .splitting import SplitSymbol
 
 _LARGE_BYTES = 1 << 30
 
