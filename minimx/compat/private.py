@@ -93,15 +93,15 @@ _add(gluon, tensor_types=(Symbol, NDArray))
 def _format(structure: Any) -> Any:
     if isinstance(structure, tuple):
         return [_format(item) for item in structure]
-    return 0 if structure else -1
+    return -1 if structure is None else 0
 
 
 def _structure(form: Any) -> Any:
     if isinstance(form, list | tuple):
         return tuple(_structure(item) for item in form)
     if form > 1:  # a symbol with several outputs
-        return (True,) * form
-    return None if form == -1 else True
+        return (False,) * form
+    return None if form == -1 else False  # an array that is not of `mx.np`
 
 
 def _flatten(nested: Any, role: str) -> tuple[list[Any], Any]:
@@ -115,7 +115,9 @@ def _in_format(block: HybridBlock) -> Any:
 
 
 def _count(structure: Any) -> int:
-    return sum(map(_count, structure)) if isinstance(structure, tuple) else int(bool(structure))
+    if isinstance(structure, tuple):
+        return sum(map(_count, structure))
+    return int(structure is not None)
 
 
 def _set_in_format(block: SymbolBlock, form: Any) -> None:
