@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from .base.errors import check
+from .base.faces import holds, in_face
 from .base.lists import as_list
 from .base.modes import mode_scope, modes
 from .imperative import backward as backward_pass
@@ -106,9 +107,9 @@ def grad(
     """A list of gradients, even for one variable. With `create_graph` they are recorded too."""
     seeds = None if head_grads is None else as_list(head_grads)
     retain = create_graph if retain_graph is None else retain_graph
-    return backward_pass.grad(
-        as_list(heads), as_list(variables), seeds, retain, create_graph, train_mode
-    )
+    arrays = as_list(variables)
+    grads = backward_pass.grad(as_list(heads), arrays, seeds, retain, create_graph, train_mode)
+    return [in_face(found, array.is_numpy) for found, array in zip(grads, arrays)]
 
 
 class Function:
@@ -154,6 +155,7 @@ class _FunctionEntry(Entry):
         super().__init__(inputs, outputs)
         self._function, self._name = function, type(function).__name__
         self._inputs = [array.spec for array in inputs]
+        self._is_numpy = holds(outputs, True)
         self._outputs = [(array.shape, array.context, array.dtype) for array in outputs]
 
     def verify(self) -> None:
@@ -164,7 +166,7 @@ class _FunctionEntry(Entry):
         # Copies: it may write to them, and other entries may have the same seeds.
         pairs = zip(seeds, self._outputs)
         given = [zeros(*like) if seed is None else as_ndarray(seed).copy() for seed, like in pairs]
-        grads: list[NDArray] = as_list(self._function.backward(*given))
+        grads: list[NDArray] = as_list(self._function.backward(*in_face(given, self._is_numpy)))
         specs = [getattr(array, "spec", None) for array in grads]
         check(
             specs == self._inputs,

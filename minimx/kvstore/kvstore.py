@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..base.errors import MXNetError, check, suggestion
+from ..base.faces import in_nd
 from ..base.lists import as_list
 from ..context import Context, gpu, num_gpus
 from ..files.access import Path, atomic_writer
@@ -49,6 +50,7 @@ class KVStore(KVStoreBase):
         check(key in self._values, f"the key {key!r} has not had init")
         return self._values[key]
 
+    @in_nd
     def init(self, key: Any, value: Any) -> None:
         """Rank 0's values count."""
         for each, arrays in _by_key(key, value):
@@ -58,6 +60,7 @@ class KVStore(KVStoreBase):
                 self._job.broadcast({f"the key {each!r}": [first]})
             self._values[each] = first
 
+    @in_nd
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
         sums = {each: (self._stored(each), total(arrays)) for each, arrays in _by_key(key, value)}
         if self._job and sums:
@@ -77,6 +80,7 @@ class KVStore(KVStoreBase):
             else:
                 self._updater(each, pushed.as_in_context(stored.context), stored)
 
+    @in_nd
     def pull(
         self, key: Any, out: Any = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from ..base.class_registry import ClassRegistry
 from ..base.dtypes import widened
 from ..base.errors import UsageError
-from ..base.faces import in_np, is_built_in
+from ..base.faces import in_face, in_np, is_built_in
 from ..base.modes import mode_scope, modes
 from ..imperative.dispatch import evaluate
 from ..ir import Value
@@ -128,7 +128,7 @@ class Optimizer:
         """States are kept as NDArrays, whichever face a subclass is written in."""
         if self.allow_np_array and not is_built_in(method):
             return in_np(method, *args)
-        return method(*args)
+        return method(*in_face(args, False))
 
     def _has_master(self, weight: NDArray) -> bool:
         return self.multi_precision and widened(weight.spec.dtype) != weight.spec.dtype

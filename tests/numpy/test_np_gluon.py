@@ -243,3 +243,30 @@ def test_mixed_precision_widens_what_would_overflow(numpy_mode, is_hybrid, ctx):
     finally:
         process.update(precision=None)
     assert net[0].weight.data().tolist() == [[0.875]]
+
+
+def test_gradients_come_in_the_face_of_their_arrays(numpy_mode):
+    class Doubling(autograd.Function):
+        def forward(self, x):
+            return x
+
+        def backward(self, dy):
+            return np.add(dy, dy)
+
+    x = np.array([3.0])
+    x.attach_grad()
+    with autograd.record():
+        y = gluon.loss.L2Loss()(Doubling()(x), np.zeros(1))
+    assert autograd.grad(y, x)[0].tolist() == [6]
+
+
+def test_stores_updaters_and_embeddings_take_its_arrays(numpy_mode, tmp_path):
+    store, weight = mx.kv.create(), np.zeros(1)
+    store.init(0, np.ones(1))
+    store.set_optimizer(mx.optimizer.Signum(learning_rate=0.25))
+    store.pushpull(0, [np.ones(1), np.ones(1)], weight)
+    assert weight.tolist() == [0.75]
+    (tmp_path / "words").write_text("a 1 2\n")
+    embedding = mx.contrib.text.embedding.CustomEmbedding(tmp_path / "words")
+    embedding.update_token_vectors("a", embedding.get_vecs_by_tokens("a") + np.ones(2))
+    assert embedding.idx_to_vec.tolist() == [[0, 0], [2, 3]]

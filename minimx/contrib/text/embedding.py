@@ -12,6 +12,7 @@ from ... import ndarray as nd
 from ...base import data_dir
 from ...base.class_registry import ClassRegistry
 from ...base.errors import check, check_argument, check_precondition, suggestion
+from ...base.faces import in_current_face, in_nd
 from ...base.lists import as_list
 from ...files.access import Path
 from ...files.archives import extract
@@ -79,14 +80,14 @@ class _TokenEmbedding(Vocabulary):
             vectors[token] if token in vectors else np.asarray(init_unknown_vec(shape=width))
             for token in self.idx_to_token
         ]
-        self.idx_to_vec = nd.array(np.stack(rows))
+        self.idx_to_vec = in_current_face(nd.array(np.stack(rows)))
 
     def _adopt(self, vocabulary: Vocabulary, embeddings: Sequence["_TokenEmbedding"]) -> None:
         """Take a vocabulary's tokens, each with its vectors from these embeddings joined."""
         check_precondition(isinstance(vocabulary, Vocabulary), "vocabulary must be a Vocabulary")
         tokens = vocabulary.idx_to_token
         parts = [each._rows([UNKNOWN, *each.to_indices(tokens[1:])]) for each in embeddings]
-        self.idx_to_vec = nd.concat(*parts, dim=1)
+        self.idx_to_vec = in_nd(nd.concat)(*parts, dim=1)
         self.unknown_token, reserved = vocabulary.unknown_token, vocabulary.reserved_tokens
         self.reserved_tokens = None if reserved is None else list(reserved)
         self._index(tokens)
@@ -96,8 +97,11 @@ class _TokenEmbedding(Vocabulary):
             self._adopt(vocabulary, [self])
 
     def _rows(self, indices: list[int]) -> Any:
-        return nd.take(self.idx_to_vec, nd.array(indices, self.idx_to_vec.context, "int32"))
+        return nd.take(
+            self.idx_to_vec.as_nd_ndarray(), nd.array(indices, self.idx_to_vec.context, "int32")
+        )
 
+    @in_nd
     def get_vecs_by_tokens(self, tokens: Any, lower_case_backup: bool = False) -> Any:
         """A token's vector, or a row for each of a list.
 
@@ -109,6 +113,7 @@ class _TokenEmbedding(Vocabulary):
             tokens = [token if token in self.token_to_idx else token.lower() for token in tokens]
         return self._rows(self.to_indices(tokens))
 
+    @in_nd
     def update_token_vectors(self, tokens: Any, new_vectors: NDArray) -> None:
         """Replace the vector of a token, or those of a list. None of them may be unknown."""
         tokens = tokens if isinstance(tokens, list) else [tokens]
@@ -122,7 +127,7 @@ class _TokenEmbedding(Vocabulary):
                 f"{token!r} is unknown; the vector of all such is that of {self.unknown_token!r}",
             )
         rows = nd.array(self.to_indices(tokens), self.idx_to_vec.context, "int32")
-        self.idx_to_vec[rows] = new_vectors.reshape(shape)
+        self.idx_to_vec.as_nd_ndarray()[rows] = new_vectors.reshape(shape)
 
 
 _registry = ClassRegistry(_TokenEmbedding, "token embedding")
