@@ -56,7 +56,7 @@ def run_section(section: str, options: argparse.Namespace) -> str:
     outcome, lines = OUTCOMES.get(status, "failed"), log.read_text(errors="replace").splitlines()
     remarks = lines[-1:] if outcome == "failed" else [s for s in lines if s.startswith("final ")]
     seconds = time.monotonic() - started
-    print(f"{outcome:8} {seconds:4.0f} s  {section}  {'; '.join(remarks)[:200]}", flush=True)
+    print(f"{outcome:8} {seconds:4.0f} s  {section}  {'; '.join(remarks)[:300]}", flush=True)
     return outcome
 
 

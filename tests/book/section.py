@@ -67,7 +67,8 @@ def main():
     names = {"__name__": "__main__", "tab": Tab}
     for cell in cells_of(path):
         run_cell(path, cell, names)
-    report_curves(names)
+        if ".fit(" in cell.code:
+            report_curves(names)
 
 
 if __name__ == "__main__":
