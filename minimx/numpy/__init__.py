@@ -36,7 +36,6 @@ from . import (
     linalg as linalg,
     random as random,
     reductions,
-    symbol as symbol,
 )
 from .creation import *
 from .dynamic import *
@@ -52,6 +51,7 @@ from .selection import *
 from .series import *
 from .sorting import *
 from .statistics import *
+from .symbol import _Symbol as _Symbol
 
 NAN = NaN = nan
 PINF, NINF, PZERO, NZERO = inf, -inf, 0.0, -0.0

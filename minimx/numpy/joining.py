@@ -141,7 +141,9 @@ _register_split("_npi_hsplit", is_horizontal=True)
 _register_split("_npi_array_split", is_even=False)
 
 
-def _split(name: str, ary: Any, cuts: Any, axis: int) -> list[Any]:
+def _split(name: str, ary: Any, cuts: Any, axis: int, least: int = 0) -> list[Any]:
+    has_axes = not isinstance(ary, NDArray) or ary.ndim >= least
+    check_argument(has_axes, f"this split takes an array with {least} or more axes")
     cuts = cuts.tolist() if isinstance(cuts, NDArray) else cuts  # type: ignore[attr-defined]
     if not np.iterable(cuts):
         check_argument(cuts > 0, f"the number of sections must be positive, not {cuts}")
@@ -160,14 +162,14 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """`split` along the first axis."""
-    return split(ary, indices_or_sections, 0)
+    return _split("_npi_split", ary, indices_or_sections, 0, least=2)
 
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """`split` along the second axis, or a vector's only one."""
-    return _split("_npi_hsplit", ary, indices_or_sections, 1)
+    return _split("_npi_hsplit", ary, indices_or_sections, 1, least=1)
 
 
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """`split` along the third axis."""
-    return _split("_npi_dsplit", ary, indices_or_sections, 2)
+    return _split("_npi_dsplit", ary, indices_or_sections, 2, least=3)

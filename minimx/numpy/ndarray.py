@@ -16,8 +16,8 @@ from ..context import Context
 from ..imperative.tape import Variable
 from ..ndarray import NDArray
 from ..ops.primitives.views import complete_shape
-from . import protocols
-from .creation import check_order
+from . import protocols, sorting
+from .creation import array, check_order
 from .face import KINDS, call
 from .methods import add_methods, packed
 
@@ -86,8 +86,6 @@ class ndarray(NDArray):
         return format(self.item(), spec) if not self.ndim else object.__format__(self, spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .creation import array
-
         return array, (self.asnumpy(), None, self.context)
 
     # Copies and views.
@@ -133,6 +131,10 @@ class ndarray(NDArray):
         if modes.tracer:  # with its -1, an export takes any batch size
             return modes.tracer.view(self, call("_np_reshape", self, newshape=sizes))  # type: ignore[no-any-return]
         return self._viewed_as(found)
+
+    def sort(self, axis: int = -1, kind: str | None = None, order: None = None) -> None:
+        """Sort in place."""
+        self[...] = sorting.sort(self, axis, kind, order)
 
     def fill(self, value: float) -> None:
         self[...] = value

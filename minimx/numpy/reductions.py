@@ -123,6 +123,7 @@ def _all(a: Value, *, axis: Shape | None = None, keepdims: bool = False) -> Valu
 
 def _position(kind: _Extreme, skips_nan: bool = False) -> Callable[..., Value]:
     def lower(a: Value, *, axis: int | None = None, keepdims: bool = False) -> Value:
+        axis = None if not a.ndim and axis in (0, -1) else axis
         data, along = axis_or_flat(a.astype(uint8) if a.dtype == bool_ else a, axis)
         if skips_nan and is_float(a.dtype):
             best = reduce(kind, _without_nan(data, _WORST[kind]), along, keepdims=True)
