@@ -285,10 +285,10 @@ class NDArray(Methods):
 
     def _moved(self, device: Device) -> NDArray:
         if modes.tracer:
-            (result,) = invoke(lookup("_copy"), [self], _NO_ATTRIBUTES, NDArray)
+            (result,) = invoke(lookup("_copy"), [self], _NO_ATTRIBUTES, type(self))
             result.device = device
             return result
-        result, home = NDArray.own(device.copy(self.buffer), device), self.device
+        result, home = self.own(device.copy(self.buffer), device), self.device
         if is_tracked(self):
             Linear(self, result, lambda grad: as_ndarray(grad)._moved(home))
         return result

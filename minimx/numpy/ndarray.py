@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Device
 from ..base.attributes import Shape, parse_argument
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentTypeError, check_argument
@@ -95,9 +94,6 @@ class ndarray(NDArray):
 
     def as_nd_ndarray(self) -> NDArray:
         return self._as_kind(NDArray)
-
-    def _moved(self, device: Device) -> NDArray:
-        return self.as_nd_ndarray()._moved(device)._as_kind(ndarray)
 
     def as_in_ctx(self, ctx: Context) -> NDArray:
         """This array if it is on that device, and otherwise a copy there."""
