@@ -24,6 +24,7 @@ __all__ = [
     "identity", "indices", "linspace", "logspace", "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
+_BOOLEANS = (bool, np.bool_)
 _Device = Context | None
 
 
@@ -89,7 +90,7 @@ def full(
         return call(
             "_npi_broadcast_to", typed.as_in_ctx(ctx) if ctx else typed, shape=shape, out=out
         )
-    if isinstance(fill_value, bool | np.bool_):
+    if isinstance(fill_value, _BOOLEANS):
         fill_value, dtype = int(fill_value), bool if dtype is None else dtype
     return call("_npi_full", shape=shape, value=fill_value, dtype=dtype, ctx=ctx, out=out)
 
@@ -109,10 +110,10 @@ def full_like(
 ) -> Any:
     """One number everywhere, in the shape of an array, and by default its dtype and device."""
     check_order(order)
-    fill_value = int(fill_value) if isinstance(fill_value, bool | np.bool_) else fill_value
+    fill_value = int(fill_value) if isinstance(fill_value, _BOOLEANS) else fill_value
     if ctx is not None and isinstance(a, NDArray):
         return full(a.shape, fill_value, a.dtype if dtype is None else dtype, order, ctx, out)
-    return _full_like(a, fill_value=fill_value, dtype=dtype, out=out)
+    return call("_npi_full_like", a, fill_value=fill_value, dtype=dtype, out=out)
 
 
 def zeros_like(

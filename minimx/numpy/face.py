@@ -89,12 +89,18 @@ def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
 
 
 def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
-    inputs = {item.name for item in declared_inputs(cls)}
+    declared = declared_inputs(cls)
+    inputs, count = {item.name for item in declared}, len(declared)
+    is_open = any(item.kind is item.VAR_POSITIONAL for item in declared)
+    most = count if is_open else count + len(cls.defaults)
 
     def wrapped(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        are_inputs = 0 < len(args) <= len(inputs) and inputs.isdisjoint(kwargs)
-        if are_inputs and [*map(type, args)].count(KINDS[NDArray]) == len(args):
-            return call(cls, *args, out=out, **kwargs)
+        arrays = args[:count]
+        is_plain = 0 < len(args) <= most and inputs.isdisjoint(kwargs)
+        if is_plain and [*map(type, arrays)].count(KINDS[NDArray]) == len(arrays) > 0:
+            if len(args) <= count:
+                return call(cls, *args, out=out, **kwargs)
+            return call(cls, *arrays, out=out, **dict(zip(cls.defaults, args[count:])), **kwargs)
         given, named, attributes = split_arguments(cls, args, kwargs, OPERANDS)
         rest = in_order(cls, named, len(given), attributes) if named else []
         return call(cls, *given, *rest, out=out, **attributes)

@@ -72,7 +72,7 @@ def _parts(arrays: Any) -> list[Any]:
 
 def concatenate(seq: Sequence[Any], axis: int | None = 0, out: Any = None) -> Any:
     """Join arrays along one of their axes; or with None, flattened."""
-    return _concatenate(*_parts(seq), axis=axis, out=out)
+    return call("_npi_concatenate", *_parts(seq), axis=axis, out=out)
 
 
 @function("_npi_stack", **_JOINS)
@@ -82,7 +82,7 @@ def _stack(*data: Value, axis: int = 0) -> Value:
 
 def stack(arrays: Sequence[Any], axis: int = 0, out: Any = None) -> Any:
     """Join arrays of one shape along a new axis."""
-    return _stack(*_parts(arrays), axis=axis, out=out)
+    return call("_npi_stack", *_parts(arrays), axis=axis, out=out)
 
 
 def _stacking(
