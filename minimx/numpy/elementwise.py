@@ -7,14 +7,14 @@ import numpy as np
 
 from ..base.dtypes import bool_, float32, int64, is_float, promote
 from ..base.errors import check_argument
-from ..ir import NUMBER, Value
+from ..ir import Value
 from ..ops.core.registry import Scalar
 from ..ops.library.tensor import binary as legacy
 from ..ops.library.tensor.unary import as_float
 from ..ops.primitives import pointwise as p, special as s
 from ..ops.primitives.pointwise import Function
 from ..ops.primitives.views import stop_gradient
-from .face import PROMOTES, call, function
+from .face import OPERANDS, PROMOTES, call, function
 from .ufuncs import NUMBERS, Elementwise, beside, binary, closed, exact, integral, real, unary
 
 __all__ = [
@@ -139,6 +139,11 @@ def _floor_divide(a: Value, b: Value) -> Value:
     return p.divide(a, b) - is_rounded_up
 
 
+def _remainder(a: Value, b: Value) -> Value:
+    rest = p.mod(a, b)
+    return rest if is_float(rest.dtype) else stop_gradient(rest)
+
+
 def _truncated_rest(a: Value, b: Value) -> Value:
     quotient = p.divide(a, b)
     return _fmod(a, b) if is_float(quotient.dtype) else p.where(p.equal(b, 0), 0, a - quotient * b)
@@ -156,11 +161,6 @@ def _is_infinity(sign: int) -> Elementwise:
 
 def _ignoring_nan(extreme: Function) -> Elementwise:
     return lambda a, b: p.where(p.not_equal(a, a), b, p.where(p.not_equal(b, b), a, extreme(a, b)))
-
-
-def _ldexp(a: Value, b: Scalar) -> Value:
-    is_array = isinstance(b, Value) and b.spec != NUMBER
-    return a * 2.0 ** (as_float(b) if is_array else b)  # type: ignore[arg-type]
 
 
 def _same(x: Value) -> Value:
@@ -217,7 +217,9 @@ subtract = binary("subtract", closed(p.subtract), "{0} - {1}")
 multiply = binary("multiply", closed(p.multiply, p.logical_and), "{0} * {1}", "multiply")
 true_divide = divide = binary("true_divide", real(p.divide), "{0} / {1}")
 floor_divide = binary("floor_divide", closed(_floor_divide), "{0} / {1}, rounded down")
-mod = remainder = binary("mod", closed(p.mod), "The rest of {0} / {1}, with the divisor's sign")
+mod = remainder = binary(
+    "mod", closed(_remainder), "The rest of {0} / {1}, with the divisor's sign"
+)
 fmod = binary("fmod", closed(_truncated_rest), "The rest of {0} / {1}, with the dividend's sign")
 power = binary("power", closed(p.power), "{0} to the power of {1}")
 float_power = binary("float_power", real(p.power), "{0} to the power of {1}, as a float")
@@ -230,7 +232,7 @@ fmin = binary("fmin", closed(_ignoring_nan(p.minimum)), "The lesser of {0} and {
 hypot = binary("hypot", real(legacy.hypot), "The length of the vector ({0}, {1})", "hypot")
 arctan2 = binary("arctan2", real(_arctan2), "The angle of the vector ({1}, {0})")
 copysign = binary("copysign", real(_copysign), "{0} with the sign of {1}")
-ldexp = binary("ldexp", real(_ldexp), "{0} * 2 ** {1}")
+ldexp = binary("ldexp", real(lambda a, b: a * 2.0**b), "{0} * 2 ** {1}")
 logaddexp = binary("logaddexp", real(_logaddexp), "log(exp({0}) + exp({1}))", "logaddexp")
 heaviside = binary(
     "heaviside",
@@ -359,6 +361,8 @@ def _where_numbers(condition: Value, *, x: float = 0.0, y: float = 0.0) -> Value
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     """`x` where the condition holds and `y` elsewhere. Without them, the places where it holds."""
+    if isinstance(x, OPERANDS) and isinstance(y, OPERANDS) and isinstance(condition, OPERANDS):
+        return call("_npi_where", condition, x, y)
     check_argument((x is None) == (y is None), "where takes both x and y, or neither")
     if x is None:
         return condition.nonzero()

@@ -8,15 +8,16 @@ from typing import Any, Literal
 import numpy as np
 
 from ..base.attributes import Shape
-from ..base.dtypes import DType, bool_, float32, int64, is_float, uint8
+from ..base.dtypes import DType, bool_, float32, int64, is_float, promote, uint8, widened
 from ..base.errors import check
 from ..ir import Value
 from ..ops.core.registry import lookup
+from ..ops.library.tensor.binary import cast
 from ..ops.library.tensor.shapes import axis_or_flat
 from ..ops.primitives import pointwise as p, reduction
 from ..ops.primitives.guard import Guard
 from ..ops.primitives.movement import full, replaced
-from ..ops.primitives.reduction import ArgReduce, reduce
+from ..ops.primitives.reduction import ArgReduce, normalize_axes, reduce
 from . import elementwise
 from .face import PROMOTES, function
 
@@ -109,8 +110,13 @@ def _mean(
     initial: float | None = None,
 ) -> Value:
     check(initial is None, "a mean takes no initial value")
-    natural = a.dtype if is_float(a.dtype) else float32
-    return reduction.mean(a, axis, keepdims, natural if dtype is None else dtype)
+    if dtype is None:
+        return reduction.mean(a, axis, keepdims, a.dtype if is_float(a.dtype) else float32)
+    if not (is_float(a.dtype) or is_float(dtype)):  # as in NumPy, the sum has that type too
+        count = math.prod(a.shape[n] for n in normalize_axes(axis, a.ndim))
+        return p.divide(reduce("sum", a, axis, keepdims, dtype).astype(int64), count, dtype=dtype)
+    wide = a.astype(widened(promote([a.dtype, dtype])))
+    return cast(wide.mean(axis, keepdims), dtype=dtype)
 
 
 def _any(a: Value, *, axis: Shape | None = None, keepdims: bool = False) -> Value:

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base.dtypes import bool_, float32, float64, int64, is_float, promote
+from ..base.dtypes import DType, bool_, float32, float64, int64, is_float, promote, widened
 from ..base.errors import ArgumentTypeError, check
 from ..imperative.dispatch import invoke
 from ..ir import NUMBER, Value
 from ..ndarray import NDArray
 from ..ops.core.registry import Scalar, composite, lookup
 from ..ops.library.tensor.binary import meeting
-from ..ops.library.tensor.unary import as_float
 from .creation import array
 from .face import KINDS, PROMOTES, UnsupportedArgumentError, call
 
 NUMBERS = (float, int, np.number, np.bool_)
+_ON_HOST = (np.ndarray, list, tuple)
 Elementwise = Callable[..., Value]
 
 _DEFAULT_OPTIONS = {
@@ -50,27 +50,38 @@ def _arrays(operands: tuple[Scalar, ...]) -> list[Value]:
     return [x for x in operands if isinstance(x, Value) and x.spec != NUMBER]
 
 
+def _in_floats(function: Elementwise, operands: tuple[Any, ...], dtype: DType) -> Value:
+    """Integers are converted first, so that the gradient is computed in floats too."""
+    integers = [x for x in _arrays(operands) if not is_float(x.dtype)]
+    wide = float64 if len(integers) == len(_arrays(operands)) else widened(dtype)
+    return function(*(x.astype(wide) if x in integers else x for x in operands)).astype(dtype)
+
+
+def _common_dtype(operands: tuple[Scalar, ...]) -> DType:
+    return promote(x.dtype for x in _arrays(operands))
+
+
 class real(NamedTuple):
     """A function whose results have fractions."""
 
     function: Elementwise
 
     def __call__(self, *operands: Any) -> Value:
-        arrays = _arrays(operands)
-        if any(is_float(x.dtype) for x in arrays):
-            return self.function(*operands).astype(promote(x.dtype for x in arrays))
-        return self.function(*(as_float(x) if x in arrays else x for x in operands)).astype(float32)
+        dtype = _common_dtype(operands)
+        return _in_floats(self.function, operands, dtype if is_float(dtype) else float32)
 
 
 def closed(function: Elementwise, on_booleans: Elementwise | None = None) -> Elementwise:
     """A function that gives integers for integers. Without their own, booleans count as int8."""
 
     def typed(*operands: Any) -> Value:
-        if any(x.dtype != bool_ for x in _arrays(operands)):
-            return function(*operands)
-        if on_booleans:
+        dtype = _common_dtype(operands)
+        if is_float(dtype):
+            return _in_floats(function, operands, dtype)
+        if dtype == bool_ and on_booleans:
             return on_booleans(*operands)
-        return function(*(x.astype(np.dtype("int8")) for x in operands))
+        dtype, arrays = np.dtype("int8") if dtype == bool_ else dtype, _arrays(operands)
+        return function(*(x.astype(dtype) if x in arrays else x for x in operands))
 
     return typed
 
@@ -79,7 +90,7 @@ def integral(function: Elementwise, on_booleans: Elementwise | None = None) -> E
     """A function of integers and booleans only."""
 
     def typed(*operands: Any) -> Value:
-        dtype = promote(x.dtype for x in _arrays(operands))
+        dtype = _common_dtype(operands)
         check(not is_float(dtype), f"it takes integers or booleans, not {dtype}")
         return closed(function, on_booleans)(*operands)
 
@@ -167,11 +178,14 @@ def binary(
     def function(x1: Any, x2: Any, out: Any = None, **options: Any) -> Any:
         if options:
             _refuse_options(name, options)
-        elif out is None and (kind := type(x1)) is KINDS[NDArray]:
+        kind, targets = KINDS[NDArray], out if out is None else [out]
+        if type(x1) is kind:
             if type(x2) is kind:
-                return invoke(on_arrays, (x1, x2), options, kind)[0]
+                return invoke(on_arrays, (x1, x2), {}, kind, targets)[0]
             if isinstance(x2, NUMBERS) and x1.spec.dtype.kind == "f":
-                return invoke(on_number, (x1,), {"scalar": x2}, kind)[0]
+                return invoke(on_number, (x1,), {"scalar": x2}, kind, targets)[0]
+        elif type(x2) is kind and isinstance(x1, NUMBERS) and x2.spec.dtype.kind == "f":
+            return invoke(lookup(on_left), (x2,), {"scalar": x1}, kind, targets)[0]
         if isinstance(x1, NUMBERS) and isinstance(x2, NUMBERS):
             return getattr(np, name)(x1, x2)
         if isinstance(x2, bool | np.bool_) and getattr(x1, "spec", NUMBER).dtype == bool_:
@@ -188,5 +202,5 @@ def binary(
 
 def beside(operand: Any, other: Any) -> Any:
     """An operand that is a list or an array of NumPy, on the device of the other one."""
-    is_on_host = isinstance(operand, np.ndarray | list | tuple) and isinstance(other, NDArray)
+    is_on_host = isinstance(operand, _ON_HOST) and isinstance(other, NDArray)
     return array(operand, ctx=other.context) if is_on_host else operand

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import minimx as mx
+from minimx.backends import nvrtc
+
+from support.calling import watching_choices
 
 NAN, INF = np.nan, np.inf
 EDGES = np.array([NAN, INF, -INF, 0, -0.0, 0.5, 1.5, 2.5, -2.5, 7])
@@ -22,11 +25,11 @@ def R(*sizes):
     return Random(sizes)
 
 
-SMOOTH = """positive negative abs fabs square reciprocal sqrt cbrt exp exp2 expm1 log log1p log2 log10
-sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh degrees radians"""
+SMOOTH = """positive negative abs fabs square reciprocal sqrt cbrt exp exp2 expm1 log log1p log2
+log10 sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arctanh degrees radians"""
 STEPS = "sign floor ceil trunc fix logical_not isnan isinf isposinf isneginf isfinite signbit"
-REAL = """add subtract multiply divide floor_divide mod fmod power float_power maximum minimum fmax fmin
-hypot arctan2 copysign logaddexp heaviside"""
+REAL = """add subtract multiply divide floor_divide mod fmod power float_power maximum minimum fmax
+fmin hypot arctan2 copysign logaddexp heaviside"""
 COMPARISONS = (
     "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor"
 )
@@ -256,3 +259,27 @@ def test_fractions_of_integers_are_float32(ctx):
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(mx.np.ones(3))
+
+
+def test_an_integer_base_does_not_truncate_the_gradient(ctx):
+    exponent = mx.np.array([2.0])
+    exponent.attach_grad()
+    with mx.autograd.record():
+        y = mx.np.array([2], "int8") ** exponent
+    y.backward()
+    assert exponent.grad.item() == pytest.approx(4 * np.log(2))
+
+
+def test_nvrtc_compiles_the_functions_that_are_written_in_cuda():
+    pytest.importorskip("cupy", reason="needs the cu12 or cu13 extra")
+    with watching_choices() as seen:
+        x, n = mx.np.ones(11), mx.np.ones(11, "int8")
+        mx.np.rint(x)
+        for name in ("arctan2", "copysign", "fmod"):
+            getattr(mx.np, name)(x, x)
+        for name in ("gcd", "bitwise_and", "bitwise_or", "bitwise_xor"):
+            getattr(mx.np, name)(n, n)
+    before = set(nvrtc.known_kernels())
+    for op, call, _ in seen:
+        mx.ops.core.kernels.choose(op, call._replace(device="gpu"))
+    assert all(kernel.compile("sm_90") for kernel in set(nvrtc.known_kernels()) - before)
