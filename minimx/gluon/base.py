@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from .. import name as naming, ndarray as nd
 from ..base.errors import ArgumentTypeError, MXNetError
-from ..base.faces import in_np, write_in_nd
+from ..base.faces import holds, in_np, write_in_nd
 from ..base.interruption import change_all
 from ..base.modes import modes
 from ..files.access import Path
@@ -311,6 +311,11 @@ class Block:
         except MXNetError as error:
             _name_the_block(error, self)
             raise
+        if modes.np_array and holds([output], True) and holds([output], False):
+            raise ArgumentTypeError(
+                f"{self.name} gives arrays of both mx.np and mx.nd: "
+                "convert some with as_np_ndarray() or as_nd_ndarray()"
+            )
         for hook in self._forward_hooks.values():
             hook(self, args, output)
         return output
