@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ..backends import Buffer
 from ..backends.device import quiet_context
-from ..base.errors import MXNetError
+from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.modes import modes
 from ..execution.program import Program
 from ..execution.wrapper import wrapper
@@ -170,7 +170,8 @@ class TracedFunction:
         wanted = [(spec, self.device.home) for spec in self._specs]
         if given != wanted:
             texts = [", ".join("{} on {}".format(*item) for item in it) for it in (given, wanted)]
-            raise MXNetError(f"{self.title}: out is {texts[0]}, but the result is {texts[1]}")
+            problem = f"out is {texts[0]}, but the result is {texts[1]}"
+            raise ArgumentTypeError(f"{self.title}: {problem}")
 
 
 class _SingleBackward(NamedTuple):
