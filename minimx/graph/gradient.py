@@ -21,7 +21,7 @@ def gradients(
 ) -> list[Value | None]:
     """The gradient of each wanted input, given (output, its gradient) pairs; None if it is zero."""
     nodes = walk([output for output, _ in seeds], inputs)
-    varying = {value for value in wanted if is_float(value.dtype) or value.dtype.kind in "iu"}
+    varying = {value for value in wanted if value.spec != NUMBER}
     for node in nodes:
         if reached := varying.intersection(node.inputs):
             # Integers have gradients only from a rule that says so, such as Cast's, onward.
@@ -31,8 +31,9 @@ def gradients(
             is_open = (
                 has_integers and isinstance(node.op, Primitive) and node.op.gradient is not None
             )
+            kinds = "iub" if any(v.dtype.kind == "b" for v in reached) else "iu"
             kept = (
-                v for v in node.outputs if is_float(v.dtype) or (is_open and v.dtype.kind in "iu")
+                v for v in node.outputs if is_float(v.dtype) or (is_open and v.dtype.kind in kinds)
             )
             varying.update(v for v in kept if v not in inputs)
     totals: dict[Value, Value] = {}
