@@ -47,7 +47,7 @@ def _at_least(least: int) -> Callable[..., Any]:
 
     def extend(*arys: Any) -> Any:
         results = [call(f"_np_{name}", x, num_args=1) for x in arys]
-        return results[0] if len(results) == 1 else tuple(results)
+        return results[0] if len(results) == 1 else results
 
     extend.__name__, extend.__doc__ = name, f"Each array with {least} or more axes."
     return extend
