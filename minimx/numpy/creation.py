@@ -163,8 +163,9 @@ def arange(
     """Evenly spaced values up to `stop`. With one number, that is `stop`."""
     if step == 0:
         raise ZeroDivisionError("arange: step must not be zero")
-    start, stop, step = (n.item() if isinstance(n, NDArray) else n for n in (start, stop, step))
-    return _arange(start=start, stop=stop, step=step, dtype=dtype, ctx=ctx)
+    given = {"start": start, "stop": stop, "step": step}
+    numbers = {name: n.asscalar() if isinstance(n, NDArray) else n for name, n in given.items()}
+    return _arange(**numbers, dtype=dtype, ctx=ctx)
 
 
 @function("_npi_linspace")

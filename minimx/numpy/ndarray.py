@@ -128,7 +128,7 @@ class ndarray(NDArray):
             return modes.tracer.view(self, call("_np_reshape", self, newshape=sizes))  # type: ignore[no-any-return]
         return self._viewed_as(found)
 
-    def sort(self, axis: int = -1, kind: str | None = None, order: None = None) -> None:
+    def sort(self, axis: int = -1, kind: str | None = None, order: None = None) -> None:  # type: ignore[override]
         """Sort in place."""
         self[...] = sorting.sort(self, axis, kind, order)
 

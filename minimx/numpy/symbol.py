@@ -50,7 +50,7 @@ class _Symbol(Symbol):
             return _sliced(self, items)
         # The number of axes is not known, so the last ones are reached as the first of `T`.
         first, last = items[: items.index(...)], items[items.index(...) + 1 :]
-        return _sliced(_sliced(self.T, last[::-1]).T if last else self, first)
+        return _sliced(_sliced(self.transpose(), last[::-1]).T if last else self, first)
 
 
 def _sliced(x: Any, items: list[Any]) -> Any:

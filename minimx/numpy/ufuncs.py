@@ -4,9 +4,9 @@ Types are NumPy's, but that a float of any width wins over an integer, and that 
 integers whose results have fractions gives float32.
 """
 
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from ..base.errors import ArgumentTypeError, check
 from ..imperative.dispatch import invoke
 from ..ir import NUMBER, Value
 from ..ndarray import NDArray
-from ..ops.core.registry import Scalar, composite, lookup
+from ..ops.core.registry import Scalar, lookup
 from ..ops.library.tensor.binary import meeting
 from .creation import array
-from .face import KINDS, PROMOTES, UnsupportedArgumentError, call
+from .face import KINDS, PROMOTES, UnsupportedArgumentError, call, function
 
 NUMBERS = (float, int, np.number, np.bool_)
 _ON_HOST = (np.ndarray, list, tuple)
@@ -61,7 +61,8 @@ def _common_dtype(operands: tuple[Scalar, ...]) -> DType:
     return promote(x.dtype for x in _arrays(operands))
 
 
-class real(NamedTuple):
+@dataclass
+class real:
     """A function whose results have fractions."""
 
     function: Elementwise
@@ -122,17 +123,17 @@ def unary(names: str, definition: Elementwise, meaning: str) -> Callable[..., An
 
     name, lower.__doc__ = names.split()[0], f"{meaning}, for each element x.\n\nx: The input."
     operators = [f"_npi_{alias}" for alias in names.split()]
-    composite(*operators, keeps_scalars=True, same_shape=True, **PROMOTES)(lower)
+    function(*operators, same_shape=True, **PROMOTES)(lower)
     cls = lookup(operators[0])
 
-    def function(x: Any, out: Any = None, **options: Any) -> Any:
+    def ufunc(x: Any, out: Any = None, **options: Any) -> Any:
         if options:
             _refuse_options(name, options)
         elif out is None and type(x) is KINDS[NDArray]:
             return invoke(cls, (x,), options, type(x))[0]
         return getattr(np, name)(x) if isinstance(x, NUMBERS) else call(cls, x, out=out)
 
-    return _named(function, name, f"{meaning}, for each element x.")
+    return _named(ufunc, name, f"{meaning}, for each element x.")
 
 
 def _with_number(definition: Elementwise, order: int, meaning: str) -> Callable[..., Value]:
@@ -167,15 +168,14 @@ def binary(
         return definition(lhs, rhs)
 
     lower.__doc__ = f"{meaning.format('lhs', 'rhs')}, for arrays that broadcast."
-    register = functools.partial(composite, keeps_scalars=True, **PROMOTES)
     on_right, on_left = f"_npi_{name}_scalar", f"_npi_{mirror or 'r' + name}_scalar"
-    register(f"_npi_{name}")(lower)
-    register(on_right, same_shape=True)(_with_number(definition, 1, meaning))
+    function(f"_npi_{name}", **PROMOTES)(lower)
+    function(on_right, same_shape=True, **PROMOTES)(_with_number(definition, 1, meaning))
     if not mirror:
-        register(on_left, same_shape=True)(_with_number(definition, -1, meaning))
+        function(on_left, same_shape=True, **PROMOTES)(_with_number(definition, -1, meaning))
     on_arrays, on_number = lookup(f"_npi_{name}"), lookup(on_right)
 
-    def function(x1: Any, x2: Any, out: Any = None, **options: Any) -> Any:
+    def ufunc(x1: Any, x2: Any, out: Any = None, **options: Any) -> Any:
         if options:
             _refuse_options(name, options)
         kind, targets = KINDS[NDArray], out if out is None else [out]
@@ -197,7 +197,7 @@ def binary(
                 return call(cls, data, scalar=scalar, is_int=is_int, out=out)
         return call(on_arrays, beside(x1, x2), beside(x2, x1), out=out)
 
-    return _named(function, name, f"{meaning.format('x1', 'x2')}, for arrays or numbers.")
+    return _named(ufunc, name, f"{meaning.format('x1', 'x2')}, for arrays or numbers.")
 
 
 def beside(operand: Any, other: Any) -> Any:
