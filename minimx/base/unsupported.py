@@ -13,8 +13,6 @@ _SERVER = "the parameter server; the store dist_sync needs none"
 
 # By the path of the attribute, from the package.
 FEATURES = {
-    "np": "mx.np, the NumPy-like interface",
-    "numpy": "mx.np, the NumPy-like interface",
     "onnx.import_model": _IMPORTING,
     "onnx.import_to_gluon": _IMPORTING,
     "onnx.get_model_metadata": _IMPORTING,
@@ -39,7 +37,6 @@ _OPERATORS = {
     "_contrib_((de|re)?quantize.*|calibrate_entropy|intgemm_.*)": "int8 quantization",
     "_sg_.*|_CachedOp": "subgraph back ends",
     "_TensorRT": "TensorRT",
-    "_np[ix]?_.*": FEATURES["np"],
 }
 
 
