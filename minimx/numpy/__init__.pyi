@@ -165,14 +165,7 @@ def argsort(a: Any, axis: Any = ..., kind: Any = ..., order: Any = ...) -> Any:
 def argwhere(a: Any) -> Any:
     """The int64 coordinates of the elements that are not zero, a row for each."""
 
-def around(
-    x: Any = ...,
-    decimals: int = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
+def around(x: Any, decimals: Any = ..., out: Any = ...) -> Any:
     """Round to a number of decimals, halves to the even neighbour."""
 
 def array(object: Any, dtype: Any = ..., ctx: Any = ...) -> Any:
@@ -1051,24 +1044,10 @@ def rollaxis(
 def rot90(m: Any, k: Any = ..., axes: Any = ...) -> Any:
     """Turn by k right angles, from the first of two axes toward the second."""
 
-def round(
-    x: Any = ...,
-    decimals: int = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
+def round(x: Any, decimals: Any = ..., out: Any = ...) -> Any:
     """Round to a number of decimals, halves to the even neighbour."""
 
-def round_(
-    x: Any = ...,
-    decimals: int = ...,
-    *,
-    name: str | None = ...,
-    out: Any = ...,
-    **kwargs: Any,
-) -> Any:
+def round_(x: Any, decimals: Any = ..., out: Any = ...) -> Any:
     """Round to a number of decimals, halves to the even neighbour."""
 
 def row_stack(tup: Any, out: Any = ...) -> Any:

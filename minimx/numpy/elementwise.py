@@ -263,12 +263,7 @@ greater_equal = binary(
 
 
 @function("_npi_around", same_shape=True)
-def around(x: Value, *, decimals: int = 0) -> Value:
-    """Round to a number of decimals, halves to the even neighbour.
-
-    x: The input.
-    decimals: How many to keep. A negative number rounds to tens, hundreds and so on.
-    """
+def _around(x: Value, *, decimals: int = 0) -> Value:
     if is_float(x.dtype):
         wide, scale = as_float(x), 10.0 ** abs(decimals)
         rounded = _rint(wide * scale) / scale if decimals >= 0 else _rint(wide / scale) * scale
@@ -280,6 +275,11 @@ def around(x: Value, *, decimals: int = 0) -> Value:
     is_odd = p.not_equal((wide - rest) / unit % 2, 0)
     goes_up = (rest > unit // 2) | (p.equal(rest, unit // 2) & is_odd)
     return p.where(goes_up, wide - rest + unit, wide - rest, dtype=x.dtype)
+
+
+def around(x: Any, decimals: int = 0, out: Any = None) -> Any:
+    """Round to a number of decimals, halves to the even neighbour. With -1, round to tens."""
+    return np.around(x, decimals) if isinstance(x, NUMBERS) else _around(x, decimals, out=out)
 
 
 round_ = around

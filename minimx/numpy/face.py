@@ -80,8 +80,9 @@ def listed(results: Any) -> list[Any]:
 
 def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
     kinds = " and ".join(dict.fromkeys(type(operand).__name__ for operand in operands))
-    if not all(isinstance(operand, OPERANDS) for operand in operands):
-        return ArgumentTypeError(f"{name} takes arrays, not {kinds}: make them with mx.np.array")
+    for kind in (type(operand) for operand in operands if not isinstance(operand, OPERANDS)):
+        given = f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+        return ArgumentTypeError(f"{name} takes arrays, not {given}: make one with mx.np.array")
     return ArgumentTypeError(
         f"{name} takes arrays of mx.np, not {kinds}: convert those of mx.nd with as_np_ndarray(), "
         "or these with as_nd_ndarray() for a function of mx.nd"

@@ -141,16 +141,15 @@ def _with_number(definition: Elementwise, order: int, meaning: str) -> Callable[
         if isinstance(definition, real):
             return definition(*(data, scalar)[::order])
         if is_int or is_float(data.dtype):
-            dtype = int64 if data.dtype == bool_ else data.dtype
-            wide, number = meeting(data.astype(dtype), scalar)
-        else:
-            dtype, wide, number = float32, data.astype(float64), scalar
-        result = definition(*(wide, number)[::order])
-        return result if result.dtype == bool_ else result.astype(dtype)
+            typed = data.astype(int64) if data.dtype == bool_ else data
+            return definition(*meeting(typed, scalar)[::order])
+        result = definition(*(data.astype(float64), scalar)[::order])
+        return result if result.dtype == bool_ else result.astype(float32)
 
     lower.__doc__ = f"""{meaning.format(*("data", "scalar")[::order])}.
 
-    is_int: Whether the number is an integer. If not, integer data gives float32.
+    is_int: Whether the number is an integer. If not, integer data gives float32. An integer
+        that the data's type cannot hold gives int64.
     """
     return lower
 

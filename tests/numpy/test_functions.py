@@ -283,3 +283,8 @@ def test_nvrtc_compiles_the_functions_that_are_written_in_cuda():
     for op, call, _ in seen:
         mx.ops.core.kernels.choose(op, call._replace(device="gpu"))
     assert all(kernel.compile("sm_90") for kernel in set(nvrtc.known_kernels()) - before)
+
+
+def test_a_number_that_the_dtype_cannot_hold_widens_it(ctx):
+    pixel = mx.np.array([200], "uint8")
+    assert [(pixel * 300).item(), (pixel * -1).item(), (pixel // 3).dtype] == [60000, -200, "uint8"]
