@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from .. import name as naming, ndarray as nd
 from ..base.errors import ArgumentTypeError, MXNetError
-from ..base.faces import in_np, write_in_nd
+from ..base.faces import holds, in_np, write_in_nd
 from ..base.interruption import change_all
 from ..base.modes import modes
 from ..files.access import Path
@@ -68,6 +68,11 @@ def _name_the_block(error: MXNetError, block: Block) -> None:
         title = f"{type(block).__name__} {block.name!r}" if block.name else type(block).__name__
         # Called on arrays, every layer's operator has this one name, which says nothing.
         error.args = (f"{title}: " + str(error).replace(" 'fwd':", ":", 1),)
+
+
+def _older_path(path: str) -> str:
+    """minimx used to save a recurrent layer's parameters under their attributes' names."""
+    return re.sub(r"_unfused\.(\d+)\.(?:([lr])_cell\.)?", lambda m: f"{m[2] or 'l'}{m[1]}_", path)
 
 
 class Block:
@@ -286,6 +291,7 @@ class Block:
         With `cast_dtype`, a parameter ends in its "current" dtype or in the "saved" one.
         """
         values, params = read_named(filename), self._collect_params_with_prefix()
+        params |= {old: params[path] for path in params if (old := _older_path(path)) in values}
         leniency, casting = (allow_missing, ignore_extra), (cast_dtype, dtype_source)
         has_paths = any("." in name and ":" not in name for name in values)
         if params and (has_paths or values.keys() <= params.keys()):
@@ -305,6 +311,11 @@ class Block:
         except MXNetError as error:
             _name_the_block(error, self)
             raise
+        if modes.np_array and holds([output], True) and holds([output], False):
+            raise ArgumentTypeError(
+                f"{self.name} gives arrays of both mx.np and mx.nd: "
+                "convert some with as_np_ndarray() or as_nd_ndarray()"
+            )
         for hook in self._forward_hooks.values():
             hook(self, args, output)
         return output

@@ -80,6 +80,9 @@ def listed(results: Any) -> list[Any]:
 
 def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
     kinds = " and ".join(dict.fromkeys(type(operand).__name__ for operand in operands))
+    for kind in (type(operand) for operand in operands if not isinstance(operand, OPERANDS)):
+        given = f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+        return ArgumentTypeError(f"{name} takes arrays, not {given}: make one with mx.np.array")
     return ArgumentTypeError(
         f"{name} takes arrays of mx.np, not {kinds}: convert those of mx.nd with as_np_ndarray(), "
         "or these with as_nd_ndarray() for a function of mx.nd"
@@ -87,11 +90,18 @@ def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
 
 
 def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
-    has_one_input = len(declared_inputs(cls)) == 1
+    declared = declared_inputs(cls)
+    inputs, count = {item.name for item in declared}, len(declared)
+    is_open = any(item.kind is item.VAR_POSITIONAL for item in declared)
+    most = count if is_open else count + len(cls.defaults)
 
     def wrapped(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if has_one_input and len(args) == 1 and type(args[0]) is KINDS[NDArray]:
-            return call(cls, args[0], out=out, **kwargs)
+        arrays = args[:count]
+        is_plain = 0 < len(args) <= most and inputs.isdisjoint(kwargs)
+        if is_plain and [*map(type, arrays)].count(KINDS[NDArray]) == len(arrays) > 0:
+            if len(args) <= count:
+                return call(cls, *args, out=out, **kwargs)
+            return call(cls, *arrays, out=out, **dict(zip(cls.defaults, args[count:])), **kwargs)
         given, named, attributes = split_arguments(cls, args, kwargs, OPERANDS)
         rest = in_order(cls, named, len(given), attributes) if named else []
         return call(cls, *given, *rest, out=out, **attributes)

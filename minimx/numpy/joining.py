@@ -47,7 +47,7 @@ def _at_least(least: int) -> Callable[..., Any]:
 
     def extend(*arys: Any) -> Any:
         results = [call(f"_np_{name}", x, num_args=1) for x in arys]
-        return results[0] if len(results) == 1 else tuple(results)
+        return results[0] if len(results) == 1 else results
 
     extend.__name__, extend.__doc__ = name, f"Each array with {least} or more axes."
     return extend
@@ -72,7 +72,7 @@ def _parts(arrays: Any) -> list[Any]:
 
 def concatenate(seq: Sequence[Any], axis: int | None = 0, out: Any = None) -> Any:
     """Join arrays along one of their axes; or with None, flattened."""
-    return _concatenate(*_parts(seq), axis=axis, out=out)
+    return call("_npi_concatenate", *_parts(seq), axis=axis, out=out)
 
 
 @function("_npi_stack", **_JOINS)
@@ -82,7 +82,7 @@ def _stack(*data: Value, axis: int = 0) -> Value:
 
 def stack(arrays: Sequence[Any], axis: int = 0, out: Any = None) -> Any:
     """Join arrays of one shape along a new axis."""
-    return _stack(*_parts(arrays), axis=axis, out=out)
+    return call("_npi_stack", *_parts(arrays), axis=axis, out=out)
 
 
 def _stacking(
@@ -141,7 +141,9 @@ _register_split("_npi_hsplit", is_horizontal=True)
 _register_split("_npi_array_split", is_even=False)
 
 
-def _split(name: str, ary: Any, cuts: Any, axis: int) -> list[Any]:
+def _split(name: str, ary: Any, cuts: Any, axis: int, least: int = 0) -> list[Any]:
+    has_axes = not isinstance(ary, NDArray) or ary.ndim >= least
+    check_argument(has_axes, f"this split takes an array with {least} or more axes")
     cuts = cuts.tolist() if isinstance(cuts, NDArray) else cuts  # type: ignore[attr-defined]
     if not np.iterable(cuts):
         check_argument(cuts > 0, f"the number of sections must be positive, not {cuts}")
@@ -160,14 +162,14 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """`split` along the first axis."""
-    return split(ary, indices_or_sections, 0)
+    return _split("_npi_split", ary, indices_or_sections, 0, least=2)
 
 
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """`split` along the second axis, or a vector's only one."""
-    return _split("_npi_hsplit", ary, indices_or_sections, 1)
+    return _split("_npi_hsplit", ary, indices_or_sections, 1, least=1)
 
 
 def dsplit(ary: Any, indices_or_sections: Any) -> list[Any]:
     """`split` along the third axis."""
-    return _split("_npi_dsplit", ary, indices_or_sections, 2)
+    return _split("_npi_dsplit", ary, indices_or_sections, 2, least=3)

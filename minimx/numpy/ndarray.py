@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import Device
 from ..base.attributes import Shape, parse_argument
 from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentTypeError, check_argument
 from ..base.modes import modes
 from ..context import Context
+from ..imperative.tape import Variable
 from ..ndarray import NDArray
 from ..ops.primitives.views import complete_shape
-from . import protocols
-from .creation import check_order
+from . import protocols, sorting
+from .creation import array, check_order
 from .face import KINDS, call
 from .methods import add_methods, packed
 
@@ -46,8 +46,9 @@ class ndarray(NDArray):
 
     @property
     def grad(self) -> Any:
-        grad = super().grad
-        return None if grad is None else grad.as_np_ndarray()
+        entry = self.origin[0] if self.origin else None
+        is_wanted = isinstance(entry, Variable) and entry.request != "null"
+        return super().grad.as_np_ndarray() if is_wanted else None
 
     # Leaving minimx.
 
@@ -84,8 +85,6 @@ class ndarray(NDArray):
         return format(self.item(), spec) if not self.ndim else object.__format__(self, spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .creation import array
-
         return array, (self.asnumpy(), None, self.context)
 
     # Copies and views.
@@ -95,9 +94,6 @@ class ndarray(NDArray):
 
     def as_nd_ndarray(self) -> NDArray:
         return self._as_kind(NDArray)
-
-    def _moved(self, device: Device) -> NDArray:
-        return self.as_nd_ndarray()._moved(device)._as_kind(ndarray)
 
     def as_in_ctx(self, ctx: Context) -> NDArray:
         """This array if it is on that device, and otherwise a copy there."""
@@ -114,6 +110,7 @@ class ndarray(NDArray):
 
     def astype(self, dtype: Any, copy: bool = True, order: str = "K") -> Any:
         check_order(order)
+        dtype = np.float32 if dtype is None else dtype
         if not copy and as_dtype(dtype) == self.spec.dtype:
             return self
         return call("_npi_cast", self, dtype=dtype)
@@ -130,6 +127,10 @@ class ndarray(NDArray):
         if modes.tracer:  # with its -1, an export takes any batch size
             return modes.tracer.view(self, call("_np_reshape", self, newshape=sizes))  # type: ignore[no-any-return]
         return self._viewed_as(found)
+
+    def sort(self, axis: int = -1, kind: str | None = None, order: None = None) -> None:  # type: ignore[override]
+        """Sort in place."""
+        self[...] = sorting.sort(self, axis, kind, order)
 
     def fill(self, value: float) -> None:
         self[...] = value

@@ -23,11 +23,15 @@ from section import NEEDS_DOWNLOAD
 from sections import sections_of
 
 HERE = Path(__file__).resolve().parent
+TWO_GPUS = "auto-parallelism.md", "multiple-gpus.md"  # they index the list of GPUs
 OUTCOMES = {0: "passed", NEEDS_DOWNLOAD: "download", None: "timeout"}
 
 
 def run_section(section: str, options: argparse.Namespace) -> str:
     """It runs in a folder of its own, beside the book's pictures, since sections write files."""
+    if section.endswith(TWO_GPUS):
+        print(f"{'two GPUs':15}  {section}", flush=True)
+        return "need two GPUs"
     log = options.logs / f"{section.removeprefix('chapter_').replace('/', '.')}.log"
     framework = "mxnet" if options.mxnet else "minimx"
     command = [options.mxnet or sys.executable, "-u", HERE / "section.py", options.book / section]
@@ -52,7 +56,7 @@ def run_section(section: str, options: argparse.Namespace) -> str:
     outcome, lines = OUTCOMES.get(status, "failed"), log.read_text(errors="replace").splitlines()
     remarks = lines[-1:] if outcome == "failed" else [s for s in lines if s.startswith("final ")]
     seconds = time.monotonic() - started
-    print(f"{outcome:8} {seconds:4.0f} s  {section}  {'; '.join(remarks)[:200]}", flush=True)
+    print(f"{outcome:8} {seconds:4.0f} s  {section}  {'; '.join(remarks)[:300]}", flush=True)
     return outcome
 
 

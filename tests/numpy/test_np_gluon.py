@@ -7,8 +7,10 @@ import minimx as mx
 from minimx import autograd, gluon, np, npx
 from minimx.base.faces import in_face
 from minimx.base.nesting import leaves
+from minimx.contrib import amp
 from minimx.gluon import nn
 from minimx.gluon.data.vision import transforms
+from minimx.ops.core.options import process
 
 
 @pytest.fixture
@@ -221,3 +223,50 @@ def test_a_product_settles_the_shape_of_a_weight(numpy_mode, product):
     net = Product()
     net.initialize(mx.init.One())
     assert net(np.ones((1, 3))).tolist() == [[3, 3]]
+
+
+@pytest.mark.parametrize("is_hybrid", [False, True])
+def test_mixed_precision_widens_what_would_overflow(numpy_mode, is_hybrid, ctx):
+    net = chain(nn.Dense(1, use_bias=False), nn.HybridLambda(lambda F, x: F.np.square(x).sum()))
+    net.initialize(mx.init.One(), ctx)
+    net.hybridize(is_hybrid)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1})
+    x = np.full((1, 1), 512, ctx=ctx)
+    amp.init()
+    try:
+        assert net[0](x).dtype == "float16"
+        assert net(x).tolist() == 512**2
+        amp.init_trainer(trainer)
+        with autograd.record(), amp.scale_loss(net(x / 2048), trainer) as scaled:
+            scaled.backward()
+        trainer.step(1)
+    finally:
+        process.update(precision=None)
+    assert net[0].weight.data().tolist() == [[0.875]]
+
+
+def test_gradients_come_in_the_face_of_their_arrays(numpy_mode):
+    class Doubling(autograd.Function):
+        def forward(self, x):
+            return x
+
+        def backward(self, dy):
+            return np.add(dy, dy)
+
+    x = np.array([3.0])
+    x.attach_grad()
+    with autograd.record():
+        y = gluon.loss.L2Loss()(Doubling()(x), np.zeros(1))
+    assert autograd.grad(y, x)[0].tolist() == [6]
+
+
+def test_stores_updaters_and_embeddings_take_its_arrays(numpy_mode, tmp_path):
+    store, weight = mx.kv.create(), np.zeros(1)
+    store.init(0, np.ones(1))
+    store.set_optimizer(mx.optimizer.Signum(learning_rate=0.25))
+    store.pushpull(0, [np.ones(1), np.ones(1)], weight)
+    assert weight.tolist() == [0.75]
+    (tmp_path / "words").write_text("a 1 2\n")
+    embedding = mx.contrib.text.embedding.CustomEmbedding(tmp_path / "words")
+    embedding.update_token_vectors("a", embedding.get_vecs_by_tokens("a") + np.ones(2))
+    assert embedding.idx_to_vec.tolist() == [[0, 0], [2, 3]]
