@@ -14,7 +14,7 @@ from ...ir import Graph, Spec, Value, trace
 from ..core.kernels import Call, Plan, implement, require, runner
 from ..primitives import pointwise as p
 from ..primitives.matmul import MatMul
-from ..primitives.movement import concatenate, zeros
+from ..primitives.movement import Transpose, concatenate, zeros
 from ..primitives.recurrence import Recurrence, RecurrenceGrad
 from .loops import batch_plan, require_large
 
@@ -54,12 +54,14 @@ def stepped_recurrence(op: Recurrence, call: Call) -> Plan:
         return p.where(runs, op.rule(_ON_VALUES, fed, echo + bias, old)[0], old)
 
     cell = _loops(advance, [gates, gates, parameters[1], state, is_running], call)
+    transpose = runner(Transpose((1, 0)), parameters[:1], call)
     multiply = runner(MatMul(), [hidden, parameters[0].with_shape(parameters[0].shape[::-1])], call)
 
     def run(
         i2h: Buffer, first: Buffer, running: Buffer, weight: Buffer, bias: Buffer, out: Buffer
     ) -> None:
-        out[0], echo, transposed = first, np.empty(*gates), np.ascontiguousarray(weight.T)
+        out[0], echo, transposed = first, np.empty(*gates), np.empty(weight.shape[::-1], float32)
+        transpose(weight, transposed)
         for step in range(len(i2h)):
             multiply(np.ascontiguousarray(out[step, :, : hidden.shape[1]]), transposed, echo)
             cell(i2h[step], echo, bias, out[step], running[step], out[step + 1])
