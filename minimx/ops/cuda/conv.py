@@ -89,10 +89,10 @@ def _cudnn_plan(
         engines = cudnn.engines(direction, cudnn_problem(geometry, call), limit, fusion)
         if fusion and fusion.ceiling is not None:
             engines = (e for e in engines if e.promises_nan or shows_nan(plan(e), call))
-        found, start = [], time.monotonic()
+        found, start = [], time.thread_time()
         for engine in itertools.islice(engines, count):
             found.append(plan(engine))
-            if fusion and time.monotonic() > start + _MOST_BUILDING_SECONDS:
+            if fusion and time.thread_time() > start + _MOST_BUILDING_SECONDS:
                 break
         return found
 
