@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from minimx.context import Context as Context
-
-from . import image as image, random as random
+from . import image as image
+from . import random as random
 
 def activation(
     data: Any = ...,
