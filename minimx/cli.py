@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from . import __version__, ndarray as nd, symbol as sym
-from .backends import cuda, cudnn, onednn
+from .backends import cuda, cudnn, llvm, onednn
 from .base.attributes import Shape, parse
 from .base.errors import MXNetError, check, printable, suggestion
 from .context import Context, cpu
@@ -45,6 +45,12 @@ def _onednn() -> str:
     return f"{library.version}, from {library.path}"
 
 
+def _llvm() -> str:
+    check(current_options().llvm, "MINIMX_LLVM is 0")
+    compiler = llvm.compiler()
+    return f"{compiler.version}, for {compiler.processor}"
+
+
 def _cudnn() -> str:
     check(current_options().cudnn, "MINIMX_CUDNN is 0")
     return cudnn.version()
@@ -53,7 +59,12 @@ def _cudnn() -> str:
 def info() -> None:
     print(f"minimx {__version__} on Python {platform.python_version()}, {platform.platform()}")
     print(f"CPU: {os.cpu_count()} cores, {platform.machine()}")
-    reports: dict[str, Callable[[], str]] = {"oneDNN": _onednn, "GPU": _gpus, "cuDNN": _cudnn}
+    reports: dict[str, Callable[[], str]] = {
+        "oneDNN": _onednn,
+        "LLVM": _llvm,
+        "GPU": _gpus,
+        "cuDNN": _cudnn,
+    }
     for name, report in reports.items():
         try:
             print(f"{name}: {report()}")

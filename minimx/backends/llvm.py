@@ -6,6 +6,7 @@ import threading
 from typing import Any
 
 from ..base.cache import unique
+from ..base.errors import MXNetError
 from ..base.forking import at_fork
 
 _lock = threading.RLock()
@@ -72,5 +73,6 @@ def load() -> Compiler | str:
 
 def compiler() -> Compiler:
     found = load()
-    assert isinstance(found, Compiler)
+    if isinstance(found, str):
+        raise MXNetError(found)
     return found
