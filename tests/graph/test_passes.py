@@ -200,6 +200,9 @@ def test_each_kernel_of_the_passes_own_nodes_runs_and_agrees(ctx):
         net.hybridize()
         assert abs(net(x) - expected).max() < (0.1 if on_gpu else 1e-3)
     ran = {row.kernel for row in mx.explain(net).rows}
+    with mx.ops.prefer_kernels("llvm_repack"), mx.autograd.train_mode():
+        assert abs(net(x) - expected).max() < (0.1 if on_gpu else 1e-3)
+        ran |= {row.kernel for row in mx.explain(net).rows}
     listed = {k.__name__ for cls in MADE_BY_PASSES for k in mx.ops.kernels_of(cls, ctx.device_type)}
     listed = {name for name in listed if "strip_" not in name}  # see test_depthwise_strips.py
     assert {k for k in listed - ran - {"reference"} if HAS_ONEDNN or "onednn" not in k} == set()
