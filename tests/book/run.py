@@ -5,6 +5,7 @@ It takes a checkout of d2l-ai/d2l-en at v1.0.3, and needs the book's package wit
     pip install --no-deps d2l==1.0.3 && pip install ipython matplotlib pandas requests scipy
 
 Sections on Fashion-MNIST run too if its files are in ~/.mxnet/datasets/fashion-mnist.
+channels.md fails for one draw in ten: it asserts a bound that a fused multiply-add can exceed.
 """
 
 import argparse

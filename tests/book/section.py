@@ -1,7 +1,6 @@
 """Run one section, in its chapter's folder. `run.py` starts this, and reads its exit status."""
 
 import ast
-import importlib
 import socket
 import sys
 from pathlib import Path
@@ -62,8 +61,6 @@ def main():
 
         minimx.alias()
         plot_as_in_2023()
-    # One section asserts a bound that a fused multiply-add exceeds for one draw in ten.
-    importlib.import_module("mxnet").random.seed(0)
     names = {"__name__": "__main__", "tab": Tab}
     for cell in cells_of(path):
         run_cell(path, cell, names)
