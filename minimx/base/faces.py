@@ -15,14 +15,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @functools.lru_cache(256)
-def _face_of(kind: type) -> bool | None:
+def _face_of(kind: Any) -> bool | None:
     """Whether a class of arrays or symbols is one of `mx.np`; None for any other class."""
     return getattr(kind, "is_numpy", None)
 
 
 def in_face(nested: Any, is_numpy: bool) -> Any:
     """The same lists, tuples and dicts, with each array or symbol as one of `mx.np`, or not."""
-    kind = type(nested)
+    kind: Any = type(nested)
     if kind is tuple or kind is list:
         return kind([in_face(item, is_numpy) for item in nested])
     if kind is dict:
@@ -40,9 +40,10 @@ def in_current_face(nested: Any) -> Any:
 def holds(items: Iterable[Any], is_numpy: bool) -> bool:
     """Whether there is an array or a symbol of this face among nested lists."""
     for item in items:
-        if _face_of(type(item)) is is_numpy:
+        kind: Any = type(item)
+        if _face_of(kind) is is_numpy:
             return True
-        if type(item) in (list, tuple) and holds(item, is_numpy):
+        if kind in (list, tuple) and holds(item, is_numpy):
             return True
     return False
 

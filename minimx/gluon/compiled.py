@@ -33,7 +33,7 @@ from .parameter import settling
 _KEPT_SIGNATURES, _MANY_CHANGES = 128, 8
 
 
-def _flatten(nested: Any, arrays: list[NDArray], others: list[Any]) -> Hashable:
+def _flatten(nested: Any, arrays: list[NDArray], others: list[Any]) -> Any:
     """The structure of nested lists, tuples and dicts, with all that is no array as it is.
 
     In the place of an array it has whether that is one of `mx.np`.
@@ -168,7 +168,8 @@ class Compiled:
                 f"{self.__name__} takes NDArrays, and values that can be hashed ({error})"
             ) from None
         if trace and (changed := broken(trace.guards)):
-            trace = self._forget(changed[0].name)
+            self._forget(changed[0].name)
+            trace = None
         if trace is None:
             with settling:
                 trace = self._trace(structure, arrays, others)
