@@ -10,6 +10,7 @@ from .lists import as_list
 __all__ = [
     "MXNetError",
     "NotImplementedForSymbol",
+    "NotSupportedForSparseNDArray",
     "data_dir",
     "integer_types",
     "mx_real_t",
@@ -27,6 +28,10 @@ _as_list = as_list  # scripts import it under this name
 
 class NotImplementedForSymbol(MXNetError):
     """Raised where a symbol is asked for what only an array has."""
+
+
+class NotSupportedForSparseNDArray(MXNetError):
+    """Raised where a sparse array is asked for what only a dense one has."""
 
 
 def py_str(text: bytes) -> str:

@@ -3,4 +3,4 @@
 from ..ops.core.namespaces import SparseNamespace
 from .symbol import make_function
 
-SparseNamespace(globals(), make_function, "Symbol")
+SparseNamespace(globals(), make_function, "Symbol", "_sparse_")

@@ -348,8 +348,8 @@ class Symbol(Methods):
         fit, and put there otherwise.
         """
         sharing = shared_arg_names or (), shared_exec, shared_buffer
-        types = type_dict or {}, stype_dict or {}
-        return simple_bind(self, ctx, grad_req, shapes, *types, group2ctx, *sharing)
+        dtypes, stypes = type_dict or {}, stype_dict or {}
+        return simple_bind(self, ctx, grad_req, shapes, dtypes, stypes, group2ctx, *sharing)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
         """The outputs for these arguments."""

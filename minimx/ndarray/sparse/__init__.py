@@ -23,4 +23,4 @@ _OWN = """
 BaseSparseNDArray CSRNDArray RowSparseNDArray add array csr_matrix divide empty multiply
 row_sparse_array subtract zeros
 """
-SparseNamespace(globals(), make_function, "NDArray", own=_OWN.split())
+SparseNamespace(globals(), make_function, "NDArray", "_sparse_", own=_OWN.split())

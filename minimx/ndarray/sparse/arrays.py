@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ...backends import Buffer, Device
+from ...base import NotSupportedForSparseNDArray
 from ...base.attributes import Shape
 from ...base.dtypes import as_dtype, int64
 from ...base.errors import MXNetError, OutOfRangeError, check, check_argument, warn_once
@@ -173,7 +174,7 @@ class BaseSparseNDArray(NDArray):
         return NDArray(longer, Spec(longer.shape, longer.dtype), self.device, parts)
 
     @property
-    def buffer(self) -> Buffer:  # type: ignore[override]
+    def buffer(self) -> Buffer:
         """For all the code that knows nothing of sparse arrays, and only reads."""
         return self._dense("an operation").buffer
 
@@ -186,10 +187,10 @@ class BaseSparseNDArray(NDArray):
         return self._dense("reshape")._viewed_as(shape)
 
     def reshape(self, *shape: Any, **options: Any) -> NDArray:
-        raise MXNetError(f"a {self.stype} array has no views; mx.nd.reshape gives a dense copy")
+        raise NotSupportedForSparseNDArray(f"a {self.stype} array has no views; use mx.nd.reshape")
 
     def __dlpack__(self, **options: Any) -> Any:
-        raise MXNetError(f"a {self.stype} array has no dense memory to share")
+        raise NotSupportedForSparseNDArray(f"a {self.stype} array has no dense memory to share")
 
     # Its parts.
 
@@ -413,7 +414,7 @@ class CSRNDArray(BaseSparseNDArray):
             result.origin = self._dense("indexing")[(places, *columns)].origin
             return result
         result = self._take_rows(numbers)
-        return result._take_columns(range(self.shape[1])[columns[0]]) if columns else result
+        return result._take_columns(range(*columns[0].indices(self.shape[1]))) if columns else result
 
     def _row_numbers(self, key: Any) -> Buffer:
         count = self.shape[0]

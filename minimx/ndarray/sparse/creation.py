@@ -36,7 +36,7 @@ empty = zeros
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
     """A copy of a sparse array, or of one of SciPy's. It keeps their dtype."""
     if hasattr(source_array, "tocsr"):
-        return csr_matrix(source_array, ctx=ctx, dtype=dtype)
+        return csr_matrix(source_array, ctx=ctx, dtype=dtype)  # type: ignore[no-any-return]
     check_argument(
         isinstance(source_array, BaseSparseNDArray),
         f"sparse.array takes a sparse array, not {type(source_array).__name__}; use tostype",

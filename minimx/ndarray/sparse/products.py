@@ -70,7 +70,8 @@ def embed(data: NDArray, weight: NDArray, dense: Callable[[Sequence[NDArray]], N
     is_partial = isinstance(weight, RowSparseNDArray) and not weight._is_full
     data, is_wanted = data._dense("Embedding"), is_tracked(weight)
     with mode_scope(recording=False):
-        rows = evaluate(_clipped, [data], shape[0])[0].buffer if is_wanted or is_partial else None
+        if is_wanted or is_partial:
+            rows = evaluate(_clipped, [data], shape[0])[0].buffer
         if is_partial:
             result = NDArray.own(rows_at(weight, rows).reshape(*data.shape, shape[1]), device)
         else:

@@ -130,8 +130,7 @@ trunc where zeros_like
 
 
 class SparseNamespace(Namespace):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, prefix="_sparse_", **options)
+    """For the prefix "_sparse_"."""
 
     def names(self) -> list[str]:
         return [*super().names(), *_SPARSE_NAMES]
