@@ -8,6 +8,7 @@ from .base.errors import check
 from .base.faces import holds, in_face
 from .base.lists import as_list
 from .base.modes import mode_scope, modes
+from .base.unsupported import refusing
 from .imperative import backward as backward_pass
 from .imperative.tape import Entry, Gradients
 from .imperative.tracing import refuse_in_trace
@@ -29,6 +30,8 @@ __all__ = [
     "set_training",
     "train_mode",
 ]
+
+__getattr__ = refusing(__name__)
 
 Arrays = NDArray | Sequence[NDArray]
 HeadGradients = NDArray | Sequence[NDArray | None] | None

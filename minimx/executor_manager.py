@@ -4,6 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from .base.errors import check_argument
+from .base.unsupported import refusing
+
+__getattr__ = refusing(__name__)
 
 
 def _split_input_slice(batch_size: int, work_load_list: Sequence[float]) -> list[slice]:

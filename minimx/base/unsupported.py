@@ -9,6 +9,8 @@ _IMPORTING = "reading ONNX files"
 
 _SVRG = "SVRG, the stochastic variance-reduced gradient"
 
+_MANAGER = "the executor manager; a Module takes a list of contexts"
+
 _SERVER = "the parameter server; the store dist_sync needs none"
 
 # By the path of the attribute, from the package.
@@ -22,12 +24,18 @@ FEATURES = {
     "contrib.svrg_optimization": _SVRG,
     "contrib.svrg_optimization.svrg_module": _SVRG,
     "contrib.svrg_optimization.svrg_optimizer": _SVRG,
-    "contrib.autograd": "the deprecated contrib.autograd; mx.autograd is its successor",
     "kvstore_server": _SERVER,
     "kvstore.kvstore_server": _SERVER,
     "operator.NumpyOp": "the deprecated NumpyOp; CustomOp is its successor",
     "operator.NDArrayOp": "the deprecated NDArrayOp; CustomOp is its successor",
-    "ndarray.CachedOp": "CachedOp; gluon.SymbolBlock calls a symbol on arrays",
+    "operator.PythonOp": "the deprecated PythonOp; CustomOp is its successor",
+    "autograd.get_symbol": "get_symbol; mx.compile(f).export saves imperative code as a symbol",
+    "ndarray.imdecode": "the deprecated nd.imdecode; mx.image.imdecode is its successor",
+    "io.ImageRecordInt8Iter": "int8 quantization",
+    "io.ImageRecordIter_v1": "the deprecated ImageRecordIter_v1; drop the _v1",
+    "io.ImageRecordUInt8Iter_v1": "the deprecated ImageRecordUInt8Iter_v1; drop the _v1",
+    "executor_manager.DataParallelExecutorGroup": _MANAGER,
+    "executor_manager.DataParallelExecutorManager": _MANAGER,
     "rtc": "mx.rtc; minimx.ops.cuda_kernel compiles a kernel",
 }
 

@@ -138,7 +138,26 @@ class BucketingModule(BaseModule):
     ) -> BucketingModule:
         """A module with a checkpoint's parameters. It still needs `bind`."""
         check_argument(sym_gen, f"{epoch_path(prefix, epoch)} has only parameters: give sym_gen")
-        module = BucketingModule(sym_gen, default_bucket_key, **kwargs)
-        module._default._arg_params, module._default._aux_params = load_params(prefix, epoch)
+        params = load_params(prefix, epoch)
+        return BucketingModule.load_dict(None, sym_gen, default_bucket_key, *params, **kwargs)
+
+    @staticmethod
+    def load_dict(
+        sym_dict: Mapping[Any, Symbol] | None = None,
+        sym_gen: Any = None,
+        default_bucket_key: Any = None,
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
+        **kwargs: Any,
+    ) -> BucketingModule:
+        """A module with these parameters. `sym_dict` replaces the symbols of some buckets."""
+        check_argument(sym_gen and arg_params is not None, "give sym_gen and arg_params")
+
+        def generate(key: Any) -> Any:
+            symbol, *names = sym_gen(key)
+            return (sym_dict or {}).get(key, symbol), *names
+
+        module = BucketingModule(generate if sym_dict else sym_gen, default_bucket_key, **kwargs)
+        module._default._arg_params, module._default._aux_params = arg_params, aux_params or {}
         module.params_initialized = module._default.params_initialized = True
         return module

@@ -11,6 +11,7 @@ from . import (
     op as op,
     random as random,
 )
+from .cached_op import CachedOp as CachedOp
 from .creation import (
     arange as arange,
     array as array,
@@ -62,7 +63,7 @@ def split_v2(ary: NDArray, *args: Any, **kwargs: Any) -> Any:
 
 
 _OWN = """
-all_finite erase histogram multi_all_finite reset_arrays split_v2
+CachedOp all_finite erase histogram multi_all_finite reset_arrays split_v2
 NDArray add arange array concatenate contrib divide empty equal eye from_dlpack from_numpy full
 greater greater_equal image lesser lesser_equal linalg linspace load load_frombuffer logical_and
 logical_or logical_xor maximum minimum modulo moveaxis multiply not_equal onehot_encode ones op

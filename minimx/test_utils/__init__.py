@@ -27,10 +27,12 @@ from .consistency import check_consistency, check_gluon_hybridize_consistency, c
 from .data import (
     DummyIter,
     download,
+    get_bz2_data,
     get_cifar10,
     get_mnist,
     get_mnist_iterator,
     get_mnist_ubyte,
+    get_zip_data,
     list_gpus,
 )
 from .running import discard_stderr, environment, is_aarch64_run, is_cd_run, retry
@@ -52,11 +54,20 @@ from .sparse import (
     rand_sparse_ndarray,
     shuffle_csr_column_indices,
 )
+from .statistics import (
+    chi_square_check,
+    gen_buckets_probs_with_ppf,
+    mean_check,
+    var_check,
+    verify_generator,
+)
 from .symbols import (
     check_numeric_gradient,
+    check_speed,
     check_symbolic_backward,
     check_symbolic_forward,
     numeric_grad,
+    same_symbol_structure,
     simple_forward,
 )
 from .tolerances import (
@@ -74,15 +85,17 @@ __all__ = [
     "DummyIter", "almost_equal", "assert_allclose", "assert_almost_equal",
     "assert_almost_equal_ignore_nan", "assert_almost_equal_with_err", "assert_exception",
     "assign_each", "assign_each2", "check_consistency", "check_gluon_hybridize_consistency",
-    "check_numeric_gradient", "check_symbolic_backward", "check_symbolic_forward",
-    "compare_ndarray_tuple", "compare_optimizer", "create_sparse_array", "create_sparse_array_zd",
-    "default_atols", "default_context", "default_dtype", "default_numeric_eps", "default_rtols",
-    "discard_stderr", "download", "effective_dtype", "environment", "get_atol", "get_cifar10",
+    "check_numeric_gradient", "check_speed", "check_symbolic_backward", "check_symbolic_forward",
+    "chi_square_check", "compare_ndarray_tuple", "compare_optimizer", "create_sparse_array",
+    "create_sparse_array_zd", "default_atols", "default_context", "default_dtype",
+    "default_numeric_eps", "default_rtols", "discard_stderr", "download", "effective_dtype",
+    "environment", "gen_buckets_probs_with_ppf", "get_atol", "get_bz2_data", "get_cifar10",
     "get_mnist", "get_mnist_iterator", "get_mnist_ubyte", "get_rtol", "get_tolerance", "get_tols",
-    "is_aarch64_run", "is_cd_run", "list_gpus", "np_reduce", "numeric_grad", "rand_ndarray",
-    "rand_shape_2d", "rand_shape_3d", "rand_shape_nd", "rand_sparse_ndarray", "random_arrays",
-    "random_sample", "random_uniform_arrays", "retry", "same", "same_array", "set_default_context",
-    "shuffle_csr_column_indices", "simple_forward", "use_np",
+    "get_zip_data", "is_aarch64_run", "is_cd_run", "list_gpus", "mean_check", "np_reduce",
+    "numeric_grad", "rand_ndarray", "rand_shape_2d", "rand_shape_3d", "rand_shape_nd",
+    "rand_sparse_ndarray", "random_arrays", "random_sample", "random_uniform_arrays", "retry",
+    "same", "same_array", "same_symbol_structure", "set_default_context",
+    "shuffle_csr_column_indices", "simple_forward", "use_np", "var_check", "verify_generator",
 ]  # fmt: skip
 # Tests written for MXNet import `*` from here, and use these without importing them.
 __all__ += ["array", "mx", "np", "os", "rnd", "sys"]

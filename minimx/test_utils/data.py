@@ -1,7 +1,9 @@
 """The devices and data sets that tutorials ask for."""
 
+import bz2
 import gzip
 import os
+import shutil
 import zipfile
 from typing import Any
 
@@ -68,6 +70,22 @@ def get_mnist_iterator(
         )  # fmt: skip
 
     return iterator("train"), iterator("t10k")
+
+
+def get_zip_data(data_dir: Path, url: str, data_origin_name: str) -> None:
+    """Unless the archive is in the folder already, fetch it and unpack it there."""
+    if not os.path.exists(os.path.join(data_dir, data_origin_name)):
+        with zipfile.ZipFile(download(url, data_origin_name, data_dir)) as archive:
+            archive.extractall(data_dir)
+
+
+def get_bz2_data(data_dir: Path, data_name: str, url: str, data_origin_name: str) -> None:
+    """Unless the folder has `data_name`, fetch and unpack it. The packed file is removed."""
+    if not os.path.exists(target := os.path.join(data_dir, data_name)):
+        packed = download(url, data_origin_name, data_dir)
+        with bz2.open(packed) as source, atomic_writer(target) as file:
+            shutil.copyfileobj(source, file)
+        os.remove(packed)
 
 
 def get_cifar10(path: Path = "data") -> None:

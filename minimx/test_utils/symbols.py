@@ -4,6 +4,7 @@ Values are given by name in a dict, or in a list in the symbol's own order. A li
 expected may stop early. NumPy inputs are converted to `dtype`; an NDArray keeps its own.
 """
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -187,3 +188,41 @@ def check_numeric_gradient(
         slopes = _slopes(executor, name, weights, states, step, use_forward_train)
         labels = name, "its finite differences"
         assert_almost_equal(executor.grad_dict[name], slopes, rtol, atol, labels)
+
+
+def same_symbol_structure(sym1: Symbol, sym2: Symbol) -> bool:
+    """Whether they have the same operators in the same order."""
+    first, second = ([type(node.op) for node in sym._interface.nodes] for sym in (sym1, sym2))
+    return first == second
+
+
+def check_speed(
+    sym: Symbol,
+    location: Mapping[str, Any] | None = None,
+    ctx: Context | None = None,
+    N: int = 20,
+    grad_req: Any = None,
+    typ: str = "whole",
+    **shapes: Any,
+) -> float:
+    """The mean seconds of `N` passes: "forward", or "whole" for forward and backward.
+
+    The arguments are those of `location`, or random ones that fit the shapes.
+    """
+    check_argument(typ in ("whole", "forward"), f"typ must be whole or forward, not {typ!r}")
+    shapes |= {name: value.shape for name, value in (location or {}).items()}
+    executor = sym.simple_bind(ctx or current_context(), grad_req or "write", **shapes)
+    for name, array in executor.arg_dict.items():
+        array[...] = (location or {}).get(name, np.random.normal(size=array.shape))
+
+    def seconds(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            executor.forward(is_train=typ == "whole")
+            if typ == "whole":
+                executor.backward(executor.outputs)
+        nd.waitall()
+        return time.perf_counter() - start
+
+    seconds(2)  # compiles and captures
+    return seconds(N) / N

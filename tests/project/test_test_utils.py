@@ -1,9 +1,11 @@
 """`mx.test_utils` accepts what is right and refuses what is wrong."""
 
+import bz2
 import gzip
 import os
 import struct
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -167,3 +169,41 @@ def test_bulk_size_and_features():
     assert features["TENSORRT"] in mx.runtime.feature_list() and not features["TENSORRT"].enabled
     with pytest.raises(RuntimeError, match="did you mean 'CUDNN'"):
         features.is_enabled("cudn")
+
+
+def test_random_sparse_arrays():
+    matrix, (indptr, *_) = utils.rand_sparse_ndarray((4, 10), "csr", 0.3, distribution="powerlaw")
+    assert np.diff(indptr.asnumpy()).tolist() == [1, 2, 4, 5]
+    assert np.count_nonzero(matrix.asnumpy()) == 12
+    rows = utils.create_sparse_array_zd((3, 1), "row_sparse", 1, 2, [1], modifier_func=np.negative)
+    assert rows.asnumpy().ravel().tolist() == [0, -2, 0]
+
+
+def test_checks_of_a_generator():
+    buckets, probs = utils.gen_buckets_probs_with_ppf(lambda share: share, 4)
+    assert len(utils.verify_generator(np.random.rand, buckets, probs, 1000)) == 5
+    with pytest.raises(AssertionError, match="do not fit"):
+        utils.verify_generator(lambda count: np.random.rand(count) ** 2, buckets, probs, 1000)
+    assert utils.chi_square_check(lambda count: np.arange(count) % 2, [0, 1], [0.5] * 2, 10)[0] == 1
+    assert [utils.mean_check(np.random.randn, mean, 1, 1000) for mean in (0, 1)] == [True, False]
+    assert [utils.var_check(np.random.randn, sigma, 1000) for sigma in (1, 2)] == [True, False]
+
+
+def test_structure_and_speed():
+    assert utils.same_symbol_structure(PRODUCT, mx.sym.var("c") * mx.sym.var("d"))
+    assert not utils.same_symbol_structure(PRODUCT, mx.sym.var("a") + mx.sym.var("b"))
+    assert isinstance(utils.check_speed(PRODUCT, {"a": A, "b": B}, N=1), float)
+
+
+def test_packed_data_sets_are_unpacked(tmp_path, monkeypatch):
+    def download(url, name, folder):
+        with zipfile.ZipFile(folder / name, "w") as archive:
+            archive.writestr("a.txt", "zipped")
+        if name.endswith("bz2"):
+            (folder / name).write_bytes(bz2.compress(b"packed"))
+        return folder / name
+
+    monkeypatch.setattr(utils.data, "download", download)
+    utils.get_zip_data(tmp_path, "", "a.zip")
+    utils.get_bz2_data(tmp_path, "b.txt", "", "b.bz2")
+    assert [(tmp_path / name).read_text() for name in ("a.txt", "b.txt")] == ["zipped", "packed"]

@@ -1,0 +1,37 @@
+"""A symbol as a function of arrays."""
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+from ..base.errors import check
+from ..base.lists import as_list
+from ..context import device_of
+from .ndarray import NDArray
+
+
+class CachedOp:
+    """Call it with an array for each of the symbol's `list_inputs`. Autograd records it.
+
+    `flags` chose among ways to get the same results, so they change nothing.
+    """
+
+    def __init__(self, sym: Any, flags: Sequence[tuple[str, Any]] = ()) -> None:
+        nodes, _, states = sym._interface
+        self._variables = [node for node in nodes if node.op is None]
+        split = importlib.import_module("minimx.symbol.split")
+        self._function = split.SplitSymbol(sym._heads, states)
+
+    def __call__(self, *args: NDArray, out: Any = None, default_ctx: Any = None) -> Any:
+        count = len(self._variables)
+        check(len(args) == count, f"the symbol has {count} inputs, not {len(args)}")
+        device = args[0].device if args else device_of(default_ctx)
+        for node, array in zip(self._variables, args):
+            check(array.device is device, f"{node.name} is on {array.device}, not {device}")
+        results = self._function(dict(zip(self._variables, args)), device)
+        if out is None:
+            return results if len(results) > 1 else results[0]
+        check(len(as_list(out)) == len(results), f"out must be {len(results)} arrays")
+        for result, target in zip(results, as_list(out)):
+            result.copyto(target)
+        return out
