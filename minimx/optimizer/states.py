@@ -68,6 +68,7 @@ class _Dtype:
 _HARMLESS: dict[tuple[str, str], Any] = {
     ("minimx.ndarray.serial", "restore_array"): restore_array,
     ("minimx.ndarray.ndarray", "NDArray"): lambda handle: NDArray.__new__(NDArray),
+    ("minimx.ndarray.sparse", "RowSparseNDArray"): lambda handle: NDArray.__new__(NDArray),
     ("builtins", "bytearray"): lambda text, *code: text.encode("latin1") if code else text[:],
     ("_codecs", "encode"): lambda text, code: text.encode("latin1"),
     ("numpy", "dtype"): _Dtype,
