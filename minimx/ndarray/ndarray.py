@@ -79,11 +79,10 @@ def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
             inputs = [values[at] for at in places.inputs]
             kwargs = {key: values[at] for key, at in places.attributes}
             is_sparse = places.has_sparse
-        targets = out
-        if out is not None:
-            targets = out if isinstance(out, (list, tuple)) else [out]
-            for array in targets:
-                is_sparse = is_sparse or getattr(array, "is_sparse", False)
+        targets = None if out is None else [out]
+        if targets and type(out) is not NDArray:
+            targets = list(out) if isinstance(out, list | tuple) else targets
+            is_sparse |= any(getattr(array, "is_sparse", False) for array in targets)
         if is_sparse or (switch and kwargs.get(switch, cls.defaults[switch])):
             results = sparse_module("operators").call_by_name(cls, inputs, kwargs, targets)
         else:
@@ -265,7 +264,7 @@ class NDArray(Methods):
         """MXNet pickles an array as an empty one, and then this state."""
         from .serial import restore_array
 
-        array = restore_array(bytes(state["handle"]), "cpu", 0)
+        array = restore_array(bytes(state["handle"]), "cpu", 0)._dense()
         Array.__init__(self, array.buffer, array.spec, array.device, array.storage)
 
     def wait_to_read(self) -> None:
