@@ -230,3 +230,15 @@ def test_a_fault_in_a_libsvm_file_names_its_line(line, cause, tmp_path):
     (tmp_path / "x").write_text(f"1 0:1\n\n{line}\n")
     with pytest.raises(mx.MXNetError, match=f"x, line 3: {cause}"):
         mx.io.LibSVMIter(data_libsvm=tmp_path / "x", data_shape=(4,), batch_size=1)
+
+
+@pytest.mark.parametrize("count", [1, 16, 41])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_rows_that_repeat_are_summed(ctx, count, dtype):
+    rows, table = np.random.randint(3, 12, count), nd.ones((12, 2), dtype=dtype)
+    table.attach_grad(stype="row_sparse")
+    with mx.autograd.record():
+        y = nd.Embedding(nd.array(rows), table, 12, 2, sparse_grad=True)
+    y.backward()
+    assert table.grad.indices.asnumpy().tolist() == np.unique(rows).tolist()
+    assert_is(table.grad, np.bincount(rows, minlength=12)[:, None] * [1, 1], "row_sparse")

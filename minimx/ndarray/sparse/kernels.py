@@ -11,7 +11,11 @@ from ...base.errors import check
 from ...base.modes import mode_scope
 from ...imperative.dispatch import evaluate
 from ...ir import Spec, Value
-from ...ops.primitives.gather import scatter_add
+from ...ops.primitives.gather import scatter_add, take
+from ...ops.primitives.movement import iota
+from ...ops.primitives.pointwise import not_equal, where
+from ...ops.primitives.reduction import RunningSum
+from ...ops.primitives.sort import argsort
 from ..ndarray import NDArray
 
 _SURELY_FITS = 1 << 28  # bytes
@@ -104,10 +108,30 @@ def segment_sums(device: Device, values: Buffer, places: Buffer, count: int) -> 
     return evaluate(_scattered, operands, capacity(count))[0].buffer[:count]
 
 
+def _coalesced(keys: Value, values: Value) -> tuple[Value, Value, Value]:
+    """As long as the inputs, with the number of distinct keys."""
+    count, order = keys.size, argsort(keys)
+    ordered, positions = take(keys, order), iota(count)
+    is_first = (positions < 1) | not_equal(ordered, take(ordered, positions - 1))
+    places = RunningSum(0)(is_first.astype(int64)) - 1
+    found = scatter_add(where(is_first, ordered, 0), places, count)
+    return found, scatter_add(take(values, order), places, count), places[-1:] + 1
+
+
 def coalesce(device: Device, keys: Buffer, values: Buffer) -> tuple[Buffer, Buffer]:
     """The keys in order and once each, with the sum of each one's values."""
-    found, places = distinct(device, keys)
-    return found, segment_sums(device, values, places, len(found))
+    if _suits_scipy(device, values) or not values.size:
+        found, places = distinct(device, keys)
+        return found, segment_sums(device, values, places, len(found))
+    # A GPU waits for the host here, and one graph takes far fewer calls than CuPy's `unique`.
+    length = capacity(len(keys))
+    longer = padded(device, keys, length)
+    if length > len(keys):
+        longer[len(keys) :] = keys[:1]
+    operands = [NDArray.own(part, device) for part in (longer, padded(device, values, length))]
+    found, sums, count = evaluate(_coalesced, operands)
+    used = slice(int(count))
+    return found.buffer[used], sums.buffer[used]
 
 
 def product(
