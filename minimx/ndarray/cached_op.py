@@ -19,7 +19,7 @@ class CachedOp:
     def __init__(self, sym: Any, flags: Sequence[tuple[str, Any]] = ()) -> None:
         nodes, _, states = sym._interface
         self._variables = [node for node in nodes if node.op is None]
-        split = importlib.import_module("minimx.symbol.split")
+        split = importlib.import_module("minimx.symbol.splitting")
         self._function = split.SplitSymbol(sym._heads, states)
 
     def __call__(self, *args: NDArray, out: Any = None, default_ctx: Any = None) -> Any:
