@@ -24,8 +24,8 @@ from .methods import add_methods, packed
 class ndarray(NDArray):
     """An array that behaves as NumPy's do. Make one with `mx.np.array`, `zeros` and the like.
 
-    `a[1]`, `a[1:3]`, the method `reshape` and `detach` share memory with `a`. What would need
-    strides, such as `a.T`, `a[:, 1]` and `a[::2]`, is a copy.
+    `a[1]`, `a[1:3]` and `detach` share memory with `a`. What would need strides, such as `a.T`,
+    `a[:, 1]` and `a[::2]`, is a copy; and as in MXNet, so is `reshape`.
     """
 
     is_numpy = True
@@ -116,7 +116,7 @@ class ndarray(NDArray):
         return call("_npi_cast", self, dtype=dtype)
 
     def reshape(self, *shape: Any, **options: Any) -> NDArray:
-        """A view with another shape, in which one size may be -1."""
+        """A copy with another shape, in which one size may be -1."""
         check_order(options.pop("order", "C"))
         if options or not shape:
             raise ArgumentTypeError("reshape takes the sizes, and `order`")
@@ -124,9 +124,7 @@ class ndarray(NDArray):
         found = complete_shape(sizes, self.size)
         fits = min(found, default=0) >= 0 and self.spec.with_shape(found).size == self.size
         check_argument(fits, f"cannot reshape {self.shape} into {sizes}")
-        if modes.tracer:  # with its -1, an export takes any batch size
-            return modes.tracer.view(self, call("_np_reshape", self, newshape=sizes))  # type: ignore[no-any-return]
-        return self._viewed_as(found)
+        return call("_np_reshape", self, newshape=sizes)  # type: ignore[no-any-return]
 
     def sort(self, axis: int = -1, kind: str | None = None, order: None = None) -> None:  # type: ignore[override]
         """Sort in place."""

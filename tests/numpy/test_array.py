@@ -60,7 +60,7 @@ def test_what_comes_of_an_array_is_of_its_kind(ctx):
     assert x.grad.tolist() == [0, 2, 4, 6]
     others = x.grad, x.detach(), x.astype(int), copy.deepcopy(x), pickle.loads(pickle.dumps(x)), *x
     assert {type(other) for other in others} == {mx.np.ndarray}
-    assert mx.np.shares_memory(x, x.reshape(2, 2)[1])
+    assert mx.np.shares_memory(x, x[1:]) and not mx.np.shares_memory(x, x.reshape(2, 2))
     assert not mx.np.shares_memory(x[:2], x[2:])
     assert "abc"[x.argmin()] == "a"
 
