@@ -8,16 +8,12 @@ from . import (
     autograd,
     base,
     context,
-    executor,
     name,
     ndarray,
     ndarray as nd,
-    operator,
     ops,
     random,
     random as rnd,
-    symbol,
-    symbol as sym,
     util,
 )
 from .attribute import AttrScope
@@ -33,6 +29,7 @@ if TYPE_CHECKING:
         callback,
         contrib,
         engine,
+        executor,
         executor_manager,
         gluon,
         image,
@@ -53,12 +50,15 @@ if TYPE_CHECKING:
         numpy_extension,
         numpy_extension as npx,
         onnx,
+        operator,
         optimizer,
         profiler,
         recordio,
         registry,
         rnn,
         runtime,
+        symbol,
+        symbol as sym,
         test_utils,
         visualization,
         visualization as viz,
@@ -135,7 +135,7 @@ __all__ = [
 ]  # fmt: skip
 
 _SHORT = {"img": "image", "init": "initializer", "kv": "kvstore", "mod": "module", "mon": "monitor"}
-_SHORT |= {"np": "numpy", "npx": "numpy_extension", "viz": "visualization"}
+_SHORT |= {"np": "numpy", "npx": "numpy_extension", "sym": "symbol", "viz": "visualization"}
 
 
 def alias() -> None:

@@ -4,8 +4,6 @@ import contextlib
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from ..base.errors import MXNetError
@@ -39,6 +37,8 @@ class CudaKernel:
         """`compile`, unless memory or the disk has its result."""
         if architecture in self._code:
             return self._code[architecture]
+        from pathlib import Path
+
         version = import_cupy().cuda.nvrtc.getVersion()
         key = repr((self.source, self.name, self.options, architecture, version))
         folder = os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache")
@@ -100,6 +100,8 @@ _planned: list[CudaKernel] = []  # since kernels were last compiled
 
 def _compile_planned(architecture: str) -> None:
     """A graph's kernels are all planned before its first launch, so they compile side by side."""
+    from concurrent.futures import ThreadPoolExecutor
+
     kernels, _planned[:] = _planned[:], []
     if len(kernels) > 1:
         # Once the main thread has ended, Python starts no pool, and each compiles when launched.

@@ -65,7 +65,8 @@ class _Writer:
         yield f"if {test}: return {self._constant(step_by_step)}({', '.join(external)})"
         for step, retired in zip(program.steps, program.retirements):
             yield from self._step(step)
-            yield from (f"del {name}" for name in map(self._names.get, retired) if name[0] == "v")
+            names = (self._names[value] for value in retired)
+            yield from (f"del {name}" for name in names if name[0] == "v")
         yield f"return ({''.join(f'{name},' for name in external[first:])})"
 
     def _step(self, step: Step) -> Iterator[str]:

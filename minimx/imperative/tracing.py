@@ -56,7 +56,8 @@ def refuse_in_trace(what: str) -> None:
         refuse(what, "It traces the forward pass only: keep this outside the compiled function.")
 
 
-class NamedCall(NamedTuple):
+@dataclass
+class NamedCall:
     cls: type[NamedOperator]
     attributes: Mapping[str, Any]
     name: str = ""

@@ -48,7 +48,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 
 
 def _made(new: NDArray, source: object = None) -> NDArray:
-    return modes.tracer.constant(new, source) if modes.tracer else new  # type: ignore[no-any-return]
+    return modes.tracer.constant(new, source) if modes.tracer else new
 
 
 def empty(

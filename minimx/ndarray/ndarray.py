@@ -32,6 +32,7 @@ from ..ops.core.namespaces import (
     split_v2_attributes,
 )
 from ..ops.core.registry import NamedOperator, declared_inputs, lookup
+from ..ops.library.tensor import binary as binary  # the operators of its arithmetic
 from ..ops.library.tensor.shapes import decode_shape
 from . import indexing, traced_indexing
 
@@ -329,9 +330,8 @@ class NDArray(Methods):
 
     def _as_kind(self, kind: type[NDArray]) -> NDArray:
         if modes.tracer:
-            return modes.tracer.view(
-                self, modes.tracer.array(modes.tracer.read(self), kind, self.device)
-            )  # type: ignore[no-any-return]
+            traced = modes.tracer.array(modes.tracer.read(self), kind, self.device)
+            return modes.tracer.view(self, traced)  # type: ignore[no-any-return]
         twin = kind(self.buffer, self.spec, self.device, self.storage)
         twin.origin, twin.bases = self.origin, [*self.bases, weakref.ref(self)]
         return twin

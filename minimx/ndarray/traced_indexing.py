@@ -74,7 +74,7 @@ def _slice(array: NDArray, key: Key, keep_axis: bool) -> NDArray:
         for axis in (axis for axis, item in enumerate(items) if item is None):
             result = _call("expand_dims", array, result, axis=axis)
     result = result._viewed_as(shape or (1,) * keep_axis)
-    return result if start is None or not result.size else modes.tracer.view(array, result, start)  # type: ignore[no-any-return]
+    return result if start is None or not result.size else modes.tracer.view(array, result, start)
 
 
 def _spelt_out(item: Any, key: Key, ndim: int) -> list[Any]:

@@ -1,14 +1,11 @@
 """The operator registry, and all that is needed to add an operator or a kernel to it."""
 
-import importlib
-import pkgutil
-
 from ..backends.nvrtc import cuda_kernel
 from ..base.errors import check
 from ..ir import REQUIRED, Spec, Value, is_training, write_back
-from . import library
 from .core.kernels import Call, Decline, Plan, implement, kernels_of, prefer_kernels, require
 from .core.registry import Operator, Scalar, composite, lookup, operator, registered
+from .primitives import matmul, movement, random, reduction  # noqa: F401 (Value's methods)
 from .primitives.pointwise import Function
 from .primitives.views import stop_gradient, with_gradient
 
@@ -37,7 +34,3 @@ __all__ = [
     "with_gradient",
     "write_back",
 ]
-
-# Importing a family registers its operators. A device's kernels wait until it is used.
-for _module in pkgutil.walk_packages(library.__path__, f"{library.__name__}."):
-    importlib.import_module(_module.name)

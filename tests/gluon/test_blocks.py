@@ -94,7 +94,7 @@ def test_a_call_without_backward_gives_its_frame_back(ctx):
     for _ in range(20):
         with autograd.record():
             hybrid(batch(1))
-    assert sum(map(len, hybrid._last_trace().latest._idle.values())) == 1
+    assert sum(map(len, hybrid._last_trace().recent.latest._idle.values())) == 1
 
 
 def test_a_step_between_forward_and_backward_is_refused(ctx):
@@ -243,7 +243,7 @@ def test_replaced_parameters_are_let_go_and_not_compiled_for(change):
         y.backward()
         trainer.step(1)
         seen.append(weakref.ref(net.weight.grad().buffer))
-        pools.add(net._last_trace().latest)
+        pools.add(net._last_trace().recent.latest)
     gc.collect()
     assert [buffer() is None for buffer in seen[:-1]] == [True] * 5 and len(pools) == 1
 

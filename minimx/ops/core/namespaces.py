@@ -102,7 +102,7 @@ class Namespace:
             return self._members[name]
         if name in self._lazy:
             return importlib.import_module(f"{self._members['__name__']}.{name}")
-        cls = self._find(name)
+        cls = None if name.startswith("__") else self._find(name)
         if cls is None:
             hint = suggestion(name, [*self._own, *self.names()]) if name[:2] != "__" else ""
             raise missing(self._members["__name__"], name, hint, self._prefix + name)

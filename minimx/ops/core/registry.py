@@ -151,7 +151,8 @@ def operator(name: str, *aliases: str) -> Callable[[C], C]:
 
     def register(cls: C) -> C:
         check(hasattr(cls, "infer") or issubclass(cls, Composite), f"{name} must define `infer`")
-        for known in filter(None, map(_operators.get, (name, *aliases))):
+        is_built_in = cls.__module__.startswith("minimx.")
+        for known in filter(None, map(_operators.get if is_built_in else find, (name, *aliases))):
             # A notebook may run a definition again, but nothing replaces another's operator.
             check(known.__module__ == cls.__module__, f"there is already an operator {known.name}")
             clear_caches()
@@ -186,9 +187,25 @@ def composite(name: str, *aliases: str, **traits: Any) -> Callable[[F], F]:
     return register
 
 
+@functools.cache
+def _families() -> list[str]:
+    """Importing one of these modules registers its operators. The most used come first."""
+    import pkgutil
+
+    path = importlib.import_module("minimx.ops.library").__path__
+    found = [module.name for module in pkgutil.walk_packages(path, "minimx.ops.library.")]
+    found.sort(key=lambda name: (".tensor" not in name, ".nn" not in name))
+    return [*found, "minimx.operator"]
+
+
 def find(name: str) -> type[NamedOperator] | None:
-    if name not in _operators and name.startswith("_np"):  # these wait until they are needed
+    """The families are imported only as far as it takes, which keeps `import minimx` quick."""
+    if name not in _operators and name.startswith("_np"):
         importlib.import_module("minimx.numpy_extension")  # with all of mx.np
+    for family in () if name in _operators else _families():
+        importlib.import_module(family)
+        if name in _operators:
+            break
     return _operators.get(name)
 
 
@@ -200,5 +217,7 @@ def lookup(name: str) -> type[NamedOperator]:
 
 
 def registered() -> Mapping[str, type[NamedOperator]]:
-    """Every name and alias, with its operator."""
+    """Every name and alias, with its operator. Those of `mx.np` count once that is imported."""
+    for family in _families():
+        importlib.import_module(family)
     return dict(_operators)
