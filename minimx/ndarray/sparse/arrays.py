@@ -414,7 +414,8 @@ class CSRNDArray(BaseSparseNDArray):
             result.origin = self._dense("indexing")[(places, *columns)].origin
             return result
         result = self._take_rows(numbers)
-        return result._take_columns(range(*columns[0].indices(self.shape[1]))) if columns else result
+        spans = [range(*part.indices(self.shape[1])) for part in columns]
+        return result._take_columns(*spans) if spans else result
 
     def _row_numbers(self, key: Any) -> Buffer:
         count = self.shape[0]
