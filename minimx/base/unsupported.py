@@ -24,6 +24,7 @@ FEATURES = {
     "contrib.svrg_optimization": _SVRG,
     "contrib.svrg_optimization.svrg_module": _SVRG,
     "contrib.svrg_optimization.svrg_optimizer": _SVRG,
+    "contrib.autograd": "the deprecated contrib.autograd; mx.autograd is its successor",
     "kvstore_server": _SERVER,
     "kvstore.kvstore_server": _SERVER,
     "operator.NumpyOp": "the deprecated NumpyOp; CustomOp is its successor",

@@ -4,8 +4,8 @@ from .. import onnx
 from ..base.unsupported import refusing
 from ..ndarray import contrib as nd, contrib as ndarray
 from ..symbol import contrib as sym, contrib as symbol
-from . import amp, autograd, io, text
+from . import amp, io, text
 
-__all__ = ["amp", "autograd", "io", "nd", "ndarray", "onnx", "sym", "symbol", "text"]
+__all__ = ["amp", "io", "nd", "ndarray", "onnx", "sym", "symbol", "text"]
 
 __getattr__ = refusing(__name__)

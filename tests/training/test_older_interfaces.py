@@ -1,22 +1,15 @@
-"""What old scripts call: contrib.autograd, PythonLossModule, CachedOp and load_dict."""
+"""What old scripts call: PythonLossModule, CachedOp and load_dict."""
 
 import numpy as np
 import pytest
 
 import minimx as mx
 from minimx import nd, sym
-from minimx.contrib import autograd
 
 
-def test_a_function_for_the_gradient(ctx):
-    x, y = nd.array([1, 2]), nd.array([3, 4])
-    grads, result = autograd.grad_and_loss(lambda a, b: a * a * b)(x, y)
-    assert [a.asnumpy().tolist() for a in (*grads, result)] == [[6, 16], [1, 4], [3, 16]]
-    (grad,) = autograd.grad(lambda power, a: a**power, argnum=1)(3, x)
-    assert grad.asnumpy().tolist() == pytest.approx([3, 12])
-    with autograd.train_section():
-        assert autograd.set_is_training(False)
-        assert not mx.autograd.is_recording()
+def test_the_deprecated_autograd_is_refused_by_name():
+    with pytest.raises(mx.MXNetError, match=r"deprecated contrib\.autograd"):
+        mx.contrib.autograd.grad_and_loss(nd.relu)
 
 
 def test_a_loss_in_python_trains_as_the_operator_does(ctx, full_precision):
