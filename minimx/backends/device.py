@@ -2,6 +2,7 @@
 
 import contextvars
 import ctypes
+import functools
 import mmap
 import secrets
 import time
@@ -15,6 +16,8 @@ from ..base.errors import MXNetError
 from ..ir import Spec
 
 Buffer: TypeAlias = Any  # a C-contiguous array: NumPy's on the CPU, CuPy's on a GPU
+
+_CACHE_LINE, _WORTH_ALIGNING = 64, 1 << 16  # bytes
 
 
 class _ErrorState:
@@ -66,9 +69,20 @@ class Device:
 
     def empty(self, spec: Spec) -> Buffer:
         try:
-            return np.empty(spec[0], spec[1])
+            if (size := spec.nbytes) < _WORTH_ALIGNING:
+                return np.empty(spec[0], spec[1])
+            # NumPy aligns to 16 bytes, which would have every AVX-512 vector span two cache lines.
+            memory = np.empty(size + _CACHE_LINE, np.uint8)
+            return np.ndarray(*spec, memory, -host_address(memory) % _CACHE_LINE)
         except (MemoryError, ValueError) as error:
             raise MXNetError(f"cannot allocate {spec} on {self}: {error}") from None
+
+    def allocator(self, spec: Spec) -> Callable[[], Buffer]:
+        """`empty`, made ready. A small array on the host needs no word about why it failed."""
+        is_small = self.xp is np and spec.nbytes < _WORTH_ALIGNING
+        return (
+            functools.partial(np.empty, *spec) if is_small else functools.partial(self.empty, spec)
+        )
 
     def view(self, arena: Buffer, offset: int, spec: Spec) -> Buffer:
         """A buffer inside another one, `offset` bytes from its start."""

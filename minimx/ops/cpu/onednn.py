@@ -29,6 +29,7 @@ from ..primitives.window import Window
 _DIRECT, _SCALE_AND_SHIFT = 1, 6
 _POOLING = {"max": 511, "avg": 767, "avg_inside": 1023}
 _FEWEST_PRODUCTS = 1 << 16  # for less, NumPy is done sooner, and its BLAS starts no thread
+_LONG_ROW, _WORTH_PACKING = 1024, 128  # in columns, and in rows of the result
 _WIDEST_VECTOR = 16  # floats
 _LOWEST = -3.38e38  # just above the least of bfloat16
 
@@ -313,10 +314,14 @@ def onednn_matmul(op: MatMul, call: Call) -> Plan:
         )
         return dnn.layout(sizes, strides, spec.dtype)
 
-    layouts = matrices(a, op.transpose_a), matrices(b, op.transpose_b), None, matrices(c, False)
-    description = Description("matmul", *layouts)
+    first, second = matrices(a, op.transpose_a), matrices(b, op.transpose_b)
+    # oneDNN reads such a b where it lies, and then its long rows evict each other from the cache.
+    is_strided = not op.transpose_b and (op.transpose_a or c.shape[-1] >= _LONG_ROW)
+    packs = is_strided and c.ndim == 2 and c.shape[0] >= _WORTH_PACKING
+    wanted = dnn.layout((1, depth, c.shape[-1]), None, b.dtype) if packs else second
+    description = Description("matmul", first, wanted, None, matrices(c, False))
     require(not description.implementation.startswith("ref"), "oneDNN has only a slow loop")
-    return _plan(Operation(description, {dnn.SRC: None, dnn.WEIGHTS: None}, {dnn.DST: None}))
+    return _plan(Operation(description, {dnn.SRC: None, dnn.WEIGHTS: second}, {dnn.DST: None}))
 
 
 @_on_onednn
