@@ -4,19 +4,20 @@ Walking over a program's steps takes longer than a small kernel. So the walk is 
 leaves wrapper code. For `relu(x.sum(1))` that is
 
     def run(b0, b1=None):
-        if b1 is None: b1 = empty(c0)
-        if observers: return c1(b0, b1)
-        v0 = empty(c2)
-        c3(b0, v0)
-        c4(v0, b1)
+        if b1 is None: b1 = allocate_result()
+        if observers: return step_by_step(b0, b1)
+        v0 = allocate_sum()
+        sum_kernel(b0, v0)
+        relu_kernel(v0, b1)
         del v0
         return (b1,)
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..backends import Buffer
+from ..base.attributes import Shape
 from ..base.dtypes import uint8
 from ..ir import NUMBER, Spec, Value
 from ..ops.core.kernels import Plan
@@ -34,17 +35,39 @@ def wrapper(program: Program) -> Callable[..., Sequence[Buffer]]:
     return Replaying(program, run) if program.device.captures and is_small(program) else run
 
 
+class LoneKernel(NamedTuple):
+    run: Callable[..., object]  # it takes the inputs and the result
+    allocate: Callable[[], Buffer]
+    shape: Shape | None  # the result's, if the kernel writes it in another
+
+
+def lone_kernel(program: Program) -> LoneKernel | None:
+    """Where one kernel on the host does all there is, even wrapper code is a tenth of its time."""
+    graph, (node, operands, choice) = program.graph, program.steps[0]
+    is_all = list(program.external) == list(node.outputs) and operands == graph.inputs
+    if not (is_all and choice and choice.plan):
+        return None
+    spec, shape = node.outputs[0].spec, graph.outputs[0].shape
+    lone = LoneKernel(
+        choice.plan.run, program.device.allocator(spec), None if shape == spec.shape else shape
+    )
+    return None if choice.plan.workspace_bytes or program.device.alignment > 1 else lone
+
+
 class _Writer:
     def __init__(self, program: Program) -> None:
         self._program, device = program, program.device
         self.namespace: dict[str, Any] = {"__name__": __name__, "observers": observers}
-        self.namespace |= {"empty": device.empty, "address": device.address}
+        self.namespace["address"] = device.address
         self._names = {value: f"b{at}" for at, value in enumerate(program.graph.inputs)}
 
     def _constant(self, value: object) -> str:
         name = f"c{len(self.namespace)}"
         self.namespace[name] = value
         return name
+
+    def _empty(self, spec: Spec) -> str:
+        return f"{self._constant(self._program.device.allocator(spec))}()"
 
     def lines(self) -> Iterator[str]:
         program, graph = self._program, self._program.graph
@@ -57,7 +80,7 @@ class _Writer:
 
         yield f"def run({', '.join(external[:first] + [f'{b}=None' for b in external[first:]])}):"
         for name, value in zip(external[first:], graph.outputs):
-            yield f"if {name} is None: {name} = empty({self._constant(value.spec)})"
+            yield f"if {name} is None: {name} = {self._empty(value.spec)}"
         test = "observers"
         if program.device.alignment > 1:
             addresses = (f"address({b}) | " for b, v in zip(external, values) if v.spec != NUMBER)
@@ -87,13 +110,13 @@ class _Writer:
                 yield f"{results[-1]} = {source}"
         if plan:
             size = plan.workspace_bytes
-            workspace = [f"empty({self._constant(Spec((size,), uint8))})"] if size else []
+            workspace = [self._empty(Spec((size,), uint8))] if size else []
             yield f"{self._kernel(plan)}({', '.join(operands + results + workspace)})"
 
     def _destination(self, value: Value) -> str:
         graph, position = self._program.graph, self._program.external.get(value)
         if position is None:
-            return f"empty({self._constant(value.spec)})"
+            return self._empty(value.spec)
         is_alike = (*graph.inputs, *graph.outputs)[position].shape == value.shape
         return f"b{position}" if is_alike else f"b{position}.reshape({value.shape})"
 

@@ -12,6 +12,7 @@ from ..base.cache import Cache
 from ..base.errors import MXNetError
 from ..base.modes import modes
 from ..context import device_of
+from ..execution.program import observers
 from ..graph import pipeline
 from ..ir import NUMBER, Graph, Value, trace
 from ..ops.core.by_name import apply, build, naming_errors, scalar_parameters
@@ -79,7 +80,12 @@ def invoke(
         if cls.is_pure and not _holds_array(tuple(attributes.values())):
             _traced_calls.put((cls, target.options, *key[2:]), traced)
     if out is None and not flags["recording"] and (spec := traced.only_result):
-        (result,) = quiet_context().run(traced.on_buffers, *buffers)
+        if (lone := traced.lone_kernel) and not observers:
+            run, allocate, shape = lone
+            quiet_context().run(run, *buffers, result := allocate())
+            result = result if shape is None else result.reshape(shape)
+        else:
+            (result,) = quiet_context().run(traced.on_buffers, *buffers)
         return [wrap(result, spec, device, Storage())]
     if len(buffers) > len(inputs):
         inputs = [*inputs, *map(NumberArgument, buffers[len(inputs) :])]

@@ -16,7 +16,7 @@ from ..backends.device import quiet_context
 from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.modes import modes
 from ..execution.program import Program
-from ..execution.wrapper import wrapper
+from ..execution.wrapper import LoneKernel, lone_kernel, wrapper
 from ..graph import pipeline
 from ..graph.gradient import Derivative, Requests, Seed
 from ..graph.rewrite import expand
@@ -104,6 +104,10 @@ class TracedFunction:
     def on_buffers(self) -> Callable[..., Sequence[Buffer]]:
         """Its wrapper code, which takes buffers and counts no write."""
         return wrapper(self.program)
+
+    @functools.cached_property
+    def lone_kernel(self) -> LoneKernel | None:
+        return lone_kernel(self.program)
 
     def __call__(
         self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None = None

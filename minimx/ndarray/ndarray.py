@@ -62,32 +62,36 @@ def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
     switch = next((name for name in SPARSE_SWITCHES if name in cls.defaults), None)
 
     def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
-        inputs: Sequence[NDArray] = args
-        is_simple, is_sparse = True, False
+        is_simple = out is None and switch is None
         for argument in args:
             if type(argument) is not NDArray:
                 is_simple = False
-        for argument in kwargs.values():
-            if argument is None or isinstance(argument, _ARRAYS):
-                is_simple = False
+        if kwargs:
+            for argument in kwargs.values():
+                if argument is None or isinstance(argument, _ARRAYS):
+                    is_simple = False
         if not is_simple:
-            values = (*args, *kwargs.values())
-            form = (*kwargs, *map(type, values))
-            if (places := arrangements.get(form)) is None:
-                places = _arrange(cls, args, kwargs)
-                if places.is_fixed:
-                    arrangements[form] = places
-            inputs = [values[at] for at in places.inputs]
-            kwargs = {key: values[at] for key, at in places.attributes}
-            is_sparse = places.has_sparse
-        targets = None if out is None else [out]
-        if targets and type(out) is not NDArray:
-            targets = list(out) if isinstance(out, list | tuple) else targets
-            is_sparse |= any(getattr(array, "is_sparse", False) for array in targets)
-        if is_sparse or (switch and kwargs.get(switch, cls.defaults[switch])):
-            results = sparse_module("operators").call_by_name(cls, inputs, kwargs, targets)
+            return in_general(args, kwargs, out, name or "")
+        results = invoke(cls, args, kwargs, NDArray, None, name or "")
+        return results if len(results) > 1 else results[0]
+
+    def in_general(args: Sequence[Any], kwargs: dict[str, Any], out: Any, name: str) -> Any:
+        values = (*args, *kwargs.values())
+        form = (*kwargs, *map(type, values))
+        if (places := arrangements.get(form)) is None:
+            places = _arrange(cls, args, kwargs)
+            if places.is_fixed:
+                arrangements[form] = places
+        inputs = [values[at] for at in places.inputs]
+        attributes = {key: values[at] for key, at in places.attributes}
+        targets = out if out is None or isinstance(out, (list, tuple)) else [out]
+        is_sparse = places.has_sparse or (switch and attributes.get(switch, cls.defaults[switch]))
+        for array in targets or ():
+            is_sparse = is_sparse or getattr(array, "is_sparse", False)
+        if is_sparse:
+            results = sparse_module("operators").call_by_name(cls, inputs, attributes, targets)
         else:
-            results = invoke(cls, inputs, kwargs, NDArray, targets, name or "")
+            results = invoke(cls, inputs, attributes, NDArray, targets, name)
         return out if out is not None else results if len(results) > 1 else results[0]
 
     return function
@@ -154,6 +158,8 @@ def arithmetic_method(name: str, reflected: bool = False) -> Callable[[NDArray, 
     on_number = lookup(forms.reflected if reflected else forms.scalar)
 
     def method(self: NDArray, other: Any, out: list[NDArray] | None = None) -> NDArray:
+        if type(other) is float:
+            return invoke(on_number, (self,), {"scalar": other}, NDArray, out)[0]
         if isinstance(other, NDArray):
             inputs = (other, self) if reflected else (self, other)
             if other.is_numpy or self.is_numpy:
