@@ -45,7 +45,8 @@ def step(net, x):
 @needs_onednn
 def test_onednn_heads_the_lists():
     net = network()
-    step(net, mx.nd.ones((8, 3, 16, 16)))
+    with mx.without_passes("pointwise"):  # which would make loops of BatchNorm
+        step(net, mx.nd.ones((8, 3, 16, 16)))
     kinds = ("conv", "fused_conv", "data_gradient", "weight_gradient", "matmul", "repack")
     kinds += ("pool", "pool_gradient", "batch_norm", "batch_norm_gradient")
     assert {row.kernel for row in mx.explain(net).rows} >= {f"onednn_{kind}" for kind in kinds}

@@ -105,6 +105,13 @@ def test_a_reduction_is_rounded_once(kind, axis):
     np.testing.assert_array_equal(found, wanted.reshape(found.shape))
 
 
+def test_a_join_of_many_parts():
+    parts = [np.random.default_rng(n).normal(size=(700, n)).astype("float32") for n in range(1, 20)]
+    join = mx.compile(lambda arrays: nd.concat(*arrays))
+    np.testing.assert_array_equal(join(list(map(nd.array, parts))).asnumpy(), np.hstack(parts))
+    assert [row.kernel for row in mx.explain(join).rows] == ["llvm_concat"]
+
+
 SUMS = """
 x = mx.nd.array(np.random.default_rng(0).normal(size=(999, 1001)), dtype="float64")
 print(x.sum().asscalar().hex(), x.sum(0).asnumpy().tobytes().hex())
@@ -132,7 +139,7 @@ if not os.fork():
 os.wait()
 """
     found = python(code, OMP_NUM_THREADS="3", OPENBLAS_NUM_THREADS="1", MINIMX_ONEDNN=onednn)
-    assert found.split() == ["True", "1e+06"] or found.split() == ["True", "1000000.0"]
+    assert found.split()[0] == "True" and float(found.split()[1]) == 1e6
 
 
 def network():

@@ -32,7 +32,7 @@ REFUSED = re.compile(
     "random|sample|shuffle|_update|ROI|Proposal|MultiBox(Target|Detection)|box_nms|matching|erase"
     "|_image_resize|scatter_nd|CTCLoss|erfinv|gamma|Custom"
     "|potr|trsm|gelqf|syevd|inverse|_det$|slogdet|fft|all_finite|_slice_assign$"
-    "|maketrian|col2im|histogram|index_copy|_set_nd|_backward_gather|sketch"  # which scatter
+    "|maketrian|col2im|histogram|index_copy|_set_nd|_backward_gather|sketch|retain"  # which scatter
 )
 
 

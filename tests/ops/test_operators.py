@@ -154,7 +154,11 @@ def test_the_table_reaches_every_kernel(ctx):
     }
     tested_elsewhere = {
         "llvm_for_each": "no named operator uses it: see test_optimizers.py",
-        "cuda_for_each": "likewise",
+        "llvm_concat": "it takes large arrays: see test_cpu_loops.py",
+        "llvm_depthwise_weight_gradient": "likewise",
+        "stepped_recurrence": "likewise",
+        "stepped_recurrence_gradient": "likewise",
+        "cuda_for_each": "see test_optimizers.py",
         "cuda_all_finite": "see test_amp.py",
         "cublaslt_dense": "see test_dense.py",
         "cudnn_attention": "see test_attention.py",
