@@ -158,11 +158,11 @@ def arithmetic_method(name: str, reflected: bool = False) -> Callable[[NDArray, 
     on_number = lookup(forms.reflected if reflected else forms.scalar)
 
     def method(self: NDArray, other: Any, out: list[NDArray] | None = None) -> NDArray:
-        if type(other) is float:
+        if (kind := type(other)) is float:
             return invoke(on_number, (self,), {"scalar": other}, NDArray, out)[0]
-        if isinstance(other, NDArray):
+        if kind is NDArray or isinstance(other, NDArray):
             inputs = (other, self) if reflected else (self, other)
-            if other.is_numpy or self.is_numpy:
+            if not (kind is NDArray is type(self)) and (other.is_numpy or self.is_numpy):
                 refuse_numpy(name, inputs)
             return invoke(on_arrays, inputs, _NO_ATTRIBUTES, NDArray, out)[0]
         if isinstance(other, NUMBERS):
