@@ -75,7 +75,8 @@ class CudaKernel:
     def _function(self) -> Any:
         device = import_cupy().cuda.runtime.getDevice()
         if device not in self._loaded:
-            self._loaded[device] = self._load()
+            # Of two threads' copies the first stays, since launchers hold its bare address.
+            self._loaded.setdefault(device, self._load())
         return self._loaded[device]
 
     def compile(self, architecture: str) -> tuple[bytes, bytes]:
