@@ -85,9 +85,9 @@ def _scoped(target: T, **flags: bool) -> T:
     return mode_scope(**flags)(target)
 
 
-def use_np_shape(func: T) -> T:
+def use_np_shape(function: T) -> T:
     """Decorate a function, or each method of a class, to run under `np_shape`."""
-    return _scoped(func, np_shape=True)
+    return _scoped(function, np_shape=True)
 
 
 def use_np_array(func: T) -> T:
@@ -95,9 +95,9 @@ def use_np_array(func: T) -> T:
     return _scoped(func, np_array=True)
 
 
-def use_np(func: T) -> T:
+def use_np(function: T) -> T:
     """Decorate a function, or each method of a class, to run as after `set_np`."""
-    return _scoped(func, np_shape=True, np_array=True)
+    return _scoped(function, np_shape=True, np_array=True)
 
 
 def get_cuda_compute_capability(ctx: Context) -> int:
