@@ -78,7 +78,7 @@ def test_a_deformable_layer_starts_as_a_convolution_and_learns_offsets(name, ctx
     x = nd.random.normal(shape=(2, 2, 5, 6), ctx=ctx)
     with mx.autograd.record():
         y = layer(x)
-    y.backward()
+    y.backward(nd.random.normal(shape=y.shape, ctx=ctx))  # ones could cancel to exactly 0
     weights = layer.deformable_conv_weight.data(), layer.deformable_conv_bias.data()
     close(y, nd.Convolution(x, *weights, kernel=(3, 2), pad=(1, 1), num_filter=4))
     assert (abs(layer.offset_bias.grad().asnumpy()) > 0).all()

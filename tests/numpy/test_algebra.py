@@ -28,7 +28,14 @@ def rebuilt(xp, a):
 
 def eigen(xp, a):
     values, vectors = xp.linalg.eig(spd(xp, a) @ spd(xp, a * a))
+    if xp is np:  # whose newer versions always give complex numbers
+        values, vectors = values.real, vectors.real
     return (vectors * vectors) @ xp.log(values)
+
+
+def plane_cross(xp, a, b):
+    """NumPy has dropped the cross product of 2-vectors, which MXNet has."""
+    return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0] if xp is np else xp.cross(a, b)
 
 
 # A function's name or a function of the module, and its arguments.
@@ -48,7 +55,7 @@ CASES = [
     ("vdot", S(2, 3), S(3, 2)),
     ("kron", S(2, 3), S(2, 1, 2)),
     ("cross", S(4, 3), S(3)),
-    ("cross", S(4, 2), S(4, 2)),
+    (plane_cross, S(4, 2), S(4, 2)),
     ("cross", S(3, 4), S(4, 3), 0, 1, 0),
     ("trace", S(3, 2, 4), -1, 2, 0),
     ("trace", S(3, 3), 5),

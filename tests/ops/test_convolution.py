@@ -1,5 +1,6 @@
 """What the recorded conformance cases leave out about convolution."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import minimx as mx
 from minimx.backends import cudnn
 
 from recorded.record_pytorch import PATH, PROBLEMS, filters, values
+from support.calling import watching_choices
 
 LAYOUTS = {3: "NWC", 4: "NHWC", 5: "NDHWC"}
 TOLERANCES = {"float64": 1e-11, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
@@ -141,6 +143,25 @@ def fresh_plans():
     mx.base.cache.clear_caches()
     yield
     mx.base.cache.clear_caches()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", ["broadcast_add_bias", "cudnn_add_bias"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_each_kernel_adds_a_bias(kernel, dtype):
+    x, weight, bias = (
+        mx.nd.random.randint(-2, 3, shape, ctx=mx.gpu()).astype(dtype)
+        for shape in [(2, 3, 5, 5), (4, 3, 1, 1), (4,)]
+    )
+    convolve = functools.partial(mx.nd.Convolution, x, weight, kernel=(1, 1), num_filter=4)
+    with (
+        mx.ops.prefer_kernels(kernel),
+        mx.without_passes("pointwise", "operators"),
+        watching_choices() as seen,
+    ):
+        y = convolve(bias=bias).asnumpy()
+    assert kernel in [name for _, _, name in seen]
+    assert (y == (convolve(no_bias=True) + bias.reshape(1, 4, 1, 1)).asnumpy()).all()
 
 
 @pytest.mark.gpu

@@ -160,6 +160,8 @@ def test_the_table_reaches_every_kernel(ctx):
         "stepped_recurrence_gradient": "likewise",
         "cuda_for_each": "see test_optimizers.py",
         "cuda_all_finite": "see test_amp.py",
+        "broadcast_add_bias": "fusion takes its place: see test_convolution.py",
+        "cudnn_add_bias": "likewise",
         "cublaslt_dense": "see test_dense.py",
         "cudnn_attention": "see test_attention.py",
         "cudnn_attention_gradient": "see test_attention.py",

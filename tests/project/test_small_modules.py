@@ -47,7 +47,8 @@ def test_initializers_are_equal_by_their_settings():
 @pytest.mark.parametrize("workers", [0, 1])
 def test_pinned_batches_say_so(workers, ctx):
     data = mx.gluon.data.ArrayDataset(np.arange(4.0), np.arange(4))
-    batches = list(mx.gluon.data.DataLoader(data, 2, num_workers=workers, pin_memory=True))
+    with mx.cpu():  # where a loader without workers makes its batches
+        batches = list(mx.gluon.data.DataLoader(data, 2, num_workers=workers, pin_memory=True))
     assert {array.context for batch in batches for array in batch} == {mx.cpu_pinned()}
     assert [x.as_in_context(ctx).asnumpy().tolist() for x, _ in batches] == [[0, 1], [2, 3]]
 

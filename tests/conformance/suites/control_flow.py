@@ -7,7 +7,7 @@ from typing import Any
 from harness.case import Suite
 from harness.trial import Trial
 
-suite = Suite("control_flow")
+suite = Suite("control_flow", tf32=True)
 KINDS = ["recur", "count_up", "choose", "nest", "grow", "mask"]
 SHAPES = {"x": (4, 2, 3), "s": (2, 3), "w": (3, 3)}
 
