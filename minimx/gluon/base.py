@@ -311,7 +311,8 @@ class Block:
         except MXNetError as error:
             _name_the_block(error, self)
             raise
-        if modes.np_array and holds([output], True) and holds([output], False):
+        is_several = modes.np_array and isinstance(output, (list, tuple))
+        if is_several and holds(output, True) and holds(output, False):
             raise ArgumentTypeError(
                 f"{self.name} gives arrays of both mx.np and mx.nd: "
                 "convert some with as_np_ndarray() or as_nd_ndarray()"

@@ -94,8 +94,14 @@ def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
     inputs, count = {item.name for item in declared}, len(declared)
     is_open = any(item.kind is item.VAR_POSITIONAL for item in declared)
     most = count if is_open else count + len(cls.defaults)
+    not_attributes = inputs | {"name"}
 
     def wrapped(*args: Any, out: Any = None, **kwargs: Any) -> Any:
+        # The commonest call goes straight on, since each layer adds a tenth to a tiny one.
+        is_unary = len(args) == count == 1 and type(args[0]) is KINDS[NDArray]
+        if is_unary and out is None and not_attributes.isdisjoint(kwargs):
+            results = invoke(cls, args, kwargs, KINDS[NDArray])
+            return results[0] if len(results) == 1 else results
         arrays = args[:count]
         is_plain = 0 < len(args) <= most and inputs.isdisjoint(kwargs)
         if is_plain and [*map(type, arrays)].count(KINDS[NDArray]) == len(arrays) > 0:
