@@ -68,11 +68,15 @@ class Device:
         return quiet_context().run(function, *arguments)
 
     def empty(self, spec: Spec) -> Buffer:
+        return self.on_host(spec, np.empty)
+
+    def on_host(self, spec: Spec, allocate: Callable[..., Buffer]) -> Buffer:
+        """A buffer from `np.empty` or `np.zeros`."""
         try:
             if (size := spec.nbytes) < _WORTH_ALIGNING:
-                return np.empty(spec[0], spec[1])
+                return allocate(spec[0], spec[1])
             # NumPy aligns to 16 bytes, which would have every AVX-512 vector span two cache lines.
-            memory = np.empty(size + _CACHE_LINE, np.uint8)
+            memory = allocate(size + _CACHE_LINE, np.uint8)
             return np.ndarray(*spec, memory, -host_address(memory) % _CACHE_LINE)
         except (MemoryError, ValueError) as error:
             raise MXNetError(f"cannot allocate {spec} on {self}: {error}") from None

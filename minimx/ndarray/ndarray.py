@@ -16,7 +16,7 @@ from ..base.dtypes import as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import modes
 from ..context import Context, context_of, device_of
-from ..imperative.array import Array
+from ..imperative.array import Array, Storage
 from ..imperative.backward import backward, mark_variable
 from ..imperative.dispatch import invoke
 from ..imperative.tape import Linear, Variable, check_writable, is_tracked, record_through_view
@@ -447,10 +447,14 @@ class NDArray(Methods):
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
         """Have backward put this array's gradient in `grad`. It cuts the array's history."""
         options = {"shape": self.shape, "dtype": self.spec.dtype, "ctx": self.context}
-        if (stype or self.stype) == "default":
-            grad = invoke(lookup("_zeros"), (), options, NDArray)[0]._viewed_as(self.shape)
-        else:
+        if (stype or self.stype) != "default":
             grad = sparse_module("creation").zeros(stype or self.stype, **options)
+        elif self.device.kind == "cpu" and not modes.tracer:
+            # The system backs these pages only once they are written, which inference never does.
+            zeros = self.device.on_host(self.spec, np.zeros)
+            grad = NDArray(zeros, self.spec, self.device, Storage())
+        else:
+            grad = invoke(lookup("_zeros"), (), options, NDArray)[0]._viewed_as(self.shape)
         mark_variable(self, grad, grad_req)
 
     @property
