@@ -97,17 +97,17 @@ def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
     not_attributes = inputs | {"name"}
 
     def wrapped(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        # The commonest call goes straight on, since each layer adds a tenth to a tiny one.
-        is_unary = len(args) == count == 1 and type(args[0]) is KINDS[NDArray]
-        if is_unary and out is None and not_attributes.isdisjoint(kwargs):
-            results = invoke(cls, args, kwargs, KINDS[NDArray])
+        # Arrays by position go straight on, since each layer adds a tenth to a tiny call.
+        arrays, wrap = args[:count], KINDS[NDArray]
+        is_plain = out is None and len(args) <= most and not_attributes.isdisjoint(kwargs)
+        for operand in arrays:
+            if type(operand) is not wrap:
+                is_plain = False
+        if is_plain and arrays:
+            if len(args) > count:
+                kwargs = dict(**dict(zip(cls.defaults, args[count:])), **kwargs)
+            results = invoke(cls, arrays, kwargs, wrap)
             return results[0] if len(results) == 1 else results
-        arrays = args[:count]
-        is_plain = 0 < len(args) <= most and inputs.isdisjoint(kwargs)
-        if is_plain and [*map(type, arrays)].count(KINDS[NDArray]) == len(arrays) > 0:
-            if len(args) <= count:
-                return call(cls, *args, out=out, **kwargs)
-            return call(cls, *arrays, out=out, **dict(zip(cls.defaults, args[count:])), **kwargs)
         given, named, attributes = split_arguments(cls, args, kwargs, OPERANDS)
         rest = in_order(cls, named, len(given), attributes) if named else []
         return call(cls, *given, *rest, out=out, **attributes)
