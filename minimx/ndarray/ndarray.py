@@ -12,8 +12,15 @@ import numpy as np
 
 from ..backends import Device
 from ..base.attributes import Shape, parse
-from ..base.dtypes import as_dtype
-from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
+from ..base.dtypes import as_dtype, is_float
+from ..base.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    MXNetError,
+    check,
+    check_argument,
+    suggestion,
+)
 from ..base.modes import modes
 from ..context import Context, context_of, device_of
 from ..imperative.array import Array, Storage
@@ -32,7 +39,7 @@ from ..ops.core.namespaces import (
     split_v2_attributes,
 )
 from ..ops.core.registry import NamedOperator, declared_inputs, lookup
-from ..ops.library.tensor import binary as binary  # the operators of its arithmetic
+from ..ops.library.tensor import binary as binary, masks as masks  # they register its arithmetic
 from ..ops.library.tensor.shapes import decode_shape
 from . import indexing, traced_indexing
 
@@ -182,6 +189,11 @@ class NDArray(Methods):
 
     `a[1]`, `a[1:3]`, `reshape` and `detach` share memory with `a`. What would need strides,
     such as `a.T`, `a[:, 1]` and `a[::2]`, is a copy.
+
+    Arithmetic broadcasts, and `@` is the matrix product by NumPy's rules. A comparison gives a
+    mask: 0 or 1, in the dtype of its operands. `&`, `|`, `^` and `~` combine masks, and take
+    whatever is not zero as true. Between integers, though, the first three work bit by bit, and
+    `~` refuses integers other than 0 and 1.
     """
 
     __array_priority__ = 1000.0  # so that `np.float32(2) * a` is left to us
@@ -229,6 +241,15 @@ class NDArray(Methods):
         check_argument(self.size == 1, f"an array of shape {self.shape} is not a scalar")
         return self.asnumpy().reshape(())[()]
 
+    def item(self, *index: Any) -> Any:
+        """The only element, or the one at an index, as a Python number."""
+        check_argument(index or self.size == 1, f"an array of shape {self.shape} is not a scalar")
+        return self.asnumpy().item(*index)
+
+    def tolist(self) -> Any:
+        """The elements as Python numbers, in a level of lists for each axis."""
+        return self.asnumpy().tolist()
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         check_argument(copy is not False, "use np.from_dlpack to share an NDArray's memory")
         return self.asnumpy() if dtype is None else self.asnumpy().astype(dtype, copy=False)
@@ -253,6 +274,16 @@ class NDArray(Methods):
 
     def __int__(self) -> int:
         return int(self.asscalar())
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        """The only element, as a rounded Python number. The method `round` gives an array."""
+        return round(self.item(), ndigits)
+
+    def __format__(self, spec: str) -> str:
+        """With a spec, as in `f"{loss:.3f}"`, the only element."""
+        if spec and self.size != 1:
+            raise ArgumentTypeError(f"the format {spec!r} takes one element, not {self.shape}")
+        return format(self.item(), spec) if spec else str(self)
 
     def __bool__(self) -> bool:
         check_argument(self.size <= 1, f"an array of shape {self.shape} is neither true nor false")
@@ -507,8 +538,36 @@ class NDArray(Methods):
     def __neg__(self) -> NDArray:
         return invoke(lookup("negative"), [self], _NO_ATTRIBUTES, NDArray)[0]
 
+    def __pos__(self) -> NDArray:
+        return self.copy()
+
     def __abs__(self) -> NDArray:
         return self.abs()
+
+    def __matmul__(self, other: Any) -> NDArray:
+        """The matrix product, by the rules of `mx.np.matmul`."""
+        return operator_function("_npi_matmul")(self, self._factor(other))  # type: ignore[no-any-return]
+
+    def __rmatmul__(self, other: Any) -> NDArray:
+        return operator_function("_npi_matmul")(self._factor(other), self)  # type: ignore[no-any-return]
+
+    def _factor(self, other: Any) -> Any:
+        """The other side of `@`. An array of NumPy takes this one's device and float type."""
+        from .creation import array
+
+        if not isinstance(other, np.ndarray):
+            return other
+        return array(other, self.context, self.dtype if is_float(self.spec.dtype) else other.dtype)
+
+    # Masks. See ops/library/tensor/masks.py for what these do to integers.
+
+    __and__ = __rand__ = arithmetic_method("and")
+    __or__ = __ror__ = arithmetic_method("or")
+    __xor__ = __rxor__ = arithmetic_method("xor")
+    __iand__, __ior__, __ixor__ = _in_place("and"), _in_place("or"), _in_place("xor")
+
+    def __invert__(self) -> NDArray:
+        return operator_function("_invert")(self)  # type: ignore[no-any-return]
 
 
 add_methods(NDArray, operator_function)

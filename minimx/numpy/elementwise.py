@@ -9,7 +9,7 @@ from ..base.dtypes import bool_, float32, int64, is_float, promote
 from ..base.errors import check_argument
 from ..ir import Value
 from ..ops.core.registry import Scalar
-from ..ops.library.tensor import binary as legacy
+from ..ops.library.tensor import binary as legacy, masks
 from ..ops.library.tensor.unary import as_float
 from ..ops.primitives import pointwise as p, special as s
 from ..ops.primitives.pointwise import Function
@@ -119,9 +119,6 @@ _copysign = Function(
     "copysign", np.copysign, "copysign(x, y)", lambda dy, y, a, b: dy * p.sign(a) * p.sign(y)
 )
 _fmod = Function("fmod", np.fmod, "fmod(x, y)", lambda dy, y, a, b: (dy, -dy * s.trunc(a / b)))
-_and = Function("bitwise_and", np.bitwise_and, "x & y", takes_integers=True)
-_or = Function("bitwise_or", np.bitwise_or, "x | y", takes_integers=True)
-_xor = Function("bitwise_xor", np.bitwise_xor, "x ^ y", takes_integers=True)
 _EUCLID = "[](T a, T b) { while (b) { T r = a % b; a = b; b = r; } return a < 0 ? -a : a; }(x, y)"
 _gcd = Function("gcd", np.gcd, _EUCLID, takes_integers=True)
 
@@ -246,9 +243,13 @@ lcm = binary(
     "The least common multiple of {0} and {1}",
     "lcm",
 )
-bitwise_and = binary("bitwise_and", integral(_and, p.logical_and), "{0} & {1}", "bitwise_and")
-bitwise_or = binary("bitwise_or", integral(_or, p.logical_or), "{0} | {1}", "bitwise_or")
-bitwise_xor = binary("bitwise_xor", integral(_xor, p.logical_xor), "{0} ^ {1}", "bitwise_xor")
+bitwise_and = binary(
+    "bitwise_and", integral(masks.bits_and, p.logical_and), "{0} & {1}", "bitwise_and"
+)
+bitwise_or = binary("bitwise_or", integral(masks.bits_or, p.logical_or), "{0} | {1}", "bitwise_or")
+bitwise_xor = binary(
+    "bitwise_xor", integral(masks.bits_xor, p.logical_xor), "{0} ^ {1}", "bitwise_xor"
+)
 logical_and = binary("logical_and", exact(p.logical_and), "Whether neither {0} nor {1} is zero")
 logical_or = binary("logical_or", exact(p.logical_or), "Whether {0} or {1} is not zero")
 logical_xor = binary("logical_xor", exact(p.logical_xor), "Whether just one of {0} and {1} is zero")

@@ -144,7 +144,7 @@ _register_split("_npi_array_split", is_even=False)
 def _split(name: str, ary: Any, cuts: Any, axis: int, least: int = 0) -> list[Any]:
     has_axes = not isinstance(ary, NDArray) or ary.ndim >= least
     check_argument(has_axes, f"this split takes an array with {least} or more axes")
-    cuts = cuts.tolist() if isinstance(cuts, NDArray) else cuts  # type: ignore[attr-defined]
+    cuts = cuts.tolist() if isinstance(cuts, NDArray) else cuts
     if not np.iterable(cuts):
         check_argument(cuts > 0, f"the number of sections must be positive, not {cuts}")
     return listed(call(name, ary, axis=axis, **split_v2_attributes(cuts)))

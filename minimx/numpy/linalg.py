@@ -13,6 +13,7 @@ from ..base.errors import check, check_argument
 from ..ir import Value
 from ..ops.core.registry import Scalar
 from ..ops.library.tensor import linalg as legacy
+from ..ops.library.tensor.contraction import contract
 from ..ops.library.tensor.creation import diagonal_mask
 from ..ops.library.tensor.unary import as_float
 from ..ops.primitives import linalg as factor
@@ -23,7 +24,6 @@ from ..ops.primitives.reduction import normalize_axes, reduce
 from ..ops.primitives.views import as_value, with_gradient
 from .face import OPERANDS, call
 from .mixed import Array, converted, fractional, mixed, operand, precise
-from .products import contract
 
 __all__ = [
     "cholesky", "cond", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_power",

@@ -52,13 +52,6 @@ class ndarray(NDArray):
 
     # Leaving minimx.
 
-    def item(self, *index: Any) -> Any:
-        """An element as a Python number: by default, the only one."""
-        return self.asnumpy().item(*index)
-
-    def tolist(self) -> Any:
-        return self.asnumpy().tolist()
-
     def __index__(self) -> int:
         if self.ndim or self.spec.dtype.kind not in "iu":
             raise ArgumentTypeError(f"an array of {self.spec} is not an integer")
@@ -82,7 +75,7 @@ class ndarray(NDArray):
         return str(self.asnumpy()) + ("" if is_plain else f" @{self.context}")
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if not self.ndim else object.__format__(self, spec)
+        return format(self.item(), spec) if not self.ndim else super().__format__(spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return array, (self.asnumpy(), None, self.context)

@@ -1,109 +1,25 @@
 """Sums of products. Each names the axes of its operands, and `contract` makes matrix products."""
 
-import collections
-import itertools
-import math
 import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 from ..base.attributes import NonNegative, Shape
 from ..base.dtypes import bool_, int64
 from ..base.errors import check, check_argument
 from ..ir import Value
 from ..ops.core.namespaces import NUMBERS
+from ..ops.library.tensor.contraction import contract
 from ..ops.library.tensor.slicing import diag
-from ..ops.primitives.matmul import MatMul
 from ..ops.primitives.movement import concatenate, move_axis, normalize_axis, pad_zeros, slice_along
 from .elementwise import multiply
 from .face import call, function
 from .mixed import Array, common, converted, mixed
+from .ufuncs import beside
 
 __all__ = [
     "cross", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace", "vdot",
 ]  # fmt: skip
-
-Labels = Sequence[Hashable]
-
-
-class _Term(NamedTuple):
-    """An operand with a label for each axis. No label is repeated, and no axis has size one."""
-
-    value: Value
-    labels: Labels
-
-    def sizes(self) -> dict[Hashable, int]:
-        return dict(zip(self.labels, self.value.shape))
-
-    def keeping(self, kept: Collection[Hashable]) -> "_Term":
-        summed = [axis for axis, label in enumerate(self.labels) if label not in kept]
-        return _Term(self.value.sum(summed), [label for label in self.labels if label in kept])
-
-    def arranged(self, order: Labels) -> Value:
-        """With size one for the labels that it lacks."""
-        moved = self.value.transpose(self.labels.index(it) for it in order if it in self.labels)
-        return moved.reshape(self.sizes().get(label, 1) for label in order)
-
-    def matrices(self, batch: Labels, rows: Labels, columns: Labels) -> tuple[Value, bool]:
-        """And whether they are transposed, which spares a copy."""
-        is_transposed = bool(rows and columns) and self.labels[-1] in rows
-        groups = (batch, columns, rows) if is_transposed else (batch, rows, columns)
-        shape = [math.prod(self.sizes()[label] for label in group) for group in groups]
-        moved = self.arranged([label for group in groups for label in group])
-        return moved.reshape(shape if batch else shape[1:]), is_transposed
-
-
-def _term(x: Value, labels: Labels) -> _Term:
-    for label, count in collections.Counter(labels).items():
-        for _ in range(count - 1):
-            first, second, *_ = (axis for axis, it in enumerate(labels) if it == label)
-            check(
-                x.shape[first] == x.shape[second], f"the axes {label} of {x.shape} differ in size"
-            )
-            x = diag(x, axis1=first, axis2=second)
-            labels = [*(it for axis, it in enumerate(labels) if axis not in (first, second)), label]
-    long = [axis for axis, size in enumerate(x.shape) if size != 1]
-    return _Term(x.reshape(x.shape[axis] for axis in long), [labels[axis] for axis in long])
-
-
-def _product(a: _Term, b: _Term, kept: Collection[Hashable]) -> _Term:
-    a, b = a.keeping({*kept, *b.labels}), b.keeping({*kept, *a.labels})
-    batch = [label for label in a.labels if label in b.labels and label in kept]
-    summed = [label for label in a.labels if label not in kept]
-    rows = [label for label in a.labels if label not in b.labels]
-    columns = [label for label in b.labels if label not in a.labels]
-    labels, sizes = batch + rows + columns, a.sizes() | b.sizes()
-    if not summed:
-        return _Term(a.arranged(labels) * b.arranged(labels), labels)
-    left, transpose_a = a.matrices(batch, rows, summed)
-    right, transpose_b = b.matrices(batch, summed, columns)
-    result = MatMul(transpose_a, transpose_b)(left, right)
-    return _Term(result.reshape(sizes[label] for label in labels), labels)
-
-
-def contract(operands: Sequence[Value], labels: Sequence[Labels], output: Labels) -> Value:
-    """Einstein's summation. Axes of size one broadcast, and the smallest product comes first."""
-    operands = converted(common, *operands)
-    dtype = operands[0].dtype
-    terms = [_term(x.astype(int64) if dtype == bool_ else x, it) for x, it in zip(operands, labels)]
-    sizes: dict[Hashable, int] = {}
-    for label, size in (pair for term in terms for pair in term.sizes().items()):
-        known = sizes.setdefault(label, size)
-        shapes = " and ".join(str(x.shape) for x in operands)
-        check(known == size, f"the shapes {shapes} do not fit: {known} stands against {size}")
-
-    def needed(pair: Sequence[int]) -> set[Hashable]:
-        return set(output).union(*(it.labels for n, it in enumerate(terms) if n not in pair))
-
-    def cost(pair: Sequence[int]) -> tuple[bool, int]:
-        a, b = (set(terms[n].labels) for n in pair)
-        return a.isdisjoint(b), math.prod(sizes[label] for label in (a | b) & needed(pair))
-
-    while len(terms) > 1:
-        first, second = pair = min(itertools.combinations(range(len(terms)), 2), key=cost)
-        terms[first] = _product(terms[first], terms[second], needed(pair))
-        del terms[second]
-    return terms[0].keeping(output).arranged(output).astype(dtype)
 
 
 def _over_axes(a: Value, b: Value, a_axes: Iterable[int], b_axes: Iterable[int]) -> Value:
@@ -134,20 +50,9 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
     return call("_np_dot", a, b, out=out)
 
 
-@mixed("_npi_matmul")
-def _matmul(a: Value, b: Value) -> Value:
-    """The products of the matrices in the last two axes. The axes before those broadcast."""
-    check(a.ndim and b.ndim, f"cannot multiply {a.shape} by {b.shape}: both need an axis")
-    fits = a.shape[-1] == b.shape[max(b.ndim - 2, 0)]
-    check(fits, f"cannot multiply {a.shape} by {b.shape}: the inner sizes differ")
-    rows, columns = ["row"][: a.ndim - 1], ["column"][: b.ndim - 1]
-    labels = [*range(2 - a.ndim, 0), *rows, "inner"], [*range(2 - b.ndim, 0), "inner", *columns]
-    return contract([a, b], labels, [*range(2 - max(a.ndim, b.ndim), 0), *rows, *columns])
-
-
 def matmul(a: Array, b: Array, out: Array = None) -> Array:
     """The products of the matrices in the last two axes. The axes before those broadcast."""
-    return call("_npi_matmul", a, b, out=out)
+    return call("_npi_matmul", beside(a, b), beside(b, a), out=out)
 
 
 @mixed("_npi_tensordot")

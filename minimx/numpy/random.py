@@ -19,6 +19,7 @@ from ..ops.core.namespaces import NUMBERS
 from ..ops.core.registry import Composite, Scalar, operator
 from ..ops.library import random as legacy
 from ..ops.library.random import DISTRIBUTIONS, checked, samples_of
+from ..ops.library.tensor.contraction import contract
 from ..ops.library.tensor.unary import as_float
 from ..ops.primitives import pointwise as p, random as source
 from ..ops.primitives.guard import Guard
@@ -30,7 +31,6 @@ from ..ops.primitives.special import expm1
 from ..ops.primitives.views import as_value, stop_gradient
 from .face import call, function
 from .mixed import Array, fractional, mixed, operand
-from .products import contract
 
 __all__ = [
     "beta", "chisquare", "choice", "exponential", "gamma", "gumbel", "logistic", "lognormal",

@@ -398,6 +398,21 @@ class Symbol(Methods):
     __ne__: Any = arithmetic_method("not_equal")
     __hash__ = object.__hash__
 
+    # These are not MXNet's, and they broadcast as they do on arrays.
+
+    __and__ = __rand__ = arithmetic_method("and")
+    __or__ = __ror__ = arithmetic_method("or")
+    __xor__ = __rxor__ = arithmetic_method("xor")
+
+    def __invert__(self) -> Symbol:
+        return operator_function("_invert")(self)
+
+    def __matmul__(self, other: Symbol) -> Symbol:
+        return operator_function("_npi_matmul")(self, other)
+
+    def __pos__(self) -> Symbol:
+        return self
+
     def as_np_ndarray(self) -> Any:
         """The same graph, as a symbol of `F.np`."""
         return importlib.import_module("minimx.numpy.symbol")._Symbol(self._heads)

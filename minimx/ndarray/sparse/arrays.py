@@ -283,6 +283,9 @@ class BaseSparseNDArray(NDArray):
     __truediv__, __rtruediv__, __itruediv__ = _methods("divide")
     __mod__, __rmod__, __imod__ = _methods("modulo")
     __pow__, __rpow__ = _methods("power")[:2]
+    __and__, __rand__, __iand__ = _methods("and")
+    __or__, __ror__, __ior__ = _methods("or")
+    __xor__, __rxor__, __ixor__ = _methods("xor")
     __lt__, __le__ = _method("lesser"), _method("lesser_equal")
     __gt__, __ge__ = _method("greater"), _method("greater_equal")
     __eq__, __ne__ = _method("equal"), _method("not_equal")

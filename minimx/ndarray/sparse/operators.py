@@ -250,6 +250,13 @@ def _dot(call: Call, lhs: NDArray, rhs: NDArray) -> NDArray:
     return result if result.stype == stype else convert(result, stype)
 
 
+@_form("_npi_matmul")
+def _matmul(call: Call, a: NDArray, b: NDArray) -> NDArray:
+    factors = [x.astype(call.result.dtype, copy=False) for x in (a, b)]
+    result = products.dot(factors[0], factors[1], False, False)
+    return call.on(*_made_dense(call.op, (a, b))) if result is None else result
+
+
 @_form("FullyConnected")
 def _fully_connected(call: Call, data: NDArray, weight: NDArray, *bias: NDArray) -> NDArray:
     if not isinstance(data, CSRNDArray):
@@ -258,7 +265,7 @@ def _fully_connected(call: Call, data: NDArray, weight: NDArray, *bias: NDArray)
     return result + bias[0]._dense().reshape(1, -1) if bias else result  # type: ignore[no-any-return]
 
 
-_DIFFERENTIABLE = _cast_storage, _embedding, _dot, _fully_connected
+_DIFFERENTIABLE = _cast_storage, _embedding, _dot, _matmul, _fully_connected
 _ALWAYS_LAZY = "ftrl_update", "_sparse_adagrad_update", "_contrib_group_adagrad_update"
 
 

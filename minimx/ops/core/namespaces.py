@@ -172,6 +172,9 @@ ARITHMETIC = {
     "logical_and": _forms("logical_and", "_logical_and"),
     "logical_or": _forms("logical_or", "_logical_or"),
     "logical_xor": _forms("logical_xor", "_logical_xor"),
+    "and": Forms("_and", "_and", "_and_scalar", "_and_scalar"),
+    "or": Forms("_or", "_or", "_or_scalar", "_or_scalar"),
+    "xor": Forms("_xor", "_xor", "_xor_scalar", "_xor_scalar"),
 }
 
 # The operators that arrays and symbols also have as methods.

@@ -58,7 +58,24 @@ def binary_cases(stem, function):
         )
 
 
+def mask(*shape):
+    return Draw(shape, 0, 1, whole=True)
+
+
+def mask_cases(stem, function):
+    both = Sample("masks", mask(3, 8), mask(8), expect=function, dtypes=NUMBERS)
+    yield OpCase(f"_{stem}", [both], [Error("do not broadcast", (3, 4), (2, 4))])
+    one = Sample("true", mask(8), scalar=1, expect=lambda x: function(x, 1), dtypes=NUMBERS)
+    yield OpCase(f"_{stem}_scalar", [one])
+
+
 CASES = [
+    *(
+        case
+        for stem in ("and", "or", "xor")
+        for case in mask_cases(stem, BINARY[f"logical_{stem}"])
+    ),
+    OpCase("_invert", [Sample("mask", mask(3, 4), expect=np.logical_not, dtypes=NUMBERS)]),
     *(case for item in BINARY.items() for case in binary_cases(*item)),
     OpCase("add_n", [Sample("three", (2, 3), (2, 3), (2, 3), expect=lambda *xs: sum(xs))]),
     OpCase("clip", [Sample("both", (4, 5), a_min=-1, a_max=0.5, expect=lambda x: x.clip(-1, 0.5))]),
