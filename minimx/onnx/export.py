@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import logging
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -75,6 +76,14 @@ def _by_input(what: str, given: Any, names: Sequence[str], labels: set[str]) -> 
     missing = [name for name in inputs if name not in given]
     check_argument(not missing, f"{what} has nothing for {', '.join(missing[:10])}")
     return {name: given[name] for name in inputs}
+
+
+def _texts(metadata: Mapping[str, str]) -> dict[str, str]:
+    for text in itertools.chain(*metadata.items()):
+        check_argument(isinstance(text, str), f"metadata holds {text!r}, which is not a string")
+        is_unicode = text.encode(errors="replace").decode() == text
+        check_argument(is_unicode, f"metadata holds {text!r}, which UTF-8 cannot encode")
+    return dict(metadata)
 
 
 def _listed(labels: Sequence[str], kinds: Mapping[str, str]) -> str:
@@ -249,6 +258,8 @@ def export_model(
     run_shape_inference: bool = False,
     input_type: Any = None,
     input_shape: Any = None,
+    *,
+    metadata: Mapping[str, str] | None = None,
 ) -> Path:
     """Write a model for inference, and return the path. Inputs and outputs keep their names.
 
@@ -260,8 +271,10 @@ def export_model(
     dynamic: Whether sizes stay open: the first of every input, or else those that are None in
         `dynamic_input_shapes`.
     run_shape_inference: Whether the file also gives the shapes between the nodes.
+    metadata: Texts by name, which the file carries as its `metadata_props`.
     """
     onnx = import_extra("onnx", "onnx")
+    texts = _texts(metadata or {})
     symbol = sym if isinstance(sym, Symbol) else symbols.load(sym)
     arrays, labels = read_parameters(params), label_names(symbol)
     names = [name for name in dict.fromkeys(symbol.list_inputs()) if name not in arrays]
@@ -298,6 +311,7 @@ def export_model(
     inputs = _grouped(specs, places, fits)
     trials = _trials(translated, inputs)
     model = _write(onnx, next(iter(trials.values())), arrays, _ends(inputs, trials))
+    onnx.helper.set_model_props(model, texts)
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

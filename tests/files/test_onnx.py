@@ -297,3 +297,13 @@ def test_a_label_that_is_an_output_is_exported_only_if_its_shape_is_given(tmp_pa
     for shapes in [(2, 3)], [(2, 3), (2,)]:
         graph = onnx.load(mx.onnx.export_model(symbol, {}, shapes, "f", tmp_path / "a")).graph
         assert len(graph.input) == len(graph.output) == len(shapes)
+
+
+def test_the_file_carries_metadata_as_text(tmp_path):
+    model = sym.var("x").relu(), {}, [(2,)], "f", tmp_path / "a"
+    texts = {"classes": '["chat", "猫\n"]', "": ""}
+    stored = onnx.load(mx.onnx.export_model(*model, metadata=texts)).metadata_props
+    assert {item.key: item.value for item in stored} == texts
+    for wrong, cause in ({"size": 64}, "not a string"), ({"name": "\udcff"}, "UTF-8"):
+        with pytest.raises(mx.MXNetError, match=cause):
+            mx.onnx.export_model(*model, metadata=wrong)
