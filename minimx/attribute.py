@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -11,6 +10,7 @@ import numpy as np
 
 from .base.attributes import to_text
 from .base.errors import check_argument
+from .base.scopes import HasScopes, Scopes
 
 __all__ = ["AttrScope"]
 
@@ -21,9 +21,10 @@ def _as_text(value: Any) -> str:
     return str(value.dumps()) if is_initializer else to_text(value)
 
 
-class AttrScope:
+class AttrScope(metaclass=HasScopes):
     """In a `with` block, every new symbol gets these attributes, unless it has its own."""
 
+    current: ClassVar[Scopes[AttrScope]]
     _subgraph_names: ClassVar[Counter[str]] = Counter()  # how many loop bodies have had each name
 
     def __init__(self, **attributes: str) -> None:
@@ -43,12 +44,7 @@ class AttrScope:
         _scopes.entered.pop()
 
 
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.entered = [AttrScope()]
-
-
-_scopes = _Scopes()
+AttrScope.current = _scopes = Scopes(AttrScope)
 
 
 def current() -> AttrScope:

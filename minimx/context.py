@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-import threading
+from typing import ClassVar
 
 from .backends import Device, get_device
 from .base.cache import spare_buffers
 from .base.errors import MXNetError, check, suggestion
+from .base.scopes import HasScopes, Scopes
 
 __all__ = [
     "Context",
@@ -20,18 +21,13 @@ __all__ = [
 ]
 
 
-class _Current:
-    def __get__(self, instance: object, owner: type) -> Context:
-        return current_context()
-
-
-class Context:
+class Context(metaclass=HasScopes):
     """A device type and number. In a `with` block it is where new arrays go by default."""
 
     devtype2str = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type = {name: code for code, name in devtype2str.items()}
 
-    default_ctx = _Current()  # the older name of `current_context()`
+    default_ctx: ClassVar[Scopes[Context]]  # the older name of `current_context()`
 
     device_type: str
     device_id: int
@@ -70,12 +66,7 @@ class Context:
         _scopes.entered.pop()
 
 
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.entered = [Context("cpu")]
-
-
-_scopes = _Scopes()
+Context.default_ctx = _scopes = Scopes(lambda: Context("cpu"))
 
 
 def cpu(device_id: int = 0) -> Context:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import threading
+from typing import ClassVar
+
+from .base.scopes import HasScopes, Scopes
 
 __all__ = ["NameManager", "Prefix"]
 
 
-class NameManager:
+class NameManager(metaclass=HasScopes):
     """Numbers the symbols of each operator: fullyconnected0, fullyconnected1, ...
 
     In a `with` block, counting starts again.
     """
+
+    current: ClassVar[Scopes[NameManager]]
 
     def __init__(self) -> None:
         self._counter: dict[str, int] = {}
@@ -42,12 +46,7 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-class _Scopes(threading.local):
-    def __init__(self) -> None:
-        self.entered = [NameManager()]
-
-
-_scopes = _Scopes()
+NameManager.current = _scopes = Scopes(NameManager)
 
 
 def current() -> NameManager:
