@@ -22,13 +22,23 @@ from .base.unsupported import missing
 from .context import Context, cpu, cpu_pinned, current_context, gpu
 from .execution.explain import explain
 from .graph.pipeline import without_passes
-from .util import is_np_array, is_np_shape, np_shape, set_np_shape, use_np_shape
+from .util import (
+    is_np_array,
+    is_np_shape,
+    np_array,
+    np_shape,
+    set_np_shape,
+    use_np,
+    use_np_array,
+    use_np_shape,
+)
 
 if TYPE_CHECKING:
     from . import (
         callback,
         contrib,
         engine,
+        error,
         executor,
         executor_manager,
         gluon,
@@ -82,6 +92,7 @@ __all__ = [
     "cpu_pinned",
     "current_context",
     "engine",
+    "error",
     "executor",
     "executor_manager",
     "explain",
@@ -108,6 +119,7 @@ __all__ = [
     "nd",
     "ndarray",
     "np",
+    "np_array",
     "np_shape",
     "npx",
     "numpy",
@@ -127,6 +139,8 @@ __all__ = [
     "sym",
     "symbol",
     "test_utils",
+    "use_np",
+    "use_np_array",
     "use_np_shape",
     "util",
     "visualization",

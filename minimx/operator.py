@@ -112,7 +112,9 @@ def register(reg_name: str) -> Callable[[type[CustomOpProp]], type[CustomOpProp]
 
 def get_all_registered_operators() -> list[str]:
     """The names of the built-in operators, and those under which CustomOps were registered."""
-    return [*registered(), *_props]
+    from .symbol.serial import SYMBOL_ONLY
+
+    return [*registered(), *SYMBOL_ONLY, *_props]
 
 
 class OperatorArguments(NamedTuple):
@@ -123,7 +125,9 @@ class OperatorArguments(NamedTuple):
 
 def get_operator_arguments(op_name: str) -> OperatorArguments:
     """An operator's inputs and parameters, with their types in MXNet's notation."""
-    cls = lookup(op_name)
+    from .symbol.serial import SYMBOL_ONLY
+
+    cls = SYMBOL_ONLY.get(op_name) or lookup(op_name)
     types = {
         item.name: "NDArray-or-Symbol" + ("[]" if item.kind is item.VAR_POSITIONAL else "")
         for item in declared_inputs(cls)

@@ -12,7 +12,7 @@ from .base.modes import mode_scope, modes
 from .context import (
     Context,
     device_of,
-    gpu_memory_info as get_gpu_memory,
+    gpu_memory_info,
     num_gpus as get_gpu_count,
 )
 
@@ -85,9 +85,9 @@ def _scoped(target: T, **flags: bool) -> T:
     return mode_scope(**flags)(target)
 
 
-def use_np_shape(function: T) -> T:
+def use_np_shape(func: T) -> T:
     """Decorate a function, or each method of a class, to run under `np_shape`."""
-    return _scoped(function, np_shape=True)
+    return _scoped(func, np_shape=True)
 
 
 def use_np_array(func: T) -> T:
@@ -95,9 +95,14 @@ def use_np_array(func: T) -> T:
     return _scoped(func, np_array=True)
 
 
-def use_np(function: T) -> T:
+def use_np(func: T) -> T:
     """Decorate a function, or each method of a class, to run as after `set_np`."""
-    return _scoped(function, np_shape=True, np_array=True)
+    return _scoped(func, np_shape=True, np_array=True)
+
+
+def get_gpu_memory(gpu_dev_id: int = 0) -> tuple[int, int]:
+    """A GPU's free and total memory, in bytes."""
+    return gpu_memory_info(gpu_dev_id)
 
 
 def get_cuda_compute_capability(ctx: Context) -> int:

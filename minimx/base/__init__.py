@@ -12,6 +12,7 @@ __all__ = [
     "NotImplementedForSymbol",
     "NotSupportedForSparseNDArray",
     "data_dir",
+    "data_dir_default",
     "integer_types",
     "mx_real_t",
     "numeric_types",
@@ -39,6 +40,11 @@ def py_str(text: bytes) -> str:
     return text.decode()
 
 
+def data_dir_default() -> str:
+    """The folder ~/.mxnet."""
+    return os.path.join(os.path.expanduser("~"), ".mxnet")
+
+
 def data_dir() -> str:
     """Where models and data sets are kept: MXNET_HOME, or else ~/.mxnet."""
-    return os.environ.get("MXNET_HOME") or os.path.join(os.path.expanduser("~"), ".mxnet")
+    return os.environ.get("MXNET_HOME") or data_dir_default()

@@ -20,6 +20,7 @@ from ..ndarray import NDArray
 from ..ops import lookup
 from ..ops.core import precision
 from ..ops.core.options import process
+from ..ops.core.registry import declared_inputs, registered
 from ..optimizer.scaler import LossScaler
 from ..symbol import Symbol
 from ..symbol.checkpoint import Params
@@ -27,8 +28,8 @@ from ..symbol.precision import with_casts
 
 __all__ = [
     "convert_bucketing_module", "convert_hybrid_block", "convert_model", "convert_symbol", "init",
-    "init_trainer", "list_conditional_fp32_ops", "list_fp32_ops", "list_lp16_ops",
-    "scale_loss", "unscale",
+    "init_trainer", "list_conditional_fp32_ops", "list_fp32_ops", "list_lp16_fp32_ops",
+    "list_lp16_ops", "list_widest_type_cast", "scale_loss", "unscale",
 ]  # fmt: skip
 
 Conditions = Sequence[tuple[str, str, Sequence[str]]]
@@ -227,3 +228,25 @@ def list_fp32_ops(target_dtype: Any) -> list[str]:
 
 def list_conditional_fp32_ops(target_dtype: Any) -> list[tuple[str, str, list[str]]]:
     return [(name, key, list(values)) for name, key, values in precision.WIDE_IF]
+
+
+def _unlisted(has_one_input: bool) -> list[str]:
+    """The operators that no list names, and whose type therefore follows their inputs'."""
+    listed = {*precision.NARROW, *precision.WIDE, *(name for name, _, _ in precision.WIDE_IF)}
+    names = set()
+    for cls in registered().values():
+        inputs = declared_inputs(cls)
+        is_one = len(inputs) == 1 and inputs[0].kind is not inputs[0].VAR_POSITIONAL
+        if inputs and is_one == has_one_input:
+            names.add(cls.name)
+    return sorted(names - listed)
+
+
+def list_lp16_fp32_ops(target_dtype: Any) -> list[str]:
+    """The operators of one input that compute in its type, whether 16 bits or float32."""
+    return _unlisted(has_one_input=True)
+
+
+def list_widest_type_cast(target_dtype: Any) -> list[str]:
+    """The operators of several inputs that compute in the widest of their float types."""
+    return _unlisted(has_one_input=False)

@@ -22,6 +22,7 @@ from .creation import (
     linspace as linspace,
     load as load,
     ones as ones,
+    power as power,
     var as var,
     zeros as zeros,
 )
@@ -32,7 +33,7 @@ from .wrappers import histogram as histogram
 if TYPE_CHECKING:
     from .op import *  # noqa: F403
 
-maximum, minimum, hypot, power = map(binary_function, ("maximum", "minimum", "hypot", "power"))
+maximum, minimum, hypot = map(binary_function, ("maximum", "minimum", "hypot"))
 pow = power
 
 

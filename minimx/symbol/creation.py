@@ -50,12 +50,12 @@ def var(
 Variable = var
 
 
-def Group(symbols: Iterable[Symbol]) -> Symbol:
-    """A symbol with the outputs of all these."""
+def Group(symbols: Iterable[Symbol], create_fn: type[Symbol] = Symbol) -> Symbol:
+    """A symbol with the outputs of all these, in order. `create_fn` is its class."""
     parts = list(symbols)
     if not parts or not all(isinstance(part, Symbol) for part in parts):
         raise TypeError("Group takes a list of one or more symbols")
-    return Symbol([port for part in parts for port in part._heads])
+    return create_fn([port for part in parts for port in part._heads])
 
 
 def load(fname: Path) -> Symbol:
@@ -135,3 +135,8 @@ def binary_function(name: str) -> Callable[[Any, Any], Any]:
     function.__name__ = name
     function.__doc__ = f"`{name}` of symbols of one shape, or of a symbol and a number."
     return function
+
+
+def power(base: Any, exp: Any) -> Any:
+    """`base ** exp` for each element: of symbols of one shape, or of a symbol and a number."""
+    return binary_function("power")(base, exp)

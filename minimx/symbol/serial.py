@@ -18,7 +18,7 @@ from .subgraphs import Cond, Foreach, WhileLoop
 VERSION = 10901
 MOST_NESTING = 64
 # The registry does not list these, since no array can be given to them by `invoke`.
-_OF_SYMBOLS = {cls.name: cls for cls in (Foreach, WhileLoop, Cond, BooleanMask)}
+SYMBOL_ONLY = {cls.name: cls for cls in (Foreach, WhileLoop, Cond, BooleanMask)}
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
 
 
@@ -89,7 +89,7 @@ def _read_graph(graph: Any, title: str, version: int, has_old_unknowns: bool) ->
         if record["op"] == "null":
             check(not inputs, f"{where} is a variable, but has inputs")
             nodes.append(SymbolNode(name, attributes))
-        elif cls := _OF_SYMBOLS.get(record["op"]):
+        elif cls := SYMBOL_ONLY.get(record["op"]):
             subgraphs = [
                 _read_graph(inner, f"a subgraph of {where}", version, has_old_unknowns)
                 for inner in _field({"subgraphs": []} | record, "subgraphs", list, where)
@@ -144,7 +144,7 @@ def _with_hint(operator: str) -> str:
 
 
 def _check_operators_exist(names: Sequence[str]) -> None:
-    missing = sorted(name for name in set(names) - {"null", *_OF_SYMBOLS} if find(name) is None)
+    missing = sorted(name for name in set(names) - {"null", *SYMBOL_ONLY} if find(name) is None)
     listed = ", ".join(map(_with_hint, missing))
     check(not missing, f"it uses operators that minimx does not have: {listed}")
 

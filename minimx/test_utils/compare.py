@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ndarray import NDArray
-from .tolerances import Tolerance, get_atol, get_rtol, get_tols
+from .tolerances import Tolerance, get_atol, get_etol, get_rtol, get_tols
 
 
 def same(a: Any, b: Any) -> bool:
@@ -20,10 +20,16 @@ def same_array(array1: NDArray, array2: NDArray) -> bool:
     return array1.device.address(array1.buffer) == array2.device.address(array2.buffer)
 
 
+def checkShapes(a: Any, b: Any) -> None:
+    """Raise AssertionError unless two arrays have one shape."""
+    if a.shape != b.shape:
+        raise AssertionError(f"the shapes {a.shape} and {b.shape} differ")
+
+
 def _on_host(a: Any, b: Any, use_broadcast: bool = True) -> Sequence[Any]:
     a, b = np.asarray(a), np.asarray(b)
-    if not use_broadcast and a.shape != b.shape:
-        raise AssertionError(f"the shapes {a.shape} and {b.shape} differ")
+    if not use_broadcast:
+        checkShapes(a, b)
     return np.broadcast_arrays(a, b)
 
 
@@ -80,12 +86,13 @@ def assert_almost_equal_with_err(
     etol: float | None = None,
     names: tuple[str, str] = ("a", "b"),
     equal_nan: bool = False,
+    mismatches: tuple[int, int] = (10, 10),
 ) -> None:
     """Let the fraction `etol` of the elements be out of tolerance."""
     got, want = _on_host(a, b)
     rtol, atol = get_tols(a, b, rtol, atol)
     wrong = np.count_nonzero(~np.isclose(got, want, rtol, atol, equal_nan))
-    if wrong > (etol or 0) * got.size:
+    if wrong > get_etol(etol) * got.size:
         assert_almost_equal(got, want, rtol, atol, names, equal_nan)
 
 
@@ -120,3 +127,10 @@ def np_reduce(dat: Any, axis: Any, keepdims: bool, numpy_reduce_func: Callable[.
         if keepdims:
             dat = np.expand_dims(dat, each)
     return dat
+
+
+def collapse_sum_like(a: Any, shape: Sequence[int]) -> Any:
+    """Sum a NumPy array down to a shape that broadcasts to its own, as a gradient is."""
+    padded = (1,) * (a.ndim - len(shape)) + tuple(shape)
+    axes = tuple(axis for axis, size in enumerate(padded) if size != a.shape[axis])
+    return np.sum(a, axes).reshape(shape)

@@ -34,6 +34,12 @@ def rand_shape_nd(num_dim: int, dim: int = 10, allow_zero_size: bool = False) ->
     return _rand_shape((dim,) * num_dim, allow_zero_size)
 
 
+def rand_coord_2d(x_low: int, x_high: int, y_low: int, y_high: int) -> tuple[int, int]:
+    """A random point (x, y) of integers, each from its low limit and below its high one."""
+    x, y = np.random.randint((x_low, y_low), (x_high, y_high), dtype=np.int64)
+    return int(x), int(y)
+
+
 def random_arrays(*shapes: Shape) -> Any:
     """A standard normal NumPy array for each shape; for one shape, that array alone."""
     arrays = [np.asarray(np.random.randn(*shape), np.float32) for shape in shapes]

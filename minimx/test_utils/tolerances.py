@@ -65,3 +65,8 @@ def get_rtol(rtol: float | None = None, dtype: Any = float64) -> float:
 
 def get_atol(atol: float | None = None, dtype: Any = float64) -> float:
     return default_atols()[np.dtype(dtype)] if atol is None else atol
+
+
+def get_etol(etol: float | None = None) -> float:
+    """The share of elements that may be out of tolerance: `etol`, or else none."""
+    return etol or 0

@@ -29,7 +29,7 @@ LAYERS = [
     "ops.library",
     "ops",
     "imperative",
-    "name attribute util engine runtime profiler log registry",
+    "name attribute util engine runtime profiler log registry error",
     "ndarray",
     "symbol autograd random",
     "numpy numpy_extension",

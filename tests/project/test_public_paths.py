@@ -35,3 +35,26 @@ def test_assigning_the_current_scope_holds_until_the_block_ends():
         assert mx.nd.ones(1).context == mx.cpu(2)
         assert mx.sym.relu(mx.sym.var("x")).name == "p_relu0"
     assert mx.Context.default_ctx == mx.current_context() != mx.cpu(2)
+
+
+def test_names_and_keywords_that_mxnet_also_has():
+    assert mx.error.MXNetError is mx.MXNetError
+    assert mx.use_np(func=mx.is_np_array)() and mx.use_np_array(mx.is_np_array)()
+    x = mx.sym.var("x")
+    assert mx.sym.pow(exp=x, base=2).eval(x=mx.nd.array([3]))[0].asscalar() == 8
+    assert mx.sym.Group([x, x], create_fn=mx.np._Symbol).is_numpy
+
+
+def test_every_registered_operator_tells_its_arguments():
+    built_in = set(mx.operator.get_all_registered_operators()) - set(mx.operator._props)
+    assert {"_foreach", "_contrib_boolean_mask", "relu"} <= built_in
+    found = {name: mx.operator.get_operator_arguments(name).names for name in built_in}
+    assert found["_contrib_boolean_mask"] == ["data", "index", "axis"]
+
+
+def test_amp_lists_each_operator_once():
+    amp = mx.contrib.amp
+    lists = amp.list_lp16_ops, amp.list_fp32_ops, amp.list_lp16_fp32_ops, amp.list_widest_type_cast
+    narrow, wide, either, widest = (each("float16") for each in lists)
+    assert "relu" in either and {"Concat", "broadcast_add"} <= set(widest)
+    assert len({*narrow, *wide, *either, *widest}) == len(narrow + wide + either + widest)

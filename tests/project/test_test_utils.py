@@ -207,3 +207,27 @@ def test_packed_data_sets_are_unpacked(tmp_path, monkeypatch):
     utils.get_zip_data(tmp_path, "", "a.zip")
     utils.get_bz2_data(tmp_path, "b.txt", "", "b.bz2")
     assert [(tmp_path / name).read_text() for name in ("a.txt", "b.txt")] == ["zipped", "packed"]
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4), (3, 1), (1, 1, 4), ()])
+def test_a_collapsed_sum_is_the_gradient_of_broadcasting(shape):
+    head, x = np.random.rand(2, 3, 4), mx.np.ones(shape)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = x * mx.np.array(head, "float32")
+    y.backward()
+    np.testing.assert_allclose(mx.test_utils.collapse_sum_like(head, shape), x.grad.asnumpy(), 1e-5)
+
+
+def test_matrices_have_the_structure_that_their_names_promise():
+    utils = mx.test_utils
+    assert utils.create_2d_tensor(2, 3).asnumpy().tolist() == [[0, 0, 0], [1, 1, 1]]
+    assert utils.get_identity_mat_batch(2).asnumpy().tolist() == [[[1, 0], [0, 1]]] * 2
+    q = utils.new_orthonormal_matrix_2d(4)
+    np.testing.assert_allclose(q @ q.T, utils.get_identity_mat(4).asnumpy(), atol=1e-12)
+    symmetric = utils.new_sym_matrix_with_real_eigvals_nd((2, 4, 4))
+    np.testing.assert_allclose(symmetric, symmetric.swapaxes(1, 2), atol=1e-12)
+    general = utils.new_matrix_with_real_eigvals_nd((3, 2, 4, 4))
+    assert np.isrealobj(np.linalg.eigvals(general))
+    assert not np.allclose(general, general.swapaxes(2, 3))
+    assert utils.rand_coord_2d(2**40, 2**40 + 1, 5, 6) == (2**40, 5)

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,8 @@ __all__ = [
     "CompositeEmbedding", "CustomEmbedding", "FastText", "GloVe", "create",
     "get_pretrained_file_names", "register",
 ]  # fmt: skip
+
+C = TypeVar("C", bound=type)
 
 # The SHA-1 of each file in MXNet's repository, and of the archives that hold them.
 _CHECKSUMS: dict[str, dict[str, dict[str, str]]] = json.loads(
@@ -131,7 +133,11 @@ class _TokenEmbedding(Vocabulary):
 
 
 _registry = ClassRegistry(_TokenEmbedding, "token embedding")
-register = _registry.register
+
+
+def register(embedding_cls: C) -> C:
+    """Decorate a class of embeddings, so that `create` knows it by its name in lower case."""
+    return _registry.register(embedding_cls)
 
 
 def create(embedding_name: str, **kwargs: Any) -> _TokenEmbedding:
