@@ -19,7 +19,7 @@ from .base.cache import clear_caches
 from .base.dtypes import DType, as_dtype
 from .base.errors import MXNetError, check, suggestion
 from .base.modes import mode_scope
-from .base.unsupported import refusing
+from .base.unsupported import refused, refusing
 from .context import Context
 from .ir import REQUIRED, Spec, Value, is_training, write_back
 from .ndarray import NDArray
@@ -87,6 +87,8 @@ class CustomOpProp:
     def infer_type(self, in_type: Any) -> Any:
         counts = len(self.list_outputs()), len(self.list_auxiliary_states())
         return in_type, *([in_type[0]] * count for count in counts)
+
+    infer_storage_type = refused("infer_storage_type: a CustomOp gets and gives dense arrays")
 
     def declare_backward_dependency(self, out_grad: Any, in_data: Any, out_data: Any) -> Any:
         """Backward is given everything, whatever this says."""

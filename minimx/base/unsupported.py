@@ -1,7 +1,7 @@
 """The parts of MXNet that minimx leaves out. Using one raises an error that names it."""
 
 import re
-from typing import Any
+from typing import Any, NoReturn
 
 from .errors import MXNetError
 
@@ -12,6 +12,8 @@ _SVRG = "SVRG, the stochastic variance-reduced gradient"
 _MANAGER = "the executor manager; a Module takes a list of contexts"
 
 _SERVER = "the parameter server; the store dist_sync needs none"
+
+_UNLISTED = "amp needs no such list here, since each operator says so itself"
 
 # By the path of the attribute, from the package.
 FEATURES = {
@@ -38,6 +40,13 @@ FEATURES = {
     "executor_manager.DataParallelExecutorGroup": _MANAGER,
     "executor_manager.DataParallelExecutorManager": _MANAGER,
     "rtc": "mx.rtc; minimx.ops.cuda_kernel compiles a kernel",
+    "error.InternalError": "InternalError, which told of faults in MXNet's C++; catch MXNetError",
+    "error.register": "error.register, which gave classes to the errors of MXNet's C++",
+    "contrib.amp.list_loss_output_functions": f"list_loss_output_functions; {_UNLISTED}",
+    "contrib.amp.list_lp16_use_fp32_params": f"list_lp16_use_fp32_params; {_UNLISTED}",
+    "test_utils.download_model": "download_model; gluon.model_zoo has pretrained models",
+    "test_utils.get_mnist_pkl": "get_mnist_pkl, which fetches a pickle; use get_mnist",
+    "test_utils.locationError": "locationError; assert_almost_equal makes its own report",
 }
 
 # By a pattern for the names of operators.
@@ -46,6 +55,10 @@ _OPERATORS = {
     "_contrib_((de|re)?quantize.*|calibrate_entropy|intgemm_.*)": "int8 quantization",
     "_sg_.*|_CachedOp": "subgraph back ends",
     "_TensorRT": "TensorRT",
+    "(_npi)?_(cv.*|imdecode)": "OpenCV's functions as operators; mx.image has them",
+    "_copyto|_onehot_encode|_set_value|_zeros_without_dtype|_npi_share_memory|reset_arrays": (
+        "MXNet's internal operators behind the functions of mx.nd and mx.np"
+    ),
 }
 
 
@@ -66,6 +79,16 @@ def feature_of(operator: str) -> str | None:
     """What one of MXNet's operators belongs to, if it is left out."""
     found = (text for pattern, text in _OPERATORS.items() if re.fullmatch(pattern, operator))
     return next(found, None)
+
+
+def refused(feature: str) -> Any:
+    """A method in the place of one of MXNet's that is left out."""
+
+    def method(self: object, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UnsupportedError(f"minimx does not support {feature}")
+
+    method.__doc__ = f"Raises MXNetError: minimx does not support {feature}."
+    return method
 
 
 def refusing(module: str) -> Any:

@@ -14,7 +14,7 @@ from ..base.attributes import admits_none, parse, to_text
 from ..base.dtypes import DType, as_dtype
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import modes
-from ..base.unsupported import UnsupportedError
+from ..base.unsupported import refused
 from ..context import Context
 from ..files.access import Path, atomic_writer
 from ..ndarray import NDArray
@@ -362,10 +362,9 @@ class Symbol(Methods):
         with atomic_writer(fname) as file:
             file.write(self.tojson(remove_amp_cast).encode())
 
-    def optimize_for(self, backend: str, *args: Any, **kwargs: Any) -> Symbol:
-        raise UnsupportedError(f"minimx does not support subgraph back ends ({backend})")
-
-    get_backend_symbol = optimize_for
+    optimize_for = refused("subgraph back ends (optimize_for)")
+    get_backend_symbol = refused("subgraph back ends (get_backend_symbol)")
+    gradient = refused("Symbol.gradient, nor did MXNet; bind the symbol and call backward")
 
     def as_nd_ndarray(self) -> Symbol:
         return self

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 import minimx as mx
 
 
@@ -58,3 +60,21 @@ def test_amp_lists_each_operator_once():
     narrow, wide, either, widest = (each("float16") for each in lists)
     assert "relu" in either and {"Concat", "broadcast_add"} <= set(widest)
     assert len({*narrow, *wide, *either, *widest}) == len(narrow + wide + either + widest)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "mx.error.InternalError",
+        "mx.contrib.amp.list_loss_output_functions",
+        "mx.test_utils.download_model",
+        "mx.nd._internal._cvimresize",
+        "mx.sym.reset_arrays",
+        "mx.sym.var('x').gradient",
+        "mx.sym.var('x').optimize_for",
+        "mx.operator.CustomOpProp().infer_storage_type",
+    ],
+)
+def test_what_is_left_out_says_so_by_name(use):
+    with pytest.raises(mx.MXNetError, match=f"does not support.*{use.rpartition('.')[2]}"):
+        eval(use)("argument")
