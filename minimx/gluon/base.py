@@ -8,13 +8,14 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from .. import name as naming, ndarray as nd
 from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.faces import holds, in_np, write_in_nd
 from ..base.interruption import change_all
 from ..base.modes import modes
+from ..base.unsupported import UnsupportedError
 from ..files.access import Path
 from ..files.saves import repeatable
 from .outline import follow_outline, write_outline
@@ -33,7 +34,10 @@ _CONTAINERS = list, tuple, set, dict, collections.deque
 
 
 class _NameScope:
-    """Leaving it twice does no harm, so a caller can leave again if Ctrl-C stopped the first."""
+    """The scope of `Block.name_scope`.
+
+    `__exit__` is idempotent, so a caller can repeat it if Ctrl-C interrupted it.
+    """
 
     def __init__(self, block: Block) -> None:
         self._block = block
@@ -62,28 +66,36 @@ def _held_in(container: Any) -> Iterator[Block | Parameter]:
 
 
 def _name_the_block(error: MXNetError, block: Block) -> None:
-    """Start an error with the innermost block that it passed through."""
+    """Prefix an error's message with the innermost block that it passed through."""
     if not hasattr(error, "block_name"):
         vars(error)["block_name"] = block.name
         title = f"{type(block).__name__} {block.name!r}" if block.name else type(block).__name__
-        # Called on arrays, every layer's operator has this one name, which says nothing.
+        # In an eager call every layer's operator is named 'fwd', which tells the user nothing.
         error.args = (f"{title}: " + str(error).replace(" 'fwd':", ":", 1),)
 
 
 def _older_path(path: str) -> str:
-    """minimx used to save a recurrent layer's parameters under their attributes' names."""
+    """The path under which earlier releases saved a recurrent layer's parameter.
+
+    "lstm._unfused.0.l_cell.i2h_weight" gives "lstm.l0_i2h_weight". Other paths stay the same.
+    """
     return re.sub(r"_unfused\.(\d+)\.(?:([lr])_cell\.)?", lambda m: f"{m[2] or 'l'}{m[1]}_", path)
 
 
 class Block:
-    """Subclasses define `forward`. Blocks and parameters that are set as attributes are theirs.
+    """The base of all layers and networks. A subclass defines `forward`, and `block(x)` runs it.
 
-    prefix: What its parameters' names start with. By default it is the class's name and a
-        number, after the prefix of the block in whose `name_scope` it is made.
-    params: Another block's parameters, to share.
+    A block or a parameter that is assigned to an attribute is registered: `collect_params`,
+    `initialize` and `save_parameters` find it. One that is only in a list or a dict is not.
+
+    Args:
+        prefix: What its parameters' names start with. By default it is the class's name and a
+            number, such as "dense0_". It follows the prefix of the enclosing `name_scope`.
+        params: Another block's parameters, to share.
     """
 
-    _passes_arrays_on = False  # whether it computes nothing itself, and so takes either face
+    # True for a class that only hands arrays to other code, so they may be of mx.nd or of mx.np.
+    _passes_arrays_on = False
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         for name, value, kind in (("prefix", prefix, str), ("params", params, ParameterDict)):
@@ -120,14 +132,17 @@ class Block:
             write_in_nd(cls, "hybrid_forward", "unroll", "begin_state", may_mix=False)
 
     def _alias(self) -> str:
+        """The stem of its automatic name."""
         return type(self).__name__.lower()
 
     @property
     def prefix(self) -> str:
+        """What its parameters' names start with, such as "dense0_"."""
         return self._prefix
 
     @property
     def name(self) -> str:
+        """The prefix without its last underscore."""
         return self._name
 
     @property
@@ -136,7 +151,7 @@ class Block:
         return self._params
 
     def name_scope(self) -> _NameScope:
-        """A scope in which new blocks and symbols get this block's prefix."""
+        """A `with` scope in which new blocks and symbols get this block's prefix."""
         return _NameScope(self)
 
     def _settings(self) -> str:
@@ -145,7 +160,7 @@ class Block:
 
     def __repr__(self) -> str:
         children = "".join(f"\n({name}): {child!r}" for name, child in self._children.items())
-        inside = textwrap.indent(children, "  ") + "\n" * bool(children)
+        inside = textwrap.indent(children, "  ") + "\n" if children else ""
         return f"{type(self).__name__}({self._settings()}{inside})"
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -162,18 +177,29 @@ class Block:
         super().__setattr__(name, value)
 
     def register_child(self, block: Block, name: str | None = None) -> None:
+        """Make `block` a child, under the key `name`, or else under its position."""
         self._children[str(len(self._children)) if name is None else name] = block
 
     def register_forward_pre_hook(self, hook: Callable[[Block, Any], None]) -> HookHandle:
-        """Call `hook(block, inputs)` before each call."""
+        """Call `hook(block, inputs)` before each call, until the returned handle is detached."""
         return HookHandle().attach(self._forward_pre_hooks, hook)
 
     def register_forward_hook(self, hook: Callable[[Block, Any, Any], None]) -> HookHandle:
-        """Call `hook(block, inputs, output)` after each call."""
+        """Call `hook(block, inputs, output)` after each call, until the handle is detached.
+
+        Inside a hybridized parent the block is called only for tracing, with symbols.
+        """
         return HookHandle().attach(self._forward_hooks, hook)
 
+    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> NoReturn:
+        """Not supported: a graph's operators are fused. Use `register_forward_hook`."""
+        raise UnsupportedError(
+            "minimx does not support register_op_hook; use register_forward_hook "
+            "on the layers of a block that is not hybridized"
+        )
+
     def apply(self, fn: Callable[[Block], Any]) -> Self:
-        """Call a function on each block inside this one, and then on this one."""
+        """Call `fn` on each block inside this one, and then on this one. Returns this block."""
         for child in self._children.values():
             child.apply(fn)
         fn(self)
@@ -184,8 +210,12 @@ class Block:
         print(summarize(self, inputs))
 
     def collect_params(self, select: str | None = None) -> ParameterDict:
-        """Its parameters and its children's; those that a regular expression matches, if given."""
-        for place in {place for place, item in self._strays() if isinstance(item, Block)}:
+        """The parameters of this block and of all the blocks inside it, by name.
+
+        Args:
+            select: A regular expression that must match the start of a name, such as ".*weight".
+        """
+        for place in {place for place, item in self._unregistered() if isinstance(item, Block)}:
             warnings.warn(
                 f"{place} holds blocks that are not its children: "
                 "put them in a Sequential, or call register_child",
@@ -203,8 +233,8 @@ class Block:
             found.update(child.collect_params(select))
         return found
 
-    def _strays(self) -> Iterator[tuple[str, Block | Parameter]]:
-        """What it holds only in a list or a dict, each with the name of that attribute."""
+    def _unregistered(self) -> Iterator[tuple[str, Block | Parameter]]:
+        """The blocks and parameters that are only in a container, each with that attribute."""
         known = set(map(id, [*self._children.values(), *self._reg_params.values()]))
         for name, value in vars(self).items():
             if isinstance(value, _CONTAINERS):
@@ -212,13 +242,16 @@ class Block:
                 yield from ((place, item) for item in _held_in(value) if id(item) not in known)
 
     def _unnamed_params(self) -> dict[Parameter, str]:
-        """Its parameters to which no path of attributes need lead, and where they are held."""
+        """Its parameters that may have no path of attribute names, and where each is held.
+
+        `save_parameters` would miss them, unless another block has them as attributes.
+        """
         held = {
             param: f"{type(self).__name__}.params"
             for name, param in self._params.items()
             if name.removeprefix(self._params.prefix) not in self._reg_params
         }
-        for place, item in self._strays():
+        for place, item in self._unregistered():
             inside = (
                 item._collect_params_with_prefix().values() if isinstance(item, Block) else [item]
             )
@@ -240,27 +273,44 @@ class Block:
         verbose: bool = False,
         force_reinit: bool = False,
     ) -> None:
+        """Give all parameters their first values. Those with unknown sizes wait for a batch.
+
+        Args:
+            init: The initializer, or its name, for parameters that have none of their own.
+            ctx: A context, or a list of them that each get a copy. By default the current one.
+            verbose: Whether to log how each parameter was filled.
+            force_reinit: Whether to replace existing values. Otherwise they stay, with a warning.
+        """
         self.collect_params().initialize(init, ctx, verbose, force_reinit)
 
     def hybridize(self, active: bool = True, **kwargs: Any) -> None:
-        """Have the HybridBlocks inside this one run as graphs."""
+        """Call `HybridBlock.hybridize` with these arguments on the HybridBlocks inside this one."""
         for child in self._children.values():
             child.hybridize(active, **kwargs)
 
     def cast(self, dtype: Any) -> None:
+        """Convert all parameters to `dtype`, such as "float16". Inputs must then have it too."""
         params = {*self._params.values(), *self._reg_params.values()}
         parts: list[Block | Parameter] = [*self._children.values(), *params]
         change_all(parts, lambda part: part.cast(dtype))
 
     @repeatable
     def save_parameters(self, filename: Path, deduplicate: bool = False) -> None:
-        """Save by structure, so that a network with other prefixes can load the file."""
+        """Save the parameters under their attributes' paths, such as "features.0.weight".
+
+        So any network of the same structure can load the file, whatever its prefixes are.
+
+        Args:
+            filename: The file to write.
+            deduplicate: Whether a shared parameter is saved once, and not under each path.
+        """
         params = self._collect_params_with_prefix()
         held: dict[Parameter, str] = {}
         self.apply(lambda block: held.update(block._unnamed_params()))
         check_none_lost(held, params.values(), "saved")
         if deduplicate:
-            params = {name: param for param, name in {p: n for n, p in params.items()}.items()}
+            last_paths = {param: path for path, param in params.items()}
+            params = {path: param for param, path in last_paths.items()}
         nd.save(filename, {name: param._reduce() for name, param in params.items()})
 
     def save(self, prefix: Path) -> None:
@@ -274,7 +324,7 @@ class Block:
         self.load_parameters(f"{prefix}-model.params")
 
     def save_params(self, filename: Path) -> None:
-        """Save by name, without this block's prefix: the older format."""
+        """Save the parameters by name, without this block's prefix: MXNet's older format."""
         self.collect_params().save(filename, strip_prefix=self.prefix)
 
     def load_parameters(
@@ -286,9 +336,17 @@ class Block:
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
-        """Load a file in either format, or one from `export`. If it fails, nothing has changed.
+        """Load a file of `save_parameters`, `save_params` or `export`: all of it, or nothing.
 
-        With `cast_dtype`, a parameter ends in its "current" dtype or in the "saved" one.
+        The block need not be initialized.
+
+        Args:
+            filename: The file to read.
+            ctx: A context or a list. By default a parameter stays where it is, or is on the CPU.
+            allow_missing: Whether parameters may be absent from the file.
+            ignore_extra: Whether the file may have arrays that no parameter takes.
+            cast_dtype: Whether a saved array may have another dtype than its parameter.
+            dtype_source: The dtype that wins then: "current" or "saved".
         """
         values, params = read_named(filename), self._collect_params_with_prefix()
         params |= {old: params[path] for path in params if (old := _older_path(path)) in values}
@@ -304,8 +362,9 @@ class Block:
     def __call__(self, *args: Any) -> Any:
         if modes.np_caller:  # a built-in block calls this one, which may be written in mx.np
             return in_np(Block.__call__, self, *args)
-        for hook in self._forward_pre_hooks.values():
-            hook(self, args)
+        if self._forward_pre_hooks:
+            for hook in list(self._forward_pre_hooks.values()):  # a hook may detach itself
+                hook(self, args)
         try:
             output = self.forward(*args)
         except MXNetError as error:
@@ -317,9 +376,11 @@ class Block:
                 f"{self.name} gives arrays of both mx.np and mx.nd: "
                 "convert some with as_np_ndarray() or as_nd_ndarray()"
             )
-        for hook in self._forward_hooks.values():
-            hook(self, args, output)
+        if self._forward_hooks:
+            for hook in list(self._forward_hooks.values()):
+                hook(self, args, output)
         return output
 
     def forward(self, *args: Any) -> Any:
+        """Compute the outputs from the inputs. Subclasses define it; callers call the block."""
         raise NotImplementedError

@@ -23,7 +23,7 @@ def _variable(array: NDArray) -> Variable:
 
 
 def _share(job: Job, *params: Parameter) -> None:
-    """Rank 0's values for those that have one."""
+    """Broadcast rank 0's values of those parameters that are initialized."""
     job.broadcast({param.name: param._arrays() for param in params if param._replicas})
 
 
@@ -32,16 +32,25 @@ def _renumbered(by_index: Mapping[Any, Any], indices: Mapping[int, int]) -> dict
 
 
 class Trainer:
-    """Unlike Module, it decays every parameter, unless that has `wd_mult` 0.
+    """Updates parameters from their gradients: call `step` after each `backward`.
 
     With several contexts the gradients are summed, the first context takes the step, and its
-    weights go to the others. So `update_on_kvstore` changes nothing. With a distributed store
-    they are summed over the ranks too, and every rank starts from rank 0's weights.
+    weights go to the others. With a distributed store they are summed over the ranks too, and
+    every rank starts from rank 0's weights. Unlike a Module, it decays every parameter whose
+    `wd_mult` is not 0.
+
+    Args:
+        params: What to train, usually `net.collect_params()`.
+        optimizer: An Optimizer, or the name of one, such as "sgd" or "adam".
+        optimizer_params: The arguments for a name, such as `{"learning_rate": 0.1}`.
+        kvstore: A store or its name. "dist_sync" trains on all ranks of an MPI job.
+        compression_params: Gradient compression, which is refused.
+        update_on_kvstore: It has no effect, since there is no parameter server.
     """
 
     _amp_loss_scaler: object  # `amp.init_trainer` sets it
-    _places: Sequence[int] = ()  # of each parameter, as they were given
-    _update_on_kvstore = False  # which tells scripts to look for the states in `_updaters`
+    _places: Sequence[int] = ()  # each parameter's position in the order that was given
+    _update_on_kvstore = False  # scripts read it, and then find the states in `_updaters`
 
     def __init__(
         self,
@@ -56,8 +65,9 @@ class Trainer:
             params._check_complete(for_training=True)
         given: Any = params
         if isinstance(params, ParameterDict | Mapping):
-            # States are numbered by sorted name, as in MXNet's files. But a network that is built
-            # again has other names, and "dense10" sorts before "dense9": so the order is saved too.
+            # States are numbered by sorted name, as in MXNet's files. A network that is built
+            # again has other names, which may sort differently ("dense10" < "dense9"). So
+            # `save_states` also saves the order that was given, and `load_states` matches by it.
             given = [params[name] for name in params]
             params = [params[name] for name in sorted(params)]
         is_valid = isinstance(params, list | tuple) and all(
@@ -76,8 +86,8 @@ class Trainer:
         self._has_shared_weights = False
         if job:
             _share(job, *self._params)
-            unborn = (param for param in self._params if not param._replicas)
-            after_first_value.update(dict.fromkeys(unborn, functools.partial(_share, job)))
+            deferred = (param for param in self._params if not param._replicas)
+            after_first_value.update(dict.fromkeys(deferred, functools.partial(_share, job)))
 
     def _weights_by_index(self) -> dict[int, list[NDArray]]:
         return {
@@ -86,6 +96,7 @@ class Trainer:
 
     @property
     def optimizer(self) -> opt.Optimizer:
+        """The optimizer, which `load_states` replaces with the saved one."""
         return self._updater.confirmed_optimizer
 
     _optimizer = optimizer
@@ -96,23 +107,30 @@ class Trainer:
 
     @property
     def learning_rate(self) -> float:
+        """The current learning rate: the schedule's, if the optimizer has one."""
         return self.optimizer.learning_rate
 
     def set_learning_rate(self, lr: float) -> None:
+        """Use the rate `lr` from the next step on. The optimizer must have no schedule."""
         self.optimizer.set_learning_rate(lr)
 
     def step(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """Sum the gradients over the contexts, and update with them divided by `batch_size`.
+        """Sum the gradients over the contexts and ranks, and update the parameters.
 
-        A gradient that backward has not written since the last step is an error. With
-        `ignore_stale_grad`, its parameter is passed over.
+        Args:
+            batch_size: What the gradients are divided by: 1 if the loss is a mean already.
+            ignore_stale_grad: Whether to skip a parameter whose gradient backward has not written
+                since the last step. Otherwise that is an error.
         """
         trained = self._fresh(ignore_stale_grad)
         self.allreduce_grads()
         self._update(self._fresh(ignore_stale_grad) if self._ranks else trained, batch_size)
 
     def allreduce_grads(self) -> None:
-        """The first half of `step`: afterwards each context has the sum of the gradients."""
+        """The first half of `step`: afterwards each context has the sum of the gradients.
+
+        Call it, and then `update`, to clip or inspect the sums in between.
+        """
         replicated = [p for p in self._params if len(p._replicas) > 1 and p.grad_req != "null"]
         if replicated:
             replicas.sum_over_devices(param._grads() for param in replicated)
@@ -132,7 +150,7 @@ class Trainer:
             replicas.spread(weights[index][0].grad, self._params[index]._grads())
 
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
-        """The second half of `step`."""
+        """The second half of `step`, with the same arguments: update from the summed gradients."""
         self._update(self._fresh(ignore_stale_grad), batch_size)
 
     def _fresh(self, ignore_stale_grad: bool) -> dict[int, list[NDArray]]:
@@ -141,6 +159,7 @@ class Trainer:
         for index, param in enumerate(self._params):
             if param._grad_req == "null" or (ignore_stale_grad and param._deferred_init):
                 continue
+            # The usual case, one fresh copy, avoids calls: this runs for every parameter.
             arrays = [*param._replicas.values()] or param._arrays()
             if len(arrays) == 1 and arrays[0].origin[0].is_fresh:  # type: ignore[index, union-attr]
                 trained[index] = arrays
@@ -162,19 +181,20 @@ class Trainer:
         self._updater.optimizer.rescale_grad = self._scale / batch_size
         variables: list[Any] = [arrays[0].origin[0] for arrays in trained.values()]  # type: ignore[index]
         replicas.update(self._updater, self._ranks, trained, [v.grad for v in variables])
-        if sum(map(len, trained.values())) > len(trained):
+        if sum(map(len, trained.values())) > len(trained):  # there are several contexts
             variables = [_variable(array) for arrays in trained.values() for array in arrays]
         for variable in variables:
             variable.is_fresh = False
 
     @repeatable
     def save_states(self, fname: Path) -> None:
-        """Save the optimizer, with its schedule, its counts and its arrays."""
+        """Save the optimizer to a file, with its schedule, its counts and states such as momenta."""
         with atomic_writer(fname) as file:
             order = [param.name for param in self._params], list(self._places)
             file.write(self._updater.get_states(dump_optimizer=True, _order=order))
 
     def load_states(self, fname: Path) -> None:
+        """Resume from a file of `save_states`, whose optimizer and schedule replace ours."""
         states, optimizer = load_states(fname)
         if optimizer and (order := vars(optimizer).pop("_order", None)):
             indices = self._indices_for(order[0], order[1], fname)
@@ -187,7 +207,7 @@ class Trainer:
     def _indices_for(
         self, names: Sequence[str], places: Sequence[int], path: Path
     ) -> dict[int, int]:
-        """Our index for each saved one: by name if all are the same, and otherwise by place."""
+        """Our index for each saved index: by name if we have all their names, else by position."""
         own = [param.name for param in self._params]
         if names == own or not (places and self._places):
             return {}

@@ -310,3 +310,23 @@ def test_export_says_that_forward_is_not_traced(tmp_path):
     net(nd.ones(1))
     with pytest.raises(mx.MXNetError, match="hybrid_forward"):
         net.export(tmp_path / "net")
+
+
+@pytest.mark.parametrize("register", ["register_forward_pre_hook", "register_forward_hook"])
+def test_a_hook_may_detach_itself(register):
+    layer, calls = nn.Flatten(), []
+
+    def once(*args):
+        calls.append(args)
+        handle.detach()
+
+    handle = getattr(layer, register)(once)
+    for _ in range(2):
+        layer(nd.ones((1, 2)))
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("method", ["register_op_hook", "optimize_for"])
+def test_a_method_that_is_left_out_is_named(method):
+    with pytest.raises(mx.MXNetError, match=f"does not support {method}"):
+        getattr(nn.Flatten(), method)(print)

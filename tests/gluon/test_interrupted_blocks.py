@@ -49,7 +49,8 @@ def at_random_points(prepare):
     assert len(calls) > 20
     points = random.Random(0).sample(range(1, len(calls) + 1), min(POINTS, len(calls)))
     # A block's scopes are left at few points, which chance would miss.
-    points += [n for n, call in enumerate(calls, 1) if call == ("__exit__", "minimx.gluon.block")]
+    leaving = "__exit__", "minimx.gluon.hybrid_block"
+    points += [n for n, call in enumerate(calls, 1) if call == leaving]
     for point in points:
         subject, call = prepare()
         context, names = mx.current_context(), mx.name.current()
