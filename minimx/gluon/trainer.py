@@ -188,7 +188,7 @@ class Trainer:
 
     @repeatable
     def save_states(self, fname: Path) -> None:
-        """Save the optimizer to a file, with its schedule, its counts and states such as momenta."""
+        """Save the optimizer to a file: its schedule, its counts, and states such as momenta."""
         with atomic_writer(fname) as file:
             order = [param.name for param in self._params], list(self._places)
             file.write(self._updater.get_states(dump_optimizer=True, _order=order))
