@@ -57,9 +57,11 @@ logical_and, logical_or = map(binary_function, ("logical_and", "logical_or"))
 logical_xor, true_divide = binary_function("logical_xor"), divide
 
 
-def split_v2(ary: NDArray, *args: Any, **kwargs: Any) -> Any:
-    """`NDArray.split_v2`."""
-    return ary.split_v2(*args, **kwargs)
+def split_v2(
+    ary: NDArray, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False
+) -> Any:
+    """Cut `ary` into equal parts, or at some positions: see `NDArray.split_v2`."""
+    return ary.split_v2(indices_or_sections, axis, squeeze_axis)
 
 
 _OWN = """

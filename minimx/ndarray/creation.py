@@ -24,15 +24,21 @@ def _call(name: str, /, *inputs: NDArray, **attributes: Any) -> NDArray:
 
 
 def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> NDArray:
-    """A copy of an array or of nested lists. It is float32, unless the source is an NDArray.
+    """A new array with the elements of another, or of nested lists.
 
-    One of SciPy's sparse matrices becomes a `csr` array, and keeps its dtype too.
+    Args:
+        source_array: An NDArray, an array of NumPy, nested lists or a number. One of SciPy's sparse
+            matrices becomes a `csr` array.
+        ctx: The device; by default, the current context.
+        dtype: The type of the elements. An NDArray or a sparse matrix keeps its own by default.
+            All else becomes float32, even NumPy's integers and float64.
     """
     device = device_of(ctx)
     if hasattr(source_array, "tocsr"):
         return sparse_module("creation").array(source_array, ctx, dtype)  # type: ignore[no-any-return]
     if isinstance(source_array, NDArray):
-        source = source_array.astype(source_array.dtype if dtype is None else dtype, copy=False)
+        source = source_array.as_nd_ndarray()
+        source = source.astype(source.dtype if dtype is None else dtype, copy=False)
         return source.copyto(Context(device.name, device.index))
     try:
         with np.errstate(all="ignore"):
@@ -48,13 +54,14 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 
 
 def _made(new: NDArray, source: object = None) -> NDArray:
+    """Under `mx.compile`, an array that no operator made is a constant of the graph."""
     return modes.tracer.constant(new, source) if modes.tracer else new
 
 
 def empty(
     shape: int | Shape, ctx: Context | None = None, dtype: Any = None, stype: str | None = None
 ) -> NDArray:
-    """An array whose elements are whatever its memory held."""
+    """An array whose elements are whatever its memory held. The arguments are those of `zeros`."""
     if stype not in (None, "default"):
         return zeros(shape, ctx, dtype, stype)
     spec = Spec(parse(Shape, shape), float32 if dtype is None else as_dtype(dtype))
@@ -70,6 +77,15 @@ def zeros(
     stype: str | None = None,
     **options: Any,
 ) -> NDArray:
+    """An array of zeros.
+
+    Args:
+        shape: The size of each axis, or one size for a vector.
+        ctx: The device; by default, the current context.
+        dtype: The type of the elements; by default, float32.
+        stype: The storage type: "default", "row_sparse" or "csr".
+        options: `out`, an array to fill in the place of a new one.
+    """
     if stype not in (None, "default"):
         return sparse_module("creation").zeros(stype, shape, ctx, dtype, **options)  # type: ignore[no-any-return]
     return _call("_zeros", shape=shape, ctx=ctx, dtype=dtype, **options)
@@ -78,6 +94,7 @@ def zeros(
 def ones(
     shape: int | Shape, ctx: Context | None = None, dtype: Any = None, **options: Any
 ) -> NDArray:
+    """An array of ones. The arguments are those of `zeros`."""
     return _call("_ones", shape=shape, ctx=ctx, dtype=dtype, **options)
 
 
@@ -88,6 +105,7 @@ def full(
     dtype: Any = None,
     out: NDArray | None = None,
 ) -> NDArray:
+    """An array with `val` in each element. The other arguments are those of `zeros`."""
     dtype = out.dtype if dtype is None and out is not None else dtype
     return _call("_full", shape=shape, value=val, ctx=ctx, dtype=dtype, out=out)
 
@@ -101,7 +119,15 @@ def arange(
     ctx: Context | None = None,
     dtype: Any = None,
 ) -> NDArray:
-    """Evenly spaced values up to `stop`, each `repeat` times. With one number, that is `stop`."""
+    """The vector start, start + step, start + 2 * step, ..., which ends before `stop`.
+
+    Args:
+        start, stop: The bounds. `arange(n)` counts from 0 to n - 1.
+        step: The distance between values; it may be negative.
+        repeat: How many times in a row each value appears.
+        infer_range: Must not be set; it is for symbols.
+        ctx, dtype: The device and the type: by default, the current context and float32.
+    """
     check(not infer_range, "infer_range applies to symbols only")
     return _call("_arange", start=start, stop=stop, step=step, repeat=repeat, ctx=ctx, dtype=dtype)
 
@@ -114,7 +140,14 @@ def linspace(
     ctx: Context | None = None,
     dtype: Any = None,
 ) -> NDArray:
-    """`num` evenly spaced values."""
+    """A vector of evenly spaced values.
+
+    Args:
+        start, stop: The bounds.
+        num: The number of values.
+        endpoint: Whether `stop` is the last value, and not the one after the last.
+        ctx, dtype: The device and the type: by default, the current context and float32.
+    """
     return _call(
         "_linspace", start=start, stop=stop, num=num, endpoint=endpoint, ctx=ctx, dtype=dtype
     )
@@ -123,12 +156,24 @@ def linspace(
 def eye(
     N: int, M: int = 0, k: int = 0, ctx: Context | None = None, dtype: Any = None, **options: Any
 ) -> NDArray:
-    """An N by M matrix, square if M is 0, with ones on its k-th diagonal."""
+    """A matrix with ones on a diagonal, and zeros elsewhere.
+
+    Args:
+        N, M: The numbers of rows and columns. It is square if M is 0.
+        k: How far above the main diagonal the ones lie; below, if negative.
+        ctx, dtype, options: As for `zeros`.
+    """
     return _call("_eye", N=N, M=M, k=k, ctx=ctx, dtype=dtype, **options)
 
 
 def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
-    """Join arrays along an axis, on the device of the first."""
+    """Join arrays along an existing axis, on the device of the first.
+
+    Args:
+        arrays: A list of arrays, whose shapes differ only along `axis`.
+        axis: The axis along which their sizes add up.
+        always_copy: If False, a lone array is returned itself.
+    """
     check_argument(len(arrays), "there are no arrays to concatenate")
     if len(arrays) == 1 and not always_copy:
         return arrays[0]
@@ -136,12 +181,13 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
 
 
 def moveaxis(tensor: NDArray, source: int | Shape, destination: int | Shape) -> NDArray:
-    """Move axes to new positions. The others keep their order."""
+    """A copy with the axes `source` at the positions `destination`. The rest keep their order."""
     order = order_after_moving(tensor.ndim, parse(Shape, source), parse(Shape, destination))
     return _call("transpose", tensor, axes=order)
 
 
 def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
+    """Fill `out`, (N, C), with zeros but for out[i, indices[i]] = 1, and return it."""
     return _call("one_hot", indices, depth=out.shape[1], dtype=out.dtype, out=out)
 
 
@@ -160,7 +206,29 @@ def isinf(data: NDArray) -> NDArray:
     return isnan(data - data) - isnan(data)
 
 
+_FORMULAS = {
+    "add": "lhs + rhs",
+    "subtract": "lhs - rhs",
+    "multiply": "lhs * rhs",
+    "divide": "lhs / rhs, rounded toward zero for arrays of integers",
+    "modulo": "The remainder of lhs / rhs, with the sign of rhs",
+    "power": "lhs to the power of rhs",
+    "maximum": "The larger of lhs and rhs, element by element",
+    "minimum": "The smaller of lhs and rhs, element by element",
+    "equal": "1 where lhs == rhs, and 0 elsewhere",
+    "not_equal": "1 where lhs != rhs, and 0 elsewhere",
+    "greater": "1 where lhs > rhs, and 0 elsewhere",
+    "greater_equal": "1 where lhs >= rhs, and 0 elsewhere",
+    "lesser": "1 where lhs < rhs, and 0 elsewhere",
+    "lesser_equal": "1 where lhs <= rhs, and 0 elsewhere",
+    "logical_and": "1 where neither lhs nor rhs is zero, and 0 elsewhere",
+    "logical_or": "1 where lhs or rhs is not zero, and 0 elsewhere",
+    "logical_xor": "1 where just one of lhs and rhs is zero, and 0 elsewhere",
+}
+
+
 def binary_function(name: str) -> Callable[[Any, Any], Any]:
+    """A function such as `mx.nd.add`, either of whose operands may be a number."""
     forward, reflected = arithmetic_method(name), arithmetic_method(name, reflected=True)
 
     def function(lhs: Any, rhs: Any) -> Any:
@@ -170,8 +238,8 @@ def binary_function(name: str) -> Callable[[Any, Any], Any]:
             return forward(lhs, rhs)
         return reflected(rhs, lhs) if isinstance(rhs, NDArray) else on_numbers(name, lhs, rhs)
 
-    function.__name__ = name
-    function.__doc__ = f"`{name}` of arrays, which broadcast, or of an array and a number."
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{_FORMULAS[name]}.\n\nThe operands are numbers, or arrays that broadcast."
     return function
 
 

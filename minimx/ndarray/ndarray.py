@@ -5,22 +5,15 @@ from __future__ import annotations
 import functools
 import importlib
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..backends import Device
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype, is_float
-from ..base.errors import (
-    ArgumentError,
-    ArgumentTypeError,
-    MXNetError,
-    check,
-    check_argument,
-    suggestion,
-)
+from ..base.errors import ArgumentError, ArgumentTypeError, MXNetError, check, check_argument
 from ..base.modes import modes
 from ..context import Context, context_of, device_of
 from ..imperative.array import Array, Storage
@@ -28,20 +21,18 @@ from ..imperative.backward import backward, mark_variable
 from ..imperative.dispatch import invoke
 from ..imperative.tape import Linear, Variable, check_writable, is_tracked, record_through_view
 from ..imperative.tracing import refuse_elements
-from ..ops.core.by_name import build, naming_errors
 from ..ops.core.namespaces import (
     ARITHMETIC,
     NUMBERS,
-    SPARSE_SWITCHES,
     add_methods,
     refuse_numpy,
-    split_arguments,
     split_v2_attributes,
 )
-from ..ops.core.registry import NamedOperator, declared_inputs, lookup
+from ..ops.core.registry import NamedOperator, lookup
 from ..ops.library.tensor import binary as binary, masks as masks  # they register its arithmetic
 from ..ops.library.tensor.shapes import decode_shape
 from . import indexing, traced_indexing
+from .calling import function_on
 
 if TYPE_CHECKING:
     from ._methods import Methods
@@ -59,107 +50,23 @@ STYPES = ("default", "row_sparse", "csr")  # in the order of their numbers
 
 @functools.cache
 def sparse_module(name: str) -> Any:
-    """One of those in sparse/, which a program without sparse arrays never loads."""
+    """A module of sparse/, imported on first use: most programs never need them."""
     return importlib.import_module(f"{__package__}.sparse.{name}")
 
 
 def make_function(cls: type[NamedOperator], alias: str) -> Callable[..., Any]:
     """`mx.nd.NAME`."""
-    arrangements: dict[tuple[Any, ...], _Arrangement] = {}  # by the arguments' names and types
-    switch = next((name for name in SPARSE_SWITCHES if name in cls.defaults), None)
-
-    def function(*args: Any, out: Any = None, name: str | None = None, **kwargs: Any) -> Any:
-        is_simple = out is None and switch is None
-        for argument in args:
-            if type(argument) is not NDArray:
-                is_simple = False
-        if kwargs:
-            for argument in kwargs.values():
-                if argument is None or isinstance(argument, _ARRAYS):
-                    is_simple = False
-        if not is_simple:
-            return in_general(args, kwargs, out, name or "")
-        results = invoke(cls, args, kwargs, NDArray, None, name or "")
-        return results if len(results) > 1 else results[0]
-
-    def in_general(args: Sequence[Any], kwargs: dict[str, Any], out: Any, name: str) -> Any:
-        values = (*args, *kwargs.values())
-        form = (*kwargs, *map(type, values))
-        if (places := arrangements.get(form)) is None:
-            places = _arrange(cls, args, kwargs)
-            if places.is_fixed:
-                arrangements[form] = places
-        inputs = [values[at] for at in places.inputs]
-        attributes = {key: values[at] for key, at in places.attributes}
-        targets = out if out is None or isinstance(out, (list, tuple)) else [out]
-        is_sparse = places.has_sparse or (switch and attributes.get(switch, cls.defaults[switch]))
-        for array in targets or ():
-            is_sparse = is_sparse or getattr(array, "is_sparse", False)
-        if is_sparse:
-            results = sparse_module("operators").call_by_name(cls, inputs, attributes, targets)
-        else:
-            results = invoke(cls, inputs, attributes, NDArray, targets, name)
-        return out if out is not None else results if len(results) > 1 else results[0]
-
-    return function
-
-
-class _Arrangement(NamedTuple):
-    """Where among a call's arguments its inputs and its attributes are."""
-
-    inputs: list[int]
-    attributes: list[tuple[str, int]]
-    is_fixed: bool  # whatever the attributes' values
-    has_sparse: bool
-
-
-def _arrange(cls: type[NamedOperator], args: Sequence[Any], kwargs: dict[str, Any]) -> _Arrangement:
-    refuse_numpy(cls.name, (*args, *kwargs.values()))
-    # An array may be given twice, so each place gets an object of its own.
-    values = [NDArray.__new__(NDArray) if isinstance(v, NDArray) else v for v in args]
-    by_name = {
-        k: NDArray.__new__(NDArray) if isinstance(v, NDArray) else v for k, v in kwargs.items()
-    }
-    given, named, attributes = split_arguments(cls, values, by_name, NDArray)
-    inputs = given + in_order(cls, named, len(given), attributes) if named else given
-    places = {id(value): at for at, value in enumerate((*values, *by_name.values()))}
-    by_position = [name for name in attributes if name not in kwargs]
-    names = [*by_position, *kwargs]
-    pairs = enumerate(names, len(args) - len(by_position))
-    is_open = any(item.kind is item.VAR_POSITIONAL for item in declared_inputs(cls))
-    return _Arrangement(
-        [places[id(array)] for array in inputs],
-        [(name, at) for at, name in pairs if name in attributes],
-        not (named and is_open),
-        any(isinstance(v, NDArray) and v.is_sparse for v in (*args, *kwargs.values())),
-    )
-
-
-def in_order(
-    cls: type[NamedOperator], named: dict[str, NDArray], first: int, attributes: dict[str, Any]
-) -> list[NDArray]:
-    """The inputs that were given by name, which follow `first` others."""
-    declared = declared_inputs(cls)
-    with naming_errors(cls):
-        if any(item.kind is item.VAR_POSITIONAL for item in declared):
-            order = list((build(cls, attributes).input_names() or ())[first:] or named)
-        else:
-            order = [item.name for item in declared[first:]]
-        for name in named:
-            if name not in order:
-                raise MXNetError(f"there is no input {name!r}{suggestion(name, order)}")
-        for item in declared[first:]:
-            is_optional = item.default is not item.empty or item.kind is item.VAR_POSITIONAL
-            check(is_optional or item.name in named, f"the input {item.name} is missing")
-    return [named[name] for name in order if name in named]
+    return function_on(NDArray, cls)
 
 
 @functools.cache
 def operator_function(name: str) -> Callable[..., Any]:
+    """The function of the operator with this name."""
     return make_function(lookup(name), name)
 
 
 def arithmetic_method(name: str, reflected: bool = False) -> Callable[[NDArray, Any], NDArray]:
+    """A method such as `__sub__`, or if `reflected` such as `__rsub__`."""
     forms = ARITHMETIC[name]
     on_arrays = lookup(forms.broadcast)
     on_number = lookup(forms.reflected if reflected else forms.scalar)
@@ -174,9 +81,16 @@ def arithmetic_method(name: str, reflected: bool = False) -> Callable[[NDArray, 
             return invoke(on_arrays, inputs, _NO_ATTRIBUTES, NDArray, out)[0]
         if isinstance(other, NUMBERS):
             return invoke(on_number, (self,), {"scalar": other}, NDArray, out)[0]
-        raise TypeError(f"cannot {name} NDArray and {type(other).__name__}; use mx.nd.array on it")
+        raise _bad_operand(name, other)
 
     return method
+
+
+def _bad_operand(operation: str, operand: object) -> TypeError:
+    kind = f"{type(operand).__module__}.{type(operand).__name__}".removeprefix("builtins.")
+    return TypeError(
+        f"{operation!r} does not take an NDArray and a {kind}: convert it with mx.nd.array"
+    )
 
 
 def _in_place(name: str) -> Callable[[NDArray, Any], NDArray]:
@@ -190,10 +104,15 @@ class NDArray(Methods):
     `a[1]`, `a[1:3]`, `reshape` and `detach` share memory with `a`. What would need strides,
     such as `a.T`, `a[:, 1]` and `a[::2]`, is a copy.
 
-    Arithmetic broadcasts, and `@` is the matrix product by NumPy's rules. A comparison gives a
-    mask: 0 or 1, in the dtype of its operands. `&`, `|`, `^` and `~` combine masks, and take
-    whatever is not zero as true. Between integers, though, the first three work bit by bit, and
-    `~` refuses integers other than 0 and 1.
+    Arithmetic broadcasts, and a number takes the dtype of the array. `@` is the matrix product by
+    NumPy's rules: leading axes broadcast, and two vectors give an array without axes.
+
+    A comparison gives a mask: 0 or 1, in the dtype of its operands. `&`, `|`, `^` and `~` combine
+    masks, and take whatever is not zero as true. Between integers, though, the first three work
+    bit by bit, and `~` refuses integers other than 0 and 1. As an index, a mask selects only
+    if its dtype is bool, as in `a[(a > 0).astype("bool")]`: any other array holds positions.
+
+    Most operators of one input are also methods: `a.sum(axis=1)` is `mx.nd.sum(a, axis=1)`.
     """
 
     __array_priority__ = 1000.0  # so that `np.float32(2) * a` is left to us
@@ -203,6 +122,7 @@ class NDArray(Methods):
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self.spec.shape
 
     @property
@@ -212,42 +132,51 @@ class NDArray(Methods):
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self.spec.size
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.spec.shape)
 
     @property
     def context(self) -> Context:
+        """The device that holds the elements, such as `mx.gpu(0)`."""
         return context_of(self.device)
 
     ctx = context
 
     @property
     def T(self) -> NDArray:
-        """A copy with the axes reversed."""
+        """A copy with the axes reversed. With fewer than two axes, the array itself."""
         return self if self.ndim < 2 else self.transpose()
 
-    # Leaving minimx.
+    # Conversion to Python and NumPy.
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
-        """A copy on the host."""
+        """A copy as an array of NumPy. It waits until the elements are computed."""
         if modes.tracer:
             refuse_elements()
         return self.device.read(self.buffer)  # type: ignore[no-any-return]
 
     def asscalar(self) -> Any:
+        """The only element, as a NumPy scalar. `item` gives a Python number."""
         check_argument(self.size == 1, f"an array of shape {self.shape} is not a scalar")
         return self.asnumpy().reshape(())[()]
 
     def item(self, *index: Any) -> Any:
-        """The only element, or the one at an index, as a Python number."""
+        """One element as a Python number.
+
+        Args:
+            index: Nothing, for an array of one element; a position in the flattened array; or a
+                position along each axis.
+        """
         check_argument(index or self.size == 1, f"an array of shape {self.shape} is not a scalar")
         return self.asnumpy().item(*index)
 
     def tolist(self) -> Any:
-        """The elements as Python numbers, in a level of lists for each axis."""
+        """The elements as nested lists of Python numbers."""
         return self.asnumpy().tolist()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
@@ -312,6 +241,7 @@ class NDArray(Methods):
     # Copies and views.
 
     def copy(self) -> NDArray:
+        """A copy on the same device. Gradients flow through it."""
         return self._moved(self.device)
 
     def __copy__(self) -> NDArray:
@@ -331,7 +261,12 @@ class NDArray(Methods):
         return result
 
     def copyto(self, other: NDArray | Context) -> NDArray:
-        """Copy into an array of the same shape, or to a new one on a device."""
+        """Copy the elements, across devices too, and return the copy. Gradients flow through it.
+
+        Args:
+            other: An array of the same shape to overwrite, which keeps its dtype; or a device on
+                which to make a new array.
+        """
         if isinstance(other, Context):
             return self._moved(device_of(other))
         if not isinstance(other, NDArray):
@@ -354,24 +289,31 @@ class NDArray(Methods):
         return self if device is self.device else self._moved(device)
 
     def astype(self, dtype: Any, copy: bool = True) -> NDArray:
+        """The elements converted to another type. An integer type truncates toward zero.
+
+        Args:
+            dtype: The type, such as `"float16"` or `np.int32`.
+            copy: If False, an array that has that type already is returned itself.
+        """
         if not copy and as_dtype(dtype) == self.spec.dtype:
             return self
         return invoke(lookup("Cast"), [self], {"dtype": dtype}, NDArray)[0]
 
     def as_nd_ndarray(self) -> NDArray:
+        """This array as one of `mx.nd`, with the same memory and gradient."""
         return self
 
     def as_np_ndarray(self) -> Any:
-        """The same array, with its place on the tape, as one of `mx.np`."""
+        """This array as one of `mx.np`, with the same memory and gradient."""
         return self._as_kind(_numpy_kind())
 
     def _as_kind(self, kind: type[NDArray]) -> NDArray:
         if modes.tracer:
             traced = modes.tracer.array(modes.tracer.read(self), kind, self.device)
             return modes.tracer.view(self, traced)  # type: ignore[no-any-return]
-        twin = kind(self.buffer, self.spec, self.device, self.storage)
-        twin.origin, twin.bases = self.origin, [*self.bases, weakref.ref(self)]
-        return twin
+        view = kind(self.buffer, self.spec, self.device, self.storage)
+        view.origin, view.bases = self.origin, [*self.bases, weakref.ref(self)]
+        return view
 
     def tostype(self, stype: str) -> NDArray:
         """A copy with the storage type "default", "row_sparse" or "csr"."""
@@ -379,22 +321,39 @@ class NDArray(Methods):
             return self.copy()
         return sparse_module("arrays").convert(self, stype)  # type: ignore[no-any-return]
 
-    # What a sparse array gives for these, a dense one is already.
+    # Sparse arrays override these three, so that callers need not tell the two kinds apart.
 
     def _dense(self, reader: str = "") -> NDArray:
-        """The elements, to be read. It warns in the name of any `reader` if they are expanded."""
+        """A dense array to read. A sparse one warns that `reader`, if given, makes it dense."""
         return self
 
     def _for_writing(self) -> NDArray:
-        """The elements, to be written."""
+        """A dense array to write to."""
         return self
 
     def _stored(self) -> NDArray:
-        """The stored values and perhaps some zeros, to be scaled or measured."""
+        """A dense array that holds all non-zero elements, to scale or to take a norm of."""
         return self
 
     def reshape(self, *shape: Any, **options: Any) -> NDArray:
-        """A view with another shape. It takes the codes and `reverse` of `mx.nd.reshape`."""
+        """A view of the same elements, in the same order, with another shape.
+
+        Give the sizes one by one or as a tuple. Some numbers are codes, which read the old sizes
+        from left to right. For an array of shape (2, 3, 4):
+
+        | Code | Meaning | Example | Result |
+        |---|---|---|---|
+        | 0 | Keep this size | `reshape(0, 12)` | (2, 12) |
+        | -1 | Infer this size, at most once | `reshape(-1, 4)` | (6, 4) |
+        | -2 | Keep all remaining sizes | `reshape(2, -2, 1)` | (2, 3, 4, 1) |
+        | -3 | Merge two axes | `reshape(-3, 0)` | (6, 4) |
+        | -4 | Split an axis into the next two sizes | `reshape(0, 0, -4, 2, -1)` | (2, 3, 2, 2) |
+
+        Args:
+            shape: The sizes and codes.
+            options: `reverse=True` matches the codes to the old sizes from right to left.
+                `shape=` gives the sizes by name.
+        """
         sizes = options.pop("shape", shape[0] if len(shape) == 1 else shape)
         reverse = options.pop("reverse", False)
         if options:
@@ -403,7 +362,7 @@ class NDArray(Methods):
             found = decode_shape(self.shape, codes := parse(Shape, sizes), reverse)
         except MXNetError as error:
             raise ArgumentError(f"reshape: {error}") from None
-        if modes.tracer and codes:  # with its codes, an export takes any batch size
+        if modes.tracer and codes:  # keep the codes, so that an export takes any batch size
             return self._reshaped_by("reshape", True, shape=codes, reverse=reverse)
         return self._viewed_as(found)
 
@@ -422,15 +381,15 @@ class NDArray(Methods):
         return self._viewed_as(result.shape) if inplace else result
 
     def flatten(self, inplace: bool = False) -> NDArray:
-        """Merge all axes but the first: a copy, or with `inplace` a view."""
+        """Merge all axes but the first, (N, ...) to (N, M): a copy, or with `inplace` a view."""
         return self._reshaped_by("flatten", inplace)
 
     def expand_dims(self, axis: int, inplace: bool = False) -> NDArray:
-        """Insert an axis of size one: a copy, or with `inplace` a view."""
+        """Insert an axis of size one at position `axis`: a copy, or with `inplace` a view."""
         return self._reshaped_by("expand_dims", inplace, axis=axis)
 
     def squeeze(self, axis: int | Shape | None = None, inplace: bool = False) -> NDArray:
-        """Remove axes of size one: a copy, or with `inplace` a view."""
+        """Remove the given axes of size one, or all such: a copy, or with `inplace` a view."""
         return self._reshaped_by("squeeze", inplace, axis=axis)
 
     def broadcast_to(self, shape: Shape) -> NDArray:
@@ -439,7 +398,12 @@ class NDArray(Methods):
         return invoke(lookup("broadcast_to"), [padded], {"shape": shape}, NDArray)[0]
 
     def broadcast_like(self, rhs: NDArray, **axes: Any) -> NDArray:
-        """Repeat along axes of size one to another array's shape, which may have more in front."""
+        """Repeat along axes of size one to the shape of `rhs`, which may have more axes in front.
+
+        Args:
+            rhs: The array whose shape is taken.
+            axes: `lhs_axes` and `rhs_axes`, to take only some sizes: see `mx.nd.broadcast_like`.
+        """
         padded = self if axes else self._viewed_as((1,) * (rhs.ndim - self.ndim) + self.shape)
         result: NDArray = operator_function("broadcast_like")(padded, rhs, **axes)
         return result
@@ -447,7 +411,13 @@ class NDArray(Methods):
     def split_v2(
         self, indices_or_sections: int | Shape, axis: int = 0, squeeze_axis: bool = False
     ) -> Any:
-        """Cut into a number of equal parts, or before each of a tuple of indices."""
+        """Cut along an axis, into a list of copies. A single part comes without a list.
+
+        Args:
+            indices_or_sections: The number of equal parts, or a tuple of positions to cut before.
+            axis: The axis to cut along.
+            squeeze_axis: Whether to remove that axis from the parts, where it must have size one.
+        """
         cuts = split_v2_attributes(indices_or_sections)
         return operator_function("_split_v2")(self, axis=axis, squeeze_axis=squeeze_axis, **cuts)
 
@@ -466,22 +436,36 @@ class NDArray(Methods):
         (traced_indexing.set_item if modes.tracer else indexing.set_item)(self, key, value)
 
     def slice_assign(self, rhs: NDArray, begin: Any, end: Any, step: Any) -> NDArray:
-        """Assign to the part that `mx.nd.slice` would take."""
+        """Write `rhs` into a part of this array, and return this array.
+
+        Args:
+            rhs: The new elements, which broadcast to the part's shape.
+            begin, end, step: The slice `begin[i]:end[i]:step[i]` for each leading axis i.
+        """
         self[tuple(map(slice, begin, end, step or [None] * len(begin)))] = rhs
         return self
 
     def slice_assign_scalar(self, value: float, begin: Any, end: Any, step: Any) -> NDArray:
+        """Like `slice_assign`, but fill the part with one number."""
         return self.slice_assign(value, begin, end, step)  # type: ignore[arg-type]
 
     # Autograd.
 
     def attach_grad(self, grad_req: str = "write", stype: str | None = None) -> None:
-        """Have backward put this array's gradient in `grad`. It cuts the array's history."""
+        """Make this array a variable: `backward` will put its gradient in `grad`, now zeros.
+
+        The array forgets how it was computed, so no gradient flows past it.
+
+        Args:
+            grad_req: "write" overwrites `grad` in each backward pass, "add" adds to it, and
+                "null" leaves it alone.
+            stype: The gradient's storage type; by default, this array's.
+        """
         options = {"shape": self.shape, "dtype": self.spec.dtype, "ctx": self.context}
         if (stype or self.stype) != "default":
             grad = sparse_module("creation").zeros(stype or self.stype, **options)
         elif self.device.kind == "cpu" and not modes.tracer:
-            # The system backs these pages only once they are written, which inference never does.
+            # np.zeros takes no physical memory until it is written, which inference never does.
             zeros = self.device.on_host(self.spec, np.zeros)
             grad = NDArray(zeros, self.spec, self.device, Storage())
         else:
@@ -490,7 +474,7 @@ class NDArray(Methods):
 
     @property
     def grad(self) -> Any:
-        """The gradient's array, or None without `attach_grad`."""
+        """The gradient, in this array's shape; None without `attach_grad`."""
         entry = self.origin[0] if self.origin else None
         return entry.grad if isinstance(entry, Variable) else None
 
@@ -503,11 +487,11 @@ class NDArray(Methods):
     @_fresh_grad.setter
     def _fresh_grad(self, is_fresh: bool) -> None:
         entry = self.origin[0] if self.origin else None
-        if isinstance(entry, Variable):  # no other array has a gradient to be stale
+        if isinstance(entry, Variable):  # only a variable has a gradient
             entry.is_fresh = bool(is_fresh)
 
     def detach(self) -> NDArray:
-        """A view that is not on the tape."""
+        """A view of the same memory through which no gradient flows."""
         if modes.tracer:
             cut = operator_function("BlockGrad")(self)._viewed_as(self.shape)
             return modes.tracer.view(self, cut, detaches=True)  # type: ignore[no-any-return]
@@ -516,7 +500,14 @@ class NDArray(Methods):
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
-        """Compute the gradient of every variable that this depends on; its own is `out_grad`."""
+        """Compute the gradients of the variables that this array was recorded from.
+
+        Args:
+            out_grad: The gradient of the loss with respect to this array, in its shape. The
+                default is ones, for which the loss is the sum of the elements.
+            retain_graph: Whether to keep the recording, for another backward pass.
+            train_mode: Whether `autograd.is_training()` holds during the pass.
+        """
         backward([self], [out_grad], retain_graph, train_mode)
 
     # Arithmetic. Arrays broadcast, and a number takes the dtype of the array.
@@ -555,8 +546,10 @@ class NDArray(Methods):
         """The other side of `@`. An array of NumPy takes this one's device and float type."""
         from .creation import array
 
-        if not isinstance(other, np.ndarray):
+        if isinstance(other, NDArray):
             return other
+        if not isinstance(other, np.ndarray):
+            raise _bad_operand("@", other)
         return array(other, self.context, self.dtype if is_float(self.spec.dtype) else other.dtype)
 
     # Masks. See ops/library/tensor/masks.py for what these do to integers.
@@ -571,7 +564,6 @@ class NDArray(Methods):
 
 
 add_methods(NDArray, operator_function)
-_ARRAYS = (NDArray, np.ndarray)
 
 
 @functools.cache

@@ -20,7 +20,7 @@ from ..base.modes import mode_scope
 from ..imperative.dispatch import invoke
 from ..ir import Spec, Value, trace
 from ..ndarray import NDArray
-from ..ndarray.ndarray import in_order
+from ..ndarray.calling import in_order
 from ..ops.core.by_name import MOST_AXES, apply, build, naming_errors
 from ..ops.core.docs import docstring, signature
 from ..ops.core.namespaces import split_arguments

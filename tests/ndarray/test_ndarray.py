@@ -33,3 +33,8 @@ def test_shared_and_pinned_arrays_meet_those_of_the_cpu(kind):
         y = dense(batch) + batch
     y.backward()
     assert y.sum() == 12 and batch.grad.sum() == 12
+
+
+def test_an_array_of_np_is_copied_as_one_of_nd():
+    copy = mx.nd.array(mx.np.array([1, 2], dtype="int32"))
+    assert (type(copy), copy.dtype, copy.tolist()) == (mx.nd.NDArray, np.int32, [1, 2])

@@ -101,8 +101,18 @@ def test_a_csr_factor_is_never_made_dense():
 def test_factors_that_do_not_fit_are_named():
     with pytest.raises(MXNetError, match=r"cannot multiply \(2, 3\) by \(2, 3\)"):
         mx.nd.ones((2, 3)) @ mx.nd.ones((2, 3))
-    with pytest.raises(TypeError, match="not int"):
-        mx.nd.ones((2, 3)) @ 2
+
+
+@pytest.mark.parametrize(
+    ("combine", "other", "message"),
+    [
+        (operator.matmul, [1, 2], "'@' does not take an NDArray and a list"),
+        (operator.and_, np.ones(2, bool), "'and' does not take an NDArray and a numpy.ndarray"),
+    ],
+)
+def test_an_operand_of_another_kind_is_named(combine, other, message):
+    with pytest.raises(TypeError, match=message):
+        combine(mx.nd.ones(2), other)
 
 
 @each_logical
