@@ -20,13 +20,16 @@ from .padding import batch_axis, output_axes, without_padding
 DEFAULT_INITIALIZER = Uniform(0.01)
 DEFAULT_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
 
-_as_list = as_list
+_as_list = as_list  # scripts that define a module of their own import it
 
 
 def _parse_data_desc(
     data_names: Any, label_names: Any, data_shapes: Any, label_shapes: Any
 ) -> tuple[list[DataDesc], list[DataDesc] | None]:
-    """The inputs as DataDescs. Scripts that define a module of their own import this."""
+    """The inputs as DataDescs. Scripts that define a module of their own import this.
+
+    `label_names` is not checked: a module for inference is often given labels that it lacks.
+    """
     data, labels = (
         [item if isinstance(item, DataDesc) else DataDesc(*item) for item in shapes or ()]
         for shapes in (data_shapes, label_shapes)
@@ -45,7 +48,11 @@ def _call_each(callbacks: Any, *arguments: Any) -> None:
 
 
 class BaseModule:
-    """Subclasses define the methods and properties at the end; the loops here follow from them."""
+    """What all modules can do: `fit`, `score` and `predict`, and the steps that these are made of.
+
+    A subclass defines the steps, from `bind` to `output_shapes`. `logger` is what `fit` reports
+    to. `binded`, `params_initialized` and `optimizer_initialized` say how far the setup has come.
+    """
 
     def __init__(self, logger: Any = logging) -> None:
         self.logger = logger
@@ -55,6 +62,7 @@ class BaseModule:
 
     @property
     def symbol(self) -> Any:
+        """The symbol that the module runs, or None if it has no single one."""
         return self._symbol
 
     def _require(self, params: bool = True, optimizer: bool = False) -> None:
@@ -63,6 +71,7 @@ class BaseModule:
         check(self.optimizer_initialized or not optimizer, "call init_optimizer first")
 
     def forward_backward(self, data_batch: DataBatch) -> None:
+        """Compute the outputs of a batch in training mode, and then the gradients."""
         self.forward(data_batch, is_train=True)
         self.backward()
 
@@ -71,7 +80,7 @@ class BaseModule:
     ) -> Iterator[tuple[int, Any]]:
         """Each numbered batch, after it has gone forward."""
         self._require()
-        if reset:  # what an earlier pass rolled over would be counted twice
+        if reset:  # a hard one, or the samples that an earlier pass rolled over would count twice
             getattr(data, "hard_reset", data.reset)()
         for number, batch in enumerate(itertools.islice(data, num_batch)):
             self.prepare(batch)
@@ -95,7 +104,21 @@ class BaseModule:
         epoch: int = 0,
         sparse_row_id_fn: Any = None,
     ) -> list[tuple[str, Any]]:
-        """The metric's (name, value) pairs. A last batch's padding is left out."""
+        """Evaluate a metric on an iterator's batches, without the padding of the last one.
+
+        Args:
+            eval_data: A DataIter with labels.
+            eval_metric: A metric, or what `mx.metric.create` takes.
+            num_batch: Stop after this many batches.
+            batch_end_callback, score_end_callback: A function or a list of them, called with a
+                BatchEndParam after each batch, and at the end.
+            reset: Whether to start the iterator again first.
+            epoch: The number that the callbacks are told.
+            sparse_row_id_fn: Changes nothing; see `prepare`.
+
+        Returns:
+            The metric's (name, value) pairs.
+        """
         eval_metric = metric.create(eval_metric)
         eval_metric.reset()
         nbatch = -1
@@ -112,7 +135,10 @@ class BaseModule:
         reset: bool = True,
         sparse_row_id_fn: Any = None,
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
-        """For each batch: its outputs without the padding, its number, and the batch."""
+        """For each batch: its outputs without the padding, its number, and the batch.
+
+        The arguments are those of `score`. Copy the outputs to keep them beyond the next batch.
+        """
         for number, batch in self._evaluated(eval_data, num_batch, reset):
             outputs = self.get_outputs()
             if batch.pad:
@@ -133,7 +159,15 @@ class BaseModule:
         always_output_list: bool = False,
         sparse_row_id_fn: Any = None,
     ) -> Any:
-        """The outputs for an iterator's batches, joined unless told not to; or for one array."""
+        """The outputs for all of an iterator's samples, or the first output for one array.
+
+        Args:
+            eval_data: A DataIter, or an array that is one batch of data.
+            num_batch, reset, sparse_row_id_fn: As in `score`.
+            merge_batches: Join the batches along the first axis. Otherwise the result has a list
+                of outputs for each batch.
+            always_output_list: Give a list also for a module with one output.
+        """
         if hasattr(eval_data, "shape"):
             data = eval_data if isinstance(eval_data, NDArray) else nd.array(eval_data)
             self.forward(DataBatch([data]), is_train=False)
@@ -173,10 +207,21 @@ class BaseModule:
         monitor: Any = None,
         sparse_row_id_fn: Any = None,
     ) -> None:
-        """Bind, initialize and train, from `begin_epoch` up to `num_epoch`.
+        """Bind, initialize and train. Each epoch logs its metrics and its time.
 
-        A batch-end callback gets a BatchEndParam. An epoch-end callback gets the epoch, the
-        symbol, the arguments and the auxiliary states.
+        Args:
+            train_data, eval_data: DataIters. The second is scored after each epoch.
+            eval_metric, validation_metric: The metrics for them; by default the second is the
+                first.
+            epoch_end_callback: Called with the epoch, the symbol and the two dicts of `get_params`.
+            batch_end_callback: Called with a BatchEndParam. Any callback may be a list of them.
+            eval_batch_end_callback, eval_end_callback: The callbacks of `score`.
+            kvstore, optimizer, optimizer_params: As in `init_optimizer`.
+            initializer, arg_params, aux_params, allow_missing, force_init: As in `init_params`.
+            force_rebind: As in `bind`.
+            begin_epoch, num_epoch: The epochs are `range(begin_epoch, num_epoch)`.
+            monitor: A `Monitor`, whose statistics are logged.
+            sparse_row_id_fn: Changes nothing; see `prepare`.
         """
         check_argument(num_epoch is not None, "fit needs num_epoch")
         shapes = {"data_shapes": train_data.provide_data, "label_shapes": train_data.provide_label}
@@ -205,7 +250,7 @@ class BaseModule:
                     _call_each(
                         batch_end_callback, BatchEndParam(epoch, nbatch, eval_metric, locals())
                     )
-            store._barrier()  # a rank with fewer batches stands in here, and then catches up
+            store._barrier()  # here a rank with fewer batches joins the others' remaining steps
             for name, value in results:
                 self.logger.info("Epoch[%d] Train-%s=%f", epoch, name, value)
             self.logger.info("Epoch[%d] Time cost=%.3f", epoch, time.time() - started)
@@ -249,9 +294,14 @@ class BaseModule:
         force_init: bool = True,
         allow_extra: bool = False,
     ) -> None:
-        """Take these values. With `allow_missing`, a parameter that has none stays as it is.
+        """Copy values by name into the parameters and the auxiliary states.
 
-        A misspelt name would then go unseen, so one that the symbol lacks needs `allow_extra`.
+        Args:
+            arg_params, aux_params: Dicts of arrays, as `get_params` gives them.
+            allow_missing: Leave a parameter that has no value here as it is.
+            force_init: Replace values that the module has already.
+            allow_extra: Skip names that the symbol lacks. It is needed only with `allow_missing`,
+                where a misspelt name would go unseen.
         """
         if allow_missing and not allow_extra and (known := self._variable_names()):
             for given, names in zip((arg_params, aux_params), known):
@@ -274,15 +324,19 @@ class BaseModule:
 
     @repeatable
     def save_params(self, fname: Path) -> None:
+        """Write the parameters and the auxiliary states to a `.params` file."""
         write_params(fname, *self.get_params())
 
     def load_params(self, fname: Path) -> None:
+        """Set the parameters and the auxiliary states from a `.params` file."""
         self.set_params(*read_params(fname))
 
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        """The inputs that the module has in `state_names`, arranged as in `get_outputs`."""
         return []
 
     def set_states(self, states: Any = None, value: float | None = None) -> None:
+        """Set the inputs in `state_names`: from a list of arrays, or all to one value."""
         check(not states and value is None, "this module has no states")
 
     def prepare(self, data_batch: Any, sparse_row_id_fn: Any = None) -> None:
@@ -292,22 +346,139 @@ class BaseModule:
         rows, and they are up to date, so it changes nothing.
         """
 
-    def _undefined(self, *args: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} does not define this part of a module")
+    # What a subclass defines.
 
-    bind: Any = _undefined
-    init_params: Any = _undefined
-    get_params: Any = _undefined
-    init_optimizer: Any = _undefined
-    install_monitor: Any = _undefined
-    forward: Any = _undefined
-    backward: Any = _undefined
-    update: Any = _undefined
-    update_metric: Any = _undefined
-    get_outputs: Any = _undefined
-    get_input_grads: Any = _undefined
-    data_names: Any = property(_undefined)
-    output_names: Any = property(_undefined)
-    data_shapes: Any = property(_undefined)
-    label_shapes: Any = property(_undefined)
-    output_shapes: Any = property(_undefined)
+    def _undefined(self) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} does not define this part of a module")
+
+    def bind(
+        self,
+        data_shapes: Any,
+        label_shapes: Any = None,
+        for_training: bool = True,
+        inputs_need_grad: bool = False,
+        force_rebind: bool = False,
+        shared_module: Any = None,
+        grad_req: Any = "write",
+    ) -> None:
+        """Allocate the arrays for inputs of these shapes.
+
+        Args:
+            data_shapes, label_shapes: Lists of DataDescs or of (name, shape) pairs, such as an
+                iterator's `provide_data` and `provide_label`. Shapes are those of a whole batch.
+            for_training: Whether to allocate the parameters' gradients.
+            inputs_need_grad: Whether to compute the data's gradients too.
+            force_rebind: Bind although the module is bound. The parameters keep their values.
+            shared_module: A module whose parameter arrays, and optimizer, this one uses too.
+            grad_req: "write", "add" or "null": one for all arguments, a list, or a dict by name.
+        """
+        raise self._undefined()
+
+    def init_params(
+        self,
+        initializer: Any = DEFAULT_INITIALIZER,
+        arg_params: Params | None = None,
+        aux_params: Params | None = None,
+        allow_missing: bool = False,
+        force_init: bool = False,
+        allow_extra: bool = False,
+    ) -> None:
+        """Give the parameters and the auxiliary states their first values.
+
+        Args:
+            initializer: Fills all parameters if `arg_params` is None, and all auxiliary states if
+                `aux_params` is.
+            arg_params, aux_params: Values by name.
+            allow_missing: Let the initializer fill what these dicts lack, which is else an error.
+            force_init: Replace values that the module has already.
+            allow_extra: Changes nothing here: values that the symbol has no use for are skipped.
+        """
+        raise self._undefined()
+
+    def get_params(self) -> tuple[Params, Params]:
+        """The parameters and the auxiliary states, as two dicts of arrays on the CPU.
+
+        Auxiliary states are averaged over the devices. A later call overwrites these arrays.
+        """
+        raise self._undefined()
+
+    def init_optimizer(
+        self,
+        kvstore: Any = "local",
+        optimizer: Any = "sgd",
+        optimizer_params: Any = DEFAULT_OPTIMIZER_PARAMS,
+        force_init: bool = False,
+    ) -> None:
+        """Choose how `update` changes the parameters.
+
+        Args:
+            kvstore: A store or its type. With "dist_sync", gradients are summed over all ranks.
+            optimizer: An Optimizer, or the name of one. For a name, `rescale_grad` is by default
+                1 / (batch size * number of ranks).
+            optimizer_params: The keywords for an optimizer that is given by name.
+            force_init: Replace an optimizer that the module has already.
+        """
+        raise self._undefined()
+
+    def install_monitor(self, mon: Any) -> None:
+        """Let a `Monitor` watch the values inside the forward pass."""
+        raise self._undefined()
+
+    def forward(self, data_batch: Any, is_train: bool | None = None) -> None:
+        """Compute the outputs for a DataBatch, which may have other shapes than the last.
+
+        `is_train` is by default the `for_training` of `bind`. A Module also takes a list of
+        batches, one for each device, of the bound shapes.
+        """
+        raise self._undefined()
+
+    def backward(self, out_grads: Any = None) -> None:
+        """Compute the gradients. `out_grads` have the outputs' shapes; a loss needs none."""
+        raise self._undefined()
+
+    def update(self) -> None:
+        """Take an optimizer step with the gradients of the last `backward`."""
+        raise self._undefined()
+
+    def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
+        """Add the last outputs and a list of labels to a metric.
+
+        With `pre_sliced`, `labels` has such a list for each device.
+        """
+        raise self._undefined()
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        """The last outputs. On one device, the next `forward` overwrites these arrays.
+
+        Without `merge_multi_context`, each output is a list with an array for each device.
+        """
+        raise self._undefined()
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        """The data's gradients, arranged as in `get_outputs`. They need `inputs_need_grad`."""
+        raise self._undefined()
+
+    @property
+    def data_names(self) -> Any:
+        """The names of the arguments that a batch's data fill."""
+        raise self._undefined()
+
+    @property
+    def output_names(self) -> Any:
+        """The names of the outputs."""
+        raise self._undefined()
+
+    @property
+    def data_shapes(self) -> Any:
+        """The DataDescs of the data that the module is bound for."""
+        raise self._undefined()
+
+    @property
+    def label_shapes(self) -> Any:
+        """The DataDescs of the labels that the module is bound for, or None."""
+        raise self._undefined()
+
+    @property
+    def output_shapes(self) -> Any:
+        """Each output's name and shape."""
+        raise self._undefined()

@@ -18,14 +18,20 @@ from .module import Module
 
 def _of_current(name: str) -> Any:
     """An attribute or method that is the current bucket's."""
-    return property(lambda self: getattr(self._curr_module, name))
+    doc = getattr(BaseModule, name).__doc__ if hasattr(BaseModule, name) else None
+    return property(lambda self: getattr(self._curr_module, name), doc=doc)
 
 
 class BucketingModule(BaseModule):
-    """`sym_gen(key)` gives a bucket's symbol, data names and label names.
+    """A Module for each length of sequence, or bucket, all with the same parameters.
 
-    Each batch names its bucket in `bucket_key`. The default bucket must have all parameters.
-    The other keywords are Module's.
+    Each batch names its bucket in `bucket_key`, and has `provide_data` and `provide_label`.
+
+    Args:
+        sym_gen: `sym_gen(key)` gives a bucket's symbol, data names and label names.
+        default_bucket_key: The bucket that is bound first, usually the longest. It must have all
+            parameters.
+        logger, context, options, named_options: The remaining arguments of `Module`.
     """
 
     def __init__(
@@ -68,7 +74,7 @@ class BucketingModule(BaseModule):
         shared_module: BucketingModule | None = None,
         grad_req: Any = "write",
     ) -> None:
-        """Bind the default bucket. The others are bound when they are first used."""
+        """Bind the default bucket, as `BaseModule.bind` does. Others are bound when first used."""
         if self.binded and not force_rebind:
             self.logger.warning("Already bound, ignoring bind()")
             return
@@ -85,6 +91,7 @@ class BucketingModule(BaseModule):
     def switch_bucket(
         self, bucket_key: Hashable, data_shapes: Any, label_shapes: Any = None
     ) -> None:
+        """Make a bucket the current one. If it is new, bind it for these shapes."""
         self._require()
         if bucket_key not in self._buckets:
             module = self._make(bucket_key)
@@ -129,14 +136,17 @@ class BucketingModule(BaseModule):
             module.install_monitor(mon)
 
     def save_checkpoint(self, prefix: Path, epoch: int, remove_amp_cast: bool = False) -> None:
-        """Save the parameters, with the default bucket's symbol."""
+        """Save the default bucket's symbol and the parameters, as `Module.save_checkpoint` does."""
         save_checkpoint(prefix, epoch, self._default.symbol, *self.get_params(), remove_amp_cast)
 
     @staticmethod
     def load(
         prefix: Path, epoch: int, sym_gen: Any = None, default_bucket_key: Any = None, **kwargs: Any
     ) -> BucketingModule:
-        """A module with a checkpoint's parameters. It still needs `bind`."""
+        """A module with a checkpoint's parameters. It still needs `bind`.
+
+        `sym_gen` and the arguments after it are the constructor's.
+        """
         check_argument(sym_gen, f"{epoch_path(prefix, epoch)} has only parameters: give sym_gen")
         params = load_params(prefix, epoch)
         return BucketingModule.load_dict(None, sym_gen, default_bucket_key, *params, **kwargs)
@@ -150,7 +160,11 @@ class BucketingModule(BaseModule):
         aux_params: Params | None = None,
         **kwargs: Any,
     ) -> BucketingModule:
-        """A module with these parameters. `sym_dict` replaces the symbols of some buckets."""
+        """A module with the parameters in `arg_params` and `aux_params`. It still needs `bind`.
+
+        `sym_dict` has symbols by bucket key, which replace those of `sym_gen`. The other arguments
+        are the constructor's.
+        """
         check_argument(sym_gen and arg_params is not None, "give sym_gen and arg_params")
 
         def generate(key: Any) -> Any:

@@ -9,7 +9,6 @@ from typing import Any
 
 from .. import kvstore as kv, optimizer as opt
 from ..base.errors import ArgumentError, check, check_argument, suggestion
-from ..base.interruption import change_all
 from ..base.lists import as_list
 from ..context import Context, cpu
 from ..execution.frame import Frame
@@ -18,7 +17,6 @@ from ..files.saves import repeatable
 from ..initializer import InitDesc, weight_layouts
 from ..io import DataBatch, DataDesc
 from ..kvstore import replicas
-from ..kvstore.average import average
 from ..kvstore.job import Replicas
 from ..kvstore.kvstore import check_no_compression
 from ..metric import EvalMetric
@@ -32,10 +30,21 @@ from .executor_group import DataParallelExecutorGroup
 
 
 class Module(BaseModule):
-    """Every argument of the symbol that is not data, a label or a state is a parameter.
+    """Trains and runs a symbol. Call `fit`, or `bind`, `init_params` and `init_optimizer`.
 
-    With several contexts, each gets a share of the batch, by `work_load_list`. Their gradients
-    are summed on the first, which takes the step and sends the weights back.
+    Every argument of the symbol that is not data, a label or a state is a parameter. With several
+    contexts, each gets a share of the batch. Their gradients are summed on the first, which takes
+    the step and sends the weights back.
+
+    Args:
+        symbol: The network, which for training ends in a loss such as `SoftmaxOutput`.
+        data_names, label_names: The arguments that a batch's data and labels fill.
+        logger: What `fit` reports to.
+        context: A device or a list of them; by default the CPU.
+        work_load_list: The relative size of each device's share; by default all are equal.
+        fixed_param_names: Parameters that get no gradient and never change.
+        state_names: Arguments that are set by `set_states`, such as those of a recurrence.
+        group2ctxs, compression_params: Not supported.
     """
 
     def __init__(
@@ -72,12 +81,17 @@ class Module(BaseModule):
         self._updater: Any = None
         self._ranks: Replicas | None = None  # with a distributed store
         self._preload_opt_states: str | None = None
+        self._last_label_shapes: Sequence[DataDesc] = ()  # kept while batches come without labels
 
     @staticmethod
     def load(
         prefix: Path, epoch: int, load_optimizer_states: bool = False, **kwargs: Any
     ) -> Module:
-        """A module from a checkpoint. It takes the keywords of `Module`, and still needs `bind`."""
+        """A module from `prefix-symbol.json` and the epoch's `.params`. It still needs `bind`.
+
+        With `load_optimizer_states`, `init_optimizer` resumes from the epoch's `.states`. The other
+        keywords are those of `Module`.
+        """
         symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
         module = Module(symbol, **kwargs)
         module._arg_params, module._aux_params = arg_params, aux_params
@@ -94,6 +108,11 @@ class Module(BaseModule):
         save_optimizer_states: bool = False,
         remove_amp_cast: bool = True,
     ) -> None:
+        """Write `prefix-symbol.json` and, for epoch 3, `prefix-0003.params`.
+
+        `save_optimizer_states` adds `prefix-0003.states`. `remove_amp_cast` leaves the casts of
+        mixed precision out of the symbol.
+        """
         self._require(optimizer=save_optimizer_states)
         save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
         if save_optimizer_states:
@@ -105,6 +124,7 @@ class Module(BaseModule):
 
     @property
     def label_names(self) -> list[str]:
+        """The names of the arguments that a batch's labels fill."""
         return self._label_names
 
     @property
@@ -153,10 +173,6 @@ class Module(BaseModule):
         shared_module: Module | None = None,
         grad_req: str | Sequence[str] | Mapping[str, str] = "write",
     ) -> None:
-        """Allocate for inputs of these shapes, given as DataDescs or (name, shape) pairs.
-
-        With `shared_module`, the parameters are that module's own arrays.
-        """
         if self.binded and not force_rebind:
             self.logger.warning("Already bound, ignoring bind()")
             return
@@ -165,23 +181,13 @@ class Module(BaseModule):
             self.get_params()
         if shared_module is not None:
             shared_module._require()
-        names = self._symbol.list_arguments()
-        trained = (
-            set(self._param_names).difference(self._fixed_param_names) if for_training else set()
-        )
-        trained.update(self._data_names if inputs_need_grad else ())
-        requests = grad_req
-        if isinstance(grad_req, Mapping):
-            _check_names(grad_req, names + self._aux_names)
-            requests = dict.fromkeys(names, "write") | dict(grad_req)
-        asked = zip(names, requests_in_order(requests, names))
         group = DataParallelExecutorGroup(
             self._symbol,
             self._context,
             self._work_load_list,
             self._param_names,
             self._state_names,
-            {name: request for name, request in asked if name in trained},
+            self._gradient_requests(grad_req, for_training, inputs_need_grad),
             shared_module._group if shared_module else None,
         )
         if self.optimizer_initialized:
@@ -190,7 +196,7 @@ class Module(BaseModule):
         if for_training:
             _check_labels_arrive(group)
         if shared_module is None and self.params_initialized:
-            self._send(group, self._arg_params | self._aux_params, allow_missing=False)
+            group.assign(self._arg_params | self._aux_params, allow_missing=False)
         self._exec_group, self.binded = group, True
         self.for_training, self.inputs_need_grad = for_training, inputs_need_grad
         self._grad_req = grad_req
@@ -201,34 +207,25 @@ class Module(BaseModule):
             if shared_module.optimizer_initialized:
                 self.borrow_optimizer(shared_module)
 
+    def _gradient_requests(
+        self, grad_req: Any, for_training: bool, inputs_need_grad: bool
+    ) -> dict[str, str]:
+        """The request of each argument that may get a gradient."""
+        names = self._symbol.list_arguments()
+        if isinstance(grad_req, Mapping):
+            _check_names(grad_req, names + self._aux_names)
+            grad_req = dict.fromkeys(names, "write") | dict(grad_req)
+        wanted = set(self._data_names if inputs_need_grad else ())
+        if for_training:
+            wanted |= set(self._param_names) - set(self._fixed_param_names)
+        requests = zip(names, requests_in_order(grad_req, names))
+        return {name: request for name, request in requests if name in wanted}
+
     def reshape(self, data_shapes: Any, label_shapes: Any = None) -> None:
         """Change the inputs' shapes. `forward` does so itself when a batch has other ones."""
         self._group.reshape(*_parse_data_desc(self._data_names, None, data_shapes, label_shapes))
 
     # Parameters.
-
-    def _replicas(self, group: DataParallelExecutorGroup) -> dict[str, list[NDArray]]:
-        return dict(zip(self._param_names + self._aux_names, group.param_arrays + group.aux_arrays))
-
-    def _send(
-        self, group: DataParallelExecutorGroup, values: Mapping[str, Any], allow_missing: bool
-    ) -> None:
-        """Copy values to the devices. If any is missing or does not fit, none is copied."""
-        copies = self._replicas(group)
-        labels = group._labels  # may have been saved for another batch size
-        missing = [name for name in copies if name not in values and name not in labels]
-        problems = []
-        if missing and not allow_missing:
-            problems.append(f"there is no value for {', '.join(missing[:10])}")
-        writes = []
-        for name in filter(values.__contains__, copies):
-            given, wanted = tuple(values[name].shape), copies[name][0].shape
-            if given == wanted:
-                writes += [(array, values[name]) for array in copies[name]]
-            elif name not in labels:
-                problems.append(f"{name} is given with shape {given}, but must have {wanted}")
-        check(not problems, "\n  ".join(problems))
-        change_all(writes, lambda write: write[0].__setitem__(..., write[1]))
 
     def init_params(
         self,
@@ -239,17 +236,14 @@ class Module(BaseModule):
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        """Take the given values. The initializer fills a kind of which none are given, and with
-        `allow_missing` any others. Values that the symbol has no use for are passed over.
-        """
         if self.params_initialized and not force_init:
             warnings.warn("the parameters have values already; pass force_init=True", stacklevel=2)
             return
-        copies, attributes = self._replicas(self._group), self._symbol.attr_dict()
+        copies, attributes = self._group.copies_by_name(), self._symbol.attr_dict()
         for name, layout in weight_layouts(self._symbol).items():
             attributes.setdefault(name, {})["__layout__"] = layout
         values: dict[str, Any] = {}
-        labels = self._group._labels
+        labels = self._group.loss_labels
         for names, given in ((self._param_names, arg_params), (self._aux_names, aux_params)):
             for name in names:
                 if given is not None and name in given:
@@ -257,8 +251,9 @@ class Module(BaseModule):
                 elif initializer and (given is None or allow_missing) and name not in labels:
                     values[name] = copies[name][0].copyto(cpu())
                     initializer(InitDesc(name, attributes.get(name)), values[name])
-        self._params_dirty |= self.params_initialized  # first, in case of Ctrl-C
-        self._send(self._group, values, allow_missing)
+        # Marked before the copy, so that the host's values are not trusted after a Ctrl-C in it.
+        self._params_dirty |= self.params_initialized
+        self._group.assign(values, allow_missing)
         self.params_initialized = self._params_dirty = True
         self.get_params()
 
@@ -266,14 +261,10 @@ class Module(BaseModule):
         return self._symbol.list_arguments(), self._aux_names
 
     def get_params(self) -> tuple[Params, Params]:
-        """The arguments and the auxiliary states, on the CPU. States are averaged over devices."""
         check(self.params_initialized, "call bind, and init_params or set_params, first")
         if self._params_dirty:
-            group = self._group
             self._arg_params, self._aux_params = self._arg_params or {}, self._aux_params or {}
-            means = map(average, group.aux_arrays)
-            _fetch(self._arg_params, zip(self._param_names, (a[0] for a in group.param_arrays)))
-            _fetch(self._aux_params, zip(self._aux_names, means))
+            self._group.get_params(self._arg_params, self._aux_params)
             self._params_dirty = False
         return self._arg_params, self._aux_params
 
@@ -286,7 +277,6 @@ class Module(BaseModule):
         optimizer_params: Mapping[str, Any] | Iterable[tuple[str, Any]] = DEFAULT_OPTIMIZER_PARAMS,
         force_init: bool = False,
     ) -> None:
-        """An optimizer that is given by name divides gradients by all workers' batch size."""
         self._require()
         if self.optimizer_initialized and not force_init:
             self.logger.warning("optimizer already initialized, ignoring...")
@@ -315,16 +305,17 @@ class Module(BaseModule):
         self._ranks = None
         if store._job:
             self._ranks = store._job.replicas(updater, self._weights_by_index)
-            own = self._replicas(self._group).items()
-            store._job.broadcast({n: arrays for n, arrays in own if n not in self._group._labels})
+            copies, labels = self._group.copies_by_name(), self._group.loss_labels
+            store._job.broadcast({name: copies[name] for name in copies if name not in labels})
             self._params_dirty = True
 
     def _weights_by_index(self) -> dict[int, list[NDArray]]:
-        self._params_dirty = True  # they may be written
-        pairs = zip(self._param_names, self._group.param_arrays)
-        return {self._indices[n]: arrays for n, arrays in pairs if n not in self._group._labels}
+        self._params_dirty = True  # the caller may write to them
+        pairs, labels = zip(self._param_names, self._group.param_arrays), self._group.loss_labels
+        return {self._indices[name]: arrays for name, arrays in pairs if name not in labels}
 
     def borrow_optimizer(self, shared_module: Module) -> None:
+        """Use another module's optimizer, with its states, for the parameters that both share."""
         shared_module._require(optimizer=True)
         self._updater, self._indices = shared_module._updater, shared_module._indices
         self._ranks = shared_module._ranks
@@ -332,7 +323,7 @@ class Module(BaseModule):
 
     @repeatable
     def save_optimizer_states(self, fname: Path) -> None:
-        """Save the optimizer's arrays, and its counts of steps."""
+        """Save the optimizer's arrays, such as momenta, and its counts of steps."""
         self._require(optimizer=True)
         with atomic_writer(fname) as file:
             file.write(self._updater.get_states(dump_optimizer=True))
@@ -345,7 +336,6 @@ class Module(BaseModule):
     def forward(
         self, data_batch: DataBatch | list[DataBatch], is_train: bool | None = None
     ) -> None:
-        """Run a batch of any shape, or a list with a part of one for each device."""
         self._require()
         group = self._group
         label: Any
@@ -369,17 +359,15 @@ class Module(BaseModule):
         return [max(samples.stop - real, 0) for samples in self._group.slices]
 
     def _follow_shapes(self, data: Sequence[Any], label: Sequence[Any] | None) -> None:
+        """Bind again if the arrays have other shapes, or labels come back after a batch without."""
         group = self._group
-        known = group.label_shapes or getattr(self, "_last_labels", None) or ()
-        pairs = list(zip(group.data_shapes, data)), list(zip(known, label or ()))
-        is_same = all(tuple(desc.shape) == array.shape for part in pairs for desc, array in part)
-        if not is_same or (pairs[1] and not group.label_shapes):
-            self._last_labels = known
-            new_data, new_labels = (
-                [DataDesc(desc.name, array.shape, desc.dtype, desc.layout) for desc, array in part]
-                for part in pairs
-            )
-            group.reshape(new_data, new_labels or None)
+        label_shapes = group.label_shapes or self._last_label_shapes
+        data_pairs = list(zip(group.data_shapes, data))
+        label_pairs = list(zip(label_shapes, label or ()))
+        is_same = all(tuple(desc.shape) == array.shape for desc, array in data_pairs + label_pairs)
+        if not is_same or (label_pairs and not group.label_shapes):
+            self._last_label_shapes = label_shapes
+            group.reshape(_described(data_pairs), _described(label_pairs) or None)
 
     def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
         self._require()
@@ -387,27 +375,28 @@ class Module(BaseModule):
         self._group.backward(as_list(out_grads))
 
     def update(self) -> None:
-        """Take a step with the gradients of the last `backward`."""
         self._require(optimizer=True)
         group, self._params_dirty = self._group, True
-        rows = zip(self._param_names, group.grad_arrays, group.param_arrays)
-        trained = {self._indices[n]: (g, w) for n, g, w in rows if g[0] is not None}
-        replicas.sum_over_devices(grads for grads, _ in trained.values())
+        grads: dict[int, list[NDArray]] = {}
+        weights: dict[int, list[NDArray]] = {}
+        for name, grad, weight in zip(self._param_names, group.grad_arrays, group.param_arrays):
+            if grad[0] is not None:
+                index = self._indices[name]
+                grads[index], weights[index] = grad, weight
+        replicas.sum_over_devices(grads.values())  # into the first device's array
         if self._ranks:
 
-            def grad(index: int) -> NDArray:
-                check(index in trained, "the ranks train different parameters in this step")
-                return trained[index][0][0]  # type: ignore[no-any-return]
+            def summed(index: int) -> NDArray:
+                check(index in grads, "the ranks train different parameters in this step")
+                return grads[index][0]
 
-            self._ranks.sum_gradients(list(trained), grad)
-        weights = {index: copies for index, (_, copies) in trained.items()}
-        replicas.update(self._updater, self._ranks, weights, [g[0] for g, _ in trained.values()])
+            self._ranks.sum_gradients(list(grads), summed)
+        replicas.update(self._updater, self._ranks, weights, [grad[0] for grad in grads.values()])
 
     def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
         self._group.update_metric(eval_metric, labels, pre_sliced)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
-        """The last outputs; on one device, arrays that the next `forward` overwrites."""
         return self._group.get_outputs(merge_multi_context)
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
@@ -415,18 +404,10 @@ class Module(BaseModule):
         return self._group.get_input_grads(merge_multi_context)
 
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:
-        states = self._group.state_arrays
-        return self._group._merged(states, [0] * len(states)) if merge_multi_context else states
+        return self._group.get_states(merge_multi_context)
 
     def set_states(self, states: Any = None, value: float | None = None) -> None:
-        """Set the inputs in `state_names`: from arrays, or all to one value."""
-        check_argument((states is None) != (value is None), "give either states or a value")
-        if states is not None:
-            self._group._load(self._state_names, states)
-        if states is None:
-            for arrays in self._group.state_arrays:
-                for array in arrays:
-                    array[...] = value
+        self._group.set_states(states, value)
 
     def install_monitor(self, mon: Any) -> None:
         self._group.install_monitor(mon)
@@ -442,18 +423,15 @@ def _check_labels_arrive(group: DataParallelExecutorGroup) -> None:
     """Under another name than the symbol's, labels would be dropped, and all count as 0."""
     unused = [name for name in group.label_names if name not in group.arg_names]
     fed = {*group.data_names, *group.label_names, *group.state_names}
-    unfed = [name for name in group.arg_names if name in group._labels and name not in fed]
+    unfed = [name for name in group.arg_names if name in group.loss_labels and name not in fed]
     check_argument(
         not (unused and unfed), f"the labels are called {unused}, but the symbol reads {unfed}"
     )
 
 
-def _fetch(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:
-    for name, array in arrays:
-        known = host.get(name)
-        host[name] = array.copyto(
-            known if known is not None and known.spec == array.spec else cpu()
-        )
+def _described(pairs: Iterable[tuple[DataDesc, NDArray]]) -> list[DataDesc]:
+    """Each description, with its array's shape."""
+    return [DataDesc(desc.name, array.shape, desc.dtype, desc.layout) for desc, array in pairs]
 
 
 def _resume(updater: opt.Updater, path: Path, indices: Mapping[str, int]) -> None:

@@ -15,10 +15,14 @@ from .base_module import BaseModule, _parse_data_desc
 
 
 class PythonModule(BaseModule):
-    """A module without parameters, unless a subclass adds them.
+    """A module written in Python. It has no parameters, unless a subclass adds them.
 
     Subclasses define `_compute_output_shapes`, `forward`, `backward`, `get_outputs` and
     `get_input_grads`.
+
+    Args:
+        data_names, label_names, output_names: Lists of names; `label_names` may be None.
+        logger: What `fit` reports to.
     """
 
     def __init__(
@@ -43,7 +47,7 @@ class PythonModule(BaseModule):
 
     def _compute_output_shapes(self) -> Any:
         """Each output's name and shape, from `_data_shapes` and `_label_shapes`."""
-        return self._undefined()
+        raise self._undefined()
 
     def bind(
         self,
@@ -88,17 +92,25 @@ class PythonModule(BaseModule):
         self.optimizer_initialized = True
 
     def update(self) -> None:
-        """There are no parameters to take a step."""
+        """Do nothing, since there are no parameters."""
 
     def update_metric(self, eval_metric: EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
-        """A module without labels has nothing to measure."""
+        """Add the last outputs and the labels to a metric, if the module was bound with labels."""
         if self._label_shapes is not None:
             check(not pre_sliced, "a PythonModule takes its labels whole")
             eval_metric.update(labels, self.get_outputs())
 
 
 class PythonLossModule(PythonModule):
-    """Passes scores on. Their gradient is `grad_func(scores, labels)`, in NumPy or an NDArray."""
+    """A loss whose output is its input, the scores, and whose gradient comes from a function.
+
+    Args:
+        name: The output is called `name + "_output"`.
+        data_names, label_names: One name each.
+        logger: What `fit` reports to.
+        grad_func: `grad_func(scores, labels)` gives the gradient in the shape of the scores, as a
+            NumPy array or an NDArray.
+    """
 
     def __init__(
         self,
@@ -131,7 +143,9 @@ class PythonLossModule(PythonModule):
 
     def _backward_impl(self) -> None:
         """A subclass may set `_scores_grad` here, in the place of a `grad_func`."""
-        grad = (self._grad_func or self._undefined)(self._scores, self._labels)
+        if self._grad_func is None:
+            raise NotImplementedError("a PythonLossModule needs a grad_func to go backward")
+        grad = self._grad_func(self._scores, self._labels)
         self._scores_grad = nd.array(grad, self._scores.context, self._scores.dtype)
 
     def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:

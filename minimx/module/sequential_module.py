@@ -13,7 +13,10 @@ from .base_module import BaseModule
 
 
 class SequentialModule(BaseModule):
-    """Each module's outputs are the next one's data."""
+    """Modules in a chain: each one's outputs are the next one's data. `add` appends one.
+
+    No two may have a parameter of the same name. `logger` is what `fit` reports to.
+    """
 
     META_TAKE_LABELS, META_AUTO_WIRING = "take_labels", "auto_wiring"
 
@@ -26,10 +29,17 @@ class SequentialModule(BaseModule):
     def add(
         self, module: BaseModule, take_labels: bool = False, auto_wiring: bool = False
     ) -> SequentialModule:
-        """With `auto_wiring`, the module gets its data by position, whatever they are called."""
+        """Append a module, and return the chain, which must then be bound again.
+
+        Args:
+            take_labels: Give the module the batch's labels, and measure its outputs in metrics.
+            auto_wiring: Match its data to the previous outputs by position, not by name.
+        """
         self._modules.append(module)
-        self._labelled += [module] * take_labels
-        self._wired += [module] * auto_wiring
+        if take_labels:
+            self._labelled.append(module)
+        if auto_wiring:
+            self._wired.append(module)
         self.binded = self.params_initialized = self.optimizer_initialized = False
         return self
 
@@ -72,12 +82,12 @@ class SequentialModule(BaseModule):
             if module in self._wired:
                 pairs = zip(module.data_names, data_shapes, strict=True)
                 data_shapes = [DataDesc(name, shape) for name, (_, shape) in pairs]
+            passes_gradient_on = for_training and module is not self._modules[0]
             module.bind(
                 data_shapes=data_shapes,
                 label_shapes=label_shapes if module in self._labelled else None,
                 for_training=for_training,
-                inputs_need_grad=inputs_need_grad
-                or (for_training and module is not self._modules[0]),
+                inputs_need_grad=inputs_need_grad or passes_gradient_on,
                 force_rebind=force_rebind,
                 grad_req=grad_req,
             )

@@ -178,3 +178,13 @@ def test_integer_labels_that_a_float_would_round_still_train():
     module = mx.mod.Module(mx.sym.LinearRegressionOutput(net, name="softmax"))
     module.fit(batches, num_epoch=1, eval_metric="mae", optimizer_params={"learning_rate": 1})
     assert module.predict(batches).mean() == 2**24
+
+
+def test_the_executor_group_sets_and_gets_parameters():
+    group = ready(mx.mod.Module(*dense()))._exec_group
+    with pytest.raises(ValueError, match="fc_wieght"):
+        group.set_params({"fc_wieght": nd.ones((2, 3))}, {})
+    group.set_params({"fc_bias": nd.ones(2), "other": nd.ones(1)}, {}, allow_extra=True)
+    found = {}
+    group.get_params(found, {})
+    assert (found["fc_weight"].sum(), found["fc_bias"].sum()) == (0, 2)
