@@ -117,7 +117,6 @@ class BucketingModule(BaseModule):
         self.params_initialized = True
 
     def get_params(self) -> tuple[Params, Params]:
-        self._default._params_dirty = self._default.binded  # any bucket may have changed them
         return self._default.get_params()
 
     def init_optimizer(self, *args: Any, **kwargs: Any) -> None:

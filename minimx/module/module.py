@@ -77,6 +77,7 @@ class Module(BaseModule):
         self._arg_params: Any = None  # on the host; `get_params` brings them up to date
         self._aux_params: Any = None
         self._params_dirty = False
+        self._is_shared = False  # then another module may change the parameters at any time
         self._exec_group: Any = None
         self._updater: Any = None
         self._ranks: Replicas | None = None  # with a distributed store
@@ -203,7 +204,7 @@ class Module(BaseModule):
         if shared_module is not None:
             self._arg_params = shared_module._arg_params
             self._aux_params = shared_module._aux_params
-            self.params_initialized = True
+            self.params_initialized = self._is_shared = shared_module._is_shared = True
             if shared_module.optimizer_initialized:
                 self.borrow_optimizer(shared_module)
 
@@ -262,7 +263,7 @@ class Module(BaseModule):
 
     def get_params(self) -> tuple[Params, Params]:
         check(self.params_initialized, "call bind, and init_params or set_params, first")
-        if self._params_dirty:
+        if self._params_dirty or self._is_shared:
             self._arg_params, self._aux_params = self._arg_params or {}, self._aux_params or {}
             self._group.get_params(self._arg_params, self._aux_params)
             self._params_dirty = False

@@ -188,3 +188,15 @@ def test_the_executor_group_sets_and_gets_parameters():
     found = {}
     group.get_params(found, {})
     assert (found["fc_weight"].sum(), found["fc_bias"].sum()) == (0, 2)
+
+
+@pytest.mark.parametrize("trainer", [0, 1])
+def test_a_module_gives_the_parameters_that_its_sharer_trained(trainer):
+    modules = [ready(mx.mod.Module(*dense())), mx.mod.Module(*dense())]
+    modules[1].bind([("data", (1, 3))], shared_module=modules[0])
+    trained, other = modules[trainer], modules[1 - trainer]
+    trained.init_optimizer(optimizer_params={"learning_rate": 1})
+    trained.forward(mx.io.DataBatch([nd.ones((1, 3))]))
+    trained.backward([nd.ones((1, 2))])
+    trained.update()
+    assert other.get_params()[0]["fc_bias"].asnumpy().tolist() == [-1, -1]
