@@ -224,12 +224,21 @@ class BaseModule:
             sparse_row_id_fn: Changes nothing; see `prepare`.
         """
         check_argument(num_epoch is not None, "fit needs num_epoch")
-        shapes = {"data_shapes": train_data.provide_data, "label_shapes": train_data.provide_label}
-        self.bind(**shapes, for_training=True, force_rebind=force_rebind)
+        self.bind(
+            data_shapes=train_data.provide_data,
+            label_shapes=train_data.provide_label,
+            for_training=True,
+            force_rebind=force_rebind,
+        )
         if monitor is not None:
             self.install_monitor(monitor)
-        given = {"arg_params": arg_params, "aux_params": aux_params, "allow_missing": allow_missing}
-        self.init_params(initializer=initializer, **given, force_init=force_init)
+        self.init_params(
+            initializer=initializer,
+            arg_params=arg_params,
+            aux_params=aux_params,
+            allow_missing=allow_missing,
+            force_init=force_init,
+        )
         self.init_optimizer(kvstore=kvstore, optimizer=optimizer, optimizer_params=optimizer_params)
         eval_metric, store = metric.create(eval_metric), kv.create(kvstore or "local")
         for epoch in range(begin_epoch, num_epoch or 0):

@@ -42,9 +42,8 @@ def _merged(replicas: Sequence[Sequence[NDArray]], axes: Sequence[int]) -> list[
 def _copy_to_host(host: Params, arrays: Iterable[tuple[str, NDArray]]) -> None:
     """Reuse the arrays that `host` has, since a script may hold on to them."""
     for name, array in arrays:
-        known = host.get(name)
-        fits = known is not None and known.spec == array.spec
-        host[name] = array.copyto(known if fits else cpu())
+        fits = name in host and host[name].spec == array.spec
+        host[name] = array.copyto(host[name] if fits else cpu())
 
 
 class DataParallelExecutorGroup:
