@@ -14,9 +14,11 @@ from ..base.dtypes import CODES, from_code
 from ..base.errors import MXNetError, check, check_argument
 from ..base.modes import modes
 from ..context import Context, device_of
+from ..files import safetensors
 from ..files.access import Path, atomic_writer, open_to_read
 from ..ir import Spec
 from ..ops.core.by_name import MOST_AXES
+from .creation import array as make_array
 from .ndarray import _STORAGE_TYPE_STR_TO_ID, NDArray, sparse_module
 
 _LIST_MAGIC = 0x112
@@ -28,7 +30,11 @@ Loaded = Any  # a list of NDArrays, or a dict of them by name
 
 
 def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
-    """Write an array, a list or a dict of arrays. The old file stays until the new is whole."""
+    """Write an array, a list or a dict of arrays. The old file stays until the new is whole.
+
+    A name that ends in `.safetensors` gives that format, which takes a dict of dense arrays and
+    needs the extra "hub". Any other name gives MXNet's format.
+    """
     check_argument(
         isinstance(data, NDArray | list | tuple | Mapping),
         f"save takes an NDArray, a list or a dict, not {type(data).__name__}",
@@ -40,13 +46,25 @@ def save(fname: Path, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray])
         isinstance(n, str) for n in names
     ):
         raise TypeError("save takes NDArrays, and names that are strings")
+    write = _write_safetensors if safetensors.is_safetensors(fname) else _write_list
     with atomic_writer(fname) as file:
-        file.write(struct.pack("<QQQ", _LIST_MAGIC, 0, len(arrays)))
-        for array in arrays:
-            write_array(file, array)
-        file.write(struct.pack("<Q", len(names)))
-        for name in map(str.encode, names):
-            file.write(struct.pack("<Q", len(name)) + name)
+        write(file, names, arrays)
+
+
+def _write_safetensors(file: BinaryIO, names: Sequence[str], arrays: Sequence[NDArray]) -> None:
+    check_argument(len(names) == len(arrays), "a .safetensors file needs names: save a dict")
+    for name, array in zip(names, arrays):
+        check_argument(not array.is_sparse, f"{name!r} is sparse, which .safetensors cannot hold")
+    file.write(safetensors.encode({name: to_host(a.buffer) for name, a in zip(names, arrays)}))
+
+
+def _write_list(file: BinaryIO, names: Sequence[str], arrays: Sequence[NDArray]) -> None:
+    file.write(struct.pack("<QQQ", _LIST_MAGIC, 0, len(arrays)))
+    for array in arrays:
+        write_array(file, array)
+    file.write(struct.pack("<Q", len(names)))
+    for name in map(str.encode, names):
+        file.write(struct.pack("<Q", len(name)) + name)
 
 
 def _packed(shape: Sequence[int]) -> bytes:
@@ -87,13 +105,16 @@ def restore_array(content: bytes, device_type: str, device_id: int) -> NDArray:
 
 
 def load(fname: Path) -> Loaded:
-    """The list or dict of arrays in a file, on the CPU."""
+    """The list or dict of arrays in a file, on the CPU. Its name tells the format, as in `save`."""
+    if safetensors.is_safetensors(fname):
+        named = safetensors.read(fname).items()
+        return {name: make_array(x, Context("cpu"), x.dtype) for name, x in named}
     with open_to_read(fname) as file:
         return Reader(file if file.seekable() else io.BytesIO(file.read()), fname).read_all()
 
 
 def load_frombuffer(buf: bytes) -> Loaded:
-    """`load`, for the bytes of a file."""
+    """`load`, for the bytes of a file in MXNet's format."""
     return Reader(io.BytesIO(buf), "the buffer").read_all()
 
 
