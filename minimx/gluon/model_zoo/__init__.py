@@ -1,5 +1,5 @@
-"""Well-known networks."""
+"""Well-known networks: MXNet's in `vision`, and timm's with their weights in `hub`."""
 
-from . import model_store, vision
+from . import hub, model_store, vision
 
-__all__ = ["model_store", "vision"]
+__all__ = ["hub", "model_store", "vision"]
