@@ -3,10 +3,10 @@
 from ..base.unsupported import refusing
 from .arrays import NDArrayIter
 from .box_records import ImageDetRecordIter
-from .files import CSVIter, MNISTIter
 from .image_records import ImageRecordIter, ImageRecordUInt8Iter
 from .io import DataBatch, DataDesc, DataIter
 from .libsvm import LibSVMIter
+from .tables import CSVIter, MNISTIter
 from .wrappers import PrefetchingIter, ResizeIter
 
 __all__ = [

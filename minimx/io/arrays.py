@@ -42,7 +42,7 @@ class Epochs:
             self.left_over, self._ending = self.order[:0], "pad"
 
     def next(self) -> tuple[np.ndarray[Any, Any], int] | None:
-        """The samples, and how many of them are not this epoch's own."""
+        """The samples and the batch's `pad`: how many fill it up, or were rolled over into it."""
         carried = len(self.left_over) if self.position == 0 else 0
         own = self.order[self.position :][: self.batch_size - carried]
         self.position += self.batch_size - carried
@@ -83,14 +83,20 @@ def _exact_labels(labels: Any) -> NDArray:
 
 
 class NDArrayIter(BatchIter):
-    """Batches from an array, a list or a dict of arrays.
+    """Batches from arrays in memory, along their first axis.
 
-    NumPy's become float32, except for integer labels which that would round.
+    NumPy's arrays become float32, except for integer labels which that would round.
 
-    last_batch_handle: "pad" fills a short last batch up from the start, "discard" drops it, and
-        "roll_over" keeps it for the next epoch.
-    shuffle: Whether each epoch has a new order, from NumPy's generator.
-    num_parts: Into how many runs the samples are split, of which it reads that at `part_index`.
+    Args:
+        data, label: An array, or a list or a dict of them, each of (samples, ...).
+        batch_size: The number of samples in every batch.
+        shuffle: Whether each epoch has a new order, from NumPy's generator.
+        last_batch_handle: "pad" fills a short last batch up from the start, "discard" drops it, and
+            "roll_over" keeps it for the next epoch.
+        data_name, label_name: The names of single arrays. Those of a list are `_0_data`, `_1_data`
+            and so on, and those of a dict are its keys, in sorted order.
+        layout: That of every DataDesc.
+        num_parts, part_index: The samples are cut into so many runs, of which it reads this one.
     """
 
     def __init__(
@@ -132,10 +138,12 @@ class NDArrayIter(BatchIter):
 
     @property
     def provide_data(self) -> list[DataDesc]:
+        """A DataDesc for each data array of a batch."""
         return self._describe(self.data)
 
     @property
     def provide_label(self) -> list[DataDesc]:
+        """A DataDesc for each label array of a batch."""
         return self._describe(self.label)
 
     def reset(self) -> None:

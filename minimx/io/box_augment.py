@@ -38,6 +38,7 @@ def split_label(label: Any, name: str) -> tuple[Any, Any]:
 
 
 def _seen_from(window: Any, objects: Any) -> Any:
+    """The objects with their corners as fractions of a window, and clipped to it."""
     moved, origin, size = objects.copy(), window[:2], window[2:] - window[:2]
     moved[:, 1:5] = ((objects[:, 1:5] - np.tile(origin, 2)) / np.tile(size, 2)).clip(0, 1)
     return moved
@@ -98,9 +99,8 @@ class BoxAugmentation:
         return values[sampler % len(values)]
 
     def _range(self, name: str, sampler: int) -> tuple[float, float]:
-        return self._setting(f"min_crop_{name}", sampler), self._setting(
-            f"max_crop_{name}", sampler
-        )
+        low, high = f"min_crop_{name}", f"max_crop_{name}"
+        return self._setting(low, sampler), self._setting(high, sampler)
 
     def __call__(self, image: Any, objects: Any, rng: Random) -> tuple[Any, Any]:
         """The image is then no larger than `data_shape`."""

@@ -38,13 +38,36 @@ class _BoxRecords(Records):
 
 
 class ImageDetRecordIter(ImageRecordIter):
-    """Further keywords are those of `box_augment.BoxAugmentation`, `mean_*`, `std_*` and `scale`.
+    """An `ImageRecordIter` for detection, whose augmentation moves the boxes with the image.
 
     A row of labels has the image's channels, height and width, the length of its label, and that
     label, as ImageDetIter reads it. An image that is smaller than `data_shape` is at the top left.
 
-    label_width: The length that every stored label must have, if it is positive.
-    label_pad_width: The length to which labels are padded. By default, that of the longest.
+    Args:
+        label_width: The length that every stored label must have, if it is positive.
+        label_pad_width: The length to which labels are padded. By default, that of the longest.
+        label_pad_value: What they are padded with.
+        aug_seq: Only "det_aug_default".
+        options: The arguments of `ImageRecordIter`. Of its augmentation there are `resize`,
+            `inter_method`, the means, the deviations and `scale`; the others are below.
+
+    Augmentation:
+        - `random_hue_prob`, `max_random_hue`: How often to shift the hue, and how far. There are
+          such pairs for `saturation`, `illumination` and `contrast` too.
+        - `rand_mirror_prob`: How often to mirror.
+        - `rand_pad_prob`, `max_pad_scale`, `fill_value`: How often to put the image on a larger
+          one, how much larger, and its grey.
+        - `rand_crop_prob`, `num_crop_sampler`, `max_crop_trials`: How often to crop, the number of
+          samplers, and how many crops each tries. A sampler's option has one value for all, or one
+          for each.
+        - `min_crop_scales`, `min_crop_aspect_ratios`, and their `max_`: The crops that are tried.
+        - `min_crop_overlaps`, `min_crop_sample_coverages`, `min_crop_object_coverages`, and their
+          `max_`: A crop is taken if its intersection with some object is within these shares of
+          their union, of the crop, and of the object.
+        - `crop_emit_mode`: An object stays if the crop has its centre ("center"), or more than
+          `emit_overlap_thresh` of it ("overlap").
+        - `resize_mode`: "force" stretches to `data_shape`. "fit" keeps the aspect ratio, and
+          "shrink" does too but never enlarges.
     """
 
     _options = (*BoxAugmentation.__annotations__, *_LEVELS)

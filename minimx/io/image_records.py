@@ -50,6 +50,7 @@ class Records:
         return label
 
     def decoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:
+        """Fill a part's rows of the batch's data and labels, and return both arrays."""
         shape = self.augment.data_shape
         data = arena.empty((part.batch_size, *shape), self.dtype)
         labels = arena.empty((part.batch_size, *self.label_shape), float32)
@@ -58,6 +59,7 @@ class Records:
         return data, labels
 
     def encoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:
+        """A batch for the GPU to decode, and its labels."""
         from . import gpu_decoder
 
         labels, contents, names = zip(*(self.read(index) for index, _ in part.samples))
@@ -67,16 +69,47 @@ class Records:
 
 
 class ImageRecordIter(FileIter):
-    """RGB images from a record file, decoded and augmented ahead of their use.
+    """RGB batches of (batch_size, *data_shape) from a record file, made ahead by worker processes.
 
-    Further keywords are those of `record_augment.Augmentation`.
+    Each image is resized, warped, cropped, recoloured, mirrored and normalized, in that order. The
+    last step is ((pixel - mean) * contrast + illumination) * scale / std.
 
-    preprocess_threads: The number of worker processes, up to the number of cores.
-    shuffle: Whether each epoch has a new order of all records. `shuffle_chunk_size` adds nothing.
-    mean_img: A file with the mean image, which is computed if it does not exist.
-    dtype: A uint8 batch is not normalized.
-    decoder: "opencv" gives batches on the CPU. "nvjpeg" makes them on `gpu(device_id)`.
-    prefetch_buffer: How many batches are under way.
+    Args:
+        path_imgrec, path_imgidx: The records, and their index, with which it starts sooner.
+        path_imglist: A `.lst` file whose labels replace those of the records.
+        data_shape: (channels, height, width), with 1, 3 or 4 channels.
+        batch_size, label_width: A batch's labels are (batch_size, label_width), or a vector for 1.
+        preprocess_threads: The number of worker processes, up to the number of cores.
+        num_parts, part_index: The records are cut into so many runs, of which it reads this one.
+        shuffle: Whether each epoch has a new order. A positive `shuffle_chunk_size` means the same.
+        seed, shuffle_chunk_seed: The seeds of the order.
+        seed_aug: The seed of the augmentation; by default `seed`.
+        mean_img: A file with the mean image, which is computed if it does not exist.
+        aug_seq: Only "aug_default".
+        dtype: float32, float64 or uint8. A uint8 batch is not normalized.
+        decoder: "opencv" gives batches on the CPU. "nvjpeg" makes them on `gpu(device_id)`.
+        prefetch_buffer: How many batches are under way.
+        options: Those of `CSVIter`, and the ones below.
+
+    Augmentation:
+        - `resize`: The shorter side to resize to, by `inter_method` as in `mx.image.imresize`.
+        - `max_rotate_angle`, `rotate`: A random angle in degrees, or a fixed one.
+        - `max_shear_ratio`: A random shear.
+        - `min_random_scale`, `max_random_scale`: A random factor for the size, which stays between
+          `min_img_size` and `max_img_size`.
+        - `min_aspect_ratio`, `max_aspect_ratio`: A random stretch, as width over height. Without
+          the first, it is within the second of 1.
+        - `pad`, `fill_value`: A border, and its grey, which also fills what a warp leaves empty.
+        - `rand_crop`: Crop at a random place, and not in the middle.
+        - `min_crop_size`, `max_crop_size`: Crop a square of a random side, and resize that.
+        - `random_resized_crop`: Crop a share from `min_random_area` to `max_random_area`, of a
+          random aspect ratio, and resize that.
+        - `brightness`, `contrast`, `saturation`: Random factors within so much of 1.
+        - `random_h`, `random_s`, `random_l`: The largest shifts of hue, saturation and lightness.
+        - `pca_noise`: The deviation of noise along the principal components of colour.
+        - `mirror`, `rand_mirror`: Mirror always, or half of the time.
+        - `mean_r`, `mean_g`, `mean_b`, `mean_a`, `std_r` to `std_a`, `scale`,
+          `max_random_contrast`, `max_random_illumination`: The terms of the last step.
     """
 
     _options = tuple(Augmentation.__annotations__)
@@ -147,10 +180,8 @@ class ImageRecordIter(FileIter):
         self, source: ImageSource, shape: Shape, width: Any, dtype: DType, options: dict[str, Any]
     ) -> Records:
         """The workers' job. It takes the options that are its own out of the dict."""
-        augment, width = (
-            Augmentation(shape, **take_options(Augmentation, options)),
-            parse(Positive, width),
-        )
+        augment = Augmentation(shape, **take_options(Augmentation, options))
+        width = parse(Positive, width)
         return Records(source, augment, (width,) if width > 1 else (), dtype)
 
     def _next_order(self) -> Any:
@@ -201,6 +232,6 @@ def _mean_image(path: Path, records: Records, rng: random.Random) -> Any:
 
 
 def ImageRecordUInt8Iter(**options: Any) -> ImageRecordIter:
-    """ImageRecordIter with the pixels as they are."""
+    """An `ImageRecordIter` with `dtype="uint8"`, whose pixels are not normalized."""
     options["dtype"] = "uint8"
     return ImageRecordIter(**options)

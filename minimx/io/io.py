@@ -12,7 +12,14 @@ from ..base.errors import check_argument
 
 
 class DataDesc(collections.namedtuple("DataDesc", ["name", "shape"])):
-    """An input's name and shape, as a pair. Its dtype and layout are attributes."""
+    """An input's name and shape, as a pair. Its dtype and layout are attributes.
+
+    Args:
+        name: The argument of the symbol that the input fills.
+        shape: That of a whole batch.
+        dtype: The type of its elements.
+        layout: A letter for each axis, of which only the batch's, N, is read: "TNC" is time-major.
+    """
 
     dtype: Any
     layout: str | None
@@ -29,19 +36,29 @@ class DataDesc(collections.namedtuple("DataDesc", ["name", "shape"])):
 
     @staticmethod
     def get_batch_axis(layout: str | None) -> int:
-        """-1 if the layout has no N: then every device gets the whole array."""
+        """The position of N in a layout. It is -1 if there is none, and 0 for None."""
         return 0 if layout is None else layout.find("N")
 
     @staticmethod
     def get_list(
         shapes: Iterable[tuple[str, Sequence[int]]], types: Iterable[tuple[str, Any]] | None
     ) -> list[DataDesc]:
+        """DataDescs from (name, shape) pairs, and from (name, dtype) pairs for any of them."""
         dtypes = dict(types or ())
         return [DataDesc(name, shape, dtypes.get(name, np.float32)) for name, shape in shapes]
 
 
 class DataBatch:
-    """Lists of data and label arrays. The last `pad` samples only fill the batch up."""
+    """What an iterator gives, and `Module.forward` takes.
+
+    Args:
+        data, label: Lists of arrays, in the order of the iterator's `provide_data` and
+            `provide_label`.
+        pad: How many samples at the end only fill the batch up.
+        index: The numbers of the samples, if they have any.
+        bucket_key, provide_data, provide_label: For a BucketingModule: the batch's bucket, and the
+            DataDescs of its arrays.
+    """
 
     def __init__(
         self,
@@ -67,9 +84,10 @@ class DataBatch:
 
 
 class DataIter:
-    """Subclasses have `provide_data` and `provide_label`, which list DataDescs or pairs.
+    """The base class of iterators, which give DataBatches of `batch_size` samples.
 
-    They define `reset`, and either `next` or `iter_next` with the `get` methods.
+    Subclasses have `provide_data` and `provide_label`, which list DataDescs or (name, shape) pairs.
+    They define `reset`, and either `next`, or `iter_next` with the `get` methods.
     """
 
     def __init__(self, batch_size: int = 0) -> None:
@@ -82,21 +100,22 @@ class DataIter:
         return self.next()
 
     def next(self) -> DataBatch:
+        """The next batch. At the end of the epoch it raises StopIteration."""
         if not self.iter_next():
             raise StopIteration
         return DataBatch(self.getdata(), self.getlabel(), self.getpad(), self.getindex())
 
     def reset(self) -> None:
-        """Start again."""
+        """Start the next epoch."""
 
     def iter_next(self) -> Any:
         """Move to the next batch, and say whether there is one."""
 
     def getdata(self) -> Any:
-        """The current batch's data."""
+        """The current batch's list of data arrays."""
 
     def getlabel(self) -> Any:
-        """The current batch's labels."""
+        """The current batch's list of label arrays."""
 
     def getindex(self) -> Any:
         """The numbers of the current batch's samples, if they have any."""
@@ -106,7 +125,7 @@ class DataIter:
 
 
 class BatchIter(DataIter):
-    """An iterator that defines `_fetch`, and so has both ways of being read."""
+    """A DataIter whose subclasses define `_fetch`: the next batch, or None at the epoch's end."""
 
     current_batch: DataBatch
 

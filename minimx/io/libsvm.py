@@ -23,10 +23,15 @@ def _read(path: Path, shape: Shape) -> tuple[NDArray, NDArray]:
 
 
 class LibSVMIter(FileIter):
-    """`csr` batches from a file, or from each file of a folder. Columns count from 0.
+    """`csr` batches of (batch_size, columns) from LibSVM's text, in which columns count from 0.
 
-    The labels are the first numbers of the lines, as a dense vector. With `label_libsvm` they are
-    that file's features instead, as a `csr` matrix.
+    Args:
+        data_libsvm: A file, or a folder of them.
+        data_shape: (columns,).
+        batch_size: The number of samples in every batch.
+        label_libsvm, label_shape: A file whose features are the labels, as a `csr` matrix, and
+            their shape. By default, the labels are the first numbers of the lines, as a vector.
+        num_parts, part_index, options: As for `CSVIter`.
     """
 
     def __init__(

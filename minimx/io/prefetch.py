@@ -24,7 +24,7 @@ from .ring import Arena
 from .workers import Job, Packed, Part, Ticket, WorkerPool
 
 SLOT_BYTES = 1 << 30  # reserved for a batch of unknown size
-_SPARE_SLOTS = 3  # for the batches that the script holds; those it keeps beyond are copies
+_SPARE_SLOTS = 3  # for the batches that the script holds; if it keeps more, those are copies
 _MOST_PARTS, _LEAST_ROWS = 8, 16
 
 
@@ -39,7 +39,7 @@ def timed(batches: Iterator[Any]) -> Iterator[Any]:
 
 
 def _parts(whole: Part) -> list[Part]:
-    """They do not depend on the number of workers, and so neither do their seeds."""
+    """Cut a batch up. The parts, and so their seeds, do not depend on the number of workers."""
     rows = max(_LEAST_ROWS, -(-whole.batch_size // _MOST_PARTS))
     seeds = random.Random(whole.seed)
     return [
@@ -129,10 +129,13 @@ def _can_fork() -> bool:
 class Prefetcher:
     """Runs `job(part, arena)` in workers, which start at the first batch and last across epochs.
 
-    splits: Whether the job can fill some rows of a batch. It then takes the batch's arrays from
-        the arena, and returns them; or None, if it needs the whole batch.
-    batch_bytes: How much of the arena a batch takes, if that is known.
-    ahead: How many batches are under way. By default, enough for two parts for each worker.
+    Args:
+        splits: Whether the job can fill some rows of a batch. It then takes the batch's arrays from
+            the arena, and returns them; or None, if it needs the whole batch.
+        batch_bytes: How much of the arena a batch takes, if that is known.
+        ahead: How many batches are under way. By default, enough for two parts for each worker.
+        use_threads: Whether the workers are threads even where processes could be forked.
+        timeout: How many seconds to wait for a batch.
     """
 
     def __init__(

@@ -14,6 +14,7 @@ from ..ops.library.vision.color import EIGENVALUES, EIGENVECTORS
 
 # What a unit of each principal component of ImageNet's colours adds to blue, green and red.
 _LIGHTING = (EIGENVECTORS * EIGENVALUES)[::-1]
+_CROP_TRIES = 10  # for a resized crop that fits; after them it is a plain crop
 
 
 def shift_hls(image: Any, shifts: list[int]) -> Any:
@@ -21,6 +22,18 @@ def shift_hls(image: Any, shifts: list[int]) -> Any:
     cv2 = opencv.opencv()
     table = (np.arange(256)[:, None, None] + shifts).clip(0, [180, 255, 255]).astype(np.uint8)
     return cv2.cvtColor(cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2HLS), table), cv2.COLOR_HLS2BGR)
+
+
+def _jittered(image: Any, name: str, factor: float) -> Any:
+    """Blend with black for "brightness", the mean grey for "contrast", or else the grey image."""
+    cv2 = opencv.opencv()
+    if name == "brightness":
+        return cv2.addWeighted(image, factor, image, 0, 0)
+    # MXNet weighs blue as red here, and networks were tuned with that.
+    grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2BGR)
+    if name == "contrast":
+        return cv2.addWeighted(image, factor, grey, 0, cv2.mean(grey)[0] * (1 - factor))
+    return cv2.addWeighted(image, factor, grey, 1 - factor, 0)
 
 
 @dataclass(frozen=True)
@@ -124,8 +137,10 @@ class Augmentation:
         if self.resize > 0 and self.resize != min(image.shape[:2]):
             height, width = (n * self.resize // min(image.shape[:2]) for n in image.shape[:2])
             image = self._resized(image, width, height, rng)
-        most = self.max_rotate_angle
-        angle = math.radians(self.rotate if self.rotate > 0 else most and rng.randint(-most, most))
+        degrees = max(self.rotate, 0)
+        if self.max_rotate_angle and not degrees:
+            degrees = rng.randint(-self.max_rotate_angle, self.max_rotate_angle)
+        angle = math.radians(degrees)
         shear, scale, ratio = rng.uniform(-1, 1) * self.max_shear_ratio, 1.0, 1.0
         if not self.random_resized_crop:
             scale = rng.uniform(self.min_random_scale, self.max_random_scale)
@@ -154,7 +169,8 @@ class Augmentation:
             return source[y : y + h, x : x + w]
 
         shares = self.min_random_area, self.max_random_area
-        for _ in range(10 * (self.random_resized_crop and (*shares, *self._ratios) != (1,) * 4)):
+        is_varied = self.random_resized_crop and (*shares, *self._ratios) != (1, 1, 1, 1)
+        for _ in range(_CROP_TRIES if is_varied else 0):
             area, ratio = rows * columns * rng.uniform(*shares), rng.uniform(*self._ratios)
             h, w = rng.sample([round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))], 2)
             if 0 < h <= rows and 0 < w <= columns:
@@ -177,14 +193,7 @@ class Augmentation:
         if jitters or any(shifts) or self.pca_noise:
             check(self.data_shape[0] == 3, "changing colours needs three channels")
         for name in rng.sample(jitters, len(jitters)):
-            factor, grey, level = 1 + rng.uniform(-1, 1) * getattr(self, name), image, 0.0
-            if name != "brightness":
-                # MXNet weighs blue as red here, and networks were tuned with that.
-                grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2BGR)
-                level = cv2.mean(grey)[0] * (1 - factor) * (name == "contrast")
-            image = cv2.addWeighted(
-                image, factor, grey, (1 - factor) * (name == "saturation"), level
-            )
+            image = _jittered(image, name, 1 + rng.uniform(-1, 1) * getattr(self, name))
         if any(shifts):
             # Each shift is nearly uniform, with rounded ends.
             shift = [int(((rng.random() + 4 * rng.random()) * 0.4 - 1) * most) for most in shifts]

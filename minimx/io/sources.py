@@ -54,8 +54,12 @@ def _labels_for(numbers: Sequence[int], listed: Sequence[Listed], records: str) 
 class ImageSource:
     """A sequence of (labels, encoded image, name). A list beside records replaces their labels.
 
-    by_key: Whether the list names records by their keys in the index, as for ImageIter. Otherwise
-        it names the ids in their headers, where those differ.
+    Args:
+        records, index: The `.rec` and the `.idx` file, or None.
+        listed, root: The entries of a list, and the folder that its paths start from.
+        part: The number of parts, and the one to read.
+        by_key: Whether the list names records by their keys in the index, as for ImageIter.
+            Otherwise it names the ids in their headers, where those differ.
     """
 
     def __init__(

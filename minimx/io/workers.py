@@ -94,6 +94,7 @@ def _pack(result: Any, arena: Arena) -> Packed:
 
 
 def _portable(error: Exception) -> Exception:
+    """The error if it survives pickling, and otherwise an MXNetError with its text."""
     try:
         pickle.loads(pickle.dumps(error))
     except Exception:

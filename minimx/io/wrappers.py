@@ -16,8 +16,17 @@ def _hard_reset(iterator: Any) -> None:
     getattr(iterator, "hard_reset", iterator.reset)()
 
 
+def _renamed(given: Any, names: Mapping[str, str]) -> DataDesc:
+    desc = given if isinstance(given, DataDesc) else DataDesc(*given)
+    return DataDesc(names.get(desc.name, desc.name), desc.shape, desc.dtype, desc.layout)
+
+
 class ResizeIter(BatchIter):
-    """Makes an epoch `size` batches long. The inner iterator starts again whenever it ends."""
+    """Makes an epoch `size` batches long. `data_iter` starts again whenever it ends.
+
+    With `reset_internal`, `reset` also resets `data_iter`. Without, each epoch goes on where the
+    last one stopped.
+    """
 
     def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
         super().__init__(data_iter.batch_size)
@@ -56,7 +65,12 @@ class ResizeIter(BatchIter):
 
 
 class PrefetchingIter(BatchIter):
-    """Reads each iterator's next batch in a thread, and joins them. Dicts may rename inputs."""
+    """Reads the next batch of each iterator in a thread, and joins their lists of arrays.
+
+    Args:
+        iters: An iterator, or a list of them with equally many samples.
+        rename_data, rename_label: A dict for each iterator, from its names to new ones.
+    """
 
     def __init__(
         self, iters: Any, rename_data: Renames = None, rename_label: Renames = None
@@ -68,21 +82,19 @@ class PrefetchingIter(BatchIter):
 
     def _provided(self, kind: str, renames: Renames) -> list[DataDesc]:
         return [
-            DataDesc(
-                names.get(desc[0], desc[0]),
-                desc[1],
-                *vars(desc).values() if isinstance(desc, DataDesc) else (),
-            )
+            _renamed(desc, names)
             for inner, names in zip(self.iters, renames or [{}] * len(self.iters))
             for desc in getattr(inner, kind) or ()
         ]
 
     @property
     def provide_data(self) -> list[DataDesc]:
+        """The DataDescs of all the iterators' data, renamed."""
         return self._provided("provide_data", self.rename_data)
 
     @property
     def provide_label(self) -> list[DataDesc]:
+        """The DataDescs of all the iterators' labels, renamed."""
         return self._provided("provide_label", self.rename_label)
 
     def _request(self) -> None:
