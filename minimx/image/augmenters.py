@@ -23,7 +23,11 @@ IMAGENET_MEAN, IMAGENET_STD = np.array([123.68, 116.28, 103.53]), np.array([58.3
 
 
 class Augmenter:
-    """Subclasses define `__call__`. The keywords become attributes, and `dumps` lists them."""
+    """The base class of the steps of ImageIter. Subclasses define `__call__`.
+
+    An augmenter takes an RGB image of (height, width, channels), and gives a changed one. Random
+    numbers come from Python's `random`. The keywords become attributes, and `dumps` lists them.
+    """
 
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
@@ -37,6 +41,7 @@ class Augmenter:
         return {name: getattr(self, name) for name in self._kwargs}
 
     def dumps(self) -> Any:
+        """JSON of the class's name and its keywords."""
         listed = [type(self).__name__.lower(), self._kwargs]
         return json.dumps(listed, default=lambda value: np.asarray(value).tolist())
 
@@ -45,13 +50,14 @@ class Augmenter:
 
 
 class SequentialAug(Augmenter):
-    """Augmenters, one after another."""
+    """The augmenters of the list `ts`, one after another."""
 
     def __init__(self, ts: Sequence[Augmenter]) -> None:
         super().__init__()
         self.ts = list(ts)
 
     def dumps(self) -> Any:
+        """A list of the class's name and each step's `dumps`."""
         return [type(self).__name__.lower(), [step.dumps() for step in self.ts]]
 
     def __call__(self, src: NDArray) -> NDArray:
@@ -61,7 +67,7 @@ class SequentialAug(Augmenter):
 
 
 class RandomOrderAug(SequentialAug):
-    """Augmenters, in a new order each time."""
+    """The augmenters of the list `ts`, in a new order each time."""
 
     def __call__(self, src: NDArray) -> NDArray:
         random.shuffle(self.ts)
@@ -77,35 +83,35 @@ class _Sized(Augmenter):
 
 
 class ResizeAug(_Sized):
-    """`resize_short`."""
+    """Resizes in proportion, so that the shorter side is `size`. `interp` is as in `imresize`."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return image.resize_short(src, self.size, self.interp)
 
 
 class ForceResizeAug(_Sized):
-    """`imresize`."""
+    """Stretches to `size`, which is (width, height). `interp` is as in `imresize`."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return image.imresize(src, self.size[0], self.size[1], self.interp)
 
 
 class RandomCropAug(_Sized):
-    """`random_crop`."""
+    """Crops `size`, which is (width, height), at a random place: see `random_crop`."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return image.random_crop(src, self.size, self.interp)[0]
 
 
 class CenterCropAug(_Sized):
-    """`center_crop`."""
+    """Crops `size`, which is (width, height), from the middle: see `center_crop`."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return image.center_crop(src, self.size, self.interp)[0]
 
 
 class RandomSizedCropAug(Augmenter):
-    """`random_size_crop`."""
+    """Crops a random area and aspect ratio, and resizes it: see `random_size_crop`."""
 
     def __init__(self, size: Size, area: Any, ratio: tuple[float, float], interp: int = 2) -> None:
         super().__init__(size=size, area=area, ratio=ratio, interp=interp)
@@ -125,7 +131,7 @@ class _Jitter(Augmenter):
 
 
 class BrightnessJitterAug(_Jitter):
-    """Scales by a factor within `brightness` of one."""
+    """x * f in float32, where f is uniform within `brightness` of 1."""
 
     def __init__(self, brightness: float) -> None:
         super().__init__(brightness=brightness)
@@ -135,7 +141,7 @@ class BrightnessJitterAug(_Jitter):
 
 
 class ContrastJitterAug(_Jitter):
-    """Scales the distance from the mean grey by a factor within `contrast` of one."""
+    """x * f + mean(grey) * (1 - f) in float32, where f is uniform within `contrast` of 1."""
 
     def __init__(self, contrast: float) -> None:
         super().__init__(contrast=contrast)
@@ -146,7 +152,7 @@ class ContrastJitterAug(_Jitter):
 
 
 class SaturationJitterAug(_Jitter):
-    """Scales each pixel's distance from its grey by a factor within `saturation` of one."""
+    """x * f + grey * (1 - f) in float32, where f is uniform within `saturation` of 1."""
 
     def __init__(self, saturation: float) -> None:
         super().__init__(saturation=saturation)
@@ -157,7 +163,7 @@ class SaturationJitterAug(_Jitter):
 
 
 class HueJitterAug(_Jitter):
-    """Turns the hues by up to `hue` times half a circle."""
+    """Turns the colours about the grey axis of YIQ, by an angle uniform within `hue * pi` of 0."""
 
     def __init__(self, hue: float) -> None:
         super().__init__(hue=hue)
@@ -171,7 +177,7 @@ class HueJitterAug(_Jitter):
 
 
 class ColorJitterAug(RandomOrderAug):
-    """Brightness, contrast and saturation, in a random order."""
+    """Jitters `brightness`, `contrast` and `saturation` in a random order: see their classes."""
 
     def __init__(self, brightness: float, contrast: float, saturation: float) -> None:
         kinds = BrightnessJitterAug, ContrastJitterAug, SaturationJitterAug
@@ -179,7 +185,12 @@ class ColorJitterAug(RandomOrderAug):
 
 
 class LightingAug(Augmenter):
-    """Adds the principal components of colour, each with a normal factor from NumPy."""
+    """Adds `eigvec @ (alpha * eigval)` to each pixel, with alpha from NumPy's generator.
+
+    Args:
+        alphastd: The deviation of alpha, which is three normal numbers for each image.
+        eigval, eigvec: The principal components of colour: (3,), and the columns of (3, 3).
+    """
 
     def __init__(self, alphastd: float, eigval: Any, eigvec: Any) -> None:
         super().__init__(alphastd=alphastd, eigval=eigval, eigvec=eigvec)
@@ -191,7 +202,7 @@ class LightingAug(Augmenter):
 
 
 class ColorNormalizeAug(Augmenter):
-    """`color_normalize`."""
+    """(x - mean) / std in float32. Each is a number, one for each channel, or None."""
 
     def __init__(self, mean: Any, std: Any) -> None:
         mean, std = (None if given is None else np.asarray(given) for given in (mean, std))
@@ -209,7 +220,7 @@ class _Sometimes(Augmenter):
 
 
 class RandomGrayAug(_Sometimes):
-    """Turns grey with probability p."""
+    """With probability `p`, sets all three channels to 0.21 red + 0.72 green + 0.07 blue."""
 
     def __call__(self, src: NDArray) -> NDArray:
         grey = np.repeat([[0.21], [0.72], [0.07]], 3, axis=1)
@@ -217,14 +228,14 @@ class RandomGrayAug(_Sometimes):
 
 
 class HorizontalFlipAug(_Sometimes):
-    """Mirrors with probability p."""
+    """With probability `p`, swaps left and right."""
 
     def __call__(self, src: NDArray) -> NDArray:
         return src[:, ::-1] if random.random() < self.p else src
 
 
 class CastAug(Augmenter):
-    """Converts to a dtype."""
+    """Converts to the dtype `typ`."""
 
     def __init__(self, typ: Any = "float32") -> None:
         super().__init__(type=typ)
@@ -266,7 +277,20 @@ def CreateAugmenter(
     rand_gray: float = 0,
     inter_method: int = 2,
 ) -> list[Augmenter]:
-    """The usual steps: resize, crop to (channels, height, width), mirror, and change colours."""
+    """The usual list of augmenters: resize, crop, mirror, convert to float32, and change colours.
+
+    Args:
+        data_shape: (channels, height, width), whose size the crop has.
+        resize: The shorter side to resize to first, if it is positive.
+        rand_crop: Crop at a random place, and not in the middle.
+        rand_resize: With `rand_crop`, crop 8% to 100% of the area, at a ratio from 3/4 to 4/3.
+        rand_mirror: Mirror half of the images.
+        mean, std: As in `ColorNormalizeAug`. True is ImageNet's, for pixels up to 255.
+        brightness, contrast, saturation, hue: As in `ColorJitterAug` and `HueJitterAug`.
+        pca_noise: The `alphastd` of a `LightingAug` with ImageNet's components.
+        rand_gray: The probability of turning grey.
+        inter_method: The `interp` of `imresize`.
+    """
     check_argument(rand_crop or not rand_resize, "rand_resize needs rand_crop")
     size = data_shape[2], data_shape[1]
     steps: list[Augmenter] = [ResizeAug(resize, inter_method)] if resize > 0 else []

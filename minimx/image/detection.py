@@ -35,11 +35,15 @@ Range = tuple[float, float]
 
 
 class DetAugmenter(Augmenter):
-    """Subclasses define `__call__(image, label)`, which gives both."""
+    """The base class of ImageDetIter's steps. `__call__(image, label)` gives both, changed.
+
+    The image is (height, width, channels). The label is a NumPy array with a row for each object:
+    its class, its left, top, right and bottom as fractions of the image's size, and anything more.
+    """
 
 
 class DetBorrowAug(DetAugmenter):
-    """An Augmenter that leaves the boxes where they are."""
+    """Applies `augmenter` to the image, and leaves the label as it is."""
 
     def __init__(self, augmenter: Augmenter) -> None:
         super().__init__(augmenter=augmenter.dumps())
@@ -50,7 +54,7 @@ class DetBorrowAug(DetAugmenter):
 
 
 class DetRandomSelectAug(DetAugmenter):
-    """One of several augmenters, or with probability `skip_prob` none."""
+    """Applies a random one of `aug_list`, or with probability `skip_prob` none."""
 
     def __init__(self, aug_list: Any, skip_prob: float = 0) -> None:
         super().__init__()
@@ -63,7 +67,7 @@ class DetRandomSelectAug(DetAugmenter):
 
 
 class DetHorizontalFlipAug(DetAugmenter):
-    """Mirrors with probability p."""
+    """With probability `p`, swaps left and right, in the image and in the boxes."""
 
     p: float
 
@@ -101,9 +105,14 @@ class _Reframing(DetAugmenter):
 
 
 class DetRandomCropAug(_Reframing):
-    """A crop that covers more than `min_object_covered` of each object that it touches.
+    """Crops at random. If no attempt gives a crop that will do, nothing changes.
 
-    Objects of which no more than `min_eject_coverage` is left are dropped.
+    Args:
+        min_object_covered: The crop must cover more than this share of each object that it touches.
+        aspect_ratio_range: That of the crop's width over its height.
+        area_range: That of its share of the image's area.
+        min_eject_coverage: Objects of which no more than this is left are dropped. One must stay.
+        max_attempts: How many crops are tried.
     """
 
     min_object_covered: float
@@ -137,7 +146,14 @@ class DetRandomCropAug(_Reframing):
 
 
 class DetRandomPadAug(_Reframing):
-    """Puts the image at a random place on a larger one of the colour `pad_val`."""
+    """Puts the image at a random place on a larger one. If no attempt is larger, nothing changes.
+
+    Args:
+        aspect_ratio_range: That of the new width over the new height.
+        area_range: That of the new area over the old.
+        max_attempts: How many sizes are tried.
+        pad_val: The colour around the image.
+    """
 
     def __init__(
         self,
@@ -169,7 +185,7 @@ def CreateMultiRandCropAugmenter(
     max_attempts: Any = 50,
     skip_prob: float = 0,
 ) -> DetRandomSelectAug:
-    """One of several random crops: a setting that is a list has a value for each."""
+    """A `DetRandomSelectAug` of `DetRandomCropAug`s. A list as an argument has each one's value."""
     settings = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage, max_attempts
     count = max(len(item) if isinstance(item, list) else 1 for item in settings)
     columns = (item if isinstance(item, list) else [item] * count for item in settings)
@@ -200,8 +216,21 @@ def CreateDetAugmenter(
     max_attempts: int = 50,
     pad_val: Any = (127, 127, 127),
 ) -> list[DetAugmenter]:
-    """The usual steps. `rand_crop` and `rand_pad` are probabilities."""
-    steps: list[DetAugmenter] = [DetBorrowAug(ResizeAug(resize, inter_method))] * (resize > 0)
+    """The usual list for detection: resize, crop, mirror, pad, stretch, and change colours.
+
+    Args:
+        data_shape: (channels, height, width), to which the image is stretched.
+        rand_crop, rand_pad: The probabilities of a `DetRandomCropAug` and a `DetRandomPadAug`.
+        min_object_covered, min_eject_coverage: Those of the crop.
+        aspect_ratio_range, max_attempts: Those of both.
+        area_range: That of the crop. The padding's is from 1 to its end.
+        pad_val: That of the padding.
+
+    The other arguments are those of `CreateAugmenter`.
+    """
+    steps: list[DetAugmenter] = []
+    if resize > 0:
+        steps.append(DetBorrowAug(ResizeAug(resize, inter_method)))
     if rand_crop > 0:
         limits = min_object_covered, aspect_ratio_range, area_range, min_eject_coverage
         steps.append(CreateMultiRandCropAugmenter(*limits, max_attempts, 1 - rand_crop))
@@ -218,10 +247,11 @@ def CreateDetAugmenter(
 
 
 class ImageDetIter(ImageIter):
-    """ImageIter for detection. A batch's labels are (batch, objects, width), padded with -1.
+    """An `ImageIter` for detection. Labels are (batch_size, objects, width), padded with -1.
 
     A stored label is its header's length, an object's length, the rest of the header, and then
-    the objects. Without `aug_list`, further keywords go to CreateDetAugmenter.
+    the objects, as `DetAugmenter` describes them. It takes ImageIter's arguments but `label_width`.
+    Without `aug_list`, further keywords go to `CreateDetAugmenter`.
     """
 
     def __init__(
@@ -245,10 +275,12 @@ class ImageDetIter(ImageIter):
         return split_label(np.asarray(label), self._name)[1]
 
     def check_label_shape(self, label_shape: Sequence[int]) -> None:
+        """Raise ValueError unless (objects, width) is at least the present `label_shape`."""
         fits = len(label_shape) == 2 and all(map(operator.ge, label_shape, self.label_shape))
         check_argument(fits, f"labels of shape {self.label_shape} do not fit in {label_shape}")
 
     def reshape(self, data_shape: Any = None, label_shape: Any = None) -> None:
+        """Change an image's (channels, height, width), or its label's (objects, width)."""
         if data_shape is not None:
             self.check_data_shape(data_shape)
             self.data_shape = tuple(data_shape)
@@ -274,6 +306,7 @@ class ImageDetIter(ImageIter):
         return it
 
     def augmentation_transform(self, data: NDArray, label: Any) -> Sample:  # type: ignore[override]
+        """The image and its label after each of the augmenters."""
         for augmenter in self.auglist:
             data, label = augmenter(data, label)
         return data, label
@@ -301,9 +334,13 @@ class ImageDetIter(ImageIter):
     ) -> Iterator[Any]:
         """The rest of the epoch's augmented images as BGR arrays, with their boxes drawn.
 
-        color: Red, green and blue. By default each box has a random one.
-        mean, std: The normalization to undo; True is ImageNet's.
-        waitKey: If given, each image is shown in a window for so many milliseconds.
+        Args:
+            color: Red, green and blue. By default each box has a random one.
+            thickness: That of the lines, in pixels.
+            mean, std: The normalization to undo; True is ImageNet's.
+            clip: Limit the pixels to the range from 0 to 255.
+            waitKey, window_name: Show each image for so many milliseconds, in a window so called.
+            id2labels: A name to write in the box, for each class.
         """
         cv2 = opencv()
         mean = IMAGENET_MEAN if mean is True else 0 if mean is None else mean

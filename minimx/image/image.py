@@ -42,7 +42,14 @@ def decode_image(content: Any, source: object, flag: int = 1, to_rgb: bool = Tru
 
 @in_nd
 def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None) -> NDArray:
-    """An image from a file's bytes: in colour, or grey if `flag` is 0."""
+    """An image of (height, width, channels) in uint8, on the CPU, from the bytes of a file.
+
+    Args:
+        buf: Bytes, or an array of them, in any format that OpenCV reads.
+        flag: 1 for three channels, and 0 for one of grey.
+        to_rgb: Give RGB, and not OpenCV's BGR.
+        out: An array of the image's shape to copy it to.
+    """
     check_argument(not isinstance(buf, str), "imdecode takes a file's bytes; imread takes its name")
     content = buf.asnumpy() if isinstance(buf, NDArray) else buf
     image = decode_image(content, "the buffer", flag, to_rgb)
@@ -53,7 +60,7 @@ def imdecode(buf: Any, flag: int = 1, to_rgb: bool = True, out: NDArray | None =
 def imread(
     filename: Path, flag: int = 1, to_rgb: bool = True, out: NDArray | None = None
 ) -> NDArray:
-    """An image from a file: in colour, or grey if `flag` is 0."""
+    """`imdecode` of a file's bytes: (height, width, channels) in uint8."""
     image = decode_image(read_bytes(filename), os.fspath(filename), flag, to_rgb)
     return image if out is None else image.copyto(out)
 
@@ -64,6 +71,15 @@ def _get_interp_method(interp: int, sizes: tuple[int, ...] = ()) -> int:
 
 @in_nd
 def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None = None) -> NDArray:
+    """Resize an image of (height, width, channels) to (h, w, channels).
+
+    Args:
+        src: The image, whose dtype and device the result has.
+        w, h: The new width and height.
+        interp: 0 is nearest, 1 bilinear, 2 bicubic, 3 by area, and 4 Lanczos. 9 is bicubic to
+            enlarge, by area to shrink, and otherwise bilinear. 10 draws one of the first five.
+        out: An array to copy the result to.
+    """
     check(src.ndim == 3, f"an image is (height, width, channels), not {src.shape}")
     method = _get_interp_method(interp, (*src.shape[:2], h, w))
     return _result(opencv.resize(src.asnumpy(), int(w), int(h), method), src, out)
@@ -81,14 +97,21 @@ def copyMakeBorder(
     values: Any = (),
     out: NDArray | None = None,
 ) -> NDArray:
-    """Pad with one of OpenCV's border types; for 0, with `value` or each channel's `values`."""
+    """Pad an image to (top + height + bot, left + width + right, channels).
+
+    Args:
+        type: 0 fills the border, 1 repeats the edge, 2 mirrors, 3 wraps around, and 4 mirrors
+            without repeating the edge.
+        value, values: What type 0 fills with: one number, or one for each channel.
+        out: An array to copy the result to.
+    """
     fill = [float(v) for v in values] if np.ndim(values) and len(values) else [float(value)] * 4
     padded = opencv.opencv().copyMakeBorder(src.asnumpy(), top, bot, left, right, type, value=fill)
     return _result(padded.reshape(*padded.shape[:2], -1), src, out)
 
 
 def scale_down(src_size: Size, size: Size) -> Size:
-    """The size, made smaller in proportion until it fits in `src_size`."""
+    """`size`, made smaller in proportion until it fits in `src_size`. Both are (width, height)."""
     width, height = map(float, size)
     if src_size[1] < height:
         width, height = width * src_size[1] / height, src_size[1]
@@ -98,7 +121,10 @@ def scale_down(src_size: Size, size: Size) -> Size:
 
 
 def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
-    """Resize in proportion, so that the shorter side has this size."""
+    """Resize (height, width, channels) in proportion, so that the shorter side is `size`.
+
+    `interp` is as in `imresize`.
+    """
     height, width = (side * size // min(src.shape[:2]) for side in src.shape[:2])
     return imresize(src, width, height, interp)
 
@@ -107,7 +133,10 @@ def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
 def fixed_crop(
     src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2
 ) -> NDArray:
-    """A box of the image, resized if a size is given."""
+    """A copy of `src[y0 : y0 + h, x0 : x0 + w]`, from an image of (height, width, channels).
+
+    With `size`, as (width, height), it is resized by the method `interp` of `imresize`.
+    """
     x0, y0, w, h = map(int, (x0, y0, w, h))
     part = src[y0 : y0 + h, x0 : x0 + w]
     check(part.size and min(x0, y0) >= 0, f"the box {(x0, y0, w, h)} is outside {src.shape}")
@@ -121,7 +150,7 @@ def _cropped(src: NDArray, box: Box, size: Size, interp: int) -> tuple[NDArray, 
 
 
 def random_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box]:
-    """A crop at a random place, and its box. From too small an image it is enlarged."""
+    """Like `center_crop`, at a place that is drawn from Python's `random`."""
     height, width = src.shape[:2]
     w, h = scale_down((width, height), size)
     return _cropped(
@@ -130,7 +159,11 @@ def random_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box
 
 
 def center_crop(src: NDArray, size: Size, interp: int = 2) -> tuple[NDArray, Box]:
-    """A crop from the middle, and its box. From too small an image it is enlarged."""
+    """A crop from the middle of (height, width, channels), and its box (x, y, width, height).
+
+    `size` is (width, height). If the image is too small, a smaller box of the same proportions is
+    enlarged, by the method `interp` of `imresize`.
+    """
     return _cropped(src, center_box(src.shape, size), size, interp)
 
 
@@ -148,7 +181,18 @@ def random_size_crop(
     interp: int = 2,
     min_area: float | None = None,
 ) -> tuple[NDArray, Box]:
-    """A crop with a random share of the area and a random aspect ratio, resized, and its box."""
+    """A crop of a random area and aspect ratio, resized, and its box (x, y, width, height).
+
+    After ten draws that do not fit, it is the `center_crop`.
+
+    Args:
+        src: An image of (height, width, channels).
+        size: The (width, height) of the result.
+        area: The least and the largest share of the image's area; or the least alone.
+        ratio: The range of width over height, in which the logarithm is uniform.
+        interp: As in `imresize`.
+        min_area: The older name of `area`.
+    """
     box = random_box(src.shape, size, area if min_area is None else min_area, ratio, random)
     return _cropped(src, box, size, interp)
 
@@ -170,7 +214,10 @@ def random_box(
 
 @in_nd
 def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:
-    """(src - mean) / std, as a new array. An image of integers becomes float32."""
+    """(src - mean) / std, for an image of (height, width, channels). Integers become float32.
+
+    `mean` and `std` are each a number, one for each channel, or None.
+    """
     if np.dtype(src.dtype).kind in "iub":
         src = src.astype("float32")
 
@@ -187,9 +234,13 @@ def color_normalize(src: NDArray, mean: Any, std: Any = None) -> NDArray:
 def imrotate(
     src: NDArray, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False
 ) -> NDArray:
-    """Turn float (channels, height, width) images; in a batch, perhaps each by its own angle.
+    """Turn images about their centres, with bilinear sampling. The result has their shape.
 
-    `zoom_in` enlarges until no corner is empty, and `zoom_out` shrinks until nothing is cut.
+    Args:
+        src: Floats of (channels, height, width), or a batch of such images.
+        rotation_degrees: The angle counterclockwise; for a batch, perhaps one for each image.
+        zoom_in: Enlarge until no corner is empty. Otherwise those are 0.
+        zoom_out: Shrink until nothing is cut off.
     """
     check_argument(not (zoom_in and zoom_out), "give zoom_in or zoom_out, but not both")
     check_argument(src.ndim in (3, 4), f"{src.shape} is not an image's shape, nor a batch's")
@@ -216,6 +267,6 @@ def imrotate(
 def random_rotate(
     src: NDArray, angle_limits: tuple[float, float], zoom_in: bool = False, zoom_out: bool = False
 ) -> NDArray:
-    """`imrotate`, with each image's angle from NumPy's generator."""
+    """`imrotate`, with each image's angle uniform in `angle_limits`, from NumPy's generator."""
     angles = np.random.uniform(*angle_limits, size=len(src) if src.ndim == 4 else 1)
     return imrotate(src, angles, zoom_in, zoom_out)

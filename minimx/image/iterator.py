@@ -24,13 +24,24 @@ from .image import decode_image
 
 
 class ImageIter(BatchIter):
-    """Reads a record file, a `.lst` file, or `imglist`: a list of [label, ..., path].
-
-    Further keywords go to CreateAugmenter, unless `aug_list` takes its place. `dtype` is the
-    labels'.
+    """Float32 batches of (batch_size, *data_shape), through augmenters written in Python.
 
     A subclass may replace any step of a sample: `next_sample`, which calls `read_image` for listed
     files, `imdecode`, `check_valid_image`, `augmentation_transform` and `postprocess_data`.
+
+    Args:
+        batch_size, label_width: A batch's labels are (batch_size, label_width), or a vector for 1.
+        data_shape: (channels, height, width), with 1 or 3 channels.
+        path_imgrec, path_imgidx: A record file, and its index.
+        path_imglist, imglist: A `.lst` file, or a list of [label, ..., path]. Beside a record file,
+            it only replaces the labels.
+        path_root: The folder that the listed paths start from.
+        shuffle: Whether each epoch has a new order, from Python's `random`.
+        part_index, num_parts: The images are cut into so many runs, of which it reads this one.
+        aug_list: The augmenters; by default, those of `CreateAugmenter(data_shape, **kwargs)`.
+        data_name, label_name: The names in `provide_data` and `provide_label`.
+        dtype: That of the labels.
+        last_batch_handle: "pad", "discard" or "roll_over", as in `NDArrayIter`.
     """
 
     def __init__(
@@ -89,6 +100,7 @@ class ImageIter(BatchIter):
             self._left_over, self._ending = [], "pad"
 
     def check_data_shape(self, data_shape: Sequence[int]) -> None:
+        """Raise ValueError unless the shape is (1 or 3, height, width)."""
         is_image = len(data_shape) == 3 and data_shape[0] in (1, 3)
         check_argument(is_image, f"data_shape must be (1 or 3, height, width), not {data_shape}")
 
@@ -107,12 +119,14 @@ class ImageIter(BatchIter):
         return self._source.read_file(fname)
 
     def imdecode(self, s: bytes) -> NDArray:
+        """An image of (height, width, channels) from its encoded bytes."""
         return decode_image(s, self._name, flag=int(self.data_shape[0] == 3))
 
     def check_valid_image(self, data: Any) -> None:
         """If a subclass raises RuntimeError here, the image is skipped."""
 
     def augmentation_transform(self, data: NDArray) -> NDArray:
+        """The image after each of the augmenters."""
         for augmenter in self.auglist:
             data = augmenter(data)
         return data
