@@ -16,11 +16,13 @@ from .creation import (
     Group as Group,
     Variable as Variable,
     arange as arange,
-    binary_function,
     eye as eye,
     full as full,
+    hypot as hypot,
     linspace as linspace,
     load as load,
+    maximum as maximum,
+    minimum as minimum,
     ones as ones,
     power as power,
     var as var,
@@ -33,12 +35,11 @@ from .wrappers import histogram as histogram
 if TYPE_CHECKING:
     from .op import *  # noqa: F403
 
-maximum, minimum, hypot = map(binary_function, ("maximum", "minimum", "hypot"))
 pow = power
 
 
 def split_v2(ary: Symbol, *args: Any, **kwargs: Any) -> Symbol:
-    """`Symbol.split_v2`."""
+    """Cut `ary` into parts along an axis: see `Symbol.split_v2`."""
     return ary.split_v2(*args, **kwargs)
 
 

@@ -15,7 +15,13 @@ Params = dict[str, NDArray]
 
 
 class BatchEndParam(NamedTuple):
-    """What a batch-end callback is given."""
+    """What a batch-end callback is given.
+
+    Args:
+        epoch, nbatch: The numbers of the epoch and of the batch, from 0.
+        eval_metric: The metric so far.
+        locals: The local variables of the loop, by name.
+    """
 
     epoch: int
     nbatch: int
@@ -62,6 +68,13 @@ def save_checkpoint(
     aux_params: Mapping[str, NDArray],
     remove_amp_cast: bool = True,
 ) -> None:
+    """Write `prefix-symbol.json` and, for epoch 3, `prefix-0003.params`.
+
+    Args:
+        symbol: The graph. With None, only the parameters are written.
+        arg_params, aux_params: The parameters and the auxiliary states, by name.
+        remove_amp_cast: Leave the casts of mixed precision out of the symbol.
+    """
     path = epoch_path(prefix, epoch)
     write_params(path, arg_params, aux_params)
     if symbol is not None:
@@ -70,10 +83,10 @@ def save_checkpoint(
 
 
 def load_params(prefix: Path, epoch: int) -> tuple[Params, Params]:
-    """A checkpoint's arguments and auxiliary states, on the CPU."""
+    """The parameters and the auxiliary states of `save_checkpoint`, as two dicts on the CPU."""
     return read_params(epoch_path(prefix, epoch))
 
 
 def load_checkpoint(prefix: Path, epoch: int) -> tuple[Symbol, Params, Params]:
-    """A checkpoint's symbol, arguments and auxiliary states."""
+    """The symbol, the parameters and the auxiliary states that `save_checkpoint` wrote."""
     return sym.load(symbol_path(prefix)), *load_params(prefix, epoch)

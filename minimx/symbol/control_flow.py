@@ -34,7 +34,7 @@ class _Subgraph(NamedTuple):
     sources: list[int | Port]
 
     def positions(self, numbers: range, what: str) -> list[int]:
-        """Of these arguments among the variables. A file cannot tell of one that is not there."""
+        """Where these arguments are among the variables. The file format needs each to be used."""
         for number in numbers:
             if number not in self.sources:
                 raise UnusedArgumentError(f"the body does not use {what} {number - numbers.start}")
@@ -42,13 +42,13 @@ class _Subgraph(NamedTuple):
 
 
 def _cut(function: Callable[..., Any], arguments: Sequence[Any], name: str) -> _Subgraph:
-    """What a function makes of variables that are nested like the arguments.
+    """Call a function on new variables, nested like the arguments, and cut out the graph it makes.
 
     The nodes that it makes are inside. Older ones, and other variables, become inputs.
     """
     scope = f"{name}{AttrScope._subgraph_names[name]}"
     AttrScope._subgraph_names[name] += 1
-    start = SymbolNode(scope, {}).time
+    start = SymbolNode(scope, {}).time  # every node that the function makes is later
     given = [Port(SymbolNode(f"{scope}_in{n}", {}), 0) for n in range(len(leaves(arguments)))]
     result = function(*nested_like(arguments, (Symbol([port]) for port in given)))
     outputs = _ports(result, f"the results of {name}")
@@ -93,7 +93,7 @@ def _outputs(
     pattern: Any,
     **attrs: Any,
 ) -> Any:
-    """Those of a new node, nested like the pattern."""
+    """Make the node that holds these subgraphs, and give its outputs nested like the pattern."""
     attrs |= {"num_args": len(parts) + len(inputs), "num_outputs": len(parts[-1].heads)}
     attributes = attribute.current().get(None) | {k: to_text(v) for k, v in attrs.items()}
     name, subgraphs = naming.current().get(None, cls.name), [part.heads for part in parts]
@@ -111,7 +111,18 @@ def _step_outputs(body: _Subgraph, carried: Any, what: str) -> Any:
 def foreach(
     body: Callable[[Any, Any], Any], data: Any, init_states: Any, name: str = "foreach"
 ) -> tuple[Any, Any]:
-    """`mx.nd.contrib.foreach` for symbols. The body must use all the data and the states."""
+    """Run `body` on each row of `data`, and carry states from one row to the next.
+
+    Args:
+        body: `body(row, states)` gives (outputs, next states). It is called once, on variables, and
+            must use all the data and states.
+        data: A symbol of (steps, ...), or a list of them.
+        init_states: A symbol or a list of them. A state keeps its shape from step to step.
+        name: The prefix of the body's variables.
+
+    Returns:
+        The outputs stacked as (steps, ...), and the last states.
+    """
     given, count = _ports([data, init_states], "the data and states"), len(leaves(data))
     part = _cut(body, [data, init_states], name)
     rows = _step_outputs(part, init_states, "states")
@@ -135,7 +146,19 @@ def while_loop(
     max_iterations: Any = None,
     name: str = "while_loop",
 ) -> tuple[Any, Any]:
-    """`mx.nd.contrib.while_loop` for symbols. `func` must use all the loop variables."""
+    """Run `func` for as long as `cond` holds.
+
+    Args:
+        cond: `cond(*loop_vars)` gives a symbol of one element.
+        func: `func(*loop_vars)` gives (outputs, next loop variables), and must use all of these.
+        loop_vars: A symbol or a list of them.
+        max_iterations: The largest number of steps, which must be given.
+        name: The prefix of the functions' variables.
+
+    Returns:
+        The outputs stacked as (max_iterations, ...), with zeros after the last step, and the last
+        loop variables.
+    """
     given, limit = _ports(loop_vars, "loop_vars"), loop_limit(loop_vars, max_iterations)
     test = _cut(cond, as_list(loop_vars), f"{name}_cond")
     check_argument(len(test.heads) == 1, "cond must give one symbol")
@@ -159,7 +182,11 @@ def while_loop(
 def cond(
     pred: Symbol, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str = "cond"
 ) -> Any:
-    """`mx.nd.contrib.cond` for symbols. The branches must give the same dtypes."""
+    """`then_func()` if the one element of `pred` is not zero, and otherwise `else_func()`.
+
+    Both give a symbol or a list of them, of the same dtypes. Only the chosen branch is computed.
+    `name` is the prefix of their variables.
+    """
     functions = {"pred": lambda: pred, "then": then_func, "else": else_func}
     test, then, otherwise = parts = [_cut(f, [], f"{name}_{n}") for n, f in functions.items()]
     check_argument(len(test.heads) == 1, "pred must be one symbol")

@@ -27,7 +27,17 @@ def var(
     stype: str | None = None,
     **kwargs: Any,
 ) -> Symbol:
-    """An input or a parameter. A 0 in its shape is unknown. Other keywords are `__named__`."""
+    """A variable: an input or a parameter of a graph.
+
+    Args:
+        name: What `bind`, a Module and a checkpoint call it.
+        attr: Further attributes, as strings.
+        shape, dtype: What inference assumes unless it is told otherwise. A size of 0 is unknown.
+        lr_mult, wd_mult: Factors for its learning rate and its weight decay.
+        init: The Initializer that a Module fills it with.
+        stype: Its storage type: "default", "row_sparse" or "csr".
+        kwargs: Attributes of your own, with names like `__this__`.
+    """
     if not isinstance(name, str):
         raise TypeError(f"a variable's name must be a string, not {type(name).__name__}")
     check_argument(
@@ -68,14 +78,17 @@ def load(fname: Path) -> Symbol:
 
 
 def zeros(shape: int | Shape, dtype: Any = None, **options: Any) -> Symbol:
+    """An array of zeros, by default in float32. A size of 0 is inferred from what reads it."""
     return operator_function("_zeros")(shape=shape, dtype=dtype or "float32", **options)
 
 
 def ones(shape: int | Shape, dtype: Any = None, **options: Any) -> Symbol:
+    """An array of ones, by default in float32. A size of 0 is inferred from what reads it."""
     return operator_function("_ones")(shape=shape, dtype=dtype or "float32", **options)
 
 
 def full(shape: int | Shape, val: float, dtype: Any = None, **options: Any) -> Symbol:
+    """An array filled with `val`, by default in float32. Its shape is read as in `zeros`."""
     return operator_function("_full")(shape=shape, value=val, dtype=dtype or "float32", **options)
 
 
@@ -88,7 +101,11 @@ def arange(
     name: str | None = None,
     dtype: Any = None,
 ) -> Symbol:
-    """Evenly spaced values up to `stop`, each `repeat` times. With one number, that is `stop`."""
+    """The vector `start`, `start + step`, ... short of `stop`, with each value `repeat` times.
+
+    One number alone is the `stop` of a range from 0. With `infer_range` it is the `start`, and the
+    length is inferred from what reads the result.
+    """
     return operator_function("_arange")(
         start=start, stop=stop, step=step, repeat=repeat, infer_range=infer_range, name=name,
         dtype=dtype or "float32",
@@ -103,7 +120,7 @@ def linspace(
     name: str | None = None,
     dtype: Any = None,
 ) -> Symbol:
-    """`num` evenly spaced values."""
+    """`num` evenly spaced values from `start` to `stop`; without `endpoint`, short of `stop`."""
     return operator_function("_linspace")(
         start=start, stop=stop, num=num, endpoint=endpoint, name=name, dtype=dtype or "float32"
     )
@@ -117,26 +134,36 @@ def eye(N: int, M: int = 0, k: int = 0, dtype: Any = None, **options: Any) -> Sy
 def boolean_mask(
     data: Symbol | None = None, index: Symbol | None = None, axis: int = 0, **options: Any
 ) -> Symbol:
-    """`mx.nd.contrib.boolean_mask`. A symbol that holds it runs node by node."""
+    """The slices of `data` along `axis` for which the vector `index` is not zero.
+
+    The result's shape depends on data, so a symbol that holds it runs node by node.
+    """
     result: Symbol = make_function(BooleanMask, "boolean_mask")(data, index, axis, **options)
     return result
 
 
-def binary_function(name: str) -> Callable[[Any, Any], Any]:
+def _binary_function(name: str, formula: str) -> Callable[[Any, Any], Any]:
+    """A function of `mx.sym` that takes symbols and numbers, for an entry of `ARITHMETIC`."""
     forward, reflected = arithmetic_method(name), arithmetic_method(name, reflected=True)
 
     def function(left: Any, right: Any) -> Any:
         if isinstance(left, Symbol):
             return forward(left, right)
-        return (
-            reflected(right, left) if isinstance(right, Symbol) else on_numbers(name, left, right)
-        )
+        if isinstance(right, Symbol):
+            return reflected(right, left)
+        return on_numbers(name, left, right)
 
-    function.__name__ = name
-    function.__doc__ = f"`{name}` of symbols of one shape, or of a symbol and a number."
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{formula} for each element, of symbols of one shape or of numbers."
     return function
 
 
+maximum = _binary_function("maximum", "max(left, right)")
+minimum = _binary_function("minimum", "min(left, right)")
+hypot = _binary_function("hypot", "sqrt(left ** 2 + right ** 2)")
+_power = _binary_function("power", "left ** right")
+
+
 def power(base: Any, exp: Any) -> Any:
-    """`base ** exp` for each element: of symbols of one shape, or of a symbol and a number."""
-    return binary_function("power")(base, exp)
+    """base ** exp for each element, of symbols of one shape or of numbers."""
+    return _power(base, exp)

@@ -23,7 +23,7 @@ def erase(
     name: str | None = None,
     attr: Mapping[str, str] | None = None,
 ) -> Symbol:
-    """Fill regions of each sample.
+    """Set regions of each sample to `fill_value`. The result has the shape of `data`.
 
     `anchor` and `shape` are Symbols of (samples, regions, axes), or have for each sample a list
     of any number of regions. A list is kept in the attributes of a constant node.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..base.errors import ArgumentError, MXNetError, check, check_argument, suggestion
 from ..base.modes import mode_scope, modes
+from ..base.unsupported import refused
 from ..context import Context, context_of, device_of
 from ..execution.explain import explain
 from ..execution.frame import Frame
@@ -38,8 +39,9 @@ def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
 class Executor:
     """Runs a symbol on fixed arrays. Make one with `Symbol.bind` or `Symbol.simple_bind`.
 
-    `outputs` are the same arrays after every `forward`. It keeps the precision and the other
-    compile options that it was bound with.
+    `arg_arrays`, `grad_arrays` and `aux_arrays` list them in the symbol's order. `outputs` are the
+    same arrays after every `forward`. It keeps the precision and the other compile options that it
+    was bound with.
     """
 
     def __init__(
@@ -57,10 +59,11 @@ class Executor:
         self.grad_arrays = list(grads)
         self._requests, self._target = list(requests), Target(self._device, current_options())
         self._loss_scale: NDArray | None = None  # a Module sets it for float16
-        self._graphs: dict[bool, Graph] = {}
-        self._predicting: dict[bool, BoundGraph] = {}  # both by `is_train`
+        self._graphs: dict[bool, Graph] = {}  # this and the next two are by `is_train`
+        self._predicting: dict[bool, BoundGraph] = {}
         self._training: dict[bool, BoundDerivative] = {}
-        self._last: tuple[bool, bool] | None = None  # `is_train`, and whether it saved
+        # Of the last forward: its `is_train`, and whether it saved what backward needs.
+        self._last: tuple[bool, bool] | None = None
         self._monitor: Callable[[str, NDArray], None] | None = None
         self._monitored: list[Any] = []
         self._grads = {
@@ -74,7 +77,7 @@ class Executor:
         self.outputs = self._new_outputs(shared_outputs)
 
     def _new_outputs(self, shared: Sequence[NDArray]) -> list[NDArray]:
-        """Each in the memory of its counterpart among the shared ones, if it fits."""
+        """The outputs' arrays. Each uses the memory of its counterpart in `shared`, if it fits."""
         specs = [value.spec for value in self._lower(self._trains).outputs]
         return [self._within(*pair) for pair in itertools.zip_longest(specs, shared)]
 
@@ -121,7 +124,7 @@ class Executor:
         return self._graphs[training]
 
     def _weight_positions(self) -> list[int]:
-        """Of the arrays whose shapes follow from the data's, which seldom change in inference."""
+        """Where the weights are among the arrays. They seldom change, so inference packs them."""
         nodes, arguments, states = self._symbol._interface
         weights = {port.node for node in nodes for port in node.fitted_inputs().values()}
         return [index for index, node in enumerate(arguments + states) if node in weights]
@@ -163,22 +166,29 @@ class Executor:
 
     @property
     def arg_dict(self) -> dict[str, NDArray]:
+        """The arguments' arrays, by name."""
         return _by_name(self._symbol.list_arguments(), self.arg_arrays)
 
     @property
     def grad_dict(self) -> dict[str, Any]:
+        """The gradients' arrays by their arguments' names, with None where there is none."""
         return _by_name(self._symbol.list_arguments(), self.grad_arrays)
 
     @property
     def aux_dict(self) -> dict[str, NDArray]:
+        """The auxiliary states' arrays, by name."""
         return _by_name(self._symbol.list_auxiliary_states(), self.aux_arrays)
 
     @property
     def output_dict(self) -> dict[str, NDArray]:
+        """The outputs' arrays, by name."""
         return _by_name(self._symbol.list_outputs(), self.outputs)
 
     def forward(self, is_train: bool = False, **kwargs: Any) -> list[NDArray]:
-        """Copy the given NumPy arrays or NDArrays to the arguments of those names, and run."""
+        """Compute and return the outputs. `is_train` switches on dropout and batch statistics.
+
+        The keywords are NumPy arrays or NDArrays, which are first copied to those arguments.
+        """
         if kwargs:
             assign(self.arg_dict, kwargs, "argument")
         self._last = bool(is_train), bool(is_train) and self._trains
@@ -207,10 +217,12 @@ class Executor:
         out_grads: NDArray | Sequence[NDArray] | Mapping[str, NDArray] | None = None,
         is_train: bool = True,
     ) -> None:
-        """Compute the gradients for the last `forward`. An output given none gets ones.
+        """Fill the gradients' arrays, for the last `forward`.
 
-        Head gradients are converted to the outputs' dtypes, and any beyond the outputs are not
-        used. If there was no `forward`, one runs first, in the mode that `is_train` says.
+        Args:
+            out_grads: The outputs' gradients, in their shapes: an array, a list, or a dict by name.
+                An output that is given none gets ones. Any beyond the outputs are not used.
+            is_train: The mode of the `forward` that runs first if there was none.
         """
         training, has_saved = self._last or (bool(is_train), False)
         if self._trains and not has_saved:  # inference saved nothing, so it runs again
@@ -219,12 +231,10 @@ class Executor:
         if isinstance(out_grads, Mapping):
             out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
         given = [out_grads] if isinstance(out_grads, NDArray) else list(out_grads or ())
-        for name, output, seed in zip(
-            self._symbol.list_outputs() if given else (), self.outputs, given
-        ):
+        for port, output, seed in zip(self._symbol._heads, self.outputs, given):
             if not isinstance(seed, NDArray) or seed.shape != output.shape:
                 found = seed.spec if isinstance(seed, NDArray) else type(seed).__name__
-                raise MXNetError(f"the gradient of {name} must be {output.spec}, not {found}")
+                raise MXNetError(f"the gradient of {port.name} must be {output.spec}, not {found}")
         if self._trains:
             with mode_scope(recording=False):
                 seeds = [dy.astype(y.dtype, copy=False) for dy, y in zip(given, self.outputs)]
@@ -236,7 +246,10 @@ class Executor:
         aux_params: Mapping[str, NDArray] | None = None,
         allow_extra_params: bool = False,
     ) -> None:
-        """Copy values by name. If one does not fit, nothing is copied."""
+        """Copy values by name into the arguments and states. If one does not fit, none is copied.
+
+        With `allow_extra_params`, names that the symbol lacks are skipped.
+        """
         targets = self.arg_dict | self.aux_dict
         values = {**arg_params, **(aux_params or {})}
         if allow_extra_params:
@@ -292,6 +305,8 @@ class Executor:
         internals = self._symbol.get_internals()._heads
         self._monitored = [port for port in internals if monitor_all or port.node.op]
         self._graphs, self._predicting, self._training, self._last = {}, {}, {}, None
+
+    get_optimized_symbol = refused("subgraph back ends (get_optimized_symbol)")
 
     def debug_str(self) -> str:
         """The kernels, and the memory of the values between them."""

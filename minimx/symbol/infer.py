@@ -106,6 +106,7 @@ def infer_dtypes(
             inputs = [(port, op.input_dtype(name, shared)) for name, port in alike.items()]
             return inputs + list(zip(node.outputs(), op.output_dtypes(shared)))
 
+        # Try two types, to see which inputs and outputs follow the shared one.
         pairs = zip(implied(float16), implied(float64))
         followers = [port for (port, a), (_, b) in pairs if a == float16 and b == float64]
         shared = next((known[port] for port in followers if port in known), default)
@@ -137,6 +138,7 @@ def _inner_dtypes(
 
 
 def _merged(port: Port, old: Partial, new: Partial) -> Partial:
+    """All that two partial shapes of a port say, which must not conflict."""
     if len(old) != len(new) or any(None not in p and p[0] != p[1] for p in zip(old, new)):
         found, wanted = to_mxnet_shape(old), to_mxnet_shape(new)
         raise MXNetError(f"{port.name} has shape {found}, but must have {wanted}")
@@ -144,6 +146,8 @@ def _merged(port: Port, old: Partial, new: Partial) -> Partial:
 
 
 class _Shapes:
+    """What is known of each port's shape, and the rules that add to it."""
+
     def __init__(self, dtypes: Mapping[Port, DType]) -> None:
         self.known: dict[Port, Partial] = {}
         self._dtypes = dtypes
@@ -227,6 +231,7 @@ class _Shapes:
         self._pass(node, op, links)
 
     def _pass(self, node: SymbolNode, op: Nested, links: Sequence[Link]) -> None:
+        """Carry shapes into the subgraphs along these links, infer there, and carry them out."""
         inner, ports, length = self._inner[node], [*node.inputs, *node.outputs()], op.row_count()
         for position, port, is_row in links:
             shape = self.known.get(ports[position])

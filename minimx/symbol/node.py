@@ -94,7 +94,7 @@ class Link(NamedTuple):
 
 
 class Nested(Composite):
-    """An operator that holds other symbols, each as its heads. subgraphs.py has those there are."""
+    """An operator that holds other symbols, each as its heads. See subgraphs.py."""
 
     num_args: Positive  # the subgraphs count too
     num_outputs: Positive
@@ -107,9 +107,11 @@ class Nested(Composite):
         raise NotImplementedError
 
     def head_counts(self) -> Sequence[int]:
+        """How many outputs each subgraph must have."""
         raise NotImplementedError
 
     def links(self) -> list[Link]:
+        """The ports inside and outside that share their shapes and dtypes."""
         raise NotImplementedError
 
     def row_count(self) -> int | None:
@@ -132,7 +134,7 @@ class Nested(Composite):
         return numbered(self.num_outputs) if self.num_outputs > 1 else ("output",)
 
     def verify(self, input_count: int) -> None:
-        """A file may say anything."""
+        """Check that the attributes fit the subgraphs and the inputs, as a file's may not."""
         found = [(len(v), len(heads)) for v, heads in zip(self.variables, self.subgraphs)]
         wanted = list(zip(map(len, self.wiring()), self.head_counts()))
         check(found == wanted, f"its subgraphs have {found} inputs and outputs, not {wanted}")

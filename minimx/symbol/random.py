@@ -10,7 +10,11 @@ from .symbol import Symbol, make_function, operator_function
 def multinomial(
     data: Symbol, shape: Size = None, get_prob: bool = True, dtype: Any = "int32", **options: Any
 ) -> Symbol:
-    """Positions drawn from each row of probabilities, and by default their logarithms too."""
+    """Positions drawn from each row of the probabilities `data`, which is (..., classes).
+
+    The result is (..., *shape), in `dtype`. With `get_prob`, a second output has the logarithm of
+    each drawn position's probability.
+    """
     return operator_function("_sample_multinomial")(data, shape, get_prob, dtype, **options)
 
 

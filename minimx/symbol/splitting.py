@@ -26,7 +26,10 @@ _KEPT_SIGNATURES = 32
 
 
 class _Split:
-    """For one signature. Making it runs the front, since only that tells what is sparse."""
+    """The sparse front and the compiled rest of a symbol, for one signature of its variables.
+
+    Making it runs the front, since only the results tell which arrays are sparse.
+    """
 
     def __init__(
         self,
@@ -62,10 +65,8 @@ class _Split:
             copy = SymbolNode(node.name, node.attributes, op, [copies[p] for p in node.inputs])
             copies.update(zip(node.outputs(), copy.outputs()))
         heads, training = [copies[port] for port in self.heads], modes.training
-        target, constants = (
-            Target(self._device, current_options()),
-            range(self._given, len(variables)),
-        )
+        target = Target(self._device, current_options())
+        constants = range(self._given, len(variables))
 
         def trace() -> TracedFunction:
             graph = lower(heads, variables, training, target.options)

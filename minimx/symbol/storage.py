@@ -21,7 +21,7 @@ def declared_stype(node: SymbolNode) -> str:
 
 
 def _is_csr(node: SymbolNode, stypes: Mapping[str, str]) -> bool:
-    """It looks through functions of each element. A wrong guess costs only time."""
+    """Whether a node's output is `csr`, through elementwise operators. A wrong guess only slows."""
     while node.op and node.op.same_shape and node.inputs and "stype" not in vars(node.op):
         node = node.inputs[0].node
     return (vars(node.op).get("stype") if node.op else stypes[node.name]) == "csr"

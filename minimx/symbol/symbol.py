@@ -92,7 +92,12 @@ def arithmetic_method(name: str, reflected: bool = False) -> Callable[[Symbol, A
 
 
 class Symbol(Methods):
-    """A graph of named operators over variables, with one or more outputs."""
+    """A graph of named operators over variables, with one or more outputs. It holds no values.
+
+    Make one with `var` and the functions of `mx.sym`, and run it with `bind`, `eval` or a Module.
+    `symbol[i]` and `symbol["name"]` choose outputs. `symbol(data=other)` is a copy with a variable
+    replaced. `+`, `*` and the comparisons take a number, or a symbol of the same shape.
+    """
 
     __array_priority__ = 1000.0
     is_numpy = False  # whether it is a symbol of `F.np`
@@ -128,6 +133,7 @@ class Symbol(Methods):
     # Structure.
 
     def list_arguments(self) -> list[str]:
+        """The names of the inputs and the parameters, in the order in which `bind` takes them."""
         return [node.name for node in self._interface.arguments]
 
     def list_auxiliary_states(self) -> list[str]:
@@ -135,9 +141,11 @@ class Symbol(Methods):
         return [node.name for node in self._interface.states]
 
     def list_inputs(self) -> list[str]:
+        """The names of all variables: the arguments and the auxiliary states."""
         return [node.name for node in self._interface.nodes if node.op is None]
 
     def list_outputs(self) -> list[str]:
+        """The names of the outputs, such as "fc1_output"."""
         return [port.name for port in self._heads]
 
     def get_internals(self) -> Symbol:
@@ -230,10 +238,12 @@ class Symbol(Methods):
     # Attributes.
 
     def attr(self, key: str) -> str | None:
+        """The text of one of the node's attributes. None if it lacks that, and for a group."""
         node = self._node()
         return node.visible_attributes().get(key) if node else None
 
     def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        """The node's attributes, as text. `recursive` is refused: `attr_dict` has all nodes'."""
         check(not recursive, "list_attr is not recursive: use attr_dict")
         return self._heads[0].node.visible_attributes()
 
@@ -268,7 +278,10 @@ class Symbol(Methods):
         return {node: value for node, value in given.items() if value is not None}
 
     def _report(self, found: Mapping[Port, Any], blank: Any, what: str | None) -> Inferred:
-        """If `what` is given and something is not found, warn and give Nones."""
+        """What was found for the arguments, outputs and states, with `blank` for what was not.
+
+        With `what`, which names the thing sought, a gap gives a warning and three Nones instead.
+        """
         _, arguments, states = self._interface
         groups = [Port(n, 0) for n in arguments], self._heads, [Port(n, 0) for n in states]
         missing = [port.name for group in groups for port in group if port not in found]
@@ -285,7 +298,11 @@ class Symbol(Methods):
         return infer_shapes(nodes, shapes, infer_dtypes(nodes, {}, fill=True))
 
     def infer_shape(self, *args: Any, **kwargs: Any) -> Inferred:
-        """The shapes of the arguments, outputs and auxiliary states, given some arguments'."""
+        """Three lists of shapes: those of the arguments, the outputs and the auxiliary states.
+
+        Give known shapes by name, or in the order of `list_arguments` with None for the others. If
+        they leave a shape open, it warns and gives three Nones. If they conflict, it raises.
+        """
         shapes = self._shapes(args, kwargs)
         found = {port: shape for port, shape in shapes.items() if complete(shape) is not None}
         return self._report(found, None, "shape")
@@ -304,7 +321,7 @@ class Symbol(Methods):
         return {port: dtype.type for port, dtype in infer_dtypes(nodes, dtypes, fill).items()}
 
     def infer_type(self, *args: Any, **kwargs: Any) -> Inferred:
-        """The dtypes of the arguments, outputs and auxiliary states, given some arguments'."""
+        """Like `infer_shape`, for dtypes. The lists hold NumPy's types."""
         found = self._dtypes(args, kwargs, fill=False)
         if all(port in found for port in self._heads):  # what is left is indices and the like
             found = self._dtypes(args, kwargs, fill=True)
@@ -326,7 +343,17 @@ class Symbol(Methods):
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
     ) -> Executor:
-        """An executor that reads and writes these very arrays."""
+        """An executor that reads and writes these very arrays.
+
+        Args:
+            ctx: The device that all arrays are on.
+            args: An array for each of `list_arguments`: a list in that order, or a dict by name.
+            args_grad: Likewise, the arrays that `backward` fills. An argument may have none.
+            grad_req: "write", "add" or "null": one for all arguments, a list, or a dict.
+            aux_states: Likewise, an array for each of `list_auxiliary_states`.
+            group2ctx: Not supported, unless it names only `ctx`.
+            shared_exec: Changes nothing; it told MXNet whose memory to reuse.
+        """
         return bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx)
 
     def simple_bind(
@@ -343,22 +370,29 @@ class Symbol(Methods):
     ) -> Executor:
         """An executor with zeros for every array, whose shapes follow from the given ones.
 
-        It has the auxiliary states of `shared_exec`, and those of its arguments and gradients
-        that `shared_arg_names` lists. Other arguments are taken from `shared_buffer` where they
-        fit, and put there otherwise.
+        Args:
+            ctx, grad_req, group2ctx: As in `bind`.
+            type_dict, stype_dict: The dtypes, and the storage types, of some variables by name.
+            shared_exec, shared_arg_names: An executor whose auxiliary states this one uses too, and
+                the arguments that it shares, with their gradients.
+            shared_buffer: Arrays by name. Other arguments are taken from it where they fit, and put
+                there otherwise.
+            shapes: The shapes of the inputs, by name.
         """
         sharing = shared_arg_names or (), shared_exec, shared_buffer
         dtypes, stypes = type_dict or {}, stype_dict or {}
         return simple_bind(self, ctx, grad_req, shapes, dtypes, stypes, group2ctx, *sharing)
 
     def eval(self, ctx: Context | None = None, **kwargs: NDArray) -> list[NDArray]:
-        """The outputs for these arguments."""
+        """Run once, and return the outputs. The keywords are the arguments' arrays, on `ctx`."""
         return bind(self, ctx, kwargs, None, "null", None, None).forward()
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
+        """The graph as MXNet's JSON. `remove_amp_cast` leaves out the casts of mixed precision."""
         return serial.to_json(self._heads, ("amp_cast", "amp_multicast") if remove_amp_cast else ())
 
     def save(self, fname: Path, remove_amp_cast: bool = True) -> None:
+        """Write `tojson` to a file, which `mx.sym.load` and MXNet read."""
         with atomic_writer(fname) as file:
             file.write(self.tojson(remove_amp_cast).encode())
 
@@ -367,19 +401,29 @@ class Symbol(Methods):
     gradient = refused("Symbol.gradient, nor did MXNet; bind the symbol and call backward")
 
     def as_nd_ndarray(self) -> Symbol:
+        """The same graph, as a symbol of `mx.sym`."""
         return self
 
+    def as_np_ndarray(self) -> Any:
+        """The same graph, as a symbol of `F.np`."""
+        return importlib.import_module("minimx.numpy.symbol")._Symbol(self._heads)
+
     def astype(self, dtype: Any, **options: Any) -> Symbol:
+        """The elements converted to `dtype`, by the operator `cast`."""
         return operator_function("cast")(self, dtype=dtype, **options)
 
     def reshape(self, *shape: Any, **options: Any) -> Symbol:
+        """The elements in another shape, given as a tuple or size by size: see `mx.sym.reshape`."""
         sizes = [shape] if shape and all(isinstance(n, NUMBERS) for n in shape) else shape
         return operator_function("reshape")(self, *sizes, **options)
 
     def split_v2(
         self, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False, **options: Any
     ) -> Symbol:
-        """Cut into a number of equal parts, or before each of a tuple of indices."""
+        """Cut along `axis` into a number of equal parts, or before each of a tuple of indices.
+
+        Each part is an output. `squeeze_axis` drops that axis from parts of size 1.
+        """
         options |= split_v2_attributes(indices_or_sections)
         return operator_function("_split_v2")(self, axis=axis, squeeze_axis=squeeze_axis, **options)
 
@@ -397,7 +441,7 @@ class Symbol(Methods):
     __ne__: Any = arithmetic_method("not_equal")
     __hash__ = object.__hash__
 
-    # These are not MXNet's, and they broadcast as they do on arrays.
+    # MXNet's symbols lack `&`, `|`, `^`, `~` and `@`. These broadcast, as they do on arrays.
 
     __and__ = __rand__ = arithmetic_method("and")
     __or__ = __ror__ = arithmetic_method("or")
@@ -411,10 +455,6 @@ class Symbol(Methods):
 
     def __pos__(self) -> Symbol:
         return self
-
-    def as_np_ndarray(self) -> Any:
-        """The same graph, as a symbol of `F.np`."""
-        return importlib.import_module("minimx.numpy.symbol")._Symbol(self._heads)
 
     def __neg__(self) -> Symbol:
         return self * -1.0

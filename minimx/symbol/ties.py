@@ -18,7 +18,7 @@ Tie: TypeAlias = Callable[[Any, Known], Facts]
 
 
 def _alike(shapes: Known, positions: Iterable[int]) -> Facts:
-    """They have one shape."""
+    """The facts that give all these positions one shape."""
     places = list(positions)
     for shape in dict.fromkeys(shapes[place] for place in places):
         if shape is not None:
@@ -54,7 +54,7 @@ def _concat(op: Any, shapes: Known) -> Facts:
 
 
 def _rnn_parameters(op: Any, shapes: Known) -> Facts:
-    """Of a layer's arrays only the first input weights can be open, and both ways have the same."""
+    """Two unknown parts are the first layer's input weights for both directions, of one size."""
     yield from _concat(op, shapes)
     *sizes, total = (shape[0] if shape and len(shape) == 1 else None for shape in shapes)
     if total is not None and sizes[:1] == [None] and sizes.count(None) == 2:

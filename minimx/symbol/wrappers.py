@@ -24,7 +24,11 @@ def histogram(a: Symbol, bins: int | Symbol = 10, range: Any = None, **options: 
 
 
 def rand_zipfian(true_classes: Symbol, num_sampled: int, range_max: int) -> Any:
-    """As `mx.nd.contrib.rand_zipfian`."""
+    """Draw classes with P(k) = log((k + 2) / (k + 1)) / log(range_max + 1), for k below range_max.
+
+    Returns:
+        `num_sampled` classes, and how often each of `true_classes`, and each of these, is expected.
+    """
     fractions = uniform(shape=(num_sampled,), dtype="float64")
     return zipfian_candidates(fractions, true_classes, num_sampled, range_max)
 
@@ -43,7 +47,12 @@ def adamw_update(
     eta: float,
     **options: Any,
 ) -> Symbol:
-    """The operator `_adamw_update`."""
+    """The weight after a step of AdamW, which also updates `mean` and `var`.
+
+    With g = grad * rescale_grad, `mean` and `var` are moving means of g and g ** 2, and the weight
+    loses eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight). All four have one shape. The
+    options are `beta1`, `beta2`, `epsilon`, `wd` and `clip_gradient`.
+    """
     inputs = weight, grad, mean, var, _scale(rescale_grad)
     return operator_function("_adamw_update")(*inputs, lr=lr, eta=eta, **options)
 
@@ -59,6 +68,6 @@ def mp_adamw_update(
     eta: float,
     **options: Any,
 ) -> Symbol:
-    """The operator `_mp_adamw_update`."""
+    """`adamw_update` for a weight of 16 bits: the step is taken on its copy `weight32`."""
     inputs = weight, grad, mean, var, weight32, _scale(rescale_grad)
     return operator_function("_mp_adamw_update")(*inputs, lr=lr, eta=eta, **options)
