@@ -10,6 +10,7 @@ from .tolerances import Tolerance, get_atol, get_etol, get_rtol, get_tols
 
 
 def same(a: Any, b: Any) -> bool:
+    """Whether two arrays have one shape and equal elements."""
     return np.array_equal(a, b)
 
 
@@ -41,7 +42,7 @@ def almost_equal(
     equal_nan: bool = False,
     use_broadcast: bool = True,
 ) -> bool:
-    """As in MXNet, the default tolerances here are those of float64, whatever the dtype."""
+    """Whether `assert_almost_equal` holds. Here the default tolerances are always float64's."""
     got, want = _on_host(a, b, use_broadcast)
     return bool(np.allclose(got, want, get_rtol(rtol), get_atol(atol), equal_nan))
 
@@ -56,9 +57,14 @@ def assert_almost_equal(
     use_broadcast: bool = True,
     mismatches: tuple[int, int] = (10, 10),
 ) -> None:
-    """The default tolerances are those of the less precise dtype.
+    """Assert that |a - b| <= atol + rtol * |b| for all elements, of NDArrays or NumPy's arrays.
 
-    `mismatches` only sized MXNet's report; the report here is NumPy's.
+    Args:
+        rtol, atol: A number, or a dict by dtype. By default, those of the less precise dtype.
+        names: What the report calls the two.
+        equal_nan: Whether a NaN equals a NaN.
+        use_broadcast: Whether their shapes may differ, if they broadcast.
+        mismatches: Changes nothing. It sized MXNet's report, and this one is NumPy's.
     """
     got, want = _on_host(a, b, use_broadcast)
     rtol, atol = get_tols(a, b, rtol, atol)
@@ -72,7 +78,7 @@ def assert_almost_equal_ignore_nan(
     atol: Tolerance = None,
     names: tuple[str, str] = ("a", "b"),
 ) -> None:
-    """Compare only the places where neither has a NaN."""
+    """`assert_almost_equal`, at the places where neither array has a NaN."""
     got, want = _on_host(a, b)
     kept = ~(np.isnan(got) | np.isnan(want))
     assert_almost_equal(got[kept], want[kept], *get_tols(a, b, rtol, atol), names)
@@ -88,7 +94,7 @@ def assert_almost_equal_with_err(
     equal_nan: bool = False,
     mismatches: tuple[int, int] = (10, 10),
 ) -> None:
-    """Let the fraction `etol` of the elements be out of tolerance."""
+    """`assert_almost_equal`, but the share `etol` of the elements may be out of tolerance."""
     got, want = _on_host(a, b)
     rtol, atol = get_tols(a, b, rtol, atol)
     wrong = np.count_nonzero(~np.isclose(got, want, rtol, atol, equal_nan))
@@ -99,6 +105,7 @@ def assert_almost_equal_with_err(
 def assert_allclose(
     a: Any, b: Any, rtol: float = 1e-7, atol: float = 0, equal_nan: bool = True
 ) -> None:
+    """`assert_almost_equal`, with the defaults of NumPy's `assert_allclose`."""
     assert_almost_equal(a, b, rtol, atol, equal_nan=equal_nan)
 
 
@@ -116,6 +123,7 @@ def compare_ndarray_tuple(t1: Any, t2: Any, rtol: Tolerance = None, atol: Tolera
 def assert_exception(
     f: Callable[..., Any], exception_type: type[Exception], *args: Any, **kwargs: Any
 ) -> None:
+    """Assert that `f(*args, **kwargs)` raises an `exception_type`."""
     np.testing.assert_raises(exception_type, f, *args, **kwargs)
 
 

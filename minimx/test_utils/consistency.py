@@ -33,11 +33,21 @@ def check_consistency(
     use_uniform: bool = False,
     rand_type: Any = np.float64,
 ) -> Mapping[str, Any]:
-    """Compare the outputs and gradients of a symbol, or one each, under several bindings.
+    """Assert that a symbol's outputs and gradients agree under several bindings.
 
-    An item of `ctx_list` holds arguments for `simple_bind`. Arguments not in `arg_params` are
-    random, and states not in `aux_params` are zero. The reference, which is returned, is
-    `ground_truth`, or else the outputs and gradients of the most precise binding, by name.
+    Args:
+        sym: A symbol, or one for each binding.
+        ctx_list: For each binding, a dict of the arguments of `simple_bind`.
+        scale, use_uniform, rand_type: Arguments are normal, or uniform within 0.92 of 0, times
+            `scale`, and are rounded to `rand_type`.
+        grad_req: As in `bind`. With "null", only the outputs are compared.
+        arg_params, aux_params: Values by name, in the place of random arguments and zero states.
+        rtol, atol, equal_nan: As in `assert_almost_equal`.
+        raise_on_err: If False, a difference only warns.
+        ground_truth: The reference by name; by default, the results of the most precise binding.
+
+    Returns:
+        The reference.
     """
     symbols = [sym] * len(ctx_list) if isinstance(sym, Symbol) else sym
     check_argument(len(symbols) == len(ctx_list) > 1, "give two or more bindings, a symbol each")
@@ -107,9 +117,13 @@ def compare_optimizer(
     compare_states: bool = True,
     ntensors: int = 1,
 ) -> None:
-    """Compare one step of two optimizers on a random weight, or on a list of `ntensors`.
+    """Assert that a step of two optimizers gives the same random weight, and the same states.
 
-    The first gets dense arrays. The second gets the storage types that are given.
+    Args:
+        shape, dtype: Those of the weight. A list of `ntensors` shapes gives so many weights.
+        w_stype, g_stype: How the second's weight and gradient are stored. The first's are dense.
+        rtol, atol: As in `assert_almost_equal`.
+        compare_states: If False, only the weights are compared.
     """
     shapes = shape if isinstance(shape, list) else [shape]
     check_argument(len(shapes) == ntensors, f"there are {len(shapes)} shapes, not {ntensors}")
@@ -137,7 +151,15 @@ def check_gluon_hybridize_consistency(
     rtol: float = 1e-4,
     atol: float = 1e-4,
 ) -> None:
-    """A block gives the same output and input gradients, hybridized or not, and as `numpy_func`."""
+    """Assert that a block gives the same results whether it is hybridized or not.
+
+    Args:
+        net_builder: Makes the block, given `prefix`.
+        data_l: Its inputs.
+        numpy_func: A function of NumPy arrays that must give the same output.
+        test_grad: Also compare the inputs' gradients.
+        rtol, atol: As in `assert_almost_equal`.
+    """
     net = net_builder(prefix="net_")
     net.initialize()
     outputs, grads = [], []

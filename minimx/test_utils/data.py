@@ -17,6 +17,7 @@ _CIFAR_RECORDS = "http://data.mxnet.io/mxnet/data/cifar10.zip"
 
 
 def list_gpus() -> range:
+    """The ids of the GPUs that minimx can use."""
     return range(num_gpus())
 
 
@@ -27,7 +28,7 @@ def download(
     overwrite: bool = False,
     retries: int = 5,
 ) -> str:
-    """Fetch a file unless it is there, and return its path."""
+    """Fetch a URL to `dirname/fname`, and return that path. A file stays without `overwrite`."""
     path = os.path.join(dirname or "", fname or url.rpartition("/")[2])
     return downloads.download(url, path, overwrite, retries=retries)
 
@@ -59,7 +60,7 @@ def get_mnist_ubyte(path: Path = "data") -> None:
 def get_mnist_iterator(
     batch_size: int, input_shape: Any, num_parts: int = 1, part_index: int = 0, path: Path = "data"
 ) -> tuple[io.MNISTIter, io.MNISTIter]:
-    """The training and the test iterator."""
+    """The training and the test `MNISTIter`. They are flat unless `input_shape` has three axes."""
 
     def iterator(stem: str) -> io.MNISTIter:
         names = _mnist_files(path, stem)
@@ -96,7 +97,7 @@ def get_cifar10(path: Path = "data") -> None:
 
 
 class DummyIter(io.DataIter):
-    """Gives another iterator's first batch for ever, to time a model without its input."""
+    """Gives the first batch of `real_iter` for ever, to time a model without its input."""
 
     def __init__(self, real_iter: Any) -> None:
         super().__init__(real_iter.batch_size)
@@ -105,4 +106,5 @@ class DummyIter(io.DataIter):
         self.the_batch: io.DataBatch = next(real_iter)
 
     def next(self) -> io.DataBatch:
+        """The same batch each time."""
         return self.the_batch

@@ -52,6 +52,7 @@ def retry(n: int) -> Callable[[Callable[P, R]], Callable[P, R]]:
 
 
 def is_aarch64_run() -> bool:
+    """Whether this machine has a 64-bit ARM processor that calls itself aarch64."""
     return platform.machine() == "aarch64"
 
 

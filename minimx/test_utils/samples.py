@@ -13,6 +13,7 @@ from .sparse import Modifier, rand_sparse_ndarray
 
 
 def default_dtype() -> type:
+    """NumPy's float32."""
     return np.float32
 
 
@@ -21,16 +22,19 @@ def _rand_shape(limits: Shape, allow_zero_size: bool) -> Shape:
 
 
 def rand_shape_2d(dim0: int = 10, dim1: int = 10, allow_zero_size: bool = False) -> Shape:
+    """Two random sizes, from 1 up to `dim0` and `dim1`. With `allow_zero_size`, from 0."""
     return _rand_shape((dim0, dim1), allow_zero_size)
 
 
 def rand_shape_3d(
     dim0: int = 10, dim1: int = 10, dim2: int = 10, allow_zero_size: bool = False
 ) -> Shape:
+    """Three random sizes, as in `rand_shape_2d`."""
     return _rand_shape((dim0, dim1, dim2), allow_zero_size)
 
 
 def rand_shape_nd(num_dim: int, dim: int = 10, allow_zero_size: bool = False) -> Shape:
+    """`num_dim` random sizes, from 1 up to `dim`. With `allow_zero_size`, from 0."""
     return _rand_shape((dim,) * num_dim, allow_zero_size)
 
 

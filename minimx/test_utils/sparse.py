@@ -26,7 +26,7 @@ def assign_each2(input1: Any, input2: Any, function: Modifier) -> Any:
 
 
 def shuffle_csr_column_indices(csr: Any) -> None:
-    """In place, within each row of one of SciPy's matrices. The values stay where they are."""
+    """Shuffle the columns within each row of a SciPy matrix, in place. The values do not move."""
     for start, end in zip(csr.indptr, csr.indptr[1:]):
         np.random.shuffle(csr.indices[start:end])
 
@@ -56,10 +56,15 @@ def rand_sparse_ndarray(
 ) -> tuple[Any, tuple[Any, ...]]:
     """An array, and its parts: (data, indices) in NumPy, or for `csr` (indptr, indices, data).
 
-    distribution: "uniform", or for `csr` also "powerlaw".
-    data_init: The value of every entry; by default they are uniform from 0 to 1.
-    rsp_indices: The rows that a `row_sparse` array has, whatever the density.
-    modifier_func: A function that is applied to each entry.
+    Args:
+        shape, dtype, ctx: Those of the array.
+        stype: "row_sparse" or "csr".
+        density: The share of the rows, or for `csr` of the elements, that it stores; or random.
+        distribution: "uniform", or for `csr` also "powerlaw".
+        data_init: The value of every entry; by default they are uniform from 0 to 1.
+        rsp_indices: The rows that a `row_sparse` array has, whatever the density.
+        modifier_func: A function that is applied to each entry.
+        shuffle_csr_indices: Leave the columns of each row unsorted.
     """
     density, dtype = np.random.rand() if density is None else density, dtype or np.float32
     check_argument(0 <= density <= 1, f"the density {density} is not from 0 to 1")
@@ -115,7 +120,7 @@ def create_sparse_array_zd(
     modifier_func: Modifier = None,
     shuffle_csr_indices: bool = False,
 ) -> Any:
-    """Likewise, but a `row_sparse` array has no rows other than `rsp_indices`."""
+    """Like `create_sparse_array`, but a `row_sparse` array has only the rows `rsp_indices`."""
     density = 0 if stype == "row_sparse" else density
     options = data_init, rsp_indices, dtype, modifier_func, density, shuffle_csr_indices
     return create_sparse_array(shape, stype, *options)

@@ -12,12 +12,15 @@ Generator = Callable[[int], Any]
 
 
 def mean_check(generator: Generator, mu: float, sigma: float, nsamples: int = 1000000) -> bool:
-    """Whether the mean is within three standard errors of `mu`."""
+    """Whether the mean of `generator(nsamples)` is within 3 * sigma / sqrt(nsamples) of `mu`."""
     return bool(abs(np.mean(generator(nsamples)) - mu) < 3 * sigma / np.sqrt(nsamples))
 
 
 def var_check(generator: Generator, sigma: float, nsamples: int = 1000000) -> bool:
-    """Whether the variance is within three standard errors of a normal distribution's."""
+    """Whether the variance of `generator(nsamples)` is within 3 standard errors of sigma ** 2.
+
+    The error is that for a normal distribution: sigma ** 2 * sqrt(2 / (nsamples - 1)).
+    """
     error = sigma**2 * np.sqrt(2 / (nsamples - 1))
     return bool(abs(np.var(generator(nsamples), ddof=1) - sigma**2) < 3 * error)
 
@@ -34,9 +37,10 @@ def gen_buckets_probs_with_ppf(
 def chi_square_check(
     generator: Generator, buckets: Sequence[Any], probs: Sequence[float], nsamples: int = 1000000
 ) -> tuple[float, Any, Any]:
-    """Pearson's p-value, and the counts that were found and expected.
+    """Pearson's p-value for `generator(nsamples)`, and the counts found and expected by bucket.
 
-    buckets: Values, or intervals `(low, high)` that leave out their upper ends.
+    `buckets` are values, or intervals `(low, high)` that leave out their upper ends. `probs` has
+    the probability of each.
     """
     from scipy.stats import chi2
 

@@ -59,7 +59,7 @@ def _bind(
 def simple_forward(
     sym: Symbol, ctx: Context | None = None, is_train: bool = False, **inputs: Any
 ) -> Any:
-    """The outputs as NumPy arrays; if there is one, that array alone."""
+    """A symbol's outputs in NumPy, for the arguments in `inputs`; one output is given alone."""
     executor = _bind(sym, inputs, None, ctx, np.float32, "null")
     outputs = [output.asnumpy() for output in executor.forward(is_train)]
     return outputs[0] if len(outputs) == 1 else outputs
@@ -76,6 +76,16 @@ def check_symbolic_forward(
     equal_nan: bool = False,
     dtype: Any = np.float32,
 ) -> Any:
+    """Assert that a symbol gives the expected outputs, and return those that it gives.
+
+    Args:
+        location, aux_states: The values of the arguments, and of the auxiliary states: a dict by
+            name, or a list in the symbol's order.
+        expected: Likewise for the outputs. A list may stop early.
+        rtol, atol, equal_nan: As in `assert_almost_equal`.
+        ctx: The device to run on.
+        dtype: What NumPy's arrays are converted to. An NDArray keeps its own.
+    """
     executor = _bind(sym, location, aux_states, ctx, dtype, "null")
     executor.forward()
     for name, want in _named(expected, sym.list_outputs()).items():
@@ -98,6 +108,12 @@ def check_symbolic_backward(
     equal_nan: bool = False,
     dtype: Any = np.float32,
 ) -> Any:
+    """Assert that a symbol's arguments get the `expected` gradients, and return those by name.
+
+    `out_grads` are the outputs' gradients, or None for ones. `grad_req` is as in `bind`, and
+    `grad_stypes` has the storage types of some gradients. The other arguments are those of
+    `check_symbolic_forward`.
+    """
     executor = _bind(sym, location, aux_states, ctx, dtype, grad_req, grad_stypes)
     outputs = executor.forward(is_train=True)
     heads = None
@@ -152,7 +168,11 @@ def numeric_grad(
     use_forward_train: bool = True,
     dtype: Any = np.float32,
 ) -> dict[str, Any]:
-    """Central differences of the sum of the first output, by each argument in `location`."""
+    """(f(x + eps / 2) - f(x - eps / 2)) / eps for each element x, where f sums the first output.
+
+    `location` has the arguments' values by name, and the result their gradients in `dtype`. Each
+    pass starts from `aux_states`, and has `use_forward_train` as its `is_train`.
+    """
     for name, value in location.items():
         executor.arg_dict[name][...] = value
     return {
@@ -174,7 +194,16 @@ def check_numeric_gradient(
     grad_stype_dict: Mapping[str, str] | None = None,
     dtype: Any = np.float32,
 ) -> None:
-    """Compare the gradients of a random mix of the outputs with central differences."""
+    """Assert that the gradients of a random mix of the outputs agree with central differences.
+
+    Args:
+        numeric_eps: The step; by default that of `default_numeric_eps`.
+        grad_nodes: The arguments to check, or a dict of their `grad_req`; by default all.
+        use_forward_train: The `is_train` of the passes for the differences.
+        grad_stype_dict: The storage types of some gradients, by name.
+
+    The other arguments are those of `check_symbolic_forward`.
+    """
     if not isinstance(grad_nodes, Mapping):
         grad_nodes = dict.fromkeys(grad_nodes or sym.list_arguments(), "write")
     executor = _bind(sym, location, aux_states, ctx, dtype, grad_nodes, grad_stype_dict)

@@ -16,10 +16,12 @@ _EXACT = "bool", "int8", "uint8", "int32", "uint32", "int64", "uint64"
 
 
 def default_rtols() -> dict[DType, float]:
+    """The relative tolerance of each dtype. That of integers is 0."""
     return {float16: 1e-2, float32: 1e-4, float64: 1e-5} | dict.fromkeys(map(np.dtype, _EXACT), 0)
 
 
 def default_atols() -> dict[DType, float]:
+    """The absolute tolerance of each dtype. That of integers is 0."""
     return {float16: 1e-1, float32: 1e-3, float64: 1e-20} | dict.fromkeys(map(np.dtype, _EXACT), 0)
 
 
@@ -42,7 +44,7 @@ def effective_dtype(dat: Any) -> DType:
 
 
 def get_tolerance(dat: Any, tol: Tolerance, default_tol: Mapping[DType, float]) -> float:
-    """The number that a tolerance means for this data."""
+    """`tol` if it is a number; else the entry for the data's dtype in it, or in `default_tol`."""
     if not (tol is None or isinstance(tol, Mapping)):
         return tol
     table, dtype = {**default_tol, **(tol or {})}, effective_dtype(dat)
@@ -60,10 +62,12 @@ def get_tols(x: Any, y: Any, rtol: Tolerance, atol: Tolerance) -> tuple[float, f
 
 
 def get_rtol(rtol: float | None = None, dtype: Any = float64) -> float:
+    """`rtol`, or if it is None the default for `dtype`."""
     return default_rtols()[np.dtype(dtype)] if rtol is None else rtol
 
 
 def get_atol(atol: float | None = None, dtype: Any = float64) -> float:
+    """`atol`, or if it is None the default for `dtype`."""
     return default_atols()[np.dtype(dtype)] if atol is None else atol
 
 
