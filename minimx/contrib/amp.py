@@ -44,13 +44,15 @@ def init(
     conditional_fp32_ops: Conditions | None = None,
     fp32_ops: Sequence[str] | None = None,
 ) -> None:
-    """Switch to mixed precision, in "float16" or "bfloat16", for all that runs or is bound later.
+    """Switch to mixed precision, for all that runs or is bound later.
 
     A Module then scales its loss by itself; a Trainer needs `init_trainer` and `scale_loss`.
 
-    target_precision_ops: The operators to compute in 16 bits, in the place of `list_lp16_ops`.
-    conditional_fp32_ops: (operator, parameter, values) for which an operator needs float32.
-    fp32_ops: The operators to compute in float32, in the place of `list_fp32_ops`.
+    Args:
+        target_dtype: "float16" or "bfloat16".
+        target_precision_ops: The operators to compute in 16 bits, in the place of `list_lp16_ops`.
+        conditional_fp32_ops: (operator, parameter, values) for which an operator needs float32.
+        fp32_ops: The operators to compute in float32, in the place of `list_fp32_ops`.
     """
     chosen = _precision(target_dtype, target_precision_ops, fp32_ops, conditional_fp32_ops)
     process.update(precision=chosen)
@@ -129,9 +131,13 @@ def convert_symbol(
 ) -> Symbol:
     """A copy with casts, by the rules of `init`. Save it with `remove_amp_cast=False`.
 
-    excluded_sym_names: The nodes that keep their types.
-    data_names: The variables that are not parameters. By default, those without a dtype.
-    cast_optional_params: Whether to declare in 16 bits the parameters that are only read so.
+    Args:
+        sym: The symbol.
+        target_dtype, target_dtype_ops, fp32_ops, conditional_fp32_ops: As in `init`, which calls
+            the second `target_precision_ops`.
+        excluded_sym_names: The nodes that keep their types.
+        data_names: The variables that are not parameters. By default, those without a dtype.
+        cast_optional_params: Whether to declare in 16 bits the parameters that are only read so.
     """
     check_argument(isinstance(sym, Symbol), f"it takes a Symbol, not {type(sym).__name__}")
     chosen = _precision(target_dtype, target_dtype_ops, fp32_ops, conditional_fp32_ops)
@@ -185,7 +191,11 @@ def convert_hybrid_block(
     ctx: Any = None,
     cast_optional_params: bool = False,
 ) -> SymbolBlock:
-    """A converted copy of a block that has run hybridized: on `ctx`, or the first GPU if any."""
+    """A converted copy of a block that has run hybridized, as a SymbolBlock.
+
+    Its parameters are on `ctx`; by default on the first GPU, if there is one. The other arguments
+    are those of `convert_symbol`.
+    """
     check_argument(isinstance(block, HybridBlock), f"{type(block).__name__} is no HybridBlock")
     traced = block._last_trace()
     lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
@@ -213,20 +223,22 @@ def convert_bucketing_module(
     module = BucketingModule(sym_gen, bucketing_mod._default_bucket_key, *options, **named_options)
     _, *converted = convert_model(bucketing_mod._default.symbol, *params, *args, **kwargs)
     copies = ({name: array.copy() for name, array in each.items()} for each in converted)
-    module._default._arg_params, module._default._aux_params = copies
-    module.params_initialized = module._default.params_initialized = True
+    module._preload_params(*copies)
     return module
 
 
 def list_lp16_ops(target_dtype: Any) -> list[str]:
+    """The operators that compute in 16 bits by default. All lists hold for either type."""
     return list(precision.NARROW)
 
 
 def list_fp32_ops(target_dtype: Any) -> list[str]:
+    """The operators that compute in float32 by default."""
     return list(precision.WIDE)
 
 
 def list_conditional_fp32_ops(target_dtype: Any) -> list[tuple[str, str, list[str]]]:
+    """The (operator, parameter, values) for which an operator computes in float32 by default."""
     return [(name, key, list(values)) for name, key, values in precision.WIDE_IF]
 
 

@@ -14,7 +14,13 @@ __all__ = ["DataLoaderIter"]
 
 
 class DataLoaderIter(BatchIter):
-    """For a loader of (data, label) batches. A short last one is padded with zeros."""
+    """A Gluon DataLoader as a DataIter. A short last batch is padded with zeros.
+
+    Args:
+        loader: It must give (data, label) batches.
+        data_name, label_name: The names in `provide_data` and `provide_label`.
+        dtype: What both are converted to.
+    """
 
     def __init__(
         self,

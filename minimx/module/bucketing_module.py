@@ -171,6 +171,10 @@ class BucketingModule(BaseModule):
             return (sym_dict or {}).get(key, symbol), *names
 
         module = BucketingModule(generate if sym_dict else sym_gen, default_bucket_key, **kwargs)
-        module._default._arg_params, module._default._aux_params = arg_params, aux_params or {}
-        module.params_initialized = module._default.params_initialized = True
+        module._preload_params(arg_params, aux_params or {})
         return module
+
+    def _preload_params(self, arg_params: Params | None, aux_params: Params) -> None:
+        """Keep values for `bind` to copy to the devices."""
+        self._default._arg_params, self._default._aux_params = arg_params, aux_params
+        self.params_initialized = self._default.params_initialized = True

@@ -43,6 +43,7 @@ class _TokenEmbedding(Vocabulary):
 
     @property
     def vec_len(self) -> int:
+        """The length of each token's vector."""
         return self.idx_to_vec.shape[1]
 
     @classmethod
@@ -105,7 +106,7 @@ class _TokenEmbedding(Vocabulary):
 
     @in_nd
     def get_vecs_by_tokens(self, tokens: Any, lower_case_backup: bool = False) -> Any:
-        """A token's vector, or a row for each of a list.
+        """A token's vector of (vec_len,), or for a list of tokens a matrix of (tokens, vec_len).
 
         With `lower_case_backup`, a token that is unknown is tried in lower case.
         """
@@ -141,7 +142,7 @@ def register(embedding_cls: C) -> C:
 
 
 def create(embedding_name: str, **kwargs: Any) -> _TokenEmbedding:
-    """A registered embedding by name, such as "glove" or "fasttext"."""
+    """A registered embedding by name, such as "glove" or "fasttext", made with these keywords."""
     return _registry.create(embedding_name, **kwargs)
 
 
@@ -154,10 +155,14 @@ def get_pretrained_file_names(embedding_name: str | None = None) -> Any:
 
 
 class CustomEmbedding(_TokenEmbedding):
-    """From a text file: on each line a token and its numbers, with `elem_delim` between.
+    """A Vocabulary with vectors from a text file. `idx_to_vec` is (tokens, vec_len).
 
-    init_unknown_vec: Makes the unknown token's vector from `shape=`, unless the file has one.
-    vocabulary: The tokens to keep, with their numbers. By default, all those of the file.
+    Args:
+        pretrained_file_path: On each line a token and its numbers.
+        elem_delim, encoding: What separates those, and the file's encoding.
+        init_unknown_vec: Makes the unknown token's vector from `shape=`, unless the file has one.
+        vocabulary: The tokens to keep, with their numbers. By default, all those of the file.
+        kwargs: The keywords of `Vocabulary`.
     """
 
     def __init__(
@@ -194,7 +199,14 @@ class _Pretrained(CustomEmbedding):
 
 @register
 class GloVe(_Pretrained):
-    """Global vectors (Pennington, Socher and Manning, 2014), under the PDDL."""
+    """Global vectors (Pennington, Socher and Manning, 2014), under the PDDL.
+
+    Args:
+        pretrained_file_name: One of `get_pretrained_file_names("glove")`; by default
+            "glove.840B.300d.txt". It is downloaded if it is not there.
+        embedding_root: The folder to keep it under; by default `embeddings` in MXNET_HOME.
+        args, kwargs: Those of `CustomEmbedding`, from `init_unknown_vec` on.
+    """
 
     _usual_file = "glove.840B.300d.txt"
     pretrained_file_name_sha1 = _CHECKSUMS["glove"]["files"]
@@ -210,7 +222,10 @@ class GloVe(_Pretrained):
 
 @register
 class FastText(_Pretrained):
-    """Vectors for many languages (Bojanowski et al., 2017), under CC BY-SA 3.0."""
+    """Vectors for many languages (Bojanowski et al., 2017), under CC BY-SA 3.0.
+
+    It takes the arguments of `GloVe`. The default file is "wiki.simple.vec".
+    """
 
     _usual_file = "wiki.simple.vec"
     pretrained_file_name_sha1 = _CHECKSUMS["fasttext"]["files"]
@@ -222,7 +237,10 @@ class FastText(_Pretrained):
 
 
 class CompositeEmbedding(_TokenEmbedding):
-    """For each token of a vocabulary, its vectors from one embedding or several, joined."""
+    """For each token of `vocabulary`, its vectors from one embedding or a list of them, joined.
+
+    `vec_len` is the sum of those of `token_embeddings`.
+    """
 
     def __init__(self, vocabulary: Vocabulary, token_embeddings: Any) -> None:
         embeddings = as_list(token_embeddings)

@@ -11,10 +11,17 @@ UNKNOWN = 0  # the unknown token's number
 
 
 class Vocabulary:
-    """The unknown token, the reserved ones, and then those of `counter` from the most frequent.
+    """Numbers tokens: the unknown one is 0, then come the reserved ones, and then those counted.
 
-    Of the counter's, it takes at most `most_freq_count`, and none that is rarer than `min_freq`.
-    Equally frequent tokens are sorted. A token may be anything that can be hashed and compared.
+    `idx_to_token` lists them, and `token_to_idx` has their numbers. A token may be anything that
+    can be hashed and compared.
+
+    Args:
+        counter: How often each token occurs. The most frequent come first, and ties are sorted.
+        most_freq_count: The largest number of tokens to take from `counter`.
+        min_freq: Rarer tokens are left out.
+        unknown_token: What stands for all tokens that are left out.
+        reserved_tokens: Tokens that are always there, such as one for padding.
     """
 
     def __init__(
