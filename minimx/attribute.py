@@ -22,7 +22,11 @@ def _as_text(value: Any) -> str:
 
 
 class AttrScope(metaclass=HasScopes):
-    """In a `with` block, every new symbol gets these attributes, unless it has its own."""
+    """In a `with` block, every new symbol gets these attributes, unless it has its own.
+
+    The keywords are the attributes, as strings: `AttrScope(lr_mult="0")`. Scopes nest, and the
+    inner one wins. `AttrScope.current` is the thread's innermost.
+    """
 
     current: ClassVar[Scopes[AttrScope]]
     _subgraph_names: ClassVar[Counter[str]] = Counter()  # how many loop bodies have had each name
@@ -33,7 +37,7 @@ class AttrScope(metaclass=HasScopes):
         self._attributes = attributes
 
     def get(self, attr: Mapping[str, Any] | None) -> dict[str, str]:
-        """The scope's attributes and the given ones, as the text that a symbol file holds."""
+        """The scope's attributes and those in the dict `attr`, as the text that a file holds."""
         return self._attributes | {name: _as_text(value) for name, value in (attr or {}).items()}
 
     def __enter__(self) -> AttrScope:
@@ -48,4 +52,5 @@ AttrScope.current = _scopes = Scopes(AttrScope)
 
 
 def current() -> AttrScope:
+    """This thread's innermost scope, with the attributes of those around it."""
     return _scopes.entered[-1]

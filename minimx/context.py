@@ -22,7 +22,12 @@ __all__ = [
 
 
 class Context(metaclass=HasScopes):
-    """A device type and number. In a `with` block it is where new arrays go by default."""
+    """A device type and number. In a `with` block it is where new arrays go by default.
+
+    Args:
+        device_type: "cpu", "gpu", "cpu_pinned" or "cpu_shared"; or a Context to copy.
+        device_id: The device's number among those of its type.
+    """
 
     devtype2str = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type = {name: code for code, name in devtype2str.items()}
@@ -42,6 +47,7 @@ class Context(metaclass=HasScopes):
 
     @property
     def device_typeid(self) -> int:
+        """The number that stands for the device type in MXNet's files."""
         return self.devstr2type[self.device_type]
 
     def empty_cache(self) -> None:
@@ -75,12 +81,12 @@ def cpu(device_id: int = 0) -> Context:
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
-    """The host. Copies to a GPU overlap with its kernels from every context alike."""
+    """The host, like `cpu`. Its memory is not page-locked: every copy to a GPU is staged alike."""
     return Context("cpu_pinned", device_id)
 
 
 def gpu(device_id: int = 0) -> Context:
-    """An NVIDIA GPU. Whether there is one shows when the context is first used."""
+    """The NVIDIA GPU of this number. Whether there is one shows when the context is first used."""
     return Context("gpu", device_id)
 
 
@@ -124,4 +130,5 @@ def device_of(ctx: Context | str | None) -> Device:
 
 
 def context_of(device: Device) -> Context:
+    """The context that names a device."""
     return Context(device.name, device.index)

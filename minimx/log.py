@@ -25,9 +25,13 @@ def get_logger(
     filemode: str | None = None,
     level: int = WARNING,
 ) -> logging.Logger:
-    """The logger of this name. The first call sets its level, and sends it to stderr or a file.
+    """The logger of this name, which the first call sets up.
 
-    Without a name it is the root logger, which is left as it is.
+    Args:
+        name: The logger's name. None gives the root logger, which is left as it is.
+        filename, filemode: A file to write to, by default in mode "a". Without one, lines go to
+            stderr, in colour and after the level, the time and the caller.
+        level: The least level that is written.
     """
     logger = logging.getLogger(name)
     if name is not None and name not in _configured:

@@ -23,8 +23,17 @@ __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "sa
 class FeedForward:
     """A Module behind an older interface, which takes and returns NumPy arrays.
 
-    Further keywords go to the optimizer. `epoch_size` is a number of batches. Parameters that the
-    symbol has no use for are passed over, with or without `allow_extra_params`.
+    Args:
+        symbol: The network.
+        ctx: A device or a list of them; by default the CPU.
+        num_epoch, begin_epoch: `fit` runs the epochs of `range(begin_epoch, num_epoch)`.
+        epoch_size: The number of batches in an epoch; by default, all of the data.
+        optimizer: An Optimizer, or the name of one.
+        initializer: Fills the parameters that have no value.
+        numpy_batch_size: The batch size for data that is given as an array.
+        arg_params, aux_params: The parameters and auxiliary states by name. `fit` replaces them.
+        allow_extra_params: Changes nothing: values that the symbol has no use for are skipped.
+        kwargs: The keywords of an optimizer that is given by name, such as `learning_rate`.
     """
 
     def __init__(
@@ -54,11 +63,13 @@ class FeedForward:
 
     @staticmethod
     def load(prefix: Path, epoch: int, ctx: Any = None, **kwargs: Any) -> FeedForward:
+        """A model from the checkpoint of an epoch. The keywords are the constructor's."""
         symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
         kwargs.setdefault("begin_epoch", epoch)
         return FeedForward(symbol, ctx, arg_params=arg_params, aux_params=aux_params, **kwargs)
 
     def save(self, prefix: Path, epoch: int | None = None, remove_amp_cast: bool = True) -> None:
+        """Write a checkpoint, by default as the epoch `num_epoch`: see `save_checkpoint`."""
         epoch = self.num_epoch if epoch is None else epoch
         check_argument(epoch is not None, "give the epoch to save as")
         params = self.arg_params or {}, self.aux_params or {}
@@ -104,7 +115,14 @@ class FeedForward:
     def predict(
         self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True
     ) -> Any:
-        """The output, or a list of several. With `return_data`, the data and labels follow."""
+        """The output for all samples as a NumPy array, or a list of several outputs.
+
+        Args:
+            X: An iterator, or an array of (samples, ...).
+            num_batch: Stop after this many batches.
+            return_data: Return the outputs, the data and the labels.
+            reset: Whether to start the iterator again first.
+        """
         data = self._iterator(X, None, is_train=False)
         columns: list[list[Any]] = [[], [], []]
         axis = batch_axis(data.provide_data[0])
@@ -126,7 +144,7 @@ class FeedForward:
         batch_end_callback: Any = None,
         reset: bool = True,
     ) -> Any:
-        """The metric's value over an iterator's batches."""
+        """The metric's value over the iterator `X`. The arguments are those of `Module.score`."""
         measure = metric.create(eval_metric)
         self._ready_to_predict(X).score(X, measure, num_batch, batch_end_callback, reset=reset)
         return measure.get()[1]
@@ -146,15 +164,20 @@ class FeedForward:
         eval_end_callback: Any = None,
         eval_batch_end_callback: Any = None,
     ) -> None:
-        """Train on an iterator, or on arrays. `eval_data` is an iterator or a pair of arrays."""
+        """Train on an iterator `X`, or on the arrays `X` and `y`.
+
+        `eval_data` is an iterator or a pair of arrays. The other arguments are those of `Module`
+        and of `Module.fit`.
+        """
         data = self._iterator(X, y, is_train=True)
         if self.epoch_size is not None:
             data = io.ResizeIter(data, self.epoch_size, reset_internal=False)
         if isinstance(eval_data, list | tuple):
             eval_data = self._iterator(np.asarray(eval_data[0]), eval_data[1], is_train=False)
-        names = ([name for name, _ in inputs] for inputs in (data.provide_data, data.provide_label))
+        data_names = [name for name, _ in data.provide_data]
+        label_names = [name for name, _ in data.provide_label]
         module = Module(
-            self.symbol, next(names), next(names), logger or logging, self.ctx, work_load_list
+            self.symbol, data_names, label_names, logger or logging, self.ctx, work_load_list
         )
         module.fit(
             data,

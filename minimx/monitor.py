@@ -17,10 +17,16 @@ def _root_mean_square(array: NDArray) -> NDArray:
 
 
 class Monitor:
-    """Every `interval` batches, applies `stat_func` to the arrays whose names match `pattern`.
+    """Takes statistics of each operator's outputs, and of the arguments and auxiliary states.
 
-    It sees each operator's outputs, and the arguments and states. The default statistic is the
-    root mean square. With `sort`, the results are in the order of their names.
+    Give it to `Module.fit` as `monitor`, or call `install`, `tic` and `toc` yourself.
+
+    Args:
+        interval: Every so many batches are watched.
+        stat_func: From an array to a small array or a list of them; by default sqrt(mean(x ** 2)).
+        pattern: A regular expression. Only arrays whose names start with a match are watched.
+        sort: Put the results in the order of their names.
+        monitor_all: Also see each variable as the forward pass reads it.
     """
 
     def __init__(
@@ -42,17 +48,18 @@ class Monitor:
             self.queue.append((self.step, name, self.stat_func(array)))
 
     def install(self, exe: Executor) -> None:
+        """Watch an executor's forward passes."""
         exe.set_monitor_callback(self._observe, self.monitor_all)
         self.exes.append(exe)
 
     def tic(self) -> None:
-        """Call this before a batch."""
+        """Start a batch, which is watched if its number is a multiple of `interval`."""
         if self.step % self.interval == 0:
             self.queue, self.activated = [], True
         self.step += 1
 
     def toc(self) -> list[tuple[int, str, str]]:
-        """Call this after a batch, for its (step, name, text) results."""
+        """End a batch. Returns its (step, name, text) results, or none if it was not watched."""
         if self.activated:
             for executor in self.exes:
                 for name, array in (executor.arg_dict | executor.aux_dict).items():
@@ -62,6 +69,7 @@ class Monitor:
         return [(step, name, "".join(map(_text, as_list(stat)))) for step, name, stat in results]
 
     def toc_print(self) -> None:
+        """End a batch, and log its results."""
         for step, name, text in self.toc():
             logging.info("Batch: %7d %-30s %s", step, name, text)
 

@@ -12,7 +12,7 @@ __all__ = ["NameManager", "Prefix"]
 class NameManager(metaclass=HasScopes):
     """Numbers the symbols of each operator: fullyconnected0, fullyconnected1, ...
 
-    In a `with` block, counting starts again.
+    In a `with` block, counting starts again. `NameManager.current` is the thread's innermost.
     """
 
     current: ClassVar[Scopes[NameManager]]
@@ -21,6 +21,7 @@ class NameManager(metaclass=HasScopes):
         self._counter: dict[str, int] = {}
 
     def get(self, name: str | None, hint: str) -> str:
+        """`name` if there is one, and otherwise `hint` with its next number."""
         if name:
             return name
         number = self._counter.get(hint, 0)
@@ -36,13 +37,14 @@ class NameManager(metaclass=HasScopes):
 
 
 class Prefix(NameManager):
-    """Also puts a prefix before every name, given ones too."""
+    """A NameManager that puts `prefix` before every name, given ones too."""
 
     def __init__(self, prefix: str) -> None:
         super().__init__()
         self._prefix = prefix
 
     def get(self, name: str | None, hint: str) -> str:
+        """The prefix, and then `name`, or `hint` with its next number."""
         return self._prefix + super().get(name, hint)
 
 
@@ -50,4 +52,5 @@ NameManager.current = _scopes = Scopes(NameManager)
 
 
 def current() -> NameManager:
+    """This thread's innermost NameManager."""
     return _scopes.entered[-1]

@@ -46,17 +46,35 @@ __getattr__ = refusing(__name__)
 
 
 class CustomOp:
-    """The computation. `forward` and `backward` put their results in place with `assign`."""
+    """The computation of a custom operator, which its CustomOpProp creates.
+
+    Subclasses define `forward` and `backward`, and put their results in place with `assign`.
+    """
 
     def forward(self, is_train: bool, req: Any, in_data: Any, out_data: Any, aux: Any) -> None:
-        """Fill `out_data`."""
+        """Compute the outputs.
+
+        Args:
+            is_train: Whether this is training.
+            req: For each output, what to give `assign`.
+            in_data, out_data, aux: Lists of NDArrays: the arguments, the outputs to fill, and the
+                auxiliary states, which may be changed in place.
+        """
 
     def backward(
         self, req: Any, out_grad: Any, in_data: Any, out_data: Any, in_grad: Any, aux: Any
     ) -> None:
-        """Fill `in_grad`, which starts as zeros."""
+        """Compute the gradients of the arguments.
+
+        Args:
+            req: For each argument, what to give `assign`.
+            out_grad: The gradient of each output.
+            in_data, out_data, aux: As `forward` left them.
+            in_grad: An array to fill for each argument, of its shape. It starts as zeros.
+        """
 
     def assign(self, dst: NDArray, req: str, src: Any) -> None:
+        """`dst[:] = src` if `req` is "write" or "inplace", `dst += src` for "add"; else nothing."""
         if req in ("write", "inplace"):
             dst[...] = src
         elif req == "add":
@@ -64,7 +82,11 @@ class CustomOp:
 
 
 class CustomOpProp:
-    """The description. Its constructor gets the call's other keywords, as strings."""
+    """Describes a custom operator: its inputs, outputs, shapes and types. See `register`.
+
+    A subclass's constructor gets the keywords of the call of `Custom`, as strings. `need_top_grad`
+    is False for a loss, whose `backward` does not read `out_grad`.
+    """
 
     need_top_grad_ = True
 
@@ -72,29 +94,38 @@ class CustomOpProp:
         self.need_top_grad_ = need_top_grad
 
     def list_arguments(self) -> list[str]:
+        """The names of the inputs."""
         return ["data"]
 
     def list_outputs(self) -> list[str]:
+        """The names of the outputs."""
         return ["output"]
 
     def list_auxiliary_states(self) -> list[str]:
+        """The names of the inputs that `forward` updates itself, and that get no gradient."""
         return []
 
     def infer_shape(self, in_shape: Any) -> Any:
-        """The shapes of the arguments, the outputs and the states. An unknown one is empty."""
+        """Three lists of shapes: those of the arguments, the outputs and the auxiliary states.
+
+        `in_shape` has a list of sizes for each argument, which is empty where that is unknown. By
+        default, every output has the shape of the first argument.
+        """
         return in_shape, [in_shape[0]] * len(self.list_outputs()), []
 
     def infer_type(self, in_type: Any) -> Any:
+        """Three such lists of NumPy types, from the arguments'. By default all follow the first."""
         counts = len(self.list_outputs()), len(self.list_auxiliary_states())
         return in_type, *([in_type[0]] * count for count in counts)
 
     infer_storage_type = refused("infer_storage_type: a CustomOp gets and gives dense arrays")
 
     def declare_backward_dependency(self, out_grad: Any, in_data: Any, out_data: Any) -> Any:
-        """Backward is given everything, whatever this says."""
+        """Which arrays `backward` reads. It is given them all, whatever this says."""
         return [*(out_grad if self.need_top_grad_ else ()), *in_data, *out_data]
 
     def create_operator(self, ctx: Context, in_shapes: Any, in_dtypes: Any) -> CustomOp:
+        """The CustomOp for a device, and for arguments of these shapes and types."""
         return CustomOp()
 
 
@@ -120,6 +151,8 @@ def get_all_registered_operators() -> list[str]:
 
 
 class OperatorArguments(NamedTuple):
+    """An operator's inputs and parameters: their number, their names, and their types as text."""
+
     narg: int
     names: list[str]
     types: list[str]
@@ -204,7 +237,10 @@ class Custom(Composite):
 
 
 class _Use:
-    """One use of a CustomOp, whose forward and backward share an instance."""
+    """One use of a CustomOp, whose forward and backward share an instance.
+
+    `count` is the number of its arguments; the inputs after those are auxiliary states.
+    """
 
     def __init__(self, op: Custom, count: int, outputs: tuple[Spec, ...], training: bool) -> None:
         self.op, self.count, self.outputs, self.training = op, count, outputs, training
@@ -245,8 +281,10 @@ class _Forward(_Step):
 
     def compute(self, xp: Any, inputs: Sequence[Buffer], outputs: Sequence[Buffer]) -> None:
         use, count = self.use, len(self.use.outputs)
-        for output, start in zip(outputs, [0] * count + list(inputs[use.count :])):
-            output[...] = start
+        for output in outputs[:count]:
+            output[...] = 0
+        for new_state, state in zip(outputs[count:], inputs[use.count :]):
+            new_state[...] = state
         given, results = _arrays(xp, inputs[: use.count]), _arrays(xp, outputs)
         if use.instance is None:
             facts = [list(x.shape) for x in given], [x.dtype for x in given]

@@ -39,10 +39,12 @@ __all__ = [
 
 
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
-    """Make the random numbers repeatable: those of every device, or those of one.
+    """Make the random numbers repeatable. NumPy's and Python's generators are not touched.
 
-    Seeded together, devices with different ids draw different numbers. Seeded one by one with
-    the same number, they draw the same.
+    Args:
+        seed_state: An integer.
+        ctx: A device, or "all". Seeded together, devices with different ids draw different
+            numbers. Seeded one by one with the same integer, they draw the same.
     """
     check_argument(hasattr(seed_state, "__index__"), f"a seed is an integer, not {seed_state!r}")
     if ctx == "all":
@@ -62,7 +64,11 @@ def random_state() -> dict[str, Any]:
 
 
 def restore_random_state(state: dict[str, Any], with_seeds: bool) -> None:
-    """Without the seeds, a rank goes on with its own numbers, as far on as the one that saved."""
+    """Undo the draws since `random_state`.
+
+    Without `with_seeds`, each device keeps its own seed and takes only the number of draws, so
+    ranks that load one rank's checkpoint still draw different numbers.
+    """
     saved = state["devices"]
     for device in open_devices():
         others = [pair for name, pair in saved.items() if name.startswith(f"{device.name}(")]

@@ -39,10 +39,15 @@ _MANY_RECORDS = 10_000
 
 
 class MXRecordIO:
-    """Reads ("r") or writes ("w") records in order. Threads and forks can share a reader.
+    """Reads or writes records, which are byte strings, in order.
 
-    A writer replaces the old file when it is closed or dropped, or when the script ends. A kill, a
-    failed write, or an error that ends its `with` block or the script leaves the old file.
+    Threads and forks can share a reader. A writer replaces the old file when it is closed or
+    dropped, or when the script ends. A kill, a failed write, or an error that ends its `with` block
+    or the script leaves the old file.
+
+    Args:
+        uri: The path of the `.rec` file.
+        flag: "r" to read, or "w" to write.
     """
 
     idx_path: str | None = None
@@ -54,6 +59,7 @@ class MXRecordIO:
         self.open()
 
     def open(self) -> None:
+        """Open the file at its start, as the constructor does."""
         self.close()
         if self.writable:
             self._drafts = RecordDrafts(self.uri, self.idx_path)
@@ -62,6 +68,7 @@ class MXRecordIO:
         self._position, self._lock, self.is_open = 0, threading.Lock(), True
 
     def close(self) -> None:
+        """Close the file. What a writer wrote now replaces the old file."""
         if getattr(self, "is_open", False):
             self.is_open = False
             if self.writable:
@@ -70,7 +77,7 @@ class MXRecordIO:
                 self._file.close()
 
     def __del__(self) -> None:
-        if not getattr(self, "writable", True):  # a writer's drafts see to themselves
+        if not getattr(self, "writable", True):  # RecordDrafts decides for a dropped writer
             self.close()
 
     def __enter__(self) -> Self:
@@ -101,9 +108,11 @@ class MXRecordIO:
         check(is_ready, f"{self.uri} is not open for {'writing' if writing else 'reading'}")
 
     def tell(self) -> int:
+        """The byte at which the next record will be read or written."""
         return self._drafts.size if self.writable else self._position
 
     def write(self, buf: bytes) -> None:
+        """Append a record of less than 512 MB. A string is written as UTF-8."""
         self._write(buf, key=None)
 
     def _write(self, buf: bytes, key: Any) -> int:
@@ -150,10 +159,8 @@ class MXRecordIO:
             header = self._bytes(position, 8) if 0 <= position < size else b""
             kind, length = divmod(int.from_bytes(header[4:], "little"), 1 << _LENGTH_BITS)
             end = position + 8 + length + -length % 4
-            is_sound = header[:4] == _MAGIC and kind in (
-                (_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST)
-            )
-            if not is_sound or end > size:
+            expected = (_MIDDLE, _LAST) if parts else (_WHOLE, _FIRST)
+            if header[:4] != _MAGIC or kind not in expected or end > size:
                 raise MXNetError(f"{self.uri} is damaged or cut short at byte {position}")
             parts.append((position + 8, length))
             position = end
@@ -186,6 +193,11 @@ class MXIndexedRecordIO(MXRecordIO):
 
     An index with the name of its record file must list every record. One with another name may
     choose some, as `train.idx` does from `all.rec`.
+
+    Args:
+        idx_path, uri: The paths of the `.idx` and the `.rec` file.
+        flag: "r" to read, or "w" to write.
+        key_type: Converts a key, and its text in the index.
     """
 
     idx_path: str
@@ -213,6 +225,7 @@ class MXIndexedRecordIO(MXRecordIO):
 
     @functools.cached_property
     def keys(self) -> list[Any]:
+        """The keys, in the order of the index."""
         return [key for key, _ in self.entries()]
 
     def entries(self) -> list[tuple[Any, int]]:
@@ -228,6 +241,7 @@ class MXIndexedRecordIO(MXRecordIO):
             )
 
     def _first_unlisted(self) -> int | None:
+        """The position of the first record that the index should list and does not."""
         starts, size = sorted({at for _, at in self._entries}), os.path.getsize(self._file.fileno())
         names = {os.path.splitext(os.path.basename(p))[0] for p in (self.idx_path, self.uri)}
         if not starts or len(names) > 1:
@@ -250,6 +264,7 @@ class MXIndexedRecordIO(MXRecordIO):
         return self.idx[idx]
 
     def seek(self, idx: Any) -> None:
+        """Make the record of the key `idx` the next that `read` gives."""
         self._require(writing=False)
         self._position = self._position_of(idx)
 
@@ -261,6 +276,7 @@ class MXIndexedRecordIO(MXRecordIO):
         return record
 
     def write_idx(self, idx: Any, buf: bytes) -> None:
+        """Append the record `buf` under the key `idx`."""
         key, keys = self.key_type(idx), self.keys
         self.idx[key] = position = self._write(buf, key)
         self._entries.append((key, position))
@@ -276,7 +292,13 @@ class _MissingKeyError(MXNetError, KeyError):
 
 
 class IRHeader(NamedTuple):
-    """What goes before an image. `flag` counts the labels, if `label` is an array."""
+    """What goes before an image in a record.
+
+    Args:
+        flag: The number of labels if `label` is an array, and otherwise 0. `pack` sets it.
+        label: A number or a vector, which is stored in float32.
+        id, id2: Integers of 64 bits for the user. `id` is usually the image's number.
+    """
 
     flag: int
     label: Any
@@ -285,7 +307,7 @@ class IRHeader(NamedTuple):
 
 
 def pack(header: Any, s: bytes) -> bytes:
-    """A record of a header and some bytes."""
+    """A record of an IRHeader, or a tuple like one, and the bytes `s`."""
     _, label, *ids = header
     if rounds_in_float32(label):
         raise MXNetError(f"a record's float32 would round the label {label!r:.60}: put it in `id2`")
@@ -296,6 +318,7 @@ def pack(header: Any, s: bytes) -> bytes:
 
 
 def unpack(s: bytes) -> tuple[IRHeader, bytes]:
+    """Undo `pack`: a record's header, and the bytes after it."""
     check(len(s) >= _HEADER.size, f"a record of {len(s)} bytes is too short to have a header")
     header = IRHeader(*_HEADER.unpack_from(s))
     end = _HEADER.size + 4 * header.flag
@@ -306,7 +329,14 @@ def unpack(s: bytes) -> tuple[IRHeader, bytes]:
 
 
 def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
-    """A record of a header and a BGR image. For ".png", `quality` is the compression, to 9."""
+    """A record of a header and an encoded image.
+
+    Args:
+        header: As for `pack`.
+        img: A NumPy array of (height, width, 3) in BGR order, or of (height, width).
+        quality: For JPEG from 1 to 100. For PNG it is the compression, of at most 9.
+        img_fmt: The format, as a file's extension.
+    """
     cv2 = opencv.opencv()
     is_png = img_fmt.lower() == ".png"
     option = (
@@ -320,7 +350,11 @@ def pack_img(header: Any, img: Any, quality: int = 95, img_fmt: str = ".jpg") ->
 
 
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, Any]:
-    """The header, and the image as NumPy's BGR; a grey one has no channel axis."""
+    """Undo `pack_img`: the header, and a NumPy array of (height, width, channels) in BGR order.
+
+    `iscolor` is 1 for colour, 0 for grey, and -1 for what is stored. A grey image has no channel
+    axis.
+    """
     header, content = unpack(s)
     image = opencv.decode(content, iscolor, f"record {header.id}")
     return header, image[..., 0] if image.shape[2] == 1 else image

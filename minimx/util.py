@@ -52,6 +52,7 @@ def set_np_shape(active: bool) -> bool:
 
 
 def is_np_shape() -> bool:
+    """Whether this thread is under `np_shape`."""
     return modes.np_shape
 
 
@@ -61,6 +62,7 @@ def np_array(active: bool = True) -> AbstractContextManager[None]:
 
 
 def is_np_array() -> bool:
+    """Whether this thread is under `np_array`."""
     return modes.np_array
 
 

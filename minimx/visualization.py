@@ -64,9 +64,14 @@ def print_summary(
     line_length: int = 120,
     positions: Sequence[float] = (0.44, 0.64, 0.74, 1.0),
 ) -> None:
-    """Print each layer. Given the inputs' shapes, its output's (without the batch) and its size.
+    """Print a row for each layer: its output's shape, its number of parameters, and its inputs.
 
-    positions: Where the four columns end, in characters or as shares of the line.
+    Args:
+        symbol: The network.
+        shape: The inputs' shapes by name. Without them, shapes and counts are left out. The shapes
+            are printed without their batch axis.
+        line_length: The table's width in characters.
+        positions: Where the four columns end, in characters or as shares of the line.
     """
     layers = Layers.of(symbol, shape)
     check_argument(len(positions) == 4, f"positions must have 4 values, not {len(positions)}")
@@ -101,10 +106,8 @@ def _caption(node: SymbolNode) -> list[str]:
     window = ""
     if facts.get("kernel"):
         window = f"{_by_x(facts['kernel'])}/{_by_x(facts.get('stride') or (1,))}"
-    kind, width = (
-        facts.get(a, facts.get(b))
-        for a, b in (("act_type", "pool_type"), ("num_filter", "num_hidden"))
-    )
+    kind = facts.get("act_type", facts.get("pool_type"))
+    width = facts.get("num_filter", facts.get("num_hidden"))
     details = ", ".join(str(part) for part in (kind, window, width) if part)
     return [node.op.name, details or node.name]
 
@@ -118,11 +121,15 @@ def plot_network(
     node_attrs: Mapping[str, str] | None = None,
     hide_weights: bool = True,
 ) -> Any:
-    """A `graphviz.Digraph`, which a notebook shows and `render` saves.
+    """A `graphviz.Digraph`, which a notebook shows and `render` saves. It needs the `viz` extra.
 
-    shape: The inputs' shapes. Each edge then shows its own, without the batch.
-    dtype: The inputs' dtypes, for the edges likewise.
-    node_attrs: Graphviz's attributes for all nodes, such as {"shape": "oval"}.
+    Args:
+        symbol: The network.
+        title, save_format: The name of the picture, and the format that `render` writes.
+        shape: The inputs' shapes by name. Each edge then shows its own, without the batch axis.
+        dtype: The inputs' dtypes, for the edges likewise.
+        node_attrs: Graphviz's attributes for all nodes, such as {"shape": "oval"}.
+        hide_weights: Leave out the parameters, auxiliary states and labels.
     """
     graphviz, layers = import_extra("graphviz", "viz"), Layers.of(symbol, shape)
     dtypes: dict[Port, Any] = {}
@@ -145,6 +152,8 @@ def plot_network(
         style = {"shape": "box" if node.op else "oval", "style": "filled", "fillcolor": colour}
         picture.node(number, text(*_caption(node)), **style | dict(node_attrs or {}))
         for port in (port for port in node.inputs if port.node in numbers):
-            sizes = layers.shapes.get(port, ())[port.node not in layers.held :]
+            sizes = layers.shapes.get(port, ())
+            if port.node not in layers.held:
+                sizes = sizes[1:]  # without the batch axis
             picture.edge(numbers[port.node], number, text(_by_x(sizes), dtypes.get(port, "")))
     return picture

@@ -76,5 +76,5 @@ def clear_caches() -> None:
             cache.clear()
 
 
-# For each device, what holds memory only to use it again. Anyone who needs that may clear it.
+# Buffers that are kept only for reuse, by device. Clearing it is always safe, and frees them.
 spare_buffers: Cache[Any] = Cache("spare buffers", 64)

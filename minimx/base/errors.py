@@ -72,6 +72,7 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def warn_once(message: str) -> None:
+    """Give a RuntimeWarning, unless this process has given the same one."""
     if message not in _warned:
         _warned.add(message)
         warnings.warn(message, RuntimeWarning, stacklevel=2)

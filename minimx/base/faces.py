@@ -33,7 +33,7 @@ def in_face(nested: Any, is_numpy: bool) -> Any:
 
 
 def in_current_face(nested: Any) -> Any:
-    """For new arrays, whose kind no argument decides."""
+    """New arrays as those of `mx.np` under `set_np`, and otherwise as they are."""
     return in_face(nested, True) if modes.np_array else nested
 
 
@@ -49,7 +49,11 @@ def holds(items: Iterable[Any], is_numpy: bool) -> bool:
 
 
 def in_nd(function: F, may_mix: bool = True) -> F:
-    """Let a function of NDArrays take those of `mx.np`, and give them then or under `set_np`."""
+    """Let a function of NDArrays take arrays of `mx.np`.
+
+    Its results are then arrays of `mx.np`, as they are under `set_np`. Without `may_mix`, it
+    refuses a call with both kinds.
+    """
 
     @functools.wraps(function)
     def converting(*args: Any, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ class Modes(threading.local):
         self.training = False
         self.np_shape = False  # whether a shape may have no axes, and its 0 always means empty
         self.np_array = False  # whether Gluon gives and takes the arrays of `mx.np`
-        self.np_caller = False  # whether `in_nd` has cleared that, for the time of a call
+        self.np_caller = False  # whether `in_nd` has switched `np_array` off during a call
         self.tracer: Any = None  # while `mx.compile` traces a function
 
 
@@ -30,7 +30,7 @@ class mode_scope(contextlib.ContextDecorator):
         self._flags = flags
 
     def _recreate_cm(self) -> "mode_scope":
-        """As a decorator, it serves calls that overlap."""
+        """Each call of a decorated function gets its own, since calls may nest or overlap."""
         return mode_scope(**self._flags)
 
     def __enter__(self) -> None:

@@ -8,8 +8,8 @@ import random
 import threading
 from typing import Any
 
-# `mx.random.seed` restarts both. They are apart, since only a loader without workers moves the
-# second one in the script's own process.
+# `mx.random.seed` restarts both. They are two generators because workers draw from their own copy
+# of `transforms`: with one, the seeds of the epochs would depend on whether there are workers.
 epochs = random.Random()
 transforms = random.Random()
 

@@ -17,23 +17,26 @@ _since_last_step: dict[Any, Callable[[], Any]] | None = None  # None outside a j
 
 
 def keep_saves() -> None:
+    """From now on, note each repeatable save. A distributed job calls this when it starts."""
     global _since_last_step
     _since_last_step = {}
 
 
 def forget_saves() -> None:
+    """Drop the noted saves: the rank goes on by itself, so they lack nothing."""
     if _since_last_step:
         _since_last_step.clear()
 
 
 def repeat_saves() -> None:
+    """Make the saves since the last step again, now that the rank has caught up."""
     for save in list((_since_last_step or {}).values()):
         save()
     forget_saves()
 
 
 def repeatable(method: F) -> F:
-    """For a method that saves its object as it is now."""
+    """Decorate a method that saves its object, so that `repeat_saves` can call it again."""
 
     @functools.wraps(method)
     def save(self: Any, *args: Any, **kwargs: Any) -> Any:
