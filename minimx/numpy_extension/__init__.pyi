@@ -121,7 +121,7 @@ def cpu(device_id: Any = ...) -> Any:
     """The host."""
 
 def cpu_pinned(device_id: Any = ...) -> Any:
-    """The host."""
+    """The host, like `cpu`."""
 
 def current_context() -> Any:
     """The innermost context that this thread has entered, or else `cpu(0)`."""
@@ -241,16 +241,16 @@ def get_cuda_compute_capability(ctx: Any) -> Any:
     """A GPU's architecture as a number, such as 90 for sm_90."""
 
 def gpu(device_id: Any = ...) -> Any:
-    """An NVIDIA GPU."""
+    """The NVIDIA GPU of this number."""
 
 def gpu_memory_info(device_id: Any = ...) -> Any:
     """A GPU's free and total memory, in bytes."""
 
 def is_np_array() -> Any:
-    ...
+    """Whether this thread is under `np_array`."""
 
 def is_np_shape() -> Any:
-    ...
+    """Whether this thread is under `np_shape`."""
 
 def layer_norm(
     data: Any = ...,
