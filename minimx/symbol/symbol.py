@@ -204,7 +204,7 @@ class Symbol(Methods):
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_json, (self.tojson(),)
+        return load_json, (self.tojson(remove_amp_cast=False),)
 
     def to_networkx(self) -> Any:
         """A `networkx.MultiDiGraph` whose nodes are numbered as in the JSON.

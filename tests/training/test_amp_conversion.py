@@ -1,5 +1,7 @@
 """Converting one model to mixed precision leaves its results nearly as they were."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -67,3 +69,9 @@ def test_a_converted_bucketing_module_has_every_bucket(make, ctx):
         each.forward(batch)
     expected, result = (each.get_outputs()[0].asnumpy() for each in (module, converted))
     assert 0 < abs(result - expected).max() < 0.01
+
+
+def test_a_pickled_symbol_keeps_its_casts():
+    converted = amp.convert_symbol(mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=2))
+    text = pickle.loads(pickle.dumps(converted)).tojson(remove_amp_cast=False)
+    assert "amp_cast" in text and text == converted.tojson(remove_amp_cast=False)
