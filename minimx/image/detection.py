@@ -15,6 +15,7 @@ import numpy as np
 
 from ..base.errors import check, check_argument
 from ..base.lists import as_list
+from ..files.access import Path
 from ..files.opencv import opencv
 from ..io.box_augment import areas, split_label
 from ..io.io import DataDesc
@@ -46,8 +47,12 @@ class DetBorrowAug(DetAugmenter):
     """Applies `augmenter` to the image, and leaves the label as it is."""
 
     def __init__(self, augmenter: Augmenter) -> None:
-        super().__init__(augmenter=augmenter.dumps())
+        super().__init__()
         self.augmenter = augmenter
+
+    def dumps(self) -> Any:
+        """A list of the class's name and the augmenter's `dumps`."""
+        return [type(self).__name__.lower(), self.augmenter.dumps()]
 
     def __call__(self, src: NDArray, label: Any) -> Sample:
         return self.augmenter(src), label
@@ -59,6 +64,10 @@ class DetRandomSelectAug(DetAugmenter):
     def __init__(self, aug_list: Any, skip_prob: float = 0) -> None:
         super().__init__()
         self.aug_list, self.skip_prob = as_list(aug_list), skip_prob
+
+    def dumps(self) -> Any:
+        """A list of the class's name and each augmenter's `dumps`."""
+        return [type(self).__name__.lower(), [step.dumps() for step in self.aug_list]]
 
     def __call__(self, src: NDArray, label: Any) -> Any:
         if not self.aug_list or random.random() < self.skip_prob:
@@ -163,7 +172,10 @@ class DetRandomPadAug(_Reframing):
         pad_val: Any = (128, 128, 128),
     ) -> None:
         super().__init__(
-            aspect_ratio_range=aspect_ratio_range, area_range=area_range, max_attempts=max_attempts
+            aspect_ratio_range=aspect_ratio_range,
+            area_range=area_range,
+            max_attempts=max_attempts,
+            pad_val=pad_val,
         )
         self.pad_val = np.broadcast_to(pad_val, 3)
 
@@ -255,14 +267,43 @@ class ImageDetIter(ImageIter):
     """
 
     def __init__(
-        self, batch_size: int, data_shape: Sequence[int], *args: Any, **kwargs: Any
+        self,
+        batch_size: int,
+        data_shape: Sequence[int],
+        path_imgrec: Path | None = None,
+        path_imglist: Path | None = None,
+        path_root: Path | None = None,
+        path_imgidx: Path | None = None,
+        shuffle: bool = False,
+        part_index: int = 0,
+        num_parts: int = 1,
+        aug_list: Sequence[Any] | None = None,
+        imglist: Sequence[Any] | None = None,
+        data_name: str = "data",
+        label_name: str = "label",
+        last_batch_handle: str = "pad",
+        **kwargs: Any,
     ) -> None:
         wanted = CreateDetAugmenter.__annotations__.keys() & kwargs.keys()
         settings = {name: kwargs.pop(name) for name in wanted}
-        if kwargs.get("aug_list") is None:
-            kwargs["aug_list"] = CreateDetAugmenter(data_shape, **settings)
-        kwargs.setdefault("label_name", "label")
-        super().__init__(batch_size, data_shape, 1, *args, **kwargs)
+        super().__init__(
+            batch_size,
+            data_shape,
+            label_width=1,
+            path_imgrec=path_imgrec,
+            path_imglist=path_imglist,
+            path_root=path_root,
+            path_imgidx=path_imgidx,
+            shuffle=shuffle,
+            part_index=part_index,
+            num_parts=num_parts,
+            aug_list=CreateDetAugmenter(data_shape, **settings) if aug_list is None else aug_list,
+            imglist=imglist,
+            data_name=data_name,
+            label_name=label_name,
+            last_batch_handle=last_batch_handle,
+            **kwargs,
+        )
         shapes = []
         with contextlib.suppress(StopIteration):
             while True:

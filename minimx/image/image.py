@@ -193,7 +193,9 @@ def random_size_crop(
         interp: As in `imresize`.
         min_area: The older name of `area`.
     """
-    box = random_box(src.shape, size, area if min_area is None else min_area, ratio, random)
+    area = area if min_area is None else min_area
+    check_argument(area is not None, "give the area: the least share, or a range of shares")
+    box = random_box(src.shape, size, area, ratio, random)
     return _cropped(src, box, size, interp)
 
 

@@ -92,3 +92,22 @@ def test_each_step_of_a_sample_can_be_replaced():
     batches = list(Own(2, (3, 2, 2), imglist=[[n, str(n)] for n in range(4)], aug_list=[]))
     assert [batch.label[0].asnumpy().tolist() for batch in batches] == [[10, 12], [13, 10]]
     assert batches[1].data[0].asnumpy()[:, 0, 0, 0].tolist() == [-3, 0] and batches[1].pad == 1
+
+
+def test_a_detection_iterator_takes_its_augmenters_by_position(records):
+    steps = [mx.image.DetHorizontalFlipAug(1)]
+    places = records, None, None, None, False, 0, 1
+    batch = mx.image.ImageDetIter(6, (3, 40, 80), *places, steps).next()
+    assert batch.label[0][0].asnumpy().tolist() == [[1, 0.5, 0.5, 0.75, 0.75, 7]]
+
+
+def test_dumps_of_detection_augmenters_have_their_parts():
+    steps = [mx.image.DetBorrowAug(mx.image.CastAug()), mx.image.DetRandomPadAug(pad_val=7)]
+    name, (borrowed, padding) = mx.image.DetRandomSelectAug(steps).dumps()
+    assert name == "detrandomselectaug" and '"pad_val": 7' in padding
+    assert borrowed == ["detborrowaug", '["castaug", {"type": "float32"}]']
+
+
+def test_a_random_crop_asks_for_its_area():
+    with pytest.raises(ValueError, match="give the area"):
+        mx.image.random_size_crop(mx.nd.zeros((4, 4, 3)), (2, 2))
