@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,14 @@ from .symbol import Symbol
 from .symbol.checkpoint import BatchEndParam, Params, load_checkpoint, load_params, save_checkpoint
 
 __all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
+
+
+class _Predictor(NamedTuple):
+    """A bound module, and what it was made from."""
+
+    module: Module
+    key: Any
+    params: Params  # held, so that no other array can get one of the ids in the key
 
 
 class FeedForward:
@@ -56,7 +64,7 @@ class FeedForward:
         self.optimizer, self.initializer, self.kwargs = optimizer, initializer, kwargs
         self.numpy_batch_size, self.allow_extra_params = numpy_batch_size, allow_extra_params
         self.arg_params, self.aux_params = arg_params, aux_params
-        self._predictor: tuple[Module, list[Any]] | None = None
+        self._predictor: _Predictor | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_predictor": None}
@@ -99,18 +107,15 @@ class FeedForward:
         check(self.arg_params is not None, "the model has no parameters: fit or load it first")
         params = (self.arg_params or {}) | (self.aux_params or {})
         names = [name for name, _ in data.provide_data]
-        state = [
-            names,
-            self.symbol.list_outputs(),
-            *((id(a), a.storage.version) for a in params.values()),
-        ]
-        if self._predictor is None or self._predictor[1] != state:
-            context = self.ctx[0] if isinstance(self.ctx, Sequence) else self.ctx
+        context = self.ctx[0] if isinstance(self.ctx, Sequence) else self.ctx
+        versions = {name: (id(array), array.storage.version) for name, array in params.items()}
+        key = id(self.symbol), context, names, versions
+        if self._predictor is None or self._predictor.key != key:
             module = Module(self.symbol, names, None, context=context)
             module.bind(data.provide_data, for_training=False)
             module.set_params(self.arg_params, self.aux_params or {})
-            self._predictor = module, state
-        return self._predictor[0]
+            self._predictor = _Predictor(module, key, params)
+        return self._predictor.module
 
     def predict(
         self, X: Any, num_batch: int | None = None, return_data: bool = False, reset: bool = True

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .base.dtypes import float32, is_float, widened
 from .base.lists import as_list
 from .executor import Executor
 from .ndarray import NDArray
@@ -13,7 +14,9 @@ __all__ = ["Monitor"]
 
 
 def _root_mean_square(array: NDArray) -> NDArray:
-    return (array * array).mean().sqrt()
+    dtype = array.spec.dtype
+    values = array.astype(widened(dtype) if is_float(dtype) else float32, copy=False)
+    return (values * values).mean().sqrt()
 
 
 class Monitor:

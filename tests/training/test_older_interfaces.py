@@ -53,3 +53,24 @@ def test_a_bucketing_module_from_dicts():
         mx.io.DataBatch([nd.ones((1, 2))], bucket_key=2, provide_data=[("data", (1, 2))])
     )
     assert module.get_outputs()[0].asnumpy().tolist() == [[3, 4]]
+
+
+def test_feedforward_predicts_with_the_symbol_and_the_parameters_that_it_has_now():
+    x, data = np.ones((1, 1), "float32"), mx.sym.var("data")
+    model = mx.model.FeedForward(mx.sym.FullyConnected(data, num_hidden=1, no_bias=True, name="fc"))
+    for value in range(5):
+        model.arg_params = None  # the next array may get the address of the last
+        model.arg_params = {"fc_weight": mx.nd.array([[value]])}
+        assert model.predict(x).item() == value
+    model.symbol = mx.sym.FullyConnected(-data, num_hidden=1, no_bias=True, name="fc")
+    assert model.predict(x).item() == -4
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("float16", 300), ("uint8", 200)])
+def test_a_monitors_statistic_does_not_overflow(dtype, value):
+    executor = mx.sym.identity(mx.sym.var("x")).bind(mx.cpu(), [mx.nd.full(2, value, dtype=dtype)])
+    monitor = mx.mon.Monitor(1, pattern="x")
+    monitor.install(executor)
+    monitor.tic()
+    executor.forward()
+    assert monitor.toc() == [(1, "x", f"{value}.0\t")]
