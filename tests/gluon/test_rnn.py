@@ -203,3 +203,26 @@ def test_symbols_unroll_with_lengths_as_arrays_do():
     found = symbol.eval(**arrays, **{name: p.data() for name, p in cell.collect_params().items()})
     for got, want in zip(found, unrolled(**arrays), strict=True):
         np.testing.assert_allclose(got.asnumpy(), want.asnumpy(), 1e-5, 1e-7)
+
+
+def test_all_of_mxnets_positional_arguments_are_taken():
+    usual = None, None, "zeros", "zeros"
+    plain = rnn.RNN(4, 1, "relu", "TNC", 0, False, "ones", *usual[1:], 3, "float64")
+    weight = plain.l0_i2h_weight
+    assert (weight.init, weight.shape, weight.dtype) == ("ones", (4, 3), np.float64)
+    assert rnn.LSTM(4, 1, "TNC", 0, False, 3, *usual, 2).l0_h2r_weight.shape == (2, 4)
+    assert rnn.GRU(4, 1, "TNC", 0, False, 3, *usual, "float64").l0_h2h_weight.dtype == np.float64
+    cell = rnn.LSTMCell(1, *usual, 1, "cell_", None, "relu", "relu")
+    cell.initialize(mx.init.One())
+    assert cell(nd.full((1, 1), 2), cell.begin_state(1))[0].asscalar() == 8
+
+
+def test_a_hybridized_zoneout_cell_keeps_its_last_output():
+    base = rnn.RNNCell(32, "relu", h2h_weight_initializer="zeros")
+    cell = rnn.ZoneoutCell(base, zoneout_outputs=0.5)
+    cell.initialize(mx.init.One())
+    cell.hybridize()
+    with autograd.train_mode():
+        outputs = cell.unroll(4, nd.ones((1, 4, 1)), merge_outputs=True)[0].asnumpy()
+    # The inner cell always gives 1, so an element that has been 1 stays so.
+    assert set(outputs.flat) == {0, 1} and (np.diff(outputs, axis=1) >= 0).all()

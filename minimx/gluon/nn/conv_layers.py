@@ -104,10 +104,20 @@ class _ConvTranspose(_Conv):
         strides: Size = 1,
         padding: Size = 0,
         output_padding: Size = 0,
-        *args: Any,
+        dilation: Size = 1,
+        groups: int = 1,
+        layout: str | None = None,
+        activation: str | None = None,
+        use_bias: bool = True,
+        weight_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        in_channels: int = 0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(channels, kernel_size, strides, padding, *args, **kwargs)
+        super().__init__(
+            channels, kernel_size, strides, padding, dilation, groups, layout, activation, use_bias,
+            weight_initializer, bias_initializer, in_channels, **kwargs,
+        )  # fmt: skip
         self._kwargs["adj"] = self.outpad = self._each("output_padding", output_padding)
 
 
@@ -195,10 +205,12 @@ class _LayoutFirst(_Pooling):
         padding: Size = 0,
         layout: str | None = None,
         ceil_mode: bool = False,
-        *args: Any,
+        count_include_pad: bool = True,
         **kwargs: Any,
     ) -> None:
-        super().__init__(pool_size, strides, padding, ceil_mode, layout, *args, **kwargs)
+        super().__init__(
+            pool_size, strides, padding, ceil_mode, layout, count_include_pad, **kwargs
+        )
 
 
 class _Global(_Pooling):

@@ -11,7 +11,7 @@ class _Norm(HybridBlock):
     gamma: Any
 
     def _add(self, name: str, size: int, init: Any, is_learnt: bool) -> None:
-        # What is not differentiable stays as it is when all parameters are given a grad_req.
+        # Not differentiable, so that `setattr("grad_req", ...)` on all parameters skips it.
         options: dict[str, Any] = {"differentiable": is_learnt, "allow_deferred_init": True}
         options["grad_req"] = "write" if is_learnt else "null"
         setattr(self, name, self.params.get(name, shape=(size,), init=init, **options))
@@ -106,9 +106,10 @@ class LayerNorm(_Norm):
         beta_initializer: Any = "zeros",
         gamma_initializer: Any = "ones",
         in_channels: int = 0,
-        **kwargs: Any,
+        prefix: str | None = None,
+        params: Any = None,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(prefix, params)
         self._kwargs = {"eps": epsilon, "axis": axis}
         self._add("gamma", in_channels, gamma_initializer, scale)
         self._add("beta", in_channels, beta_initializer, center)
@@ -128,9 +129,10 @@ class GroupNorm(_Norm):
         scale: bool = True,
         beta_initializer: Any = "zeros",
         gamma_initializer: Any = "ones",
-        **kwargs: Any,
+        prefix: str | None = None,
+        params: Any = None,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(prefix, params)
         self._kwargs = {"eps": epsilon, "num_groups": num_groups}
         self._add("gamma", num_groups, gamma_initializer, scale)
         self._add("beta", num_groups, beta_initializer, center)

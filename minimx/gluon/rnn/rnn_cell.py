@@ -98,7 +98,7 @@ class _GatedCell(HybridRecurrentCell):
 
     _gates, _states, _channel_axis = 1, 1, 1
     _activation: Any = "tanh"
-    _name_prefix = ""  # for the steps that are taken outside its name scope
+    _name_prefix = ""  # set by mx.rnn's cells, which call it outside any name scope
 
     def __init__(
         self,
@@ -161,9 +161,21 @@ class RNNCell(_GatedCell):
     """h = activation(W x + b + U h + c)."""
 
     def __init__(
-        self, hidden_size: int, activation: Any = "tanh", *args: Any, **kwargs: Any
+        self,
+        hidden_size: int,
+        activation: Any = "tanh",
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
     ) -> None:
-        super().__init__(hidden_size, *args, **kwargs)
+        super().__init__(
+            hidden_size, i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer,
+            h2h_bias_initializer, input_size, prefix, params,
+        )  # fmt: skip
         self._activation = activation
 
     def _alias(self) -> str:
@@ -182,12 +194,21 @@ class LSTMCell(_GatedCell):
 
     def __init__(
         self,
-        *args: Any,
+        hidden_size: int,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        prefix: str | None = None,
+        params: Any = None,
         activation: Any = "tanh",
         recurrent_activation: Any = "sigmoid",
-        **kwargs: Any,
     ) -> None:
-        super().__init__(*args, **kwargs)
+        super().__init__(
+            hidden_size, i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer,
+            h2h_bias_initializer, input_size, prefix, params,
+        )  # fmt: skip
         self._activation, self._recurrent_activation = activation, recurrent_activation
 
     def _alias(self) -> str:
@@ -205,8 +226,8 @@ class LSTMCell(_GatedCell):
         input_gate, forget_gate, output_gate = (
             _activate(F, gates[index], self._recurrent_activation) for index in (0, 1, 3)
         )
-        news = input_gate * _activate(F, gates[2], self._activation)
-        cell = F.elemwise_add(forget_gate * states[1], news, name=self._named("state"))
+        written = input_gate * _activate(F, gates[2], self._activation)
+        cell = F.elemwise_add(forget_gate * states[1], written, name=self._named("state"))
         output = F.elemwise_mul(
             output_gate, _activate(F, cell, self._activation), name=self._named(name)
         )
@@ -223,9 +244,9 @@ class GRUCell(_GatedCell):
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States, **params: Any) -> Any:
         x, h = (self._by_gate(F, part) for part in self._linear(F, inputs, states[0], params))
-        reset, forget_gate = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
-        news = (1 - forget_gate) * _activate(F, x[2] + reset * h[2], self._activation)
-        output = F.elemwise_add(news, forget_gate * states[0], name=self._named("out"))
+        reset, update = F.sigmoid(x[0] + h[0]), F.sigmoid(x[1] + h[1])
+        written = (1 - update) * _activate(F, x[2] + reset * h[2], self._activation)
+        output = F.elemwise_add(written, update * states[0], name=self._named("out"))
         return output, [output]
 
 
@@ -394,13 +415,19 @@ class ZoneoutCell(ModifierCell):
         super().reset()
         self._last_output = None
 
+    def hybridize(self, *args: Any, **kwargs: Any) -> None:
+        """With `zoneout_outputs`, only the inner cell becomes a graph: none keeps a last output."""
+        super().hybridize(*args, **kwargs)
+        if self.zoneout_outputs:
+            self._active = False
+
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         def mixed(rate: float, new: Any, old: Any) -> Any:
             return F.where(F.Dropout(F.ones_like(new), p=rate), new, old) if rate else new
 
         output, new_states = self.base_cell(inputs, states)
-        is_running = type(self._last_output) is type(output)
-        last = self._last_output if is_running else F.zeros_like(output)
+        has_last = type(self._last_output) is type(output)  # not None, nor a trace's symbol
+        last = self._last_output if has_last else F.zeros_like(output)
         self._last_output = mixed(self.zoneout_outputs, output, last)
         pairs = zip(as_list(new_states), states)
         return self._last_output, [mixed(self.zoneout_states, *pair) for pair in pairs]

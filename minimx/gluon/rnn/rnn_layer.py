@@ -38,7 +38,6 @@ class _RNNLayer(HybridBlock):
         h2h_weight_initializer: Any = None,
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
-        *,
         projection_size: int | None = None,
         h2r_weight_initializer: Any = None,
         state_clip_min: float | None = None,
@@ -174,11 +173,21 @@ class RNN(_RNNLayer):
         layout: str = "TNC",
         dropout: float = 0,
         bidirectional: bool = False,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        input_size: int = 0,
+        dtype: Any = "float32",
         **kwargs: Any,
     ) -> None:
         check_argument(activation in ("relu", "tanh"), "activation must be relu or tanh")
         self._mode = f"rnn_{activation}"
-        super().__init__(hidden_size, num_layers, layout, dropout, bidirectional, **kwargs)
+        super().__init__(
+            hidden_size, num_layers, layout, dropout, bidirectional, input_size,
+            i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer,
+            h2h_bias_initializer, dtype=dtype, **kwargs,
+        )  # fmt: skip
 
 
 class LSTM(_RNNLayer):
@@ -191,3 +200,24 @@ class GRU(_RNNLayer):
     """Gated recurrent units."""
 
     _mode = "gru"
+
+    def __init__(
+        self,
+        hidden_size: int,
+        num_layers: int = 1,
+        layout: str = "TNC",
+        dropout: float = 0,
+        bidirectional: bool = False,
+        input_size: int = 0,
+        i2h_weight_initializer: Any = None,
+        h2h_weight_initializer: Any = None,
+        i2h_bias_initializer: Any = "zeros",
+        h2h_bias_initializer: Any = "zeros",
+        dtype: Any = "float32",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            hidden_size, num_layers, layout, dropout, bidirectional, input_size,
+            i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer,
+            h2h_bias_initializer, dtype=dtype, **kwargs,
+        )  # fmt: skip
