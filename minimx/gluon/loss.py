@@ -5,10 +5,13 @@ reshaped to its prediction only by merging or splitting axes.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..base.dtypes import is_float, widened
+from .. import symbol as sym
+from ..base.dtypes import as_dtype, is_float, widened
 from ..base.errors import ArgumentError, check_argument
+from ..base.faces import in_face
 from ..ndarray import NDArray
 from ..ops.core.options import current_options
 from .block import HybridBlock
@@ -57,6 +60,18 @@ def _softplus(F: Any, x: Any) -> Any:
     return F.Activation(x, act_type="softrelu")
 
 
+def _in_float32(loss: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """A loss of symbols that is computed in float32, and rounded to the first one's dtype.
+
+    The casts are those of mixed precision, which a saved symbol leaves out.
+    """
+    is_numpy, plain = args[0].is_numpy, in_face(args, False)
+    wide = [sym.amp_cast(x, dtype="float32") if isinstance(x, sym.Symbol) else x for x in plain]
+    result = in_face(loss(*in_face(wide, is_numpy)), False)
+    rounded = sym.amp_multicast(result, plain[0], num_outputs=2, cast_narrow=True)[0]
+    return in_face(rounded, is_numpy)
+
+
 class Loss(HybridBlock):
     """Subclasses define `hybrid_forward`."""
 
@@ -75,20 +90,32 @@ class Loss(HybridBlock):
 class _Wide(Loss):
     """A loss that is computed in float32 for 16-bit arrays, and rounded once.
 
-    The mean of squares can fit float16 although one of the squares does not.
+    The mean of squares can fit float16 although one of the squares does not. Symbols have no
+    dtype yet, so inside a graph it goes by the `cast` that it got with the rest of the network.
     """
 
+    _is_cast_to_16_bits = False
+
+    def cast(self, dtype: Any) -> None:
+        super().cast(dtype)
+        self._is_cast_to_16_bits = widened(as_dtype(dtype)) != as_dtype(dtype)
+
+    def _may_widen(self) -> bool:
+        """Mixed precision chooses the types itself, and a subclass's parameters have their own."""
+        return not (current_options().precision or self._reg_params)
+
     def forward(self, *args: Any) -> Any:
-        if not (args and isinstance(args[0], NDArray)):
-            return super().forward(*args)
-        dtype = args[0].spec.dtype
-        if not is_float(dtype):
-            raise ArgumentError(f"the prediction is {dtype}: cast it to a float type")
-        # Mixed precision chooses the types itself, and a subclass's parameters have their own.
-        if dtype.itemsize > 2 or current_options().precision or self._reg_params:
-            return super().forward(*args)
-        wide = [x.astype(widened(dtype)) if isinstance(x, NDArray) else x for x in args]
-        return super().forward(*wide).astype(dtype)
+        pred = args[0] if args else None
+        if isinstance(pred, NDArray):
+            dtype = pred.spec.dtype
+            if not is_float(dtype):
+                raise ArgumentError(f"the prediction is {dtype}: cast it to a float type")
+            if dtype.itemsize == 2 and self._may_widen():
+                wide = [x.astype(widened(dtype)) if isinstance(x, NDArray) else x for x in args]
+                return super().forward(*wide).astype(dtype)
+        elif isinstance(pred, sym.Symbol) and self._is_cast_to_16_bits and self._may_widen():
+            return _in_float32(super().forward, args)
+        return super().forward(*args)
 
 
 class _Elementwise(_Wide):
@@ -174,7 +201,7 @@ class LogisticLoss(_Elementwise):
 
     def _loss(self, F: Any, pred: Any, label: Any) -> Any:
         label = (label + 1) / 2 if self._label_format == "signed" else label
-        # Two terms of one sign: softplus(pred) - pred * label would cancel for a sure answer.
+        # Not softplus(pred) - pred * label, whose terms cancel for a confident prediction.
         return label * _softplus(F, -pred) + (1 - label) * _softplus(F, pred)
 
 

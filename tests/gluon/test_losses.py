@@ -186,3 +186,29 @@ def test_a_label_that_is_no_class_must_be_masked_out(label, hybridized, ctx):
         np.testing.assert_allclose(gradient([3, 0]), [[-2, 1, 1], [0, 0, 0]], atol=1e-6)
         with pytest.raises(mx.MXNetError, match="label that is not from 0 to 2"):
             gradient([1, 1])
+
+
+@pytest.mark.parametrize(
+    ("loss", "arrays", "want"),
+    [
+        (gluon.loss.L2Loss(), [[[400, 0, 0, 0]], [[0, 0, 0, 0]]], 20000),
+        (gluon.loss.PoissonNLLLoss(from_logits=False), [[[0, 1]], [[0, 1]]], 0.5),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_loss_inside_a_float16_network_is_computed_in_float32(ctx, loss, arrays, want, dtype):
+    net = Around(loss)
+    net.cast("float16")
+    net.hybridize()
+    got = net(*(mx.nd.array(values, dtype=dtype) for values in arrays))
+    assert got.dtype == np.dtype(dtype) and got.asscalar() == pytest.approx(want, rel=1e-3)
+
+
+def test_the_casts_of_a_float16_loss_are_not_exported(tmp_path):
+    net, arrays = Around(gluon.loss.L2Loss()), (half([[4, 0]]), half([[0, 0]]))
+    net.cast("float16")
+    net.hybridize()
+    net(*arrays)
+    symbol_file, _ = net.export(tmp_path / "loss")
+    assert "amp_" not in (tmp_path / "loss-symbol.json").read_text()
+    assert gluon.SymbolBlock.imports(symbol_file, ["data0", "data1"])(*arrays).asscalar() == 4
