@@ -69,3 +69,15 @@ def test_what_would_never_end_or_never_be_measured_is_refused():
         fitted.fit(DATA, epochs=-1)
     with pytest.raises(ValueError, match="a metric 'mse' that the estimator does not"):
         fitted.fit(DATA, epochs=1, event_handlers=est.LoggingHandler(metrics=mx.metric.MSE()))
+
+
+def test_resuming_keeps_a_better_best_checkpoint(tmp_path):
+    saved = []
+    for epochs in (1, 2):
+        part = estimator(mx.cpu())
+        # The loss falls, so with "max" the first epoch is the best.
+        options = {"save_best": True, "mode": "max", "resume_from_checkpoint": True}
+        handler = est.CheckpointHandler(tmp_path, "m", part.train_metrics[0], **options)
+        part.fit(DATA, epochs=epochs, event_handlers=handler)
+        saved.append((tmp_path / "m-best.params").read_bytes())
+    assert saved[0] == saved[1]

@@ -1,13 +1,14 @@
 """Saving an Estimator's training, and resuming it."""
 
 import contextlib
+import json
 import math
 import os
 import re
 from typing import Any
 
 from ....base.errors import check_argument, check_precondition
-from ....files.access import Path
+from ....files.access import Path, atomic_writer, read_text
 from .events import Counting, is_due
 from .utils import direction, reading
 
@@ -75,11 +76,21 @@ class CheckpointHandler(Counting):
                 with contextlib.suppress(FileNotFoundError):
                     os.remove(oldest + suffix)
         if self.save_best and self._direction * ((value := reading(self.monitor)) - self.best) > 0:
-            self.best = value
-            self._save(estimator, f"{self.model_prefix}-best")
+            self._save_best(estimator, value)
+
+    @property
+    def _best_record(self) -> str:
+        """The file with the best value, which a resumed training has to beat."""
+        return self._path(f"{self.model_prefix}-best.json")
+
+    def _save_best(self, estimator: Any, value: float) -> None:
+        self.best = value
+        self._save(estimator, f"{self.model_prefix}-best")
+        with atomic_writer(self._best_record) as file:
+            file.write(json.dumps({self.monitor.name: value}).encode())
 
     def _save(self, estimator: Any, name: str) -> None:
-        # The parameters come last, since resuming takes their file for a whole checkpoint.
+        # The parameters come last: resuming takes their file as proof of a complete checkpoint.
         estimator.trainer.save_states(self._path(f"{name}.states"))
         estimator.net.save_parameters(self._path(f"{name}.params"))
         if self.verbose:
@@ -106,4 +117,6 @@ class CheckpointHandler(Counting):
         estimator.trainer.load_states(self._path(f"{name}.states"))
         setattr(estimator, limit, left)
         self.saved_checkpoints = [saved for _, _, saved in found]
+        if self.save_best and os.path.exists(self._best_record):
+            self.best = json.loads(read_text(self._best_record)).get(self.monitor.name, self.best)
         estimator.logger.warning("Resumed %s", self._path(name))
