@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
 
-from .. import ndarray as nd
+from .. import initializer, ndarray as nd
 from ..base.attributes import Shape, parse_argument
 from ..base.dtypes import as_dtype
 from ..base.errors import MXNetError, check, check_argument, suggestion
@@ -95,7 +96,7 @@ class ParameterDict:
 
     def __repr__(self) -> str:
         lines = "".join(f"  {param}\n" for param in self.values())
-        return f"{self._prefix}{' ' * bool(self._prefix)}(\n{lines})"
+        return f"{self._prefix} (\n{lines})".removeprefix(" ")
 
     def __getitem__(self, name: str) -> Parameter:
         return self._params[name]
@@ -179,11 +180,11 @@ class ParameterDict:
         force_reinit: bool = False,
     ) -> None:
         """Initialize each parameter; by `init`, if it has no initializer of its own."""
-        if verbose:
-            init.set_verbosity(verbose=True)
+        default = init or DEFAULT_INITIALIZER
+        if verbose:  # on a copy, since an initializer may be shared, as the default is
+            default = copy.copy(initializer.create(default)).set_verbosity(verbose=True)
         # Decided first, since a parameter is initialized again if Ctrl-C interrupts it.
         is_forced = {param: force_reinit or not param._replicas for param in self.values()}
-        default = init or DEFAULT_INITIALIZER
         change_all(is_forced, lambda param: param.initialize(None, ctx, default, is_forced[param]))
 
     def zero_grad(self) -> None:
@@ -200,7 +201,7 @@ class ParameterDict:
 
     def setattr(self, name: str, value: Any) -> None:
         """Set an attribute, such as `grad_req` or `lr_mult`, of every parameter."""
-        # A script may add attributes of its own, but one that is close to ours is a slip.
+        # A script may add attributes of its own, but a name close to one of ours is a typo.
         if not all(hasattr(param, name) for param in self.values()):
             hint = suggestion(name, ("grad_req", "lr_mult", "wd_mult", "init", "dtype"))
             check_argument(not hint, f"a parameter has no attribute {name!r}{hint}")

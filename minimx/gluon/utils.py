@@ -38,6 +38,7 @@ def split_data(
     data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """Cut a batch into parts. Unless they must be even, the first ones may have a sample more."""
+    check_argument(num_slice >= 1, f"num_slice must be at least 1, not {num_slice}")
     size = data.shape[batch_axis]
     each, extra = divmod(size, num_slice)
     check_argument(

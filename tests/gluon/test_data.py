@@ -98,3 +98,9 @@ def test_a_data_sets_stop_iteration_does_not_end_the_epoch_quietly():
 def test_interval_sampler():
     assert list(gluon.contrib.data.IntervalSampler(7, 3)) == [0, 3, 6, 1, 4, 2, 5]
     assert list(gluon.contrib.data.IntervalSampler(7, 3, rollover=False)) == [0, 3, 6]
+
+
+@pytest.mark.parametrize("part", ["a name", {"label": 1}])
+def test_samples_that_are_no_numbers_ask_for_a_batchify_fn(part):
+    with pytest.raises(ValueError, match=f"a {type(part).__name__} .* give a batchify_fn"):
+        next(iter(DataLoader([(1, part)] * 2, 2)))

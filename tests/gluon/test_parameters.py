@@ -226,3 +226,16 @@ def test_a_trainer_refuses_to_leave_out_layers_in_a_list():
     net.layers[0].initialize()
     with pytest.warns(UserWarning), pytest.raises(mx.MXNetError, match="would not be trained"):
         mx.gluon.Trainer(net.collect_params(), "sgd")
+
+
+@pytest.mark.parametrize("given", [(), ("xavier",)])
+def test_verbose_holds_for_one_call_of_initialize(given, caplog):
+    caplog.set_level("INFO")
+    nn.Dense(1, in_units=1, prefix="loud_").initialize(*given, verbose=True)
+    nn.Dense(1, in_units=1, prefix="quiet_").initialize(*given)
+    assert "loud_weight" in caplog.text and "quiet_" not in caplog.text
+
+
+def test_a_batch_cannot_be_split_into_no_parts():
+    with pytest.raises(ValueError, match="num_slice must be at least 1"):
+        gluon.utils.split_and_load(mx.nd.ones(2), [])

@@ -11,7 +11,7 @@ import numpy as np
 from ... import ndarray as nd
 from ...backends import Device
 from ...base import seeding
-from ...base.errors import check_argument
+from ...base.errors import ArgumentError, check_argument
 from ...base.faces import in_face, in_nd
 from ...base.modes import mode_scope, modes
 from ...context import cpu_pinned, device_of
@@ -31,6 +31,9 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
     if isinstance(first, NDArray) and first.device.kind != "cpu":
         return nd.stack(*data)
     arrays = [item.buffer if isinstance(item, NDArray) else np.asarray(item) for item in data]
+    if not isinstance(first, NDArray) and arrays[0].dtype.kind in "OSU":
+        kind = type(first).__name__
+        raise ArgumentError(f"a {kind} of a sample does not make an array: give a batchify_fn")
     shapes = sorted({array.shape for array in arrays})
     check_argument(len(shapes) == 1, f"samples of the shapes {shapes[:4]} do not make a batch")
     stacked = np.array(arrays)
