@@ -18,7 +18,7 @@ __all__ = [
 ]
 
 
-def _every(period: int, save: Callable[..., None]) -> Callable[..., None]:
+def every_epochs(period: int, save: Callable[..., None]) -> Callable[..., None]:
     def callback(iter_no: int, sym: Any = None, arg: Any = None, aux: Any = None) -> None:
         if (iter_no + 1) % max(int(period), 1) == 0:
             save(iter_no + 1, sym, arg, aux)
@@ -28,14 +28,14 @@ def _every(period: int, save: Callable[..., None]) -> Callable[..., None]:
 
 def do_checkpoint(prefix: str, period: int = 1) -> Callable[..., None]:
     """An epoch-end callback that saves a checkpoint every `period` epochs."""
-    return _every(period, lambda *checkpoint: save_checkpoint(prefix, *checkpoint))
+    return every_epochs(period, lambda *checkpoint: save_checkpoint(prefix, *checkpoint))
 
 
 def module_checkpoint(
     mod: Any, prefix: str, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
     """Like `do_checkpoint`, through the module, which can save its optimizer's states too."""
-    return _every(
+    return every_epochs(
         period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states)
     )
 

@@ -1,9 +1,11 @@
 """Checkpoints with an array for each gate, which fused and plain cells can both load."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from ..base.lists import as_list
+from ..callback import every_epochs
 from ..files.access import Path
 from ..model import load_checkpoint, save_checkpoint
 from ..symbol import Symbol, var
@@ -43,9 +45,4 @@ def load_rnn_checkpoint(cells: Any, prefix: Path, epoch: int) -> tuple[Symbol, W
 
 def do_rnn_checkpoint(cells: Any, prefix: Path, period: int = 1) -> Callable[..., None]:
     """An `epoch_end_callback` that calls `save_rnn_checkpoint` every `period` epochs."""
-
-    def save(epoch: int, symbol: Symbol, arg_params: Weights, aux_params: Weights) -> None:
-        if (epoch + 1) % max(1, int(period)) == 0:
-            save_rnn_checkpoint(cells, prefix, epoch + 1, symbol, arg_params, aux_params)
-
-    return save
+    return every_epochs(period, functools.partial(save_rnn_checkpoint, cells, prefix))
