@@ -51,9 +51,15 @@ def first_sentence(text: str) -> str:
     return re.split(r"(?<=\.)\s", " ".join(text.split()))[0]
 
 
-def stub_docstring(text: str, width: int = 96) -> str:
+def short_docstring(text: str, width: int = 96) -> str:
     quoted = f'"""{first_sentence(text)}"""'
     return textwrap.fill(quoted, width, initial_indent="    ", subsequent_indent="    ")
+
+
+def full_docstring(text: str) -> str:
+    """Editors and pdoc show a stub's docstring in the place of the function's own."""
+    text = inspect.cleandoc(text)
+    return textwrap.indent(f'"""{text}\n"""' if "\n" in text else f'"""{text}"""', "    ")
 
 
 def stub(name: str, cls: type[NamedOperator], array: str, is_method: bool = False) -> str:
@@ -74,14 +80,20 @@ def stub(name: str, cls: type[NamedOperator], array: str, is_method: bool = Fals
     parameters = "".join(
         f"\n    {text}," for text in (["self", *listed[1:]] if is_method else listed)
     )
-    summary = stub_docstring(docs.summary(cls), width)
-    return f"\ndef {name}({parameters}\n) -> {array if is_single else 'Any'}:\n{summary}\n"
+    # Methods and symbols would only repeat the text of the function on arrays.
+    if is_method or array == "Symbol":
+        text = short_docstring(docs.summary(cls), width)
+    else:
+        text = full_docstring(docs.docstring(cls, array))
+    return f"\ndef {name}({parameters}\n) -> {array if is_single else 'Any'}:\n{text}\n"
 
 
 def module(body: str, imports: str) -> str:
     sequence = "from collections.abc import Sequence\n" * ("Sequence[" in body)
     literal = ", Literal" * ("Literal[" in body)
-    return f"{HEADER}{sequence}from typing import Any{literal}\n\n{imports}\n{body}"
+    is_wide = any(len(line) > 100 for line in body.splitlines())  # from a list of choices, say
+    waiver = "# ruff: noqa: E501\n" if is_wide else ""
+    return f"{HEADER}{waiver}{sequence}from typing import Any{literal}\n\n{imports}\n{body}"
 
 
 def imports_of(path: Path, array: str) -> str:
@@ -126,8 +138,10 @@ def stubs(package: str, array: str) -> dict[Path, str]:
 
 def numpy_stub(name: str, function: types.FunctionType) -> str:
     """Its arrays are `Any`, as they may be symbols."""
+    text = full_docstring(function.__doc__) if function.__doc__ else "    ..."
     if cls := vars(function).get("operator"):
-        return stub(name, cls, "NDArray").replace("NDArray | None", "Any").replace("NDArray", "Any")
+        head = stub(name, cls, "NDArray").partition('    """')[0]
+        return head.replace("NDArray | None", "Any").replace("NDArray", "Any") + f"{text}\n"
     listed, needs_star = [], True
     for item in inspect.signature(function).parameters.values():
         if item.kind is item.KEYWORD_ONLY and needs_star:
@@ -135,11 +149,10 @@ def numpy_stub(name: str, function: types.FunctionType) -> str:
         needs_star &= item.kind is item.POSITIONAL_OR_KEYWORD
         bare = item.replace(annotation=item.empty, default=item.empty)
         listed.append(f"{bare}: Any" + ("" if item.default is item.empty else " = ..."))
-    summary = stub_docstring(function.__doc__) if function.__doc__ else "    ..."
     head = f"def {name}({', '.join(listed)}) -> Any:"
     if len(head) > 100:
         head = "\n".join([f"def {name}(", *(f"    {text}," for text in listed), ") -> Any:"])
-    return f"\n{head}\n{summary}\n"
+    return f"\n{head}\n{text}\n"
 
 
 def numpy_stubs(package: types.ModuleType) -> dict[Path, str]:

@@ -22,7 +22,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The inverse cosine of x, for each element x."""
+        """The inverse cosine of x in radians, for each element x."""
 
     def arccosh(
         self,
@@ -40,7 +40,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The inverse sine of x, for each element x."""
+        """The inverse sine of x in radians, for each element x."""
 
     def arcsinh(
         self,
@@ -58,7 +58,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The inverse tangent of x, for each element x."""
+        """The inverse tangent of x in radians, for each element x."""
 
     def arctanh(
         self,
@@ -150,7 +150,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """Limit the elements to a range."""
+        """Limit the elements to a range: min(max(x, a_min), a_max)."""
 
     def cos(
         self,
@@ -159,7 +159,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The cosine of x, for each element x."""
+        """The cosine of x radians, for each element x."""
 
     def cosh(
         self,
@@ -343,7 +343,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The product without NaN along axes."""
+        """The product of all but NaN along axes."""
 
     def nansum(
         self,
@@ -355,7 +355,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The sum without NaN along axes."""
+        """The sum of all but NaN along axes."""
 
     def norm(
         self,
@@ -553,7 +553,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The sine of x, for each element x."""
+        """The sine of x radians, for each element x."""
 
     def sinh(
         self,
@@ -633,7 +633,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The softmax of -x."""
+        """The softmax of -x: exp(-x), divided by its sum along the axis."""
 
     def sort(
         self,
@@ -729,7 +729,7 @@ class Methods(Array):
         out: Any = ...,
         **kwargs: Any,
     ) -> NDArray:
-        """The tangent of x, for each element x."""
+        """The tangent of x radians, for each element x."""
 
     def tanh(
         self,

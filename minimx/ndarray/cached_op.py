@@ -11,9 +11,14 @@ from .ndarray import NDArray
 
 
 class CachedOp:
-    """Call it with an array for each of the symbol's `list_inputs`. Autograd records it.
+    """A symbol as a function of arrays, which autograd records.
 
-    `flags` chose among ways to get the same results, so they change nothing.
+    Call it with an array for each of `sym.list_inputs()`, in that order. It returns the symbol's
+    output, or a list of several, or with `out` writes them there.
+
+    Args:
+        sym: The symbol.
+        flags: MXNet's hints on memory and speed, which change no result.
     """
 
     def __init__(self, sym: Any, flags: Sequence[tuple[str, Any]] = ()) -> None:

@@ -44,8 +44,16 @@ def foreach(
 ) -> tuple[Any, Any]:
     """Call `outputs, states = body(row, states)` for each row of the data's first axis.
 
-    Returns the outputs, stacked along a new first axis, and the last states. The data, the states
-    and the outputs may each be an array or nested lists of them. `name` is for symbols.
+    The data, the states and the outputs may each be an array or nested lists of them.
+
+    Args:
+        body: One step. It gets `data[t]`, and the states that the step before returned.
+        data: Has shape (steps, ...).
+        init_states: The states for the first step; `[]` for none.
+        name: The node's name, for symbols.
+
+    Returns:
+        The outputs, stacked along a new first axis, and the last states.
     """
     arrays, states, steps = _arrays(data, "the data"), init_states, []
     _arrays(states, "the states")
@@ -75,9 +83,17 @@ def while_loop(
 ) -> tuple[Any, Any]:
     """Call `outputs, loop_vars = func(*loop_vars)` for as long as `cond(*loop_vars)` is not zero.
 
-    Returns the outputs, stacked along a new first axis of length `max_iterations`, and the last
-    loop variables. The rows of steps that were not taken are zeros; if none was taken, the
-    outputs are an empty list. `name` is for symbols.
+    Args:
+        cond: Gives an array of one element.
+        func: One step. Its outputs have the same shapes in each step.
+        loop_vars: The first values: an array, or a list of them.
+        max_iterations: The most steps to take. It must be given.
+        name: The node's name, for symbols.
+
+    Returns:
+        The outputs, stacked along a new first axis of length `max_iterations`, and the last loop
+        variables. The rows of steps that were not taken are zeros; if none was taken, the outputs
+        are an empty list.
     """
     limit, variables = loop_limit(loop_vars, max_iterations), as_list(loop_vars)
     steps: list[Any] = []
@@ -95,5 +111,8 @@ def while_loop(
 def cond(
     pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str = "cond"
 ) -> Any:
-    """`then_func()` if `pred` is not zero, or else `else_func()`. `name` is for symbols."""
+    """`then_func()` if `pred`, an array of one element, is not zero, or else `else_func()`.
+
+    Only that one function is called. `name` is for symbols.
+    """
     return then_func() if _holds(pred) else else_func()

@@ -34,10 +34,18 @@ def erase(
     out: NDArray | None = None,
     name: str | None = None,
 ) -> NDArray:
-    """Fill regions of each sample. With `out=data`, only the regions are written.
+    """Fill regions of each sample: from trunc(start) to trunc(start + size), within the array.
 
-    `anchor` and `shape` are arrays of (samples, regions, axes), or have for each sample a list
-    of any number of regions. `mx.nd.op.erase` describes the other parameters.
+    Args:
+        data: The batch, whose shape the result has.
+        anchor, shape: Each region's start and size: arrays of (samples, regions, axes), or for
+            each sample a list of any number of regions.
+        layout: A letter for each axis of the data. N comes first, and C is the channels.
+        axis_names: The axes that a region's numbers refer to. The others are covered whole.
+        fill_value: One value, or one per channel.
+        normalized_anchor, normalized_shape: Whether those are fractions of the axis's length.
+        centered_anchor: Whether an anchor is the region's centre.
+        out: The array to write to. With `out=data`, only the regions are written.
     """
     cls, regions = lookup("erase"), {"anchor": anchor, "shape": shape}
     attributes = {

@@ -12,8 +12,15 @@ def adjust_lighting(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Shift an image along the principal components of ImageNet's colours, on a scale of
-    255."""
+    """Shift an image along the principal components of ImageNet's colours, on a scale of 255.
+
+    Each pixel of the (H, W, 3) image gains eigenvectors @ (alpha * eigenvalues).
+
+    Args:
+        data (NDArray): The input.
+        alpha (tuple of float; required): How far to go along each of the three components.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def crop(
     data: NDArray | None = ...,
@@ -26,7 +33,18 @@ def crop(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Cut a rectangle out of an image, or out of each in a batch."""
+    """Cut a rectangle out of an image, or out of each in a batch.
+
+    The data is (H, W, C) or (N, H, W, C), and the result is `data[..., y:y+height, x:x+width, :]`.
+
+    Args:
+        data (NDArray): The input.
+        x (int (at least 0); required): The first column.
+        y (int (at least 0); required): The first row.
+        width (int (at least 1); required): The number of columns.
+        height (int (at least 1); required): The number of rows.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def flip_left_right(
     data: NDArray | None = ...,
@@ -35,7 +53,12 @@ def flip_left_right(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Mirror an image."""
+    """Mirror an image of shape (H, W, C).
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def flip_top_bottom(
     data: NDArray | None = ...,
@@ -44,7 +67,12 @@ def flip_top_bottom(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Turn an image upside down."""
+    """Turn an image of shape (H, W, C) upside down.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def normalize(
     data: NDArray | None = ...,
@@ -55,7 +83,14 @@ def normalize(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """(data - mean) / std, for a (channels, height, width) image or a batch of them."""
+    """(data - mean) / std, for a (channels, height, width) image or a batch of them.
+
+    Args:
+        data (NDArray): The input.
+        mean (tuple of float; default (0.0,)): One number, or one for each channel.
+        std (tuple of float; default (1.0,)): One number, or one for each channel.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_brightness(
     data: NDArray | None = ...,
@@ -66,7 +101,15 @@ def random_brightness(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Multiply an image by a random factor."""
+    """Multiply an image by a random factor. The gradient is zero.
+
+    Args:
+        data (NDArray): The image, of shape (H, W, C), with 1 or 3 channels.
+        min_factor (float (at least 0); required): The least that the uniformly drawn factor can
+            be.
+        max_factor (float (at least 0); required): The most that it can be.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_color_jitter(
     data: NDArray | None = ...,
@@ -79,7 +122,22 @@ def random_color_jitter(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Change four properties of an image at random, in a random order."""
+    """Change four properties of an image at random, in a random order. The gradient is zero.
+
+    The image has shape (H, W, C), with 1 or 3 channels.
+
+    Args:
+        data (NDArray): The input.
+        brightness (float (at least 0); required): How far the factor for the brightness may be
+            from 1.
+        contrast (float (at least 0); required): How far the factor for the contrast may be from
+            1.
+        saturation (float (at least 0); required): How far the factor for the saturation may be
+            from 1.
+        hue (float (at least 0); required): How far the hues may rotate either way, in full
+            turns.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_contrast(
     data: NDArray | None = ...,
@@ -90,7 +148,15 @@ def random_contrast(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Scale an image's distance from its mean grey by a random factor."""
+    """Scale an image's distance from its mean grey by a random factor. The gradient is zero.
+
+    Args:
+        data (NDArray): The image, of shape (H, W, C), with 1 or 3 channels.
+        min_factor (float (at least 0); required): The least that the uniformly drawn factor can
+            be.
+        max_factor (float (at least 0); required): The most that it can be.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_flip_left_right(
     data: NDArray | None = ...,
@@ -99,7 +165,12 @@ def random_flip_left_right(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Mirror an image half of the time."""
+    """Mirror an image of shape (H, W, C) half of the time.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_flip_top_bottom(
     data: NDArray | None = ...,
@@ -108,7 +179,12 @@ def random_flip_top_bottom(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Turn an image upside down half of the time."""
+    """Turn an image of shape (H, W, C) upside down half of the time.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_hue(
     data: NDArray | None = ...,
@@ -119,7 +195,15 @@ def random_hue(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Rotate an image's hues by a random factor of a full turn."""
+    """Rotate an image's hues by a random factor of a full turn. The gradient is zero.
+
+    Args:
+        data (NDArray): The image, of shape (H, W, C), with 1 or 3 channels.
+        min_factor (float (at least 0); required): The least that the uniformly drawn factor can
+            be.
+        max_factor (float (at least 0); required): The most that it can be.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_lighting(
     data: NDArray | None = ...,
@@ -129,7 +213,13 @@ def random_lighting(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`adjust_lighting` with a normally distributed alpha, as in AlexNet."""
+    """`adjust_lighting` with a normally distributed alpha, as in AlexNet.
+
+    Args:
+        data (NDArray): The input.
+        alpha_std (float (at least 0); default 0.05): The standard deviation of alpha.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_saturation(
     data: NDArray | None = ...,
@@ -140,7 +230,15 @@ def random_saturation(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Scale each pixel's distance from its grey by a random factor."""
+    """Scale each pixel's distance from its grey by a random factor. The gradient is zero.
+
+    Args:
+        data (NDArray): The image, of shape (H, W, C), with 1 or 3 channels.
+        min_factor (float (at least 0); required): The least that the uniformly drawn factor can
+            be.
+        max_factor (float (at least 0); required): The most that it can be.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def resize(
     data: NDArray | None = ...,
@@ -152,7 +250,20 @@ def resize(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Resize an image, or each in a batch, with OpenCV."""
+    """Resize an image, or each in a batch, with OpenCV. Its gradient is zero.
+
+    The data is (H, W, C) or (N, H, W, C).
+
+    Args:
+        data (NDArray): The input.
+        size (tuple of int; default ()): The output's (width, height), or one number for both.
+        keep_ratio (bool; default False): Whether a single number is the shorter side, with the
+            other in proportion.
+        interp (int (from 0 to 5); default 1): 0 takes the nearest pixel, 1 is bilinear, 2
+            bicubic, 3 averages over areas, 4 is Lanczos, and 5 is bilinear with the same bits
+            on every machine.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def to_tensor(
     data: NDArray | None = ...,
@@ -161,5 +272,11 @@ def to_tensor(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Move the channels of an image or a batch before the height, and divide by 255 in
-    float32."""
+    """Move the channels of an image or a batch before the height, and divide by 255 in float32.
+
+    So (H, W, C) gives (C, H, W), and (N, H, W, C) gives (N, C, H, W).
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """

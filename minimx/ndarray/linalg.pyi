@@ -10,7 +10,12 @@ def det(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The determinant."""
+    """The determinant. Its gradient at a singular matrix is taken to be zero.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def extractdiag(
     A: NDArray | None = ...,
@@ -20,7 +25,13 @@ def extractdiag(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """A diagonal of a square matrix, as a vector."""
+    """A diagonal of a square matrix, as a vector.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        offset (int; default 0): How far above the main diagonal it lies.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def extracttrian(
     A: NDArray | None = ...,
@@ -31,8 +42,15 @@ def extracttrian(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by
-    columns."""
+    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by columns.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        offset (int; default 0): How far above the main diagonal the triangle's own lies.
+        lower (bool; default True): Whether it is the lower triangle, if `offset` is 0.
+            Otherwise its sign decides.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gelqf(
     A: NDArray | None = ...,
@@ -41,7 +59,14 @@ def gelqf(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q."""
+    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q.
+
+    A and Q have shape (..., M, N), where M <= N, and L has shape (..., M, M).
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gemm(
     A: NDArray | None = ...,
@@ -57,7 +82,21 @@ def gemm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ B + beta * C, for matrices or equal batches of them."""
+    """alpha * A @ B + beta * C, for matrices or equal batches of them.
+
+    A of shape (..., M, K) and B of shape (..., K, N) give (..., M, N), which is the shape of C.
+
+    Args:
+        A (NDArray): The matrices on the left.
+        B (NDArray): The matrices on the right.
+        C (NDArray): The matrices to add.
+        transpose_a (bool; default False): Whether to transpose those of A.
+        transpose_b (bool; default False): Whether to transpose those of B.
+        alpha (float; default 1.0): The factor of the product.
+        beta (float; default 1.0): The factor of C.
+        axis (int; default -2): The axis of the rows. That of the columns is the last.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gemm2(
     A: NDArray | None = ...,
@@ -71,7 +110,19 @@ def gemm2(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ B, for matrices or equal batches of them."""
+    """alpha * A @ B, for matrices or equal batches of them.
+
+    A of shape (..., M, K) and B of shape (..., K, N) give (..., M, N).
+
+    Args:
+        A (NDArray): The matrices on the left.
+        B (NDArray): The matrices on the right.
+        transpose_a (bool; default False): Whether to transpose those of A.
+        transpose_b (bool; default False): Whether to transpose those of B.
+        alpha (float; default 1.0): The factor of the product.
+        axis (int; default -2): The axis of the rows. That of the columns is the last.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def inverse(
     A: NDArray | None = ...,
@@ -80,7 +131,12 @@ def inverse(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse matrix."""
+    """The inverse of each square matrix.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def makediag(
     A: NDArray | None = ...,
@@ -90,7 +146,13 @@ def makediag(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The square matrix that has a vector as a diagonal, and zeros elsewhere."""
+    """The square matrix that has a vector as a diagonal, and zeros elsewhere.
+
+    Args:
+        A (NDArray): The vectors.
+        offset (int; default 0): How far above the main diagonal it lies.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def maketrian(
     A: NDArray | None = ...,
@@ -101,7 +163,15 @@ def maketrian(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere."""
+    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere.
+
+    Args:
+        A (NDArray): The vectors.
+        offset (int; default 0): How far above the main diagonal the triangle's own lies.
+        lower (bool; default True): Whether it is the lower triangle, if `offset` is 0.
+            Otherwise its sign decides.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def potrf(
     A: NDArray | None = ...,
@@ -111,7 +181,14 @@ def potrf(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T."""
+    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        lower (bool; default True): Whether to read the lower triangle and give L, and not the
+            upper one and L.T.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def potri(
     A: NDArray | None = ...,
@@ -121,7 +198,16 @@ def potri(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse of the matrix whose Cholesky factor is A."""
+    """The inverse of the matrix whose Cholesky factor is A.
+
+    That is inv(A @ A.T), or inv(A.T @ A) if A is the upper factor.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        lower (bool; default True): Whether the lower triangle of A is the one that is read, and
+            not the upper.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def slogdet(
     A: NDArray | None = ...,
@@ -130,7 +216,14 @@ def slogdet(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The sign of the determinant, and the logarithm of its magnitude."""
+    """The sign of the determinant, and the logarithm of its magnitude.
+
+    Matrices of shape (..., N, N) give two arrays of shape (...).
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sumlogdiag(
     A: NDArray | None = ...,
@@ -139,7 +232,14 @@ def sumlogdiag(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum of the logarithms of the diagonal."""
+    """The sum of the logarithms of the diagonal.
+
+    Matrices of shape (..., N, N) give (...). For a Cholesky factor it is half the log-determinant.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def syevd(
     A: NDArray | None = ...,
@@ -148,7 +248,15 @@ def syevd(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order."""
+    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order.
+
+    These are U, (..., N, N), and L, (..., N), for which A = U.T @ diag(L) @ U. The element of
+    largest magnitude in each vector is positive.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def syrk(
     A: NDArray | None = ...,
@@ -159,7 +267,14 @@ def syrk(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ A.T."""
+    """alpha * A @ A.T.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        transpose (bool; default False): Whether it is A.T @ A instead.
+        alpha (float; default 1.0): The factor of the product.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def trmm(
     A: NDArray | None = ...,
@@ -173,7 +288,18 @@ def trmm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ B, for a triangular A."""
+    """alpha * A @ B, for a triangular A.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        B (NDArray): The other factor.
+        transpose (bool; default False): Whether to transpose A.
+        rightside (bool; default False): Whether A stands on the right of the product.
+        lower (bool; default True): Whether the lower triangle of A is the one that is read, and
+            not the upper.
+        alpha (float; default 1.0): The factor of the product.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def trsm(
     A: NDArray | None = ...,
@@ -187,4 +313,15 @@ def trsm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The X for which A @ X is alpha * B, for a triangular A."""
+    """The X for which A @ X is alpha * B, for a triangular A.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        B (NDArray): The right-hand sides.
+        transpose (bool; default False): Whether to transpose A.
+        rightside (bool; default False): Whether A stands on the right of X.
+        lower (bool; default True): Whether the lower triangle of A is the one that is read, and
+            not the upper.
+        alpha (float; default 1.0): The factor of B.
+        out: An array to write the result to, in the place of a new one.
+    """

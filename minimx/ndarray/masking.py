@@ -18,7 +18,7 @@ def boolean_mask(
 ) -> NDArray:
     """The slices of `data` along an axis for which the vector `index` is not zero.
 
-    The host reads `index`, so a GPU waits for it.
+    With K such places, (N, ...) gives (K, ...). The host reads `index`, so a GPU waits for it.
     """
     if not (isinstance(data, NDArray) and isinstance(index, NDArray)):
         raise ArgumentTypeError("boolean_mask: data and index must be NDArrays")

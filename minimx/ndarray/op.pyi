@@ -12,7 +12,20 @@ def Activation(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Apply an activation function to each element."""
+    """Apply an activation function to each element.
+
+        relu      max(x, 0)
+        sigmoid   1 / (1 + exp(-x))
+        tanh      tanh(x)
+        softrelu  log(1 + exp(x))
+        softsign  x / (1 + |x|)
+
+    Args:
+        data (NDArray): The input.
+        act_type (one of 'relu', 'sigmoid', 'tanh', 'softrelu', 'softsign'; required):
+            The function.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def BatchNorm(
     data: NDArray | None = ...,
@@ -34,7 +47,33 @@ def BatchNorm(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Normalize each channel, then scale it by gamma and shift it by beta."""
+    """Normalize each channel, then scale it by gamma and shift it by beta.
+
+    In training the batch's statistics are used, and the moving ones are updated. For 16-bit
+    data the other inputs are float32.
+
+    Args:
+        data (NDArray): The input.
+        gamma (NDArray): The scale.
+        beta (NDArray): The shift.
+        moving_mean (NDArray): The mean that inference uses; an auxiliary state.
+        moving_var (NDArray): The variance that inference uses; an auxiliary state.
+        eps (float; default 0.001): Added to the variance, against division by zero.
+        momentum (float; default 0.9): The share of the moving statistics that each batch leaves
+            as it is.
+        fix_gamma (bool; default True): Whether gamma counts as one, and gets a gradient of
+            zero.
+        use_global_stats (bool; default False): Whether training uses the moving statistics too,
+            and leaves them alone.
+        output_mean_var (bool; default False): Whether to return the mean and the inverse
+            standard deviation as well.
+        axis (int; default 1): The axis of the channels.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        min_calib_range (float or None; default None): A note for quantizing tools, which has no
+            effect on floats.
+        max_calib_range (float or None; default None): Likewise.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 BatchNorm_v1 = BatchNorm
 
@@ -47,7 +86,17 @@ def BilinearSampler(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Read (batch, channels, height, width) maps at the points of a grid."""
+    """Read (batch, channels, height, width) maps at the points of a grid. Outside they are zero.
+
+    Each point mixes its four nearest pixels. The result has shape (batch, channels, rows, columns).
+
+    Args:
+        data (NDArray): The input.
+        grid (NDArray): Has shape (batch, 2, rows, columns): x and y, from -1 at the first pixel
+            to 1 at the last.
+        cudnn_off (bool or None; default None): Whether to avoid cuDNN's kernels on a GPU.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def BlockGrad(
     data: NDArray | None = ...,
@@ -56,7 +105,12 @@ def BlockGrad(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x, with a gradient of zero, for each element x."""
+    """x, with a gradient of zero, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def CTCLoss(
     data: NDArray | None = ...,
@@ -71,7 +125,26 @@ def CTCLoss(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """For each sequence, minus the logarithm of the probability that it spells its label."""
+    """For each sequence, minus the logarithm of the probability that it spells its label.
+
+    This is the loss of connectionist temporal classification. A path takes one class at each step,
+    and spells what is left after merging repeats and dropping blanks. The result is (batch,).
+
+    A label that is too long to be spelt has a loss of zero. One with a class that does not exist,
+    or with a length that its row cannot have, has NaN.
+
+    Args:
+        data (NDArray): Scores before the softmax, of shape (steps, batch, classes).
+        label (NDArray): Classes, of shape (batch, most). Without lengths, a label ends at its
+            first padding.
+        data_lengths (NDArray, optional): The number of steps in each sequence.
+        label_lengths (NDArray, optional): The number of classes in each label.
+        use_data_lengths (bool; default False): Whether `data_lengths` is given.
+        use_label_lengths (bool; default False): Whether `label_lengths` is given.
+        blank_label (one of 'first', 'last'; default 'first'): Which class is the blank. Labels
+            are padded with 0 if "first", and -1 if "last".
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Cast(
     data: NDArray | None = ...,
@@ -81,7 +154,16 @@ def Cast(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Convert the elements to another type."""
+    """Convert the elements to another type. An integer type truncates toward zero.
+
+    The gradient is converted back, through integers too, as quantized training needs.
+
+    Args:
+        data (NDArray): The input.
+        dtype (a dtype (float32, float64, float16, ...); required): The type of the result's
+            elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Concat(
     *data: NDArray,
@@ -90,7 +172,15 @@ def Concat(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Join arrays along one of their axes."""
+    """Join arrays along one of their axes.
+
+    Shapes (2, 3) and (2, 4) give (2, 7). The axis is called `dim`, and is 1 by default, not 0.
+
+    Args:
+        *data (NDArray): The arrays, whose other sizes must agree.
+        dim (int; default 1): The axis.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Convolution(
     data: NDArray | None = ...,
@@ -112,7 +202,46 @@ def Convolution(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Cross-correlate the data with `num_filter` filters, along one to three spatial axes."""
+    """Cross-correlate the data with `num_filter` filters, along one to three spatial axes.
+
+    With one spatial axis and one group, where the data is zero outside its bounds:
+
+        y[n, f, i] = bias[f] + sum over c and k of
+                     weight[f, c, k] * data[n, c, i * stride + k * dilate - pad]
+
+    The result has shape (batch, num_filter, *sizes), or the channels last if the data's are.
+    Along each spatial axis:
+
+        output size = floor((size + 2 * pad - dilate * (kernel - 1) - 1) / stride) + 1
+
+    Args:
+        data (NDArray): Has shape (batch, channels, *sizes), unless `layout` puts the channels
+            last.
+        weight (NDArray): Has shape (num_filter, channels / num_group, *kernel), with the
+            channels last if the data's are.
+        bias (NDArray, optional): Has shape (num_filter,). It is left out with `no_bias`.
+        kernel (tuple of int; required): The window's size along each spatial axis.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        dilate (tuple of int; default ()): The distance between the window's taps along each
+            spatial axis; 1 if empty.
+        pad (tuple of int; default ()): The padding at both ends of each spatial axis; 0 if
+            empty.
+        num_filter (int (at least 1); required): The number of output channels.
+        num_group (int (at least 1); default 1): Channels are split into this many groups, each
+            with filters of its own.
+        workspace (int (at least 0); default 1024): The most scratch memory that a kernel may
+            use, in megabytes.
+        no_bias (bool; default False): Whether to do without a bias.
+        cudnn_tune (one of 'off', 'limited_workspace', 'fastest' or None; default None):
+            "fastest" times cuDNN's engines and takes the best, whatever its scratch memory;
+            "limited_workspace" times those within `workspace`. Otherwise cuDNN's guess is
+            taken.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        layout (one of 'NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC' or None; default None):
+            The order of the data's axes: N is the batch, C the channels. C is second if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 Convolution_v1 = Convolution
 
@@ -130,7 +259,23 @@ def Correlation(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Compare each patch of a map with those nearby in another, as FlowNet does."""
+    """Compare each patch of a map with those nearby in another, as FlowNet does.
+
+    The result has a channel for each displacement, row by row.
+
+    Args:
+        data1 (NDArray): The first maps, as (batch, channels, height, width).
+        data2 (NDArray): The second maps, in the same shape.
+        kernel_size (int (at least 1); default 1): The side of a patch, which is odd.
+        max_displacement (int (at least 0); default 1): How far apart two patches may lie along
+            each axis.
+        stride1 (int (at least 1); default 1): The step between the patches of the first map.
+        stride2 (int (at least 1); default 1): The step between displacements.
+        pad_size (int (at least 0); default 0): The zeros around both maps.
+        is_multiply (bool; default True): Whether to take the mean of products, and not of
+            absolute differences.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Crop(
     *data: NDArray,
@@ -141,7 +286,16 @@ def Crop(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Cut a rectangle out of NCHW images."""
+    """Cut a rectangle out of NCHW images.
+
+    Args:
+        *data (NDArray): The images, and optionally others whose height and width the result is
+            to have.
+        offset (tuple of int; default (0, 0)): The rectangle's first row and column.
+        h_w (tuple of int; default (0, 0)): Its height and width, if there is only one input.
+        center_crop (bool; default False): Whether it lies in the middle, whatever `offset` is.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 CuDNNBatchNorm = BatchNorm
 
@@ -152,7 +306,14 @@ def Custom(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Call a CustomOp."""
+    """Call a CustomOp.
+
+    Args:
+        *data (NDArray): Its arguments, and then its auxiliary states.
+        op_type (str; required): The name under which it was registered.
+        options (tuple of tuple of str; default ()): Any other keywords go to its CustomOpProp.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Deconvolution(
     data: NDArray | None = ...,
@@ -176,7 +337,49 @@ def Deconvolution(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The transpose of a convolution, which enlarges by the stride."""
+    """The transpose of a convolution, which enlarges by the stride.
+
+    Each input element adds its filters to the result. With one spatial axis and one group:
+
+        y[n, f, i * stride + k * dilate - pad] += weight[c, f, k] * data[n, c, i]
+
+    The result has shape (batch, num_filter, *sizes), or the channels last if the data's are.
+    Along each spatial axis:
+
+        output size = (size - 1) * stride - 2 * pad + dilate * (kernel - 1) + 1 + adj
+
+    Args:
+        data (NDArray): Has shape (batch, channels, *sizes), unless `layout` puts the channels
+            last.
+        weight (NDArray): Has shape (channels, num_filter / num_group, *kernel), with the second
+            axis last if the data's channels are.
+        bias (NDArray, optional): Has shape (num_filter,). It is left out with `no_bias`.
+        kernel (tuple of int; required): The window's size along each spatial axis.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        dilate (tuple of int; default ()): The distance between the window's taps along each
+            spatial axis; 1 if empty.
+        pad (tuple of int; default ()): How much is cut from both ends of each spatial axis of
+            the output; 0 if empty.
+        num_filter (int (at least 1); required): The number of output channels.
+        num_group (int (at least 1); default 1): Channels are split into this many groups, each
+            with filters of its own.
+        workspace (int (at least 0); default 512): The most scratch memory that a kernel may
+            use, in megabytes.
+        no_bias (bool; default True): Whether to do without a bias.
+        cudnn_tune (one of 'off', 'limited_workspace', 'fastest' or None; default None):
+            "fastest" times cuDNN's engines and takes the best, whatever its scratch memory;
+            "limited_workspace" times those within `workspace`. Otherwise cuDNN's guess is
+            taken.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        layout (one of 'NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC' or None; default None):
+            The order of the data's axes: N is the batch, C the channels. C is second if None.
+        adj (tuple of int; default ()): How much longer the output is at the end of each axis;
+            less than the stride.
+        target_shape (tuple of int; default ()): The output's spatial sizes. If given, it
+            decides `pad` and `adj`.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Dropout(
     data: NDArray | None = ...,
@@ -189,7 +392,20 @@ def Dropout(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Zero each element with probability p, and scale the rest so that the mean stays."""
+    """Zero each element with probability p, and scale the rest so that the mean stays.
+
+    The elements that are kept become x / (1 - p). By default it acts only in training, as under
+    `autograd.record()`, and otherwise gives the data as it is.
+
+    Args:
+        data (NDArray): The input.
+        p (float (from 0 to 1); default 0.5): The probability of a zero.
+        mode (one of 'training', 'always'; default 'training'): Whether it acts in training
+            only, or in inference too.
+        axes (tuple of int; default ()): The axes along which one decision is shared.
+        cudnn_off (bool or None; default False): Whether to avoid cuDNN's kernels on a GPU.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def ElementWiseSum(
     *args: NDArray,
@@ -197,7 +413,12 @@ def ElementWiseSum(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum of arrays of one shape."""
+    """The sum of arrays of one shape.
+
+    Args:
+        *args (NDArray): The arrays.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Embedding(
     data: NDArray | None = ...,
@@ -211,7 +432,23 @@ def Embedding(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The row of a table for each index."""
+    """The row of a table for each index. An index out of range means the nearest end.
+
+        y[..., :] = weight[data[...], :]
+
+    The result has the shape of the indices, and then an axis of size `output_dim`.
+
+    Args:
+        data (NDArray): The indices.
+        weight (NDArray): The table, with shape (input_dim, output_dim).
+        input_dim (int (at least 1); required): The number of rows.
+        output_dim (int (at least 1); required): The length of a row.
+        dtype (a dtype (float32, float64, float16, ...); default 'float32'):
+            The type of the table, in a symbol where nothing else decides it.
+        sparse_grad (bool; default False): Whether the table's gradient has just the rows that
+            were read, as `row_sparse`.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Flatten(
     data: NDArray | None = ...,
@@ -220,7 +457,12 @@ def Flatten(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Merge all axes but the first."""
+    """Merge all axes but the first: (N, A, B, ...) gives (N, A * B * ...).
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def FullyConnected(
     data: NDArray | None = ...,
@@ -234,7 +476,21 @@ def FullyConnected(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The dense layer: data @ weight.T + bias."""
+    """The dense layer: data @ weight.T + bias.
+
+    Data of shape (batch, ...) gives (batch, num_hidden). Without `flatten`, data of shape
+    (..., features) gives (..., num_hidden).
+
+    Args:
+        data (NDArray): The input.
+        weight (NDArray): Has shape (num_hidden, features).
+        bias (NDArray, optional): Has shape (num_hidden,). It is left out with `no_bias`.
+        num_hidden (int (at least 1); required): The number of output features.
+        no_bias (bool; default False): Whether to do without a bias.
+        flatten (bool; default True): Whether all axes but the first count as features. If not,
+            only the last does.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def GridGenerator(
     data: NDArray | None = ...,
@@ -245,7 +501,18 @@ def GridGenerator(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Make a grid for BilinearSampler."""
+    """Make a grid for BilinearSampler.
+
+    The result has shape (batch, 2, height, width).
+
+    Args:
+        data (NDArray): The input.
+        transform_type (one of 'affine', 'warp'; required): "affine" takes (batch, 6) data, each
+            row a 2x3 matrix for (x, y, 1). "warp" takes (batch, 2, height, width) data: how
+            many pixels each point moves along x and y.
+        target_shape (tuple of int; default (0, 0)): The grid's height and width, for "affine".
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def GroupNorm(
     data: NDArray | None = ...,
@@ -259,7 +526,22 @@ def GroupNorm(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Normalize each group of channels of each example, then scale and shift it."""
+    """Normalize each group of channels of each example, then scale and shift it.
+
+        y = (data - mean) / sqrt(variance + eps) * gamma + beta
+
+    The mean and the biased variance are taken over a group's channels and all positions.
+
+    Args:
+        data (NDArray): Has shape (batch, channels, *sizes), as the result does.
+        gamma (NDArray): The scale: one for each group, not for each channel.
+        beta (NDArray): The shift, likewise.
+        num_groups (int (at least 1); default 1): The number of groups of neighbouring channels.
+        eps (float; default 1e-05): Added to the variance, against division by zero.
+        output_mean_var (bool; default False): Whether to return the mean and sqrt(variance +
+            eps) as well, each of shape (batch, num_groups).
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def IdentityAttachKLSparseReg(
     data: NDArray | None = ...,
@@ -272,7 +554,18 @@ def IdentityAttachKLSparseReg(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The data, whose gradient also pulls the mean of each sigmoid unit toward a target."""
+    """The data, whose gradient also pulls the mean of each sigmoid unit toward a target.
+
+    Args:
+        data (NDArray): The input.
+        moving_avg (NDArray): Each unit's mean, which training updates; an auxiliary state.
+        sparseness_target (float; default 0.1): The mean that the units should have.
+        penalty (float; default 0.001): The weight of the Kullback-Leibler divergence between
+            the target and the mean.
+        momentum (float; default 0.9): The share of the moving mean that each batch leaves as it
+            is.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def InstanceNorm(
     data: NDArray | None = ...,
@@ -284,7 +577,19 @@ def InstanceNorm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Normalize each channel of each example, then scale and shift it."""
+    """Normalize each channel of each example, then scale and shift it.
+
+        y = (data - mean) / sqrt(variance + eps) * gamma + beta
+
+    The mean and the biased variance are taken over the positions.
+
+    Args:
+        data (NDArray): Has shape (batch, channels, *sizes), as the result does.
+        gamma (NDArray): The scale: one for each channel.
+        beta (NDArray): The shift, likewise.
+        eps (float; default 0.001): Added to the variance, against division by zero.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def L2Normalization(
     data: NDArray | None = ...,
@@ -295,7 +600,19 @@ def L2Normalization(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Divide by the Euclidean norm."""
+    """Divide by the Euclidean norm.
+
+        y = data / sqrt(sum(data * data) + eps)
+
+    The data and the result have shape (batch, channels, *sizes); for "instance", (batch, ...).
+
+    Args:
+        data (NDArray): The input.
+        eps (float; default 1e-10): Added to the sum of the squares, against division by zero.
+        mode (one of 'instance', 'channel', 'spatial'; default 'instance'): The norm is that of
+            each example, of the channels at each position, or of each channel's map.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def LRN(
     data: NDArray | None = ...,
@@ -308,8 +625,19 @@ def LRN(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x / (knorm + alpha / nsize * s) ^ beta, where s sums the squares of neighbouring
-    channels."""
+    """x / (knorm + alpha / nsize * s) ^ beta, where s sums the squares of neighbouring channels.
+
+    This is AlexNet's local response normalization, of data of shape (batch, channels, ...).
+
+    Args:
+        data (NDArray): The input.
+        alpha (float; default 0.0001): The weight of the squares.
+        beta (float; default 0.75): The exponent.
+        knorm (float; default 2.0): The constant.
+        nsize (int (from 1 to 4096); required): The number of channels in the window. An even
+            one reaches as far as the odd one below.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def LayerNorm(
     data: NDArray | None = ...,
@@ -323,7 +651,22 @@ def LayerNorm(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Normalize along one axis, then scale and shift each place along it."""
+    """Normalize along one axis, then scale and shift each place along it.
+
+        y = (data - mean) / sqrt(variance + eps) * gamma + beta
+
+    The mean and the biased variance are taken along `axis`. The result has the data's shape.
+
+    Args:
+        data (NDArray): The input.
+        gamma (NDArray): The scale: a vector as long as the axis.
+        beta (NDArray): The shift, likewise.
+        axis (int; default -1): The axis to work along; a negative one counts from the end.
+        eps (float; default 1e-05): Added to the variance, against division by zero.
+        output_mean_var (bool; default False): Whether to return the mean and sqrt(variance +
+            eps) as well, with size one along the axis.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def LeakyReLU(
     data: NDArray | None = ...,
@@ -337,7 +680,27 @@ def LeakyReLU(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The relatives of ReLU that let something of a negative input through."""
+    """The relatives of ReLU that let something of a negative input through.
+
+        leaky  x if x > 0, else slope * x
+        prelu  x if x > 0, else gamma * x
+        rrelu  x if x > 0, else x times a random slope; the slopes are a second output
+        elu    x if x > 0, else slope * (exp(x) - 1)
+        selu   1.0507 * (x if x > 0, else 1.6733 * (exp(x) - 1))
+        gelu   x * (1 + erf(x / sqrt(2))) / 2
+
+    Args:
+        data (NDArray): The input.
+        gamma (NDArray, optional): The slopes of "prelu": one, one for each channel, or the
+            shape of the data's first axes.
+        act_type (one of 'elu', 'gelu', 'leaky', 'prelu', 'rrelu', 'selu'; default 'leaky'):
+            The function.
+        slope (float; default 0.25): The factor for "leaky" and "elu".
+        lower_bound (float; default 0.125): The least slope that "rrelu" draws in training.
+        upper_bound (float; default 0.334): The greatest. In inference the slope lies halfway
+            between the two.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def LinearRegressionOutput(
     data: NDArray | None = ...,
@@ -348,7 +711,18 @@ def LinearRegressionOutput(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The data, whose gradient is that of half the squared error, whatever comes in."""
+    """The data, whose gradient is that of half the squared error, whatever comes in.
+
+    With y the result, and n the number of elements in one example:
+
+        gradient of data = (y - label) * grad_scale / n
+
+    Args:
+        data (NDArray): The input.
+        label (NDArray): The targets, in the data's shape.
+        grad_scale (float; default 1.0): A factor for the gradient.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def LogisticRegressionOutput(
     data: NDArray | None = ...,
@@ -359,8 +733,18 @@ def LogisticRegressionOutput(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sigmoid of the data, whose gradient is that of the binary cross-entropy, whatever
-    comes in."""
+    """The sigmoid, whose gradient is that of the binary cross-entropy, whatever comes in.
+
+    With y the result, and n the number of elements in one example:
+
+        gradient of data = (y - label) * grad_scale / n
+
+    Args:
+        data (NDArray): The input.
+        label (NDArray): The targets, in the data's shape.
+        grad_scale (float; default 1.0): A factor for the gradient.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def MAERegressionOutput(
     data: NDArray | None = ...,
@@ -371,7 +755,18 @@ def MAERegressionOutput(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The data, whose gradient is that of the absolute error, whatever comes in."""
+    """The data, whose gradient is that of the absolute error, whatever comes in.
+
+    With y the result, and n the number of elements in one example:
+
+        gradient of data = sign(y - label) * grad_scale / n
+
+    Args:
+        data (NDArray): The input.
+        label (NDArray): The targets, in the data's shape.
+        grad_scale (float; default 1.0): A factor for the gradient.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def MakeLoss(
     data: NDArray | None = ...,
@@ -383,7 +778,16 @@ def MakeLoss(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The data, as a loss to minimize: its gradient is a constant, whatever comes in."""
+    """The data, as a loss to minimize: its gradient is a constant, whatever comes in.
+
+    Args:
+        data (NDArray): The input.
+        grad_scale (float; default 1.0): The gradient, before `normalization`.
+        valid_thresh (float; default 0.0): An element is valid if it is greater than this.
+        normalization (one of 'null', 'batch', 'valid'; default 'null'): The gradient is divided
+            by nothing, by the batch size, or by the number of valid elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Pad(
     data: NDArray | None = ...,
@@ -395,7 +799,19 @@ def Pad(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Add a border along any of the axes."""
+    """Add a border along any of the axes.
+
+    For example, `pad_width=(0, 0, 0, 0, 1, 1, 2, 2)` turns (N, C, H, W) into (N, C, H + 2, W + 4).
+
+    Args:
+        data (NDArray): The input.
+        mode (one of 'constant', 'edge', 'reflect'; required): The border is a constant, repeats
+            the edge, or mirrors what lies inside the edge.
+        pad_width (tuple of int; required): The widths before and after the first axis, then the
+            second, and so on. A negative one cuts instead.
+        constant_value (float; default 0.0): The constant.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Pooling(
     data: NDArray | None = ...,
@@ -414,7 +830,38 @@ def Pooling(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Summarize each window of each channel in one number."""
+    """Summarize each window of each channel in one number. NaN wins in a maximum.
+
+    The result has the data's batch and channels. Along each of the one to three spatial axes:
+
+        output size = floor((size + 2 * pad - kernel) / stride) + 1
+
+    Note that the stride is 1 by default, not the kernel's size. Padding never wins in a maximum,
+    and counts as zero otherwise.
+
+    Args:
+        data (NDArray): Has shape (batch, channels, *sizes), unless `layout` puts the channels
+            last.
+        kernel (tuple of int; default ()): The window's size along each spatial axis.
+        pool_type (one of 'max', 'avg', 'sum', 'lp'; default 'max'): The maximum, the mean, the
+            sum, or for "lp" sum(x ** p_value) ** (1 / p_value).
+        global_pool (bool; default False): Whether the window is the whole map, whatever
+            `kernel`, `stride` and `pad` are. Each spatial axis then has size one in the result.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        pooling_convention (one of 'valid', 'full', 'same'; default 'valid'):
+            "valid" rounds the output's size down and "full" rounds it up. "same" makes it the
+            input's divided by the stride, rounded up.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        pad (tuple of int; default ()): The padding at both ends of each spatial axis; 0 if
+            empty.
+        p_value (int (at least 1) or None; default None): The power for "lp".
+        count_include_pad (bool or None; default None): Whether an average counts the padding.
+            None means that it does.
+        layout (one of 'NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC' or None; default None):
+            The order of the data's axes: N is the batch, C the channels. C is second if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 Pooling_v1 = Pooling
 
@@ -440,7 +887,47 @@ def RNN(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Layers of recurrent cells."""
+    """Layers of recurrent cells.
+
+    With x the input, h the hidden state, and a = W @ x + b and u = R @ h + d cut into gates:
+
+        rnn_relu, rnn_tanh  h = relu(a + u), or tanh(a + u)
+        lstm                i, f, g, o = a + u
+                            c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+                            h = sigmoid(o) * tanh(c)
+        gru                 r = sigmoid(a[0] + u[0]), z = sigmoid(a[1] + u[1])
+                            h = (1 - z) * tanh(a[2] + r * u[2]) + z * h
+
+    The result is the last layer's h at each step: (steps, batch, directions * size), where size is
+    `projection_size` if that is given, and otherwise `state_size`. With `state_outputs`, the last
+    states follow, in the shapes of the first ones. `gluon.rnn` has layers that keep the parameters.
+
+    Args:
+        data (NDArray): Has shape (steps, batch, features).
+        parameters (NDArray): One vector. For each layer and direction it holds the weights for
+            the input, for the state and for the projection; after all weights come the two
+            biases of each. An LSTM's gates are input, forget, candidate and output; a GRU's are
+            reset, update and candidate.
+        state (NDArray): The first hidden states, of shape (layers * directions, batch, size).
+        state_cell (NDArray, optional): The first cell states of an LSTM.
+        sequence_length (NDArray, optional): The steps in each sequence. After them states stay,
+            and outputs are zero.
+        state_size (int (at least 1); required): The number of units in a cell.
+        num_layers (int (from 1 to 4096); required): The number of layers.
+        bidirectional (bool; default False): Whether each layer also runs backward in time, and
+            joins both outputs.
+        mode (one of 'rnn_relu', 'rnn_tanh', 'lstm', 'gru'; required): The kind of cell.
+        p (float (from 0 to 1); default 0.0): The dropout between layers, in training.
+        state_outputs (bool; default False): Whether to return the last states as well.
+        projection_size (int (at least 1) or None; default None): The size to which an LSTM
+            projects its hidden state, if it does.
+        lstm_state_clip_min (float or None; default None): The least value of an LSTM's cell
+            state.
+        lstm_state_clip_max (float or None; default None): The greatest. Give both or neither.
+        lstm_state_clip_nan (bool; default False): Must be off with clipping: it would hide NaN.
+        use_sequence_length (bool; default False): Whether `sequence_length` is given.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def ROIPooling(
     data: NDArray | None = ...,
@@ -452,7 +939,19 @@ def ROIPooling(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The maximum in each bin of each region, after rounding to whole pixels."""
+    """The maximum in each bin of each region, after rounding to whole pixels. An empty bin is 0.
+
+    Maps of shape (batch, channels, height, width) give (regions, channels, *pooled_size).
+
+    Args:
+        data (NDArray): The input.
+        rois (NDArray): Rows of (sample, left, top, right, bottom).
+        pooled_size (tuple of int (from 1 to 4096); required): The number of bins along the
+            height and the width.
+        spatial_scale (float; required): The size of the maps over that of the image which the
+            regions refer to.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Reshape(
     data: NDArray | None = ...,
@@ -465,7 +964,29 @@ def Reshape(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The same elements in another shape."""
+    """The same elements in another shape.
+
+    Some numbers in `shape` are codes, which read the old sizes from left to right. For data of
+    shape (2, 3, 4):
+
+        code  meaning                                example            result
+         0    keep this size                         (0, 12)            (2, 12)
+        -1    infer this size, at most once          (-1, 4)            (6, 4)
+        -2    keep all remaining sizes               (2, -2, 1)         (2, 3, 4, 1)
+        -3    merge two axes                         (-3, 0)            (6, 4)
+        -4    split an axis into the next two sizes  (0, 0, -4, 2, -1)  (2, 3, 2, 2)
+
+    Args:
+        data (NDArray): The input.
+        shape (tuple of int; default ()): The new sizes and codes.
+        reverse (bool; default False): Whether the codes in `shape` are matched from the last
+            axis backward.
+        target_shape (tuple of int; default ()): The oldest form of `shape`, in which 0 is
+            inferred.
+        keep_highest (bool; default False): With `target_shape`, whether the first axis keeps
+            its size.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def SVMOutput(
     data: NDArray | None = ...,
@@ -478,7 +999,22 @@ def SVMOutput(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The data, whose gradient is that of a one-against-all hinge loss, whatever comes in."""
+    """The data, whose gradient is that of a one-against-all hinge loss, whatever comes in.
+
+        loss = sum over classes c of max(0, margin - s[c] * data[c]) ** 2
+
+    Here s[c] is 1 for the label's class and -1 for the others. The data is (batch, classes).
+
+    Args:
+        data (NDArray): The input.
+        label (NDArray): A class for each row.
+        margin (float; default 1.0): How far above zero the label's score should be, and how far
+            below it the others.
+        regularization_coefficient (float; default 1.0): A factor for the gradient.
+        use_linear (bool; default False): Whether the loss is the hinge itself, and not its
+            square.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def SequenceLast(
     data: NDArray | None = ...,
@@ -490,7 +1026,22 @@ def SequenceLast(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The last step of each sequence."""
+    """The last step of each sequence.
+
+        y[n] = data[sequence_length[n] - 1, n]
+
+    The result has shape (batch, ...).
+
+    Args:
+        data (NDArray): Has shape (steps, batch, ...), or (batch, steps, ...) if `axis` is 1.
+        sequence_length (NDArray, optional): The number of steps in each sequence, of shape
+            (batch,).
+        use_sequence_length (bool; default False): Whether `sequence_length` is given. If not,
+            no sequence is padded.
+        axis (one of 0, 1; default 0): The axis of the steps, 0 or 1. The other of the two is
+            the batch.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def SequenceMask(
     data: NDArray | None = ...,
@@ -503,7 +1054,23 @@ def SequenceMask(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Overwrite the padding after each sequence."""
+    """Overwrite the padding after each sequence.
+
+        y[t, n] = data[t, n] if t < sequence_length[n], else value
+
+    Without `use_sequence_length=True` it changes nothing.
+
+    Args:
+        data (NDArray): Has shape (steps, batch, ...), or (batch, steps, ...) if `axis` is 1.
+        sequence_length (NDArray, optional): The number of steps in each sequence, of shape
+            (batch,).
+        use_sequence_length (bool; default False): Whether `sequence_length` is given. If not,
+            no sequence is padded.
+        value (float; default 0.0): What to write there.
+        axis (one of 0, 1; default 0): The axis of the steps, 0 or 1. The other of the two is
+            the batch.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def SequenceReverse(
     data: NDArray | None = ...,
@@ -515,7 +1082,22 @@ def SequenceReverse(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Reverse each sequence."""
+    """Reverse each sequence. Its padding stays where it is.
+
+        y[t, n] = data[sequence_length[n] - 1 - t, n] if t < sequence_length[n], else data[t, n]
+
+    The result has the data's shape.
+
+    Args:
+        data (NDArray): Has shape (steps, batch, ...), or (batch, steps, ...) if `axis` is 1.
+        sequence_length (NDArray, optional): The number of steps in each sequence, of shape
+            (batch,).
+        use_sequence_length (bool; default False): Whether `sequence_length` is given. If not,
+            no sequence is padded.
+        axis (one of 0, 1; default 0): The axis of the steps, 0 or 1. The other of the two is
+            the batch.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def SliceChannel(
     data: NDArray | None = ...,
@@ -527,7 +1109,18 @@ def SliceChannel(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Cut into equal parts along an axis."""
+    """Cut into equal parts along an axis.
+
+    Shape (2, 6) with `num_outputs=3` gives three arrays of shape (2, 2). The default axis is 1.
+
+    Args:
+        data (NDArray): The input.
+        num_outputs (int (at least 1); required): The number of parts.
+        axis (int; default 1): The axis to work along; a negative one counts from the end.
+        squeeze_axis (bool; default False): Whether to remove the axis, which must have size one
+            in each part.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def Softmax(
     data: NDArray | None = ...,
@@ -545,8 +1138,36 @@ def Softmax(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Softmax, whose gradient is that of the cross-entropy with the label, whatever comes
-    in."""
+    """Softmax, whose gradient is that of the cross-entropy with the label, whatever comes in.
+
+        y = softmax(data)
+        gradient of data = (y - one_hot(label)) * grad_scale
+
+    It is the last layer of a classifier: the result is the probabilities, in the data's shape, and
+    no loss is computed. The usual shapes are (batch, classes) for data and (batch,) for label.
+    With `multi_output`, the gradient is also divided by the number of positions, unless
+    `normalization` is "valid".
+
+    Args:
+        data (NDArray): The input.
+        label (NDArray): A class for each prediction, or probabilities in the shape of the data.
+        grad_scale (float; default 1.0): A factor for the gradient.
+        ignore_label (float; default -1.0): The class whose predictions get no gradient, with
+            `use_ignore`.
+        multi_output (bool; default False): Whether the classes lie along axis 1, with a
+            prediction at every position.
+        use_ignore (bool; default False): Whether `ignore_label` applies.
+        preserve_shape (bool; default False): Whether the classes lie along the last axis. With
+            neither this nor `multi_output`, all axes but the first count as classes.
+        normalization (one of 'null', 'batch', 'valid'; default 'null'): The gradient is divided
+            by nothing, by the batch size, or by the number of labels that are not ignored. It
+            applies to class labels only, as do `use_ignore` and `smooth_alpha`.
+        out_grad (bool; default False): Whether the gradient is multiplied by the incoming one
+            after all.
+        smooth_alpha (float (from 0 to 1); default 0.0): The share of the label's probability
+            that is spread over the other classes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def SoftmaxActivation(
     data: NDArray | None = ...,
@@ -556,7 +1177,14 @@ def SoftmaxActivation(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The softmax of each example, or of the channels at each position."""
+    """The softmax of each example, or of the channels at each position.
+
+    Args:
+        data (NDArray): The input.
+        mode (one of 'instance', 'channel'; default 'instance'): "instance" works on all axes
+            but the first together, and "channel" along axis 1.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 SoftmaxOutput = Softmax
 
@@ -572,7 +1200,19 @@ def SpatialTransformer(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """BilinearSampler on the affine grid of GridGenerator."""
+    """BilinearSampler on the affine grid of GridGenerator.
+
+    Maps of shape (batch, channels, height, width) give (batch, channels, *target_shape).
+
+    Args:
+        data (NDArray): The input.
+        loc (NDArray): A 2x3 matrix for each sample, of shape (batch, 6).
+        target_shape (tuple of int; default (0, 0)): The output's height and width.
+        transform_type (one of 'affine'; required): The kind of grid.
+        sampler_type (one of 'bilinear'; required): The kind of interpolation.
+        cudnn_off (bool or None; default None): Whether to avoid cuDNN's kernels on a GPU.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def SwapAxis(
     data: NDArray | None = ...,
@@ -583,7 +1223,14 @@ def SwapAxis(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Exchange two axes."""
+    """Exchange two axes.
+
+    Args:
+        data (NDArray): The input.
+        dim1 (int; default 0): One axis.
+        dim2 (int; default 0): The other.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def UpSampling(
     *data: NDArray,
@@ -596,7 +1243,26 @@ def UpSampling(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Enlarge NCHW images."""
+    """Enlarge NCHW images.
+
+    (batch, channels, height, width) gives (batch, channels, height * scale, width * scale).
+
+    Args:
+        *data (NDArray): For "nearest", any number of images, all of which are enlarged to the
+            size that the first gets. For "bilinear", the images and then a filter for each
+            channel.
+        scale (int (at least 1); required): The factor for the height and the width.
+        num_filter (int (at least 0); default 0): For "bilinear", the number of channels; 0
+            takes it from the data.
+        sample_type (one of 'nearest', 'bilinear'; required): "nearest" repeats pixels.
+            "bilinear" is a Deconvolution of each channel, which interpolates as long as its
+            weight is as the Bilinear initializer leaves it.
+        multi_input_mode (one of 'concat', 'sum'; default 'concat'): Whether several images are
+            joined along the channels, or added.
+        workspace (int (at least 0); default 512): The most scratch memory that "bilinear" may
+            use, in megabytes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def abs(
     data: NDArray | None = ...,
@@ -605,7 +1271,12 @@ def abs(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """|x|, for each element x."""
+    """|x|, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def adam_update(
     weight: NDArray | None = ...,
@@ -625,7 +1296,35 @@ def adam_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of Adam, without its correction for the start."""
+    """The weight after a step of Adam, without its correction for the start.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        result = weight - lr * mean / (sqrt(var) + epsilon)
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mean (NDArray): The moving mean of the gradient, updated in place.
+        var (NDArray): The moving mean of its square, updated in place.
+        lr (float; required): The learning rate.
+        beta1 (float; default 0.9): The share of the gradient's moving mean that each step
+            keeps.
+        beta2 (float; default 0.999): The share of its square's moving mean that each step
+            keeps.
+        epsilon (float; default 1e-08): Added to a divisor, against division by zero.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        lazy_update (bool; default True): Whether a `row_sparse` gradient leaves alone the rows
+            that it lacks.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 add_n = ElementWiseSum
 
@@ -637,7 +1336,14 @@ def amp_cast(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Convert floats to another type, for mixed precision."""
+    """Convert floats to another type, for mixed precision. Integers stay as they are.
+
+    Args:
+        data (NDArray): The input.
+        dtype (a dtype (float32, float64, float16, ...); required): The type of the result's
+            elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def amp_multicast(
     *data: NDArray,
@@ -647,7 +1353,14 @@ def amp_multicast(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Convert floats to the widest of their types, for mixed precision."""
+    """Convert floats to the widest of their types, for mixed precision. Integers stay as they are.
+
+    Args:
+        *data (NDArray): The arrays.
+        num_outputs (int (at least 1); required): Their number.
+        cast_narrow (bool; default False): Whether to convert to the narrowest type instead.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def arccos(
     data: NDArray | None = ...,
@@ -656,7 +1369,12 @@ def arccos(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse cosine of x, for each element x."""
+    """The inverse cosine of x in radians, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def arccosh(
     data: NDArray | None = ...,
@@ -665,7 +1383,12 @@ def arccosh(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse hyperbolic cosine of x, for each element x."""
+    """The inverse hyperbolic cosine of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def arcsin(
     data: NDArray | None = ...,
@@ -674,7 +1397,12 @@ def arcsin(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse sine of x, for each element x."""
+    """The inverse sine of x in radians, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def arcsinh(
     data: NDArray | None = ...,
@@ -683,7 +1411,12 @@ def arcsinh(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse hyperbolic sine of x, for each element x."""
+    """The inverse hyperbolic sine of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def arctan(
     data: NDArray | None = ...,
@@ -692,7 +1425,12 @@ def arctan(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse tangent of x, for each element x."""
+    """The inverse tangent of x in radians, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def arctanh(
     data: NDArray | None = ...,
@@ -701,7 +1439,12 @@ def arctanh(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse hyperbolic tangent of x, for each element x."""
+    """The inverse hyperbolic tangent of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def argmax(
     data: NDArray | None = ...,
@@ -712,7 +1455,16 @@ def argmax(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The position of the first maximum, in the dtype of the data."""
+    """The position of the first maximum, in the dtype of the data.
+
+    Scores of shape (batch, classes) with `axis=1` give (batch,).
+
+    Args:
+        data (NDArray): The input.
+        axis (int or None; default None): The axis to search along; the flattened array if None.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def argmax_channel(
     data: NDArray | None = ...,
@@ -721,7 +1473,12 @@ def argmax_channel(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The position of the first maximum along axis 1, in the dtype of the data."""
+    """The position of the first maximum along axis 1, in the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def argmin(
     data: NDArray | None = ...,
@@ -732,7 +1489,16 @@ def argmin(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The position of the first minimum, in the dtype of the data."""
+    """The position of the first minimum, in the dtype of the data.
+
+    Scores of shape (batch, classes) with `axis=1` give (batch,).
+
+    Args:
+        data (NDArray): The input.
+        axis (int or None; default None): The axis to search along; the flattened array if None.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def argsort(
     data: NDArray | None = ...,
@@ -744,7 +1510,18 @@ def argsort(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The positions of the elements in sorted order."""
+    """The positions of the elements in sorted order. Equal elements keep their order.
+
+    For example, [30, 10, 20] gives [1, 2, 0]. The positions are float32 by default.
+
+    Args:
+        data (NDArray): The input.
+        axis (int or None; default -1): The axis; the flattened array's if None.
+        is_ascend (bool; default True): Whether the smallest comes first.
+        dtype (a dtype (float32, float64, float16, ...); default 'float32'):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def batch_dot(
     lhs: NDArray | None = ...,
@@ -757,7 +1534,21 @@ def batch_dot(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The matrix products over the last two axes, for each place in the axes before them."""
+    """The matrix products over the last two axes, for each place in the axes before them.
+
+        y[b] = lhs[b] @ rhs[b]
+
+    So (B, M, K) and (B, K, N) give (B, M, N). The leading axes must be equal: `@` broadcasts them.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        transpose_a (bool; default False): Whether to transpose the matrices on the left.
+        transpose_b (bool; default False): Whether to transpose the matrices on the right.
+        forward_stype (one of 'default' or None; default None): How the result is stored, which
+            is always densely.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def batch_take(
     a: NDArray | None = ...,
@@ -767,7 +1558,13 @@ def batch_take(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """One element of each row: `pick` along the last axis."""
+    """One element of each row: `pick` along the last axis.
+
+    Args:
+        a (NDArray): The input.
+        indices (NDArray): The position in each row.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_add(
     lhs: NDArray | None = ...,
@@ -777,7 +1574,16 @@ def broadcast_add(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs + rhs, for arrays that broadcast."""
+    """lhs + rhs, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_axes(
     data: NDArray | None = ...,
@@ -788,7 +1594,16 @@ def broadcast_axes(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Repeat along some axes of size one."""
+    """Repeat along some axes of size one.
+
+    For example, `axis=(0, 2), size=(4, 5)` turns (1, 3, 1) into (4, 3, 5).
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int; default ()): The axis or axes.
+        size (tuple of int; default ()): The new size of each.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 broadcast_axis = broadcast_axes
 
@@ -800,7 +1615,16 @@ def broadcast_div(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs / rhs, toward zero for integers, for arrays that broadcast."""
+    """lhs / rhs, toward zero for integers, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_equal(
     lhs: NDArray | None = ...,
@@ -810,7 +1634,16 @@ def broadcast_equal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether lhs == rhs, for arrays that broadcast."""
+    """1 where lhs == rhs, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_greater(
     lhs: NDArray | None = ...,
@@ -820,7 +1653,16 @@ def broadcast_greater(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether lhs > rhs, for arrays that broadcast."""
+    """1 where lhs > rhs, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_greater_equal(
     lhs: NDArray | None = ...,
@@ -830,7 +1672,16 @@ def broadcast_greater_equal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether lhs >= rhs, for arrays that broadcast."""
+    """1 where lhs >= rhs, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_hypot(
     lhs: NDArray | None = ...,
@@ -840,7 +1691,16 @@ def broadcast_hypot(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The length of the vector (lhs, rhs), for arrays that broadcast."""
+    """sqrt(lhs ** 2 + rhs ** 2), for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_lesser(
     lhs: NDArray | None = ...,
@@ -850,7 +1710,16 @@ def broadcast_lesser(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether lhs < rhs, for arrays that broadcast."""
+    """1 where lhs < rhs, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_lesser_equal(
     lhs: NDArray | None = ...,
@@ -860,7 +1729,16 @@ def broadcast_lesser_equal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether lhs <= rhs, for arrays that broadcast."""
+    """1 where lhs <= rhs, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_like(
     lhs: NDArray | None = ...,
@@ -872,7 +1750,16 @@ def broadcast_like(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Repeat along axes of size one, up to the sizes of another array."""
+    """Repeat along axes of size one, up to the sizes of another array.
+
+    Args:
+        lhs (NDArray): The elements.
+        rhs (NDArray): The array whose shape is used.
+        lhs_axes (tuple of int or None; default None): The axes to repeat along; all if None.
+        rhs_axes (tuple of int or None; default None): For each of these, the axis of `rhs` that
+            gives its size; all if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_logical_and(
     lhs: NDArray | None = ...,
@@ -882,7 +1769,16 @@ def broadcast_logical_and(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether both lhs and rhs are not zero, for arrays that broadcast."""
+    """1 where neither lhs nor rhs is zero, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_logical_or(
     lhs: NDArray | None = ...,
@@ -892,7 +1788,16 @@ def broadcast_logical_or(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether lhs or rhs is not zero, for arrays that broadcast."""
+    """1 where lhs or rhs is not zero, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_logical_xor(
     lhs: NDArray | None = ...,
@@ -902,7 +1807,16 @@ def broadcast_logical_xor(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether just one of lhs and rhs is not zero, for arrays that broadcast."""
+    """1 where just one of lhs and rhs is zero, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_maximum(
     lhs: NDArray | None = ...,
@@ -912,7 +1826,16 @@ def broadcast_maximum(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The larger of lhs and rhs, for arrays that broadcast."""
+    """The larger of lhs and rhs, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_minimum(
     lhs: NDArray | None = ...,
@@ -922,7 +1845,16 @@ def broadcast_minimum(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The smaller of lhs and rhs, for arrays that broadcast."""
+    """The smaller of lhs and rhs, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_minus(
     lhs: NDArray | None = ...,
@@ -932,7 +1864,16 @@ def broadcast_minus(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs - rhs, for arrays that broadcast."""
+    """lhs - rhs, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_mod(
     lhs: NDArray | None = ...,
@@ -942,7 +1883,16 @@ def broadcast_mod(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The remainder of lhs / rhs, with the divisor's sign, for arrays that broadcast."""
+    """The remainder of lhs / rhs, with the divisor's sign, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_mul(
     lhs: NDArray | None = ...,
@@ -952,7 +1902,16 @@ def broadcast_mul(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs * rhs, for arrays that broadcast."""
+    """lhs * rhs, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def broadcast_not_equal(
     lhs: NDArray | None = ...,
@@ -962,7 +1921,16 @@ def broadcast_not_equal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether lhs != rhs, for arrays that broadcast."""
+    """1 where lhs != rhs, else 0, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 broadcast_plus = broadcast_add
 
@@ -974,7 +1942,16 @@ def broadcast_power(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs to the power of rhs, for arrays that broadcast."""
+    """lhs to the power of rhs, for arrays that broadcast.
+
+    Shapes align at their last axes, and an axis that has size one, or is missing, repeats.
+    So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 broadcast_sub = broadcast_minus
 
@@ -986,7 +1963,15 @@ def broadcast_to(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Repeat along axes of size one."""
+    """Repeat along axes of size one.
+
+    For example, `shape=(0, 3)` turns (2, 1) into (2, 3). The number of axes cannot change.
+
+    Args:
+        data (NDArray): The input.
+        shape (tuple of int; default ()): The new size of each axis; 0 keeps the old one.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 cast = Cast
 
@@ -998,7 +1983,13 @@ def cast_storage(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The same elements, stored in another way."""
+    """The same elements, stored in another way.
+
+    Args:
+        data (NDArray): The input.
+        stype (one of 'default', 'row_sparse', 'csr'; required): How the result is stored.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def cbrt(
     data: NDArray | None = ...,
@@ -1007,7 +1998,12 @@ def cbrt(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The cube root of x, for each element x."""
+    """The cube root of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def ceil(
     data: NDArray | None = ...,
@@ -1016,7 +2012,12 @@ def ceil(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x rounded up, for each element x."""
+    """x rounded up, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def choose_element_0index(
     data: NDArray | None = ...,
@@ -1029,7 +2030,20 @@ def choose_element_0index(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """One element of each line along an axis."""
+    """One element of each line along an axis.
+
+    For a matrix and the last axis, y[n] = data[n, index[n]]: each row's score for its label, say.
+
+    Args:
+        data (NDArray): The input.
+        index (NDArray): The position in each line. It has the shape of the result, with the
+            axis or without.
+        axis (int or None; default -1): The axis of the lines. None is refused.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        mode (one of 'clip', 'wrap'; default 'clip'): What an index out of range means: the
+            nearest end, or its remainder.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def clip(
     data: NDArray | None = ...,
@@ -1040,7 +2054,14 @@ def clip(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Limit the elements to a range."""
+    """Limit the elements to a range: min(max(x, a_min), a_max). NaN stays NaN.
+
+    Args:
+        data (NDArray): The input.
+        a_min (float; required): The least value.
+        a_max (float; required): The greatest value.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def col2im(
     data: NDArray | None = ...,
@@ -1054,7 +2075,22 @@ def col2im(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Put the patches of `im2col` back, summing them where they overlap."""
+    """Put the patches of `im2col` back, summing them where they overlap.
+
+    The result has shape (batch, channels, *output_size).
+
+    Args:
+        data (NDArray): Has shape (batch, channels * taps, places).
+        output_size (tuple of int; required): The spatial sizes of the result.
+        kernel (tuple of int; required): The window's size along each spatial axis.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        dilate (tuple of int; default ()): The distance between the window's taps along each
+            spatial axis; 1 if empty.
+        pad (tuple of int; default ()): The padding at both ends of each spatial axis; 0 if
+            empty.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 concat = Concat
 
@@ -1065,7 +2101,12 @@ def cos(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The cosine of x, for each element x."""
+    """The cosine of x radians, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def cosh(
     data: NDArray | None = ...,
@@ -1074,7 +2115,12 @@ def cosh(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The hyperbolic cosine of x, for each element x."""
+    """The hyperbolic cosine of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def crop(
     data: NDArray | None = ...,
@@ -1086,7 +2132,17 @@ def crop(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`data[begin:end:step]` along each of the first axes, as in Python."""
+    """`data[begin:end:step]` along each of the first axes, as in Python.
+
+    For example, `begin=(None, 1), end=(None, 3)` gives `data[:, 1:3]`. The result is a copy.
+
+    Args:
+        data (NDArray): The input.
+        begin (tuple of int or None; required): The first index along each axis, or None.
+        end (tuple of int or None; required): The index to stop before along each axis, or None.
+        step (tuple of int or None; default ()): The step along each axis; 1 if None or empty.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 ctc_loss = CTCLoss
 
@@ -1099,7 +2155,16 @@ def cumsum(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum of each element and those before it along an axis."""
+    """The sum of each element and those before it along an axis.
+
+    Args:
+        a (NDArray): The input.
+        axis (int or None; default None): The axis; the flattened array's if None.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type that the elements are converted to first; if None their own, or int64 for
+            bool.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def degrees(
     data: NDArray | None = ...,
@@ -1108,7 +2173,12 @@ def degrees(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x radians in degrees, for each element x."""
+    """x radians in degrees, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def depth_to_space(
     data: NDArray | None = ...,
@@ -1118,7 +2188,16 @@ def depth_to_space(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Spread the channels of each pixel over a square of pixels."""
+    """Spread the channels of each pixel over a square of pixels.
+
+    With b the block size, (N, C * b * b, H, W) gives (N, C, H * b, W * b).
+
+    Args:
+        data (NDArray): The input.
+        block_size (int (at least 1); required): The side of the square. The channels are
+            ordered by row, column, new channel.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def diag(
     data: NDArray | None = ...,
@@ -1130,8 +2209,15 @@ def diag(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The diagonals of matrices, as the last axis; or for a vector, the matrix that has it as
-    one."""
+    """The diagonals of matrices, as the last axis; or for a vector, the matrix that has it as one.
+
+    Args:
+        data (NDArray): The input.
+        k (int; default 0): How far above the main diagonal it lies.
+        axis1 (int; default 0): The axis of the rows.
+        axis2 (int; default 1): The axis of the columns.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def dot(
     lhs: NDArray | None = ...,
@@ -1144,7 +2230,24 @@ def dot(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum of products over the last axis of `lhs` and the first axis of `rhs`."""
+    """The sum of products over the last axis of `lhs` and the first axis of `rhs`.
+
+        y[i..., j...] = sum over k of lhs[i..., k] * rhs[k, j...]
+
+    So (M, K) and (K, N) give the matrix product (M, N), (A, B, K) and (K, C, D) give (A, B, C, D),
+    and two vectors give their inner product in shape (1,). See also `batch_dot` and `@`.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        transpose_a (bool; default False): Whether the first axis of `lhs` takes the place of
+            its last.
+        transpose_b (bool; default False): Whether the last axis of `rhs` takes the place of its
+            first.
+        forward_stype (one of 'default', 'row_sparse', 'csr' or None; default None):
+            How the result is stored; by default that follows from the inputs.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def elemwise_add(
     lhs: NDArray | None = ...,
@@ -1154,7 +2257,13 @@ def elemwise_add(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs + rhs, for arrays of one shape."""
+    """lhs + rhs, for arrays of one shape.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def elemwise_div(
     lhs: NDArray | None = ...,
@@ -1164,7 +2273,13 @@ def elemwise_div(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs / rhs, toward zero for integers, for arrays of one shape."""
+    """lhs / rhs, toward zero for integers, for arrays of one shape.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def elemwise_mul(
     lhs: NDArray | None = ...,
@@ -1174,7 +2289,13 @@ def elemwise_mul(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs * rhs, for arrays of one shape."""
+    """lhs * rhs, for arrays of one shape.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def elemwise_sub(
     lhs: NDArray | None = ...,
@@ -1184,7 +2305,13 @@ def elemwise_sub(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """lhs - rhs, for arrays of one shape."""
+    """lhs - rhs, for arrays of one shape.
+
+    Args:
+        lhs (NDArray): The left operand.
+        rhs (NDArray): The right operand.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def erf(
     data: NDArray | None = ...,
@@ -1193,7 +2320,12 @@ def erf(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The error function of x, for each element x."""
+    """The error function of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def erfinv(
     data: NDArray | None = ...,
@@ -1202,7 +2334,12 @@ def erfinv(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse error function of x, for each element x."""
+    """The inverse error function of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def exp(
     data: NDArray | None = ...,
@@ -1211,7 +2348,12 @@ def exp(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """e to the power of x, for each element x."""
+    """e to the power of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def expand_dims(
     data: NDArray | None = ...,
@@ -1221,7 +2363,15 @@ def expand_dims(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Insert an axis of size one."""
+    """Insert an axis of size one.
+
+    For shape (2, 3), `axis=1` gives (2, 1, 3) and `axis=-1` gives (2, 3, 1).
+
+    Args:
+        data (NDArray): The input.
+        axis (int; required): Its position in the result.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def expm1(
     data: NDArray | None = ...,
@@ -1230,7 +2380,12 @@ def expm1(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """exp(x) - 1, accurate near zero, for each element x."""
+    """exp(x) - 1, accurate near zero, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def fill_element_0index(
     lhs: NDArray | None = ...,
@@ -1241,7 +2396,14 @@ def fill_element_0index(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """A matrix with one element of each row replaced."""
+    """A matrix with one element of each row replaced.
+
+    Args:
+        lhs (NDArray): The matrix.
+        mhs (NDArray): The new element of each row.
+        rhs (NDArray): Its position in the row.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def fix(
     data: NDArray | None = ...,
@@ -1250,7 +2412,12 @@ def fix(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x rounded toward zero, for each element x."""
+    """x rounded toward zero, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 flatten = Flatten
 
@@ -1262,7 +2429,13 @@ def flip(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Reverse the order of the elements along axes."""
+    """Reverse the order of the elements along axes.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int; required): The axis or axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def floor(
     data: NDArray | None = ...,
@@ -1271,7 +2444,12 @@ def floor(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x rounded down, for each element x."""
+    """x rounded down, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def ftml_update(
     weight: NDArray | None = ...,
@@ -1292,7 +2470,35 @@ def ftml_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of FTML, which follows the moving leader."""
+    """The weight after a step of FTML, which follows the moving leader.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        v = beta2 * v + (1 - beta2) * g * g
+        new_d = (1 - beta1 ** t) / lr * (sqrt(v / (1 - beta2 ** t)) + epsilon)
+        z = beta1 * z + (1 - beta1) * g - (new_d - beta1 * d) * weight
+        d = new_d
+        result = -z / d
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        d (NDArray): The last step's divisor, updated in place.
+        v (NDArray): The moving mean of the squared gradient, updated in place.
+        z (NDArray): The moving mean of the gradient less its correction, updated in place.
+        lr (float; required): The learning rate.
+        beta1 (float; default 0.6): The share of the gradient's moving mean that each step
+            keeps.
+        beta2 (float; default 0.999): The share of its square's moving mean that each step
+            keeps.
+        epsilon (float; default 1e-08): Added to a divisor, against division by zero.
+        t (float; required): The number of this step, from 1.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_grad (float; default -1): The largest magnitude of a gradient's elements; none if
+            negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def ftrl_update(
     weight: NDArray | None = ...,
@@ -1310,7 +2516,28 @@ def ftrl_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of FTRL, which follows the regularized leader."""
+    """The weight after a step of FTRL, which follows the regularized leader.
+
+        g = clip(rescale_grad * grad)
+        z = z + g - (sqrt(n + g * g) - sqrt(n)) * weight / lr
+        n = n + g * g
+        result = (sign(z) * lamda1 - z) / ((beta + sqrt(n)) / lr + wd), or 0 if |z| <= lamda1
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        z (NDArray): The sum of the gradients less their corrections, updated in place.
+        n (NDArray): The sum of the squared gradients, updated in place.
+        lr (float; required): The learning rate.
+        lamda1 (float; default 0.01): The strength of the L1 penalty.
+        beta (float; default 1.0): Added to the root of `n`.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gamma(
     data: NDArray | None = ...,
@@ -1319,7 +2546,12 @@ def gamma(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The gamma function of x, for each element x."""
+    """The gamma function of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gammaln(
     data: NDArray | None = ...,
@@ -1328,7 +2560,12 @@ def gammaln(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """log |gamma(x)|, for each element x."""
+    """log |gamma(x)|, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gather_nd(
     data: NDArray | None = ...,
@@ -1338,7 +2575,16 @@ def gather_nd(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`data[indices[0], indices[1], ...]`, as in NumPy."""
+    """`data[indices[0], indices[1], ...]`, as in NumPy.
+
+    Indices of shape (M, ...) address the first M axes. The result has the remaining axes of the
+    indices, and then those of the data. An index out of range is an error.
+
+    Args:
+        data (NDArray): The input.
+        indices (NDArray): Along its first axis, the coordinates in the first axes of the data.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def hard_sigmoid(
     data: NDArray | None = ...,
@@ -1349,7 +2595,14 @@ def hard_sigmoid(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * x + beta, limited to [0, 1], for each element x."""
+    """alpha * x + beta, limited to [0, 1], for each element x.
+
+    Args:
+        data (NDArray): The input.
+        alpha (float; default 0.2): The slope.
+        beta (float; default 0.5): The value at zero.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def identity(
     data: NDArray | None = ...,
@@ -1358,7 +2611,12 @@ def identity(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x, for each element x."""
+    """x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def im2col(
     data: NDArray | None = ...,
@@ -1371,7 +2629,21 @@ def im2col(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The patches that a convolution would read, as (batch, channels * taps, places)."""
+    """The patches that a convolution would read, as (batch, channels * taps, places).
+
+    `taps` is the number of elements in the kernel, and `places` that of the window's positions.
+
+    Args:
+        data (NDArray): Has shape (batch, channels, *sizes).
+        kernel (tuple of int; required): The window's size along each spatial axis.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        dilate (tuple of int; default ()): The distance between the window's taps along each
+            spatial axis; 1 if empty.
+        pad (tuple of int; default ()): The padding at both ends of each spatial axis; 0 if
+            empty.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def khatri_rao(
     *args: NDArray,
@@ -1379,8 +2651,14 @@ def khatri_rao(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The Kronecker product of the matrices' first columns, of their second columns, and so
-    on."""
+    """The Kronecker product of the matrices' first columns, of their second columns, and so on.
+
+    Shapes (A, K) and (B, K) give (A * B, K), with y[a * B + b, k] = first[a, k] * second[b, k].
+
+    Args:
+        *args (NDArray): The matrices, which have equally many columns.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def lamb_update_phase1(
     weight: NDArray | None = ...,
@@ -1400,7 +2678,36 @@ def lamb_update_phase1(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The direction of a step of LAMB: Adam's, and the weight decay."""
+    """The direction of a step of LAMB: Adam's, and the weight decay.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        m, v = mean / (1 - beta1 ** t), var / (1 - beta2 ** t)
+        result = m / (sqrt(v) + epsilon) + wd * weight
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mean (NDArray): The moving mean of the gradient, updated in place.
+        var (NDArray): The moving mean of its square, updated in place.
+        beta1 (float; default 0.9): The share of the gradient's moving mean that each step
+            keeps.
+        beta2 (float; default 0.999): The share of its square's moving mean that each step
+            keeps.
+        epsilon (float; default 1e-06): Added to a divisor, against division by zero.
+        t (float; required): The number of this step, from 1.
+        bias_correction (bool; default True): Whether to make up for the moving means' start
+            from zero.
+        wd (float; required): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def lamb_update_phase2(
     weight: NDArray | None = ...,
@@ -1415,7 +2722,23 @@ def lamb_update_phase2(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of LAMB, whose length is in proportion to the weight's norm."""
+    """The weight after a step of LAMB, whose length is in proportion to the weight's norm.
+
+        result = weight - lr * (r1 / r2) * g, where the quotient is 1 if either norm is 0
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        g (NDArray): The direction, from the first phase.
+        r1 (NDArray): The norm of the weight.
+        r2 (NDArray): The norm of the direction.
+        lr (float; required): The learning rate.
+        lower_bound (float; default -1.0): The least that the weight's norm is taken to be; none
+            if negative.
+        upper_bound (float; default -1.0): The most that the weight's norm is taken to be; none
+            if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_det(
     A: NDArray | None = ...,
@@ -1424,7 +2747,12 @@ def linalg_det(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The determinant."""
+    """The determinant. Its gradient at a singular matrix is taken to be zero.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_extractdiag(
     A: NDArray | None = ...,
@@ -1434,7 +2762,13 @@ def linalg_extractdiag(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """A diagonal of a square matrix, as a vector."""
+    """A diagonal of a square matrix, as a vector.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        offset (int; default 0): How far above the main diagonal it lies.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_extracttrian(
     A: NDArray | None = ...,
@@ -1445,8 +2779,15 @@ def linalg_extracttrian(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by
-    columns."""
+    """A triangle of a square matrix, as a vector: a lower one by rows, an upper one by columns.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        offset (int; default 0): How far above the main diagonal the triangle's own lies.
+        lower (bool; default True): Whether it is the lower triangle, if `offset` is 0.
+            Otherwise its sign decides.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_gelqf(
     A: NDArray | None = ...,
@@ -1455,7 +2796,14 @@ def linalg_gelqf(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q."""
+    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q.
+
+    A and Q have shape (..., M, N), where M <= N, and L has shape (..., M, M).
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_gemm(
     A: NDArray | None = ...,
@@ -1471,7 +2819,21 @@ def linalg_gemm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ B + beta * C, for matrices or equal batches of them."""
+    """alpha * A @ B + beta * C, for matrices or equal batches of them.
+
+    A of shape (..., M, K) and B of shape (..., K, N) give (..., M, N), which is the shape of C.
+
+    Args:
+        A (NDArray): The matrices on the left.
+        B (NDArray): The matrices on the right.
+        C (NDArray): The matrices to add.
+        transpose_a (bool; default False): Whether to transpose those of A.
+        transpose_b (bool; default False): Whether to transpose those of B.
+        alpha (float; default 1.0): The factor of the product.
+        beta (float; default 1.0): The factor of C.
+        axis (int; default -2): The axis of the rows. That of the columns is the last.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_gemm2(
     A: NDArray | None = ...,
@@ -1485,7 +2847,19 @@ def linalg_gemm2(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ B, for matrices or equal batches of them."""
+    """alpha * A @ B, for matrices or equal batches of them.
+
+    A of shape (..., M, K) and B of shape (..., K, N) give (..., M, N).
+
+    Args:
+        A (NDArray): The matrices on the left.
+        B (NDArray): The matrices on the right.
+        transpose_a (bool; default False): Whether to transpose those of A.
+        transpose_b (bool; default False): Whether to transpose those of B.
+        alpha (float; default 1.0): The factor of the product.
+        axis (int; default -2): The axis of the rows. That of the columns is the last.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_inverse(
     A: NDArray | None = ...,
@@ -1494,7 +2868,12 @@ def linalg_inverse(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse matrix."""
+    """The inverse of each square matrix.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_makediag(
     A: NDArray | None = ...,
@@ -1504,7 +2883,13 @@ def linalg_makediag(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The square matrix that has a vector as a diagonal, and zeros elsewhere."""
+    """The square matrix that has a vector as a diagonal, and zeros elsewhere.
+
+    Args:
+        A (NDArray): The vectors.
+        offset (int; default 0): How far above the main diagonal it lies.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_maketrian(
     A: NDArray | None = ...,
@@ -1515,7 +2900,15 @@ def linalg_maketrian(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere."""
+    """The square matrix with the triangle that `extracttrian` gave, and zeros elsewhere.
+
+    Args:
+        A (NDArray): The vectors.
+        offset (int; default 0): How far above the main diagonal the triangle's own lies.
+        lower (bool; default True): Whether it is the lower triangle, if `offset` is 0.
+            Otherwise its sign decides.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_potrf(
     A: NDArray | None = ...,
@@ -1525,7 +2918,14 @@ def linalg_potrf(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T."""
+    """The Cholesky factor L of a symmetric, positive definite matrix: A = L @ L.T.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        lower (bool; default True): Whether to read the lower triangle and give L, and not the
+            upper one and L.T.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_potri(
     A: NDArray | None = ...,
@@ -1535,7 +2935,16 @@ def linalg_potri(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The inverse of the matrix whose Cholesky factor is A."""
+    """The inverse of the matrix whose Cholesky factor is A.
+
+    That is inv(A @ A.T), or inv(A.T @ A) if A is the upper factor.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        lower (bool; default True): Whether the lower triangle of A is the one that is read, and
+            not the upper.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_slogdet(
     A: NDArray | None = ...,
@@ -1544,7 +2953,14 @@ def linalg_slogdet(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The sign of the determinant, and the logarithm of its magnitude."""
+    """The sign of the determinant, and the logarithm of its magnitude.
+
+    Matrices of shape (..., N, N) give two arrays of shape (...).
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_sumlogdiag(
     A: NDArray | None = ...,
@@ -1553,7 +2969,14 @@ def linalg_sumlogdiag(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum of the logarithms of the diagonal."""
+    """The sum of the logarithms of the diagonal.
+
+    Matrices of shape (..., N, N) give (...). For a Cholesky factor it is half the log-determinant.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_syevd(
     A: NDArray | None = ...,
@@ -1562,7 +2985,15 @@ def linalg_syevd(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order."""
+    """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order.
+
+    These are U, (..., N, N), and L, (..., N), for which A = U.T @ diag(L) @ U. The element of
+    largest magnitude in each vector is positive.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_syrk(
     A: NDArray | None = ...,
@@ -1573,7 +3004,14 @@ def linalg_syrk(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ A.T."""
+    """alpha * A @ A.T.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        transpose (bool; default False): Whether it is A.T @ A instead.
+        alpha (float; default 1.0): The factor of the product.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_trmm(
     A: NDArray | None = ...,
@@ -1587,7 +3025,18 @@ def linalg_trmm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """alpha * A @ B, for a triangular A."""
+    """alpha * A @ B, for a triangular A.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        B (NDArray): The other factor.
+        transpose (bool; default False): Whether to transpose A.
+        rightside (bool; default False): Whether A stands on the right of the product.
+        lower (bool; default True): Whether the lower triangle of A is the one that is read, and
+            not the upper.
+        alpha (float; default 1.0): The factor of the product.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def linalg_trsm(
     A: NDArray | None = ...,
@@ -1601,7 +3050,18 @@ def linalg_trsm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The X for which A @ X is alpha * B, for a triangular A."""
+    """The X for which A @ X is alpha * B, for a triangular A.
+
+    Args:
+        A (NDArray): The matrices, in the last two axes.
+        B (NDArray): The right-hand sides.
+        transpose (bool; default False): Whether to transpose A.
+        rightside (bool; default False): Whether A stands on the right of X.
+        lower (bool; default True): Whether the lower triangle of A is the one that is read, and
+            not the upper.
+        alpha (float; default 1.0): The factor of B.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def log(
     data: NDArray | None = ...,
@@ -1610,7 +3070,12 @@ def log(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The natural logarithm of x, for each element x."""
+    """The natural logarithm of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def log10(
     data: NDArray | None = ...,
@@ -1619,7 +3084,12 @@ def log10(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The logarithm of x to base 10, for each element x."""
+    """The logarithm of x to base 10, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def log1p(
     data: NDArray | None = ...,
@@ -1628,7 +3098,12 @@ def log1p(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """log(1 + x), accurate near zero, for each element x."""
+    """log(1 + x), accurate near zero, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def log2(
     data: NDArray | None = ...,
@@ -1637,7 +3112,12 @@ def log2(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The logarithm of x to base 2, for each element x."""
+    """The logarithm of x to base 2, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def log_softmax(
     data: NDArray | None = ...,
@@ -1650,7 +3130,21 @@ def log_softmax(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The logarithm of the softmax, which stays exact where that would round to zero."""
+    """The logarithm of the softmax, which stays exact where that would round to zero.
+
+        y[i] = x[i] - log(sum over j of exp(x[j]))
+
+    The result has the data's shape.
+
+    Args:
+        data (NDArray): The input.
+        axis (int; default -1): The axis to work along; a negative one counts from the end.
+        temperature (float or None; default None): The data is divided by this first.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; the data's if None.
+        use_length (bool or None; default False): Must be off: only `softmax` takes lengths.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def logical_not(
     data: NDArray | None = ...,
@@ -1659,7 +3153,12 @@ def logical_not(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Whether x is zero, for each element x."""
+    """1 if x is zero, else 0, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def make_loss(
     data: NDArray | None = ...,
@@ -1668,7 +3167,12 @@ def make_loss(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The data, as a loss to minimize: its gradient is one, whatever comes in."""
+    """The data, as a loss to minimize: its gradient is one, whatever comes in.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def max(
     data: NDArray | None = ...,
@@ -1680,7 +3184,19 @@ def max(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The maximum along axes."""
+    """The maximum along axes.
+
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        exclude (bool; default False): Whether to reduce all the axes that `axis` does not name.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 max_axis = max
 
@@ -1694,7 +3210,19 @@ def mean(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The mean along axes."""
+    """The mean along axes.
+
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        exclude (bool; default False): Whether to reduce all the axes that `axis` does not name.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def min(
     data: NDArray | None = ...,
@@ -1706,7 +3234,19 @@ def min(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The minimum along axes."""
+    """The minimum along axes.
+
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        exclude (bool; default False): Whether to reduce all the axes that `axis` does not name.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 min_axis = min
 
@@ -1719,7 +3259,19 @@ def moments(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The mean, and the variance of the population, along axes."""
+    """The mean, and the variance of the population, along axes.
+
+        mean = sum(data) / n
+        variance = sum((data - mean) ** 2) / n
+
+    Here n is the number of elements that each result stands for. The axes go as in `sum`.
+
+    Args:
+        data (NDArray): The input.
+        axes (tuple of int or None; default None): The axes to reduce; all if None or empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def mp_lamb_update_phase1(
     weight: NDArray | None = ...,
@@ -1740,7 +3292,29 @@ def mp_lamb_update_phase1(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`lamb_update_phase1` in float32."""
+    """`lamb_update_phase1` in float32.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mean (NDArray): The moving mean of the gradient, updated in place.
+        var (NDArray): The moving mean of its square, updated in place.
+        weight32 (NDArray): The weights in float32.
+        beta1 (float; default 0.9): The share of the gradient's moving mean that each step
+            keeps.
+        beta2 (float; default 0.999): The share of its square's moving mean that each step
+            keeps.
+        epsilon (float; default 1e-06): Added to a divisor, against division by zero.
+        t (float; required): The number of this step, from 1.
+        bias_correction (bool; default True): Whether to make up for the moving means' start
+            from zero.
+        wd (float; required): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def mp_lamb_update_phase2(
     weight: NDArray | None = ...,
@@ -1756,7 +3330,24 @@ def mp_lamb_update_phase2(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`lamb_update_phase2`, on a copy of the weight in float32."""
+    """`lamb_update_phase2`, on a copy of the weight in float32.
+
+        result = weight - lr * (r1 / r2) * g, where the quotient is 1 if either norm is 0
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        g (NDArray): The direction, from the first phase.
+        r1 (NDArray): The norm of the weight.
+        r2 (NDArray): The norm of the direction.
+        weight32 (NDArray): The weights in float32, updated in place.
+        lr (float; required): The learning rate.
+        lower_bound (float; default -1.0): The least that the weight's norm is taken to be; none
+            if negative.
+        upper_bound (float; default -1.0): The most that the weight's norm is taken to be; none
+            if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def mp_nag_mom_update(
     weight: NDArray | None = ...,
@@ -1773,7 +3364,28 @@ def mp_nag_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`nag_mom_update`, on a copy of the weight in float32."""
+    """`nag_mom_update`, on a copy of the weight in float32.
+
+        g = clip(rescale_grad * grad)
+        result = weight + momentum ** 2 * mom - (1 + momentum) * lr * (g + wd * weight)
+        mom = momentum * mom - lr * (g + wd * result)
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mom (NDArray): The momentum, updated in place.
+        weight32 (NDArray): The weights in float32, updated in place.
+        lr (float; required): The learning rate.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def mp_sgd_mom_update(
     weight: NDArray | None = ...,
@@ -1791,7 +3403,30 @@ def mp_sgd_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`sgd_mom_update`, on a copy of the weight in float32."""
+    """`sgd_mom_update`, on a copy of the weight in float32.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight)
+        result = weight + mom
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mom (NDArray): The momentum, updated in place.
+        weight32 (NDArray): The weights in float32, updated in place.
+        lr (float; required): The learning rate.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        lazy_update (bool; default True): Whether a `row_sparse` gradient leaves alone the rows
+            that it lacks.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def mp_sgd_update(
     weight: NDArray | None = ...,
@@ -1807,7 +3442,27 @@ def mp_sgd_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """`sgd_update`, on a copy of the weight in float32."""
+    """`sgd_update`, on a copy of the weight in float32.
+
+        g = clip(rescale_grad * grad)
+        result = weight - lr * (g + wd * weight)
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        weight32 (NDArray): The weights in float32, updated in place.
+        lr (float; required): The learning rate.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        lazy_update (bool; default True): Whether a `row_sparse` gradient leaves alone the rows
+            that it lacks.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multi_lars(
     lrs: NDArray | None = ...,
@@ -1822,7 +3477,19 @@ def multi_lars(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The learning rates of LARS, which keep each layer's step in proportion to its weight."""
+    """The learning rates of LARS, which keep each layer's step in proportion to its weight.
+
+    Args:
+        lrs (NDArray): The learning rate of each layer.
+        weights_sum_sq (NDArray): The sum of each layer's squared weights.
+        grads_sum_sq (NDArray): The sum of each layer's squared gradients.
+        wds (NDArray): The weight decay of each layer.
+        eta (float; required): The length of a step at a rate of 1, as a share of the weight's
+            norm.
+        eps (float; required): Added to the divisor, against division by zero.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multi_mp_sgd_mom_update(
     *data: NDArray,
@@ -1836,7 +3503,20 @@ def multi_mp_sgd_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`mp_sgd_mom_update` for several weights."""
+    """`mp_sgd_mom_update` for several weights.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        lrs (tuple of float; required): The learning rate of each weight.
+        wds (tuple of float; required): The weight decay of each weight.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multi_mp_sgd_update(
     *data: NDArray,
@@ -1849,7 +3529,19 @@ def multi_mp_sgd_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`mp_sgd_update` for several weights."""
+    """`mp_sgd_update` for several weights.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        lrs (tuple of float; required): The learning rate of each weight.
+        wds (tuple of float; required): The weight decay of each weight.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multi_sgd_mom_update(
     *data: NDArray,
@@ -1863,7 +3555,20 @@ def multi_sgd_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`sgd_mom_update` for several weights."""
+    """`sgd_mom_update` for several weights.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        lrs (tuple of float; required): The learning rate of each weight.
+        wds (tuple of float; required): The weight decay of each weight.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multi_sgd_update(
     *data: NDArray,
@@ -1876,7 +3581,19 @@ def multi_sgd_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`sgd_update` for several weights."""
+    """`sgd_update` for several weights.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        lrs (tuple of float; required): The learning rate of each weight.
+        wds (tuple of float; required): The weight decay of each weight.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multi_sum_sq(
     *data: NDArray,
@@ -1885,7 +3602,13 @@ def multi_sum_sq(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum of the squares of each array, in float32."""
+    """The sum of the squares of each array, in float32.
+
+    Args:
+        *data (NDArray): The arrays.
+        num_arrays (int (at least 1); required): Their number.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def nag_mom_update(
     weight: NDArray | None = ...,
@@ -1901,7 +3624,27 @@ def nag_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of gradient descent with Nesterov's momentum."""
+    """The weight after a step of gradient descent with Nesterov's momentum.
+
+        g = clip(rescale_grad * grad)
+        result = weight + momentum ** 2 * mom - (1 + momentum) * lr * (g + wd * weight)
+        mom = momentum * mom - lr * (g + wd * result)
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mom (NDArray): The momentum, updated in place.
+        lr (float; required): The learning rate.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def nanprod(
     data: NDArray | None = ...,
@@ -1913,7 +3656,19 @@ def nanprod(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The product without NaN along axes."""
+    """The product of all but NaN along axes.
+
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        exclude (bool; default False): Whether to reduce all the axes that `axis` does not name.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def nansum(
     data: NDArray | None = ...,
@@ -1925,7 +3680,19 @@ def nansum(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum without NaN along axes."""
+    """The sum of all but NaN along axes.
+
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        exclude (bool; default False): Whether to reduce all the axes that `axis` does not name.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def negative(
     data: NDArray | None = ...,
@@ -1934,7 +3701,12 @@ def negative(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """-x, for each element x."""
+    """-x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def norm(
     data: NDArray | None = ...,
@@ -1947,7 +3719,22 @@ def norm(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The norm of the elements along axes, taken as one vector."""
+    """The norm of the elements along axes, taken as one vector.
+
+    The axes go as in `sum`. Over two axes, `ord=2` gives the Frobenius norm. The gradient at zero
+    is zero.
+
+    Args:
+        data (NDArray): The input.
+        ord (one of 1, 2; default 2): 1 for the sum of the magnitudes, 2 for the root of the sum
+            of the squares.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        out_dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; that of the data if None.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def normal(
     loc: float = ...,
@@ -1960,7 +3747,18 @@ def normal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Normal samples."""
+    """Normal samples, with density exp(-((x - mean) / sd) ** 2 / 2) / (sd * sqrt(2 * pi)).
+
+    Args:
+        loc (float; default 0.0): The mean.
+        scale (float; default 1.0): The standard deviation.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def one_hot(
     indices: NDArray | None = ...,
@@ -1973,7 +3771,20 @@ def one_hot(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """For each index, a row that marks its position."""
+    """For each index, a row that marks its position. An index out of range marks none.
+
+    The result has the shape of the indices, and then an axis of size `depth`. For example, [2, 0]
+    with `depth=3` gives [[0, 0, 1], [1, 0, 0]].
+
+    Args:
+        indices (NDArray): The positions.
+        depth (int (at least 0); required): The length of a row.
+        on_value (float; default 1.0): The value at the position.
+        off_value (float; default 0.0): The value elsewhere.
+        dtype (a dtype (float32, float64, float16, ...); default 'float32'):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def ones_like(
     data: NDArray | None = ...,
@@ -1983,7 +3794,14 @@ def ones_like(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Ones in the shape and dtype of the input."""
+    """Ones in the shape and dtype of the input.
+
+    Args:
+        data (NDArray): The input.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; the data's if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 pad = Pad
 
@@ -1999,7 +3817,18 @@ def preloaded_multi_mp_sgd_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`mp_sgd_mom_update` for several weights, with lrs and wds as the last inputs."""
+    """`mp_sgd_mom_update` for several weights, with lrs and wds as the last inputs.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def preloaded_multi_mp_sgd_update(
     *data: NDArray,
@@ -2010,7 +3839,17 @@ def preloaded_multi_mp_sgd_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`mp_sgd_update` for several weights, with lrs and wds as the last inputs."""
+    """`mp_sgd_update` for several weights, with lrs and wds as the last inputs.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def preloaded_multi_sgd_mom_update(
     *data: NDArray,
@@ -2022,7 +3861,18 @@ def preloaded_multi_sgd_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`sgd_mom_update` for several weights, with lrs and wds as the last inputs."""
+    """`sgd_mom_update` for several weights, with lrs and wds as the last inputs.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def preloaded_multi_sgd_update(
     *data: NDArray,
@@ -2033,7 +3883,17 @@ def preloaded_multi_sgd_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`sgd_update` for several weights, with lrs and wds as the last inputs."""
+    """`sgd_update` for several weights, with lrs and wds as the last inputs.
+
+    Args:
+        *data (NDArray): Its inputs for each weight in turn, and then the arrays that all
+            weights share.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        num_weights (int (from 1 to 4096); default 1): The number of weights.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def prod(
     data: NDArray | None = ...,
@@ -2045,7 +3905,19 @@ def prod(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The product along axes."""
+    """The product along axes.
+
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        exclude (bool; default False): Whether to reduce all the axes that `axis` does not name.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def radians(
     data: NDArray | None = ...,
@@ -2054,7 +3926,12 @@ def radians(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x degrees in radians, for each element x."""
+    """x degrees in radians, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_exponential(
     lam: float = ...,
@@ -2066,7 +3943,17 @@ def random_exponential(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Exponential samples."""
+    """Exponential samples, with density lam * exp(-lam * x).
+
+    Args:
+        lam (float; default 1.0): The rate, which is 1 over the mean.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_gamma(
     alpha: float = ...,
@@ -2079,7 +3966,18 @@ def random_gamma(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Gamma samples."""
+    """Gamma samples, with density in proportion to x ** (alpha - 1) * exp(-x / beta).
+
+    Args:
+        alpha (float; default 1.0): The distribution's shape.
+        beta (float; default 1.0): Its scale.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_generalized_negative_binomial(
     mu: float = ...,
@@ -2092,7 +3990,18 @@ def random_generalized_negative_binomial(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Negative binomial samples with mean mu and variance mu + alpha * mu * mu."""
+    """Negative binomial samples with mean mu and variance mu + alpha * mu * mu.
+
+    Args:
+        mu (float; default 1.0): The mean.
+        alpha (float; default 1.0): The dispersion; 0 gives the Poisson distribution.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_negative_binomial(
     k: float = ...,
@@ -2105,7 +4014,18 @@ def random_negative_binomial(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Negative binomial samples: the number of failures before the k-th success."""
+    """Negative binomial samples: the number of failures before the k-th success.
+
+    Args:
+        k (float; default 1.0): The number of successes.
+        p (float; default 1.0): The probability of a success.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 random_normal = normal
 
@@ -2118,7 +4038,17 @@ def random_pdf_dirichlet(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The Dirichlet density of the shares along the last axis."""
+    """The Dirichlet density of the shares along the last axis.
+
+        prod(x ** (alpha - 1) / gamma(alpha)) * gamma(sum(alpha))
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        alpha (NDArray): The concentration of each share, along its last axis.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_pdf_exponential(
     sample: NDArray | None = ...,
@@ -2129,7 +4059,15 @@ def random_pdf_exponential(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The exponential density."""
+    """The exponential density, lam * exp(-lam * x).
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        lam (NDArray): The rate, which is 1 over the mean.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_pdf_gamma(
     sample: NDArray | None = ...,
@@ -2141,7 +4079,16 @@ def random_pdf_gamma(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The gamma density."""
+    """The gamma density, beta ** alpha * x ** (alpha - 1) * exp(-beta * x) / gamma(alpha).
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        alpha (NDArray): The distribution's shape.
+        beta (NDArray): Its rate, which is 1 over the `beta` of the gamma sampler.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_pdf_generalized_negative_binomial(
     sample: NDArray | None = ...,
@@ -2153,7 +4100,16 @@ def random_pdf_generalized_negative_binomial(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The negative binomial probability of a count, with variance mu + alpha * mu * mu."""
+    """The negative binomial probability of a count, with variance mu + alpha * mu * mu.
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        mu (NDArray): The mean.
+        alpha (NDArray): The dispersion; 0 gives the Poisson distribution.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_pdf_negative_binomial(
     sample: NDArray | None = ...,
@@ -2165,7 +4121,16 @@ def random_pdf_negative_binomial(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The probability of a count of failures before the k-th success."""
+    """The probability of a count of failures before the k-th success. It gets no gradient.
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        k (NDArray): The number of successes.
+        p (NDArray): The probability of a success.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_pdf_normal(
     sample: NDArray | None = ...,
@@ -2177,7 +4142,16 @@ def random_pdf_normal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The normal density."""
+    """The normal density, exp(-((x - mu) / sigma) ** 2 / 2) / (sigma * sqrt(2 * pi)).
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        mu (NDArray): The mean.
+        sigma (NDArray): The standard deviation.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_pdf_poisson(
     sample: NDArray | None = ...,
@@ -2188,7 +4162,15 @@ def random_pdf_poisson(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The Poisson probability of a count, which gets no gradient."""
+    """The Poisson probability of a count x, lam ** x * exp(-lam) / x!. The count gets no gradient.
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        lam (NDArray): The mean.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_pdf_uniform(
     sample: NDArray | None = ...,
@@ -2200,7 +4182,16 @@ def random_pdf_uniform(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The uniform density, 1 / (high - low), wherever the sample lies."""
+    """The uniform density, 1 / (high - low), wherever the sample lies.
+
+    Args:
+        sample (NDArray): The samples x. The parameters hold one distribution in each element,
+            and this shape starts with theirs.
+        low (NDArray): The lower bound.
+        high (NDArray): The upper bound.
+        is_log (bool; default False): Whether to give the logarithm.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_poisson(
     lam: float = ...,
@@ -2212,7 +4203,17 @@ def random_poisson(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Poisson samples."""
+    """Poisson samples: the count k has probability lam ** k * exp(-lam) / k!.
+
+    Args:
+        lam (float; default 1.0): The mean.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_randint(
     low: float = ...,
@@ -2225,7 +4226,18 @@ def random_randint(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Uniform integers from [low, high)."""
+    """Uniform integers from [low, high).
+
+    Args:
+        low (float; required): The least value.
+        high (float; required): One more than the greatest value.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            int32, which is the default, or int64.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def random_uniform(
     low: float = ...,
@@ -2238,7 +4250,18 @@ def random_uniform(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Uniform samples from [low, high)."""
+    """Uniform samples from [low, high).
+
+    Args:
+        low (float; default 0.0): The lower bound.
+        high (float; default 1.0): The upper bound.
+        shape (tuple of int or None; default None): The shape of the result.
+        ctx (Context, optional): The device of the result; by default, the current context.
+            Symbols ignore it.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def ravel_multi_index(
     data: NDArray | None = ...,
@@ -2248,7 +4271,16 @@ def ravel_multi_index(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Coordinates as positions in the flattened array."""
+    """Coordinates as positions in the flattened array.
+
+    For `shape=(R, C)`, y = data[0] * C + data[1].
+
+    Args:
+        data (NDArray): The coordinates, along its first axis.
+        shape (tuple of int; required): The array's shape. Its first size is not used, and may
+            be -1.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def rcbrt(
     data: NDArray | None = ...,
@@ -2257,7 +4289,12 @@ def rcbrt(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """1 / cbrt(x), for each element x."""
+    """1 / cbrt(x), for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def reciprocal(
     data: NDArray | None = ...,
@@ -2266,7 +4303,12 @@ def reciprocal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """1 / x, for each element x."""
+    """1 / x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def relu(
     data: NDArray | None = ...,
@@ -2275,7 +4317,12 @@ def relu(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """max(x, 0), for each element x."""
+    """max(x, 0), for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def repeat(
     data: NDArray | None = ...,
@@ -2286,7 +4333,16 @@ def repeat(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Repeat each element along an axis."""
+    """Repeat each element along an axis.
+
+    For example, [1, 2] with `repeats=2` gives [1, 1, 2, 2].
+
+    Args:
+        data (NDArray): The input.
+        repeats (int (at least 0); required): The number of copies of each.
+        axis (int or None; default None): The axis that grows; the flattened array's if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 reshape = Reshape
 
@@ -2302,7 +4358,17 @@ def reshape_like(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Reshape a range of the axes of `lhs` into a range of those of `rhs`: by default, all."""
+    """Reshape a range of the axes of `lhs` into a range of those of `rhs`: by default, all.
+
+    Args:
+        lhs (NDArray): The elements.
+        rhs (NDArray): The array whose shape is used.
+        lhs_begin (int or None; default None): The first axis to replace.
+        lhs_end (int or None; default None): The axis after the last to replace.
+        rhs_begin (int or None; default None): The first axis to copy.
+        rhs_end (int or None; default None): The axis after the last to copy.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 reverse = flip
 
@@ -2313,7 +4379,12 @@ def rint(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x rounded to the nearest integer, halves down, for each element x."""
+    """x rounded to the nearest integer, halves down, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def rmsprop_update(
     weight: NDArray | None = ...,
@@ -2331,7 +4402,27 @@ def rmsprop_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of RMSProp."""
+    """The weight after a step of RMSProp.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        n = gamma1 * n + (1 - gamma1) * g * g
+        result = weight - lr * g / sqrt(n + epsilon)
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        n (NDArray): The moving mean of the squared gradient, updated in place.
+        lr (float; required): The learning rate.
+        gamma1 (float; default 0.95): The share of the moving means that each step keeps.
+        epsilon (float; default 1e-08): Added to a divisor, against division by zero.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        clip_weights (float; default -1.0): The largest magnitude of a weight; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def rmspropalex_update(
     weight: NDArray | None = ...,
@@ -2352,7 +4443,32 @@ def rmspropalex_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of centred RMSProp with momentum (Graves, 2013)."""
+    """The weight after a step of centred RMSProp with momentum (Graves, 2013).
+
+        u = clip(rescale_grad * grad + wd * weight)
+        n = gamma1 * n + (1 - gamma1) * u * u
+        g = gamma1 * g + (1 - gamma1) * u
+        delta = gamma2 * delta - lr * u / sqrt(n - g * g + epsilon)
+        result = weight + delta
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        n (NDArray): The moving mean of the squared gradient, updated in place.
+        g (NDArray): The moving mean of the gradient, updated in place.
+        delta (NDArray): The last step, updated in place.
+        lr (float; required): The learning rate.
+        gamma1 (float; default 0.95): The share of the moving means that each step keeps.
+        gamma2 (float; default 0.9): The share of the last step that carries over.
+        epsilon (float; default 1e-08): Added to a divisor, against division by zero.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        clip_weights (float; default -1.0): The largest magnitude of a weight; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def round(
     data: NDArray | None = ...,
@@ -2361,7 +4477,12 @@ def round(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x rounded to the nearest integer, halves away from zero, for each element x."""
+    """x rounded to the nearest integer, halves away from zero, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def rsqrt(
     data: NDArray | None = ...,
@@ -2370,7 +4491,12 @@ def rsqrt(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """1 / sqrt(x), for each element x."""
+    """1 / sqrt(x), for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_exponential(
     lam: NDArray | None = ...,
@@ -2381,7 +4507,17 @@ def sample_exponential(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Exponential samples."""
+    """Exponential samples, with density lam * exp(-lam * x).
+
+    Args:
+        lam (NDArray): The rate, which is 1 over the mean.
+        shape (tuple of int; default ()): The shape of the samples from each distribution. The
+            parameters hold one distribution in each element, and their shape comes before this
+            one in the result.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_gamma(
     alpha: NDArray | None = ...,
@@ -2393,7 +4529,18 @@ def sample_gamma(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Gamma samples."""
+    """Gamma samples, with density in proportion to x ** (alpha - 1) * exp(-x / beta).
+
+    Args:
+        alpha (NDArray): The distribution's shape.
+        beta (NDArray): Its scale.
+        shape (tuple of int; default ()): The shape of the samples from each distribution. The
+            parameters hold one distribution in each element, and their shape comes before this
+            one in the result.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_generalized_negative_binomial(
     mu: NDArray | None = ...,
@@ -2405,7 +4552,18 @@ def sample_generalized_negative_binomial(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Negative binomial samples with mean mu and variance mu + alpha * mu * mu."""
+    """Negative binomial samples with mean mu and variance mu + alpha * mu * mu.
+
+    Args:
+        mu (NDArray): The mean.
+        alpha (NDArray): The dispersion; 0 gives the Poisson distribution.
+        shape (tuple of int; default ()): The shape of the samples from each distribution. The
+            parameters hold one distribution in each element, and their shape comes before this
+            one in the result.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_multinomial(
     data: NDArray | None = ...,
@@ -2417,7 +4575,19 @@ def sample_multinomial(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Draw positions along the last axis, with the probabilities that it holds."""
+    """Draw positions along the last axis, with the probabilities that it holds.
+
+    Data of shape (..., classes) gives positions of shape (..., *shape).
+
+    Args:
+        data (NDArray): The probabilities. They are scaled so that each row sums to one.
+        shape (tuple of int; default ()): The shape of the samples from each row.
+        get_prob (bool; default False): Whether to give the logarithm of the data at each sample
+            too, which has a gradient.
+        dtype (a dtype (float32, float64, float16, ...); default 'int32'): The type of the
+            result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_negative_binomial(
     k: NDArray | None = ...,
@@ -2429,7 +4599,18 @@ def sample_negative_binomial(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Negative binomial samples: the number of failures before the k-th success."""
+    """Negative binomial samples: the number of failures before the k-th success.
+
+    Args:
+        k (NDArray): The number of successes.
+        p (NDArray): The probability of a success.
+        shape (tuple of int; default ()): The shape of the samples from each distribution. The
+            parameters hold one distribution in each element, and their shape comes before this
+            one in the result.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_normal(
     mu: NDArray | None = ...,
@@ -2441,7 +4622,18 @@ def sample_normal(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Normal samples."""
+    """Normal samples, with density exp(-((x - mean) / sd) ** 2 / 2) / (sd * sqrt(2 * pi)).
+
+    Args:
+        mu (NDArray): The mean.
+        sigma (NDArray): The standard deviation.
+        shape (tuple of int; default ()): The shape of the samples from each distribution. The
+            parameters hold one distribution in each element, and their shape comes before this
+            one in the result.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_poisson(
     lam: NDArray | None = ...,
@@ -2452,7 +4644,17 @@ def sample_poisson(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Poisson samples."""
+    """Poisson samples: the count k has probability lam ** k * exp(-lam) / k!.
+
+    Args:
+        lam (NDArray): The mean.
+        shape (tuple of int; default ()): The shape of the samples from each distribution. The
+            parameters hold one distribution in each element, and their shape comes before this
+            one in the result.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sample_uniform(
     low: NDArray | None = ...,
@@ -2464,7 +4666,18 @@ def sample_uniform(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Uniform samples from [low, high)."""
+    """Uniform samples from [low, high).
+
+    Args:
+        low (NDArray): The lower bound.
+        high (NDArray): The upper bound.
+        shape (tuple of int; default ()): The shape of the samples from each distribution. The
+            parameters hold one distribution in each element, and their shape comes before this
+            one in the result.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def scatter_nd(
     data: NDArray | None = ...,
@@ -2475,7 +4688,17 @@ def scatter_nd(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Zeros, with `result[indices[0], indices[1], ...] = data`."""
+    """Zeros, with `result[indices[0], indices[1], ...] = data`. At one place, the last wins.
+
+    It is the inverse of `gather_nd`, and the data must have the shape that this would give.
+
+    Args:
+        data (NDArray): The input.
+        indices (NDArray): Along its first axis, the coordinates in the first axes of the
+            result.
+        shape (tuple of int; required): The shape of the result.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sgd_mom_update(
     weight: NDArray | None = ...,
@@ -2492,7 +4715,29 @@ def sgd_mom_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of gradient descent with momentum."""
+    """The weight after a step of gradient descent with momentum.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight)
+        result = weight + mom
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mom (NDArray): The momentum, updated in place.
+        lr (float; required): The learning rate.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        lazy_update (bool; default True): Whether a `row_sparse` gradient leaves alone the rows
+            that it lacks.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sgd_update(
     weight: NDArray | None = ...,
@@ -2507,7 +4752,26 @@ def sgd_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step of plain gradient descent."""
+    """The weight after a step of plain gradient descent.
+
+        g = clip(rescale_grad * grad)
+        result = weight - lr * (g + wd * weight)
+
+    Here `clip` applies `clip_gradient`.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        lr (float; required): The learning rate.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        lazy_update (bool; default True): Whether a `row_sparse` gradient leaves alone the rows
+            that it lacks.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def shape_array(
     data: NDArray | None = ...,
@@ -2516,7 +4780,12 @@ def shape_array(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The shape of the input, in int64."""
+    """The shape of the input, in int64.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def shuffle(
     data: NDArray | None = ...,
@@ -2525,7 +4794,12 @@ def shuffle(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The slices along the first axis, in a random order."""
+    """The slices along the first axis, in a random order.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sigmoid(
     data: NDArray | None = ...,
@@ -2534,7 +4808,12 @@ def sigmoid(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """1 / (1 + exp(-x)), for each element x."""
+    """1 / (1 + exp(-x)), for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sign(
     data: NDArray | None = ...,
@@ -2543,7 +4822,12 @@ def sign(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sign of x: -1, 0 or 1, for each element x."""
+    """The sign of x: -1, 0 or 1, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def signsgd_update(
     weight: NDArray | None = ...,
@@ -2557,7 +4841,23 @@ def signsgd_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step against the sign of the gradient."""
+    """The weight after a step against the sign of the gradient.
+
+        result = (1 - lr * wd) * weight - lr * sign(rescale_grad * grad)
+
+    Only the sign counts, so `clip_gradient` changes nothing.
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        lr (float; required): The learning rate.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def signum_update(
     weight: NDArray | None = ...,
@@ -2574,7 +4874,26 @@ def signum_update(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The weight after a step by the sign of the momentum."""
+    """The weight after a step by the sign of the momentum.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - (1 - momentum) * (g + wd * weight)
+        result = (1 - lr * wd_lh) * weight + lr * sign(mom)
+
+    Args:
+        weight (NDArray): The weights, which change only with `out=weight`. The result has their
+            shape.
+        grad (NDArray): The gradient of the weights.
+        mom (NDArray): The momentum, updated in place.
+        lr (float; required): The learning rate.
+        momentum (float; default 0.0): The share of the last step that carries over.
+        wd (float; default 0.0): The weight decay.
+        rescale_grad (float; default 1.0): A factor for the gradient.
+        clip_gradient (float; default -1.0): The bound on each element of the gradient, either
+            way; none if negative.
+        wd_lh (float; default 0.0): A weight decay that bypasses the momentum.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sin(
     data: NDArray | None = ...,
@@ -2583,7 +4902,12 @@ def sin(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sine of x, for each element x."""
+    """The sine of x radians, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sinh(
     data: NDArray | None = ...,
@@ -2592,7 +4916,12 @@ def sinh(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The hyperbolic sine of x, for each element x."""
+    """The hyperbolic sine of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def size_array(
     data: NDArray | None = ...,
@@ -2601,7 +4930,12 @@ def size_array(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The number of elements of the input, in int64."""
+    """The number of elements of the input, in int64.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 slice = crop
 
@@ -2615,7 +4949,17 @@ def slice_axis(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """A range of indices along one axis."""
+    """A range of indices along one axis. Negative ones count from the end.
+
+    For example, `axis=1, begin=1, end=3` gives `data[:, 1:3]`. The range must not be empty.
+
+    Args:
+        data (NDArray): The input.
+        axis (int; required): The axis to work along; a negative one counts from the end.
+        begin (int; required): The first index.
+        end (int or None; required): The index to stop before; the axis's size if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def slice_like(
     data: NDArray | None = ...,
@@ -2626,7 +4970,16 @@ def slice_like(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Cut axes down to the sizes that another array has, keeping their starts."""
+    """Cut axes down to the sizes that another array has, keeping their starts.
+
+    For example, data of shape (4, 5) and `shape_like` of shape (2, 3) give `data[:2, :3]`.
+
+    Args:
+        data (NDArray): The input.
+        shape_like (NDArray): The array whose shape is used.
+        axes (tuple of int; default ()): The axes of `data` to cut; all if empty.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def smooth_l1(
     data: NDArray | None = ...,
@@ -2636,7 +4989,14 @@ def smooth_l1(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """(s * x)^2 / 2 where |x| < 1 / s^2, and |x| - 1 / (2 * s^2) elsewhere."""
+    """(s * x)^2 / 2 where |x| < 1 / s^2, and |x| - 1 / (2 * s^2) elsewhere.
+
+    Args:
+        data (NDArray): The input.
+        scalar (float; default 1.0): The number s. The larger it is, the narrower the quadratic
+            part.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def softmax(
     data: NDArray | None = ...,
@@ -2650,7 +5010,23 @@ def softmax(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """exp(x), divided by its sum along the axis."""
+    """exp(x), divided by its sum along the axis.
+
+        y[i] = exp(x[i] / temperature) / sum over j of exp(x[j] / temperature)
+
+    The result has the data's shape. Large scores do not overflow.
+
+    Args:
+        data (NDArray): The input.
+        length (NDArray, optional): How many elements count in each row; the rest become zero.
+            It has the data's shape without the axis.
+        axis (int; default -1): The axis to work along; a negative one counts from the end.
+        temperature (float or None; default None): The data is divided by this first.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; the data's if None.
+        use_length (bool or None; default False): Whether `length` is given.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def softmax_cross_entropy(
     data: NDArray | None = ...,
@@ -2660,7 +5036,17 @@ def softmax_cross_entropy(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The cross-entropy of each row's softmax with its label, summed over the batch."""
+    """The cross-entropy of each row's softmax with its label, summed over the batch.
+
+        y = -sum over rows n of log(softmax(data[n])[label[n]])
+
+    Data of shape (batch, classes) and labels of shape (batch,) give a result of shape (1,).
+
+    Args:
+        data (NDArray): The input.
+        label (NDArray): A class for each row. A row whose label is no class adds nothing.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def softmin(
     data: NDArray | None = ...,
@@ -2673,7 +5059,17 @@ def softmin(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The softmax of -x."""
+    """The softmax of -x: exp(-x), divided by its sum along the axis.
+
+    Args:
+        data (NDArray): The input.
+        axis (int; default -1): The axis to work along; a negative one counts from the end.
+        temperature (float or None; default None): The data is divided by this first.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; the data's if None.
+        use_length (bool or None; default False): Must be off: only `softmax` takes lengths.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def softsign(
     data: NDArray | None = ...,
@@ -2682,7 +5078,12 @@ def softsign(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x / (1 + |x|), for each element x."""
+    """x / (1 + |x|), for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sort(
     data: NDArray | None = ...,
@@ -2693,7 +5094,14 @@ def sort(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The elements in order along an axis."""
+    """The elements in order along an axis. NaN counts as the largest.
+
+    Args:
+        data (NDArray): The input.
+        axis (int or None; default -1): The axis; the flattened array's if None.
+        is_ascend (bool; default True): Whether the smallest comes first.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def space_to_depth(
     data: NDArray | None = ...,
@@ -2703,8 +5111,15 @@ def space_to_depth(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Gather each square of pixels into the channels of one: the inverse of
-    `depth_to_space`."""
+    """Gather each square of pixels into the channels of one: the inverse of `depth_to_space`.
+
+    With b the block size, (N, C, H * b, W * b) gives (N, C * b * b, H, W).
+
+    Args:
+        data (NDArray): The input.
+        block_size (int (at least 1); required): The side of the square.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 split = SliceChannel
 
@@ -2715,7 +5130,12 @@ def sqrt(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The square root of x, for each element x."""
+    """The square root of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def square(
     data: NDArray | None = ...,
@@ -2724,7 +5144,12 @@ def square(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x * x, for each element x."""
+    """x * x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def squeeze(
     data: NDArray | None = ...,
@@ -2734,7 +5159,14 @@ def squeeze(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Remove axes of size one."""
+    """Remove axes of size one.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to remove; all of size one
+            if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def stack(
     *data: NDArray,
@@ -2743,7 +5175,15 @@ def stack(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Join arrays of one shape along a new axis."""
+    """Join arrays of one shape along a new axis.
+
+    Four arrays of shape (2, 3) give (4, 2, 3), or (2, 4, 3) with `axis=1`.
+
+    Args:
+        *data (NDArray): The arrays.
+        axis (int; default 0): The new axis's position in the result.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 stop_gradient = BlockGrad
 
@@ -2757,7 +5197,19 @@ def sum(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The sum along axes."""
+    """The sum along axes.
+
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
+    Args:
+        data (NDArray): The input.
+        axis (tuple of int or None; default None): The axis or axes to reduce; all if None or
+            empty.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        exclude (bool; default False): Whether to reduce all the axes that `axis` does not name.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 sum_axis = sum
 
@@ -2773,7 +5225,20 @@ def take(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The slices at some indices along an axis, which the axes of the indices replace."""
+    """The slices at some indices along an axis, which the axes of the indices replace.
+
+    Along axis 0, y[i, j, ...] = a[indices[i, j], ...]. So `a` of shape (A, B) and indices of shape
+    (I, J) give (I, J, B) along axis 0, and (A, I, J) along axis 1.
+
+    Args:
+        a (NDArray): The input.
+        indices (NDArray): The positions along the axis.
+        axis (int; default 0): The axis to work along; a negative one counts from the end.
+        mode (one of 'clip', 'wrap', 'raise'; default 'clip'): What an index out of range means:
+            the nearest end, its remainder, or an error. For "raise", negative ones count from
+            the end.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def tan(
     data: NDArray | None = ...,
@@ -2782,7 +5247,12 @@ def tan(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The tangent of x, for each element x."""
+    """The tangent of x radians, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def tanh(
     data: NDArray | None = ...,
@@ -2791,7 +5261,12 @@ def tanh(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The hyperbolic tangent of x, for each element x."""
+    """The hyperbolic tangent of x, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def tile(
     data: NDArray | None = ...,
@@ -2801,7 +5276,16 @@ def tile(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Repeat the whole array along each axis."""
+    """Repeat the whole array along each axis.
+
+    For example, [1, 2] with `reps=(2, 2)` gives [[1, 2, 1, 2], [1, 2, 1, 2]].
+
+    Args:
+        data (NDArray): The input.
+        reps (tuple of int (at least 0); required): The number of copies along each of the last
+            axes. The result has at least as many axes.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def topk(
     data: NDArray | None = ...,
@@ -2815,7 +5299,23 @@ def topk(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The k largest elements along an axis, in order."""
+    """The k largest elements along an axis, in order. Of equal ones, the first wins.
+
+    The results have the data's shape, with size k along the axis. For example, [10, 30, 20] with
+    `k=2` gives the positions [1, 2], and with `ret_typ="value"` the values [30, 20].
+
+    Args:
+        data (NDArray): The input.
+        axis (int or None; default -1): The axis; the flattened array's if None.
+        k (int; default 1): How many; all if less than 1.
+        ret_typ (one of 'indices', 'value', 'both', 'mask'; default 'indices'):
+            What to give: their positions, their values, the values and then the positions, or
+            an array like the data with ones in their places.
+        is_ascend (bool; default False): Whether to take the smallest instead.
+        dtype (a dtype (float32, float64, float16, ...); default 'float32'):
+            The type of the positions.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def transpose(
     data: NDArray | None = ...,
@@ -2825,7 +5325,16 @@ def transpose(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Reorder the axes."""
+    """Reorder the axes.
+
+    For example, `axes=(0, 3, 1, 2)` turns (N, H, W, C) into (N, C, H, W).
+
+    Args:
+        data (NDArray): The input.
+        axes (tuple of int or None; default ()): For each axis of the result, the input's axis;
+            reversed if empty.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def trunc(
     data: NDArray | None = ...,
@@ -2834,7 +5343,12 @@ def trunc(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """x rounded toward zero, for each element x."""
+    """x rounded toward zero, for each element x.
+
+    Args:
+        data (NDArray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 uniform = random_uniform
 
@@ -2846,7 +5360,16 @@ def unravel_index(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Positions in a flattened array as coordinates, along a new first axis."""
+    """Positions in a flattened array as coordinates, along a new first axis.
+
+    For `shape=(R, C)`, y[0] = data // C and y[1] = data % C.
+
+    Args:
+        data (NDArray): The positions.
+        shape (tuple of int; required): The array's shape. Its first size is not used, and may
+            be -1.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def where(
     condition: NDArray | None = ...,
@@ -2857,7 +5380,17 @@ def where(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """The elements of `x` where a condition holds, and those of `y` elsewhere."""
+    """The elements of `x` where a condition holds, and those of `y` elsewhere.
+
+    Nothing broadcasts here, and `x` and `y` must be arrays. `mx.np.where` is more lenient.
+
+    Args:
+        condition (NDArray): Not zero where it holds. It has the shape of `x`, or one element
+            for each row.
+        x (NDArray): The first choice.
+        y (NDArray): The second choice, in the same shape.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def zeros_like(
     data: NDArray | None = ...,
@@ -2867,4 +5400,11 @@ def zeros_like(
     out: Any = ...,
     **kwargs: Any,
 ) -> NDArray:
-    """Zeros in the shape and dtype of the input."""
+    """Zeros in the shape and dtype of the input.
+
+    Args:
+        data (NDArray): The input.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; the data's if None.
+        out: An array to write the result to, in the place of a new one.
+    """

@@ -14,13 +14,7 @@ Size: TypeAlias = int | Shape | None
 
 
 class Samplers:
-    """The samplers of `mx.nd.random` or of `mx.sym.random`.
-
-    The parameters of a distribution are all numbers, or all arrays of one shape. Arrays stand
-    for many distributions, each of which gives samples in `shape`. For numbers, `out` supplies
-    the shape and the dtype that are not given. The arguments after the parameters are `shape`,
-    `dtype`, `ctx` and `out`, in this order.
-    """
+    """The samplers of `mx.nd.random` or of `mx.sym.random`. `uniform` describes their arguments."""
 
     def __init__(self, functions: Callable[[str], Callable[..., Any]], array_type: type) -> None:
         self._functions, self._array_type = functions, array_type
@@ -52,49 +46,81 @@ class Samplers:
         return self._functions(f"_sample_{distribution}")(*arrays, **given)
 
     def uniform(self, low: Any = 0, high: Any = 1, *args: Any, **options: Any) -> Any:
-        """Uniform samples from [low, high)."""
+        """Uniform samples from [low, high).
+
+        Args:
+            low, high: The bounds: both numbers, or both arrays of one shape. Arrays hold one
+                distribution in each element, and their shape comes before `shape` in the result.
+            args, options: `shape`, `dtype`, `ctx` and `out`, by name or in this order. By default
+                there is one float32 sample, on the current context. `out` is filled in the place
+                of a new array, and supplies what is not given.
+        """
         return self._draw("uniform", {"low": low, "high": high}, *args, **options)
 
     def normal(self, loc: Any = 0, scale: Any = 1, *args: Any, **options: Any) -> Any:
-        """Normal samples with mean `loc` and standard deviation `scale`."""
+        """Normal samples with mean `loc` and standard deviation `scale`.
+
+        For example, `normal(0, 1, shape=(2, 3))`. The other arguments are those of `uniform`.
+        """
         return self._draw("normal", {"loc": loc, "scale": scale}, *args, **options)
 
     def exponential(self, scale: Any = 1, *args: Any, **options: Any) -> Any:
-        """Exponential samples with mean `scale`."""
+        """Exponential samples with mean `scale`.
+
+        The other arguments are those of `uniform`.
+        """
         if not isinstance(scale, self._array_type):
             check(scale > 0, f"the exponential distribution's scale must be positive, not {scale}")
         return self._draw("exponential", {"lam": 1 / scale}, *args, **options)
 
     def gamma(self, alpha: Any = 1, beta: Any = 1, *args: Any, **options: Any) -> Any:
-        """Gamma samples with shape `alpha` and scale `beta`."""
+        """Gamma samples, with density in proportion to x ** (alpha - 1) * exp(-x / beta).
+
+        The other arguments are those of `uniform`.
+        """
         return self._draw("gamma", {"alpha": alpha, "beta": beta}, *args, **options)
 
     def poisson(self, lam: Any = 1, *args: Any, **options: Any) -> Any:
-        """Poisson samples with mean `lam`."""
+        """Poisson samples with mean `lam`.
+
+        The other arguments are those of `uniform`.
+        """
         return self._draw("poisson", {"lam": lam}, *args, **options)
 
     def negative_binomial(self, k: Any = 1, p: Any = 1, *args: Any, **options: Any) -> Any:
-        """The number of failures before the k-th success, which has probability p."""
+        """The number of failures before the k-th success, which has probability p.
+
+        The other arguments are those of `uniform`.
+        """
         return self._draw("negative_binomial", {"k": k, "p": p}, *args, **options)
 
     def generalized_negative_binomial(
         self, mu: Any = 1, alpha: Any = 1, *args: Any, **options: Any
     ) -> Any:
-        """Negative binomial samples with mean `mu` and dispersion `alpha`."""
+        """Negative binomial samples with mean mu and variance mu + alpha * mu * mu.
+
+        The other arguments are those of `uniform`.
+        """
         return self._draw(
             "generalized_negative_binomial", {"mu": mu, "alpha": alpha}, *args, **options
         )
 
     def randint(self, low: int, high: int, *args: Any, **options: Any) -> Any:
-        """Uniform integers from [low, high), in int32 or int64."""
+        """Uniform integers from [low, high), in int32 or with `dtype` in int64.
+
+        The bounds are numbers. The other arguments are those of `uniform`.
+        """
         return self._draw("randint", {"low": low, "high": high}, *args, **options)
 
     def randn(self, *shape: int, loc: float = 0, scale: float = 1, **options: Any) -> Any:
-        """Normal samples, with the sizes of their axes as the arguments."""
+        """Normal samples, with the sizes of their axes as the arguments.
+
+        `randn(2, 3)` is `normal(0, 1, shape=(2, 3))`, and `options` are those of `normal`.
+        """
         return self.normal(loc, scale, shape or None, **options)
 
     def shuffle(self, data: Any, **options: Any) -> Any:
-        """The slices along the first axis, in a random order."""
+        """A copy with the slices along the first axis in a random order. It takes `out`."""
         return self._functions("_shuffle")(data, **options)
 
 
@@ -106,7 +132,16 @@ def multinomial(
     dtype: Any = "int32",
     **options: Any,
 ) -> Any:
-    """Positions drawn from each row of probabilities; with `get_prob`, their logarithms too."""
+    """Draw positions along the last axis, with the probabilities that it holds.
+
+    Args:
+        data: The probabilities, (..., classes). Each row is scaled to sum to one.
+        shape: The shape of the samples from each row. The result is (..., *shape).
+        get_prob: Whether to return a second array, with log(data) at each sample. It has a
+            gradient, as REINFORCE needs.
+        out: The array or arrays to write to.
+        dtype: The type of the positions.
+    """
     return operator_function("_sample_multinomial")(
         data, shape, get_prob, dtype, out=out, **options
     )
@@ -127,9 +162,19 @@ def zipfian_candidates(fractions: Any, true_classes: Any, count: int, classes: i
 def rand_zipfian(
     true_classes: NDArray, num_sampled: int, range_max: int, ctx: Context | None = None
 ) -> Any:
-    """Draw classes for a sampled softmax, class c with a chance in proportion to log(1 + 1/(c+1)).
+    """Draw classes for a sampled softmax, with replacement, the lower ones more often.
 
-    Gives the classes, and how often each true class and each drawn one is expected among them.
+        P(class c) = log((c + 2) / (c + 1)) / log(range_max + 1)
+
+    Args:
+        true_classes: The labels.
+        num_sampled: The number of draws.
+        range_max: The number of classes.
+        ctx: The device; by default, the current context.
+
+    Returns:
+        The drawn classes in int64, (num_sampled,); and in float64 num_sampled * P, first for each
+        true class and then for each drawn one.
     """
     ctx = ctx or current_context()
     fractions = uniform(shape=(num_sampled,), dtype="float64", ctx=ctx)

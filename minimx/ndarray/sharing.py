@@ -41,7 +41,7 @@ class _Capsule:
 
 
 class _Writable:
-    """NumPy marks as read-only what comes through DLPack's first version, which cannot tell."""
+    """Undoes NumPy's read-only mark on arrays from old DLPack capsules, which have no such flag."""
 
     def __init__(self, array: np.ndarray[Any, Any]) -> None:
         self._array = array
@@ -78,7 +78,13 @@ def from_dlpack(dlpack: Any) -> NDArray:
 
 
 def from_numpy(ndarray: np.ndarray[Any, Any], zero_copy: bool = True) -> NDArray:
-    """An array of the same dtype on the CPU. It shares the memory, if it may and can write it."""
+    """An array on the CPU with the dtype and the elements of a NumPy array.
+
+    Args:
+        ndarray: The source. To be shared, it must be C-contiguous.
+        zero_copy: Whether to share its memory, so that writes to either show in both. A read-only
+            source is always copied.
+    """
     shares = zero_copy and ndarray.flags.writeable
     return _sharing(ndarray if shares else np.array(ndarray, order="C"), Context("cpu"))
 

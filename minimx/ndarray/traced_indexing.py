@@ -43,7 +43,7 @@ def _normalize(key: Any) -> Key:
 
 
 def _outline(shape: Shape, key: Key) -> tuple[Shape, int | None]:
-    """A basic key's shape; and where its elements start, if they lie together. None is read."""
+    """The shape that a basic key selects, and the offset of that part if it is contiguous."""
     whole = np.lib.stride_tricks.as_strided(np.empty(1, uint8), shape, dense_strides(shape))
     part = whole[key]
     return part.shape, part.ctypes.data - whole.ctypes.data if part.flags.c_contiguous else None
@@ -69,7 +69,8 @@ def _slice(array: NDArray, key: Key, keep_axis: bool) -> NDArray:
     if dropped and len(dropped) < array.ndim:
         result = _call("squeeze", array, result, axis=dropped)
         for axis, item in enumerate(item for item in items if isinstance(item, slice | None)):
-            result = result if item else _call("expand_dims", array, result, axis=axis)
+            if item is None:
+                result = _call("expand_dims", array, result, axis=axis)
     elif not dropped:
         for axis in (axis for axis, item in enumerate(items) if item is None):
             result = _call("expand_dims", array, result, axis=axis)

@@ -1,4 +1,4 @@
-"""Functions for optimizers that are written with arrays, where an operator alone does not do."""
+"""The functions of `mx.nd` for optimizers whose arguments differ from their operators'."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -16,9 +16,13 @@ Numbers = Sequence[float]
 def multi_all_finite(
     *data: NDArray, init_output: bool = True, out: NDArray | None = None, **options: Any
 ) -> Any:
-    """1 if none of `num_arrays` arrays holds an infinity or a NaN, and otherwise 0, in float32.
+    """1 if no array holds an infinity or a NaN, and otherwise 0: float32 of shape (1,).
 
-    Without `init_output`, a 0 that is in `out` stays, so that one answer can cover many calls.
+    Args:
+        data: The arrays.
+        init_output: If False, a 0 that is in `out` stays, so that one answer can cover many calls.
+        out: The array to write the answer to.
+        options: `num_arrays`, the number of arrays.
     """
     judge = operator_function("multi_all_finite")
     if init_output or out is None:
@@ -32,7 +36,7 @@ def all_finite(data: NDArray, init_output: bool = True, **options: Any) -> Any:
 
 
 def reset_arrays(*data: NDArray, num_arrays: int) -> None:
-    """Fill the arrays with zeros."""
+    """Fill the arrays with zeros, in place. `num_arrays` must be their number."""
     check(len(data) == num_arrays, f"num_arrays is {num_arrays}, but there are {len(data)} arrays")
     with mode_scope(recording=False):
         for array in data:
@@ -60,7 +64,20 @@ def adamw_update(
     *numbers: Any,
     **options: Any,
 ) -> Any:
-    """The operator `_adamw_update`. Its numbers come in the order lr, eta, beta1, beta2, ..."""
+    """The weight after a step of Adam with decoupled weight decay.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        result = weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)
+
+    Args:
+        weight, grad: The weights and their gradient. The weights change only with `out=weight`.
+        mean, var: The moving means, in the same shape. They are updated in place.
+        rescale_grad: A number, or an array of shape (1,). If 0 or not finite, nothing changes.
+        numbers, options: By name or in this order: `lr`, `eta`, `beta1=0.9`, `beta2=0.999`,
+            `epsilon=1e-8`, `wd=0`, `clip_gradient=-1` and `out`.
+    """
     return _adamw("_adamw_update", [weight, grad, mean, var], rescale_grad, *numbers, **options)
 
 
@@ -74,7 +91,7 @@ def mp_adamw_update(
     *numbers: Any,
     **options: Any,
 ) -> Any:
-    """`adamw_update`, on a copy of the weight in float32."""
+    """`adamw_update` on `weight32`, a float32 copy of the weight that is updated in place."""
     arrays = [weight, grad, mean, var, weight32]
     return _adamw("_mp_adamw_update", arrays, rescale_grad, *numbers, **options)
 
@@ -89,8 +106,8 @@ def _each(
 ) -> Any:
     """An operator for each weight in turn.
 
-    To its `_multi_` form a list of rates is a setting, so each step of a schedule would need a
-    new plan. Here they are operands.
+    The operator's `_multi_` form takes its rates as attributes, so it would be compiled again at
+    each step of a schedule. The single form takes them at run time.
     """
     count, update = count or len(arrays[0]), operator_function(operator)
     targets = [None] * count if out is None else as_list(out)
@@ -117,7 +134,16 @@ def multi_adamw_update(
     size: int = 0,
     **options: Any,
 ) -> Any:
-    """`adamw_update` for lists of arrays, with `lr`, `wd` and `eta` for each weight."""
+    """`adamw_update` for several weights, which gives a list of the new ones.
+
+    Args:
+        weights, grads, mean, var: A list of each of its arrays.
+        rescale_grad: The factor for all gradients.
+        lrs, wds, etas: Its `lr`, `wd` and `eta` for each weight.
+        out: The list of arrays to write to, which is usually `weights`.
+        size: The number of weights, or 0 to count them.
+        options: Its other numbers, which all weights share.
+    """
     arrays = weights, grads, mean, var, [_scale(rescale_grad, weights[0])] * len(weights)
     numbers = {"lr": lrs, "wd": wds, "eta": etas}
     return _each("_adamw_update", arrays, numbers, out, size, options | {"name": name})
@@ -156,7 +182,15 @@ def multi_lamb_update(
     num_tensors: int = 0,
     **options: Any,
 ) -> Any:
-    """Both phases of LAMB for lists of arrays, with `t`, `lr` and `wd` for each weight."""
+    """`lamb_update_phase1` and `lamb_update_phase2` for several weights; it gives the new ones.
+
+    Args:
+        weights, grads, mean, var: A list of each of their arrays.
+        step_count, lrs, wds: Their `t`, `lr` and `wd` for each weight.
+        out: The list of arrays to write to, which is usually `weights`.
+        num_tensors: The number of weights, or 0 to count them.
+        options: Their other parameters, which all weights share.
+    """
     numbers = {"t": step_count, "lr": lrs, "wd": wds}
     return _each("_lamb_update", (weights, grads, mean, var), numbers, out, num_tensors, options)
 

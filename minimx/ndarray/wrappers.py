@@ -9,10 +9,15 @@ from .ndarray import NDArray, operator_function
 
 
 def histogram(a: NDArray, bins: int | NDArray = 10, range: Any = None) -> Any:
-    """How many elements lie in each bin, and the edges of the bins.
+    """How many elements lie in each bin, (bins,), and the edges of the bins, (bins + 1,).
 
-    `bins` is those edges, or the number of equal bins in `range`. The counts are in int64. With a
-    number and no range, the bins span the elements, and both results are in float32.
+    A bin includes its left edge, and the last one both. The counts are in int64.
+
+    Args:
+        a: The elements, in any shape.
+        bins: The edges in ascending order, or the number of equal bins.
+        range: The first and the last edge of equal bins. By default the bins span the elements,
+            and then both results are in float32.
     """
     count = operator_function("_histogram")
     if isinstance(bins, NDArray):
@@ -26,5 +31,10 @@ def histogram(a: NDArray, bins: int | NDArray = 10, range: Any = None) -> Any:
 
 
 def allclose(a: NDArray, b: NDArray, *args: Any, **options: Any) -> Any:
-    """1 if |a - b| <= atol + rtol * |b| for all elements, and otherwise 0, without axes."""
+    """1 if |a - b| <= atol + rtol * |b| for all elements, and otherwise 0: uint8 without axes.
+
+    Args:
+        a, b: Arrays of one shape.
+        args, options: `rtol=1e-5`, `atol=1e-8`, and `equal_nan=True`, by which two NaNs are close.
+    """
     return operator_function("_contrib_allclose")(a, b, *args, **options)._viewed_as(())

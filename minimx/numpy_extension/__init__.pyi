@@ -15,7 +15,20 @@ def activation(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Apply an activation function to each element."""
+    """Apply an activation function to each element.
+
+        relu      max(x, 0)
+        sigmoid   1 / (1 + exp(-x))
+        tanh      tanh(x)
+        softrelu  log(1 + exp(x))
+        softsign  x / (1 + |x|)
+
+    Args:
+        data (ndarray): The input.
+        act_type (one of 'relu', 'sigmoid', 'tanh', 'softrelu', 'softsign'; required):
+            The function.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def arange_like(
     data: Any = ...,
@@ -29,7 +42,19 @@ def arange_like(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Evenly spaced values, in the shape and dtype of the input."""
+    """Evenly spaced values, in the shape and dtype of the input.
+
+    Whole numbers are taken for positions, so the dtype must hold them exactly.
+
+    Args:
+        data (ndarray): The input.
+        start (float; default 0.0): The first value.
+        step (float; default 1.0): The distance between values.
+        repeat (int (at least 1); default 1): How often each value appears.
+        ctx (Context, optional): Has no effect, since the result lies where the input does.
+        axis (int or None; default None): If given, the result is a vector as long as this axis.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def batch_dot(
     lhs: Any = ...,
@@ -42,7 +67,21 @@ def batch_dot(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The matrix products over the last two axes, for each place in the axes before them."""
+    """The matrix products over the last two axes, for each place in the axes before them.
+
+        y[b] = lhs[b] @ rhs[b]
+
+    So (B, M, K) and (B, K, N) give (B, M, N). The leading axes must be equal: `@` broadcasts them.
+
+    Args:
+        lhs (ndarray): The left operand.
+        rhs (ndarray): The right operand.
+        transpose_a (bool; default False): Whether to transpose the matrices on the left.
+        transpose_b (bool; default False): Whether to transpose the matrices on the right.
+        forward_stype (one of 'default' or None; default None): How the result is stored, which
+            is always densely.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def batch_flatten(
     data: Any = ...,
@@ -51,7 +90,12 @@ def batch_flatten(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Merge all axes but the first."""
+    """Merge all axes but the first: (N, A, B, ...) gives (N, A * B * ...).
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def batch_norm(
     data: Any = ...,
@@ -73,7 +117,33 @@ def batch_norm(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Normalize each channel, then scale it by gamma and shift it by beta."""
+    """Normalize each channel, then scale it by gamma and shift it by beta.
+
+    In training the batch's statistics are used, and the moving ones are updated. For 16-bit
+    data the other inputs are float32.
+
+    Args:
+        data (ndarray): The input.
+        gamma (ndarray): The scale.
+        beta (ndarray): The shift.
+        moving_mean (ndarray): The mean that inference uses; an auxiliary state.
+        moving_var (ndarray): The variance that inference uses; an auxiliary state.
+        eps (float; default 0.001): Added to the variance, against division by zero.
+        momentum (float; default 0.9): The share of the moving statistics that each batch leaves
+            as it is.
+        fix_gamma (bool; default True): Whether gamma counts as one, and gets a gradient of
+            zero.
+        use_global_stats (bool; default False): Whether training uses the moving statistics too,
+            and leaves them alone.
+        output_mean_var (bool; default False): Whether to return the mean and the inverse
+            standard deviation as well.
+        axis (int; default 1): The axis of the channels.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        min_calib_range (float or None; default None): A note for quantizing tools, which has no
+            effect on floats.
+        max_calib_range (float or None; default None): Likewise.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def cast(
     data: Any = ...,
@@ -83,7 +153,16 @@ def cast(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Convert the elements to another type."""
+    """Convert the elements to another type. An integer type truncates toward zero.
+
+    The gradient is converted back, through integers too, as quantized training needs.
+
+    Args:
+        data (ndarray): The input.
+        dtype (a dtype (float32, float64, float16, ...); required): The type of the result's
+            elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def constraint_check(
     input: Any = ...,
@@ -93,7 +172,13 @@ def constraint_check(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """True if all elements are, and otherwise a ValueError; on a GPU, at the next wait."""
+    """True if all elements are, and otherwise a ValueError; on a GPU, at the next wait.
+
+    Args:
+        input (ndarray): The conditions.
+        msg (str; default 'Constraint violated.'): The error's text.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def convolution(
     data: Any = ...,
@@ -115,13 +200,52 @@ def convolution(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Cross-correlate the data with `num_filter` filters, along one to three spatial axes."""
+    """Cross-correlate the data with `num_filter` filters, along one to three spatial axes.
+
+    With one spatial axis and one group, where the data is zero outside its bounds:
+
+        y[n, f, i] = bias[f] + sum over c and k of
+                     weight[f, c, k] * data[n, c, i * stride + k * dilate - pad]
+
+    The result has shape (batch, num_filter, *sizes), or the channels last if the data's are.
+    Along each spatial axis:
+
+        output size = floor((size + 2 * pad - dilate * (kernel - 1) - 1) / stride) + 1
+
+    Args:
+        data (ndarray): Has shape (batch, channels, *sizes), unless `layout` puts the channels
+            last.
+        weight (ndarray): Has shape (num_filter, channels / num_group, *kernel), with the
+            channels last if the data's are.
+        bias (ndarray, optional): Has shape (num_filter,). It is left out with `no_bias`.
+        kernel (tuple of int; required): The window's size along each spatial axis.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        dilate (tuple of int; default ()): The distance between the window's taps along each
+            spatial axis; 1 if empty.
+        pad (tuple of int; default ()): The padding at both ends of each spatial axis; 0 if
+            empty.
+        num_filter (int (at least 1); required): The number of output channels.
+        num_group (int (at least 1); default 1): Channels are split into this many groups, each
+            with filters of its own.
+        workspace (int (at least 0); default 1024): The most scratch memory that a kernel may
+            use, in megabytes.
+        no_bias (bool; default False): Whether to do without a bias.
+        cudnn_tune (one of 'off', 'limited_workspace', 'fastest' or None; default None):
+            "fastest" times cuDNN's engines and takes the best, whatever its scratch memory;
+            "limited_workspace" times those within `workspace`. Otherwise cuDNN's guess is
+            taken.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        layout (one of 'NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC' or None; default None):
+            The order of the data's axes: N is the batch, C the channels. C is second if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def cpu(device_id: Any = ...) -> Any:
-    """The host."""
+    """The host. Different ids share its cores and memory, but count as different devices."""
 
 def cpu_pinned(device_id: Any = ...) -> Any:
-    """The host, like `cpu`."""
+    """The host, like `cpu`. Its memory is not page-locked: every copy to a GPU is staged alike."""
 
 def current_context() -> Any:
     """The innermost context that this thread has entered, or else `cpu(0)`."""
@@ -148,7 +272,49 @@ def deconvolution(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The transpose of a convolution, which enlarges by the stride."""
+    """The transpose of a convolution, which enlarges by the stride.
+
+    Each input element adds its filters to the result. With one spatial axis and one group:
+
+        y[n, f, i * stride + k * dilate - pad] += weight[c, f, k] * data[n, c, i]
+
+    The result has shape (batch, num_filter, *sizes), or the channels last if the data's are.
+    Along each spatial axis:
+
+        output size = (size - 1) * stride - 2 * pad + dilate * (kernel - 1) + 1 + adj
+
+    Args:
+        data (ndarray): Has shape (batch, channels, *sizes), unless `layout` puts the channels
+            last.
+        weight (ndarray): Has shape (channels, num_filter / num_group, *kernel), with the second
+            axis last if the data's channels are.
+        bias (ndarray, optional): Has shape (num_filter,). It is left out with `no_bias`.
+        kernel (tuple of int; required): The window's size along each spatial axis.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        dilate (tuple of int; default ()): The distance between the window's taps along each
+            spatial axis; 1 if empty.
+        pad (tuple of int; default ()): How much is cut from both ends of each spatial axis of
+            the output; 0 if empty.
+        num_filter (int (at least 1); required): The number of output channels.
+        num_group (int (at least 1); default 1): Channels are split into this many groups, each
+            with filters of its own.
+        workspace (int (at least 0); default 512): The most scratch memory that a kernel may
+            use, in megabytes.
+        no_bias (bool; default True): Whether to do without a bias.
+        cudnn_tune (one of 'off', 'limited_workspace', 'fastest' or None; default None):
+            "fastest" times cuDNN's engines and takes the best, whatever its scratch memory;
+            "limited_workspace" times those within `workspace`. Otherwise cuDNN's guess is
+            taken.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        layout (one of 'NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC' or None; default None):
+            The order of the data's axes: N is the batch, C the channels. C is second if None.
+        adj (tuple of int; default ()): How much longer the output is at the end of each axis;
+            less than the stride.
+        target_shape (tuple of int; default ()): The output's spatial sizes. If given, it
+            decides `pad` and `adj`.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def dropout(
     data: Any = ...,
@@ -161,7 +327,20 @@ def dropout(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Zero each element with probability p, and scale the rest so that the mean stays."""
+    """Zero each element with probability p, and scale the rest so that the mean stays.
+
+    The elements that are kept become x / (1 - p). By default it acts only in training, as under
+    `autograd.record()`, and otherwise gives the data as it is.
+
+    Args:
+        data (ndarray): The input.
+        p (float (from 0 to 1); default 0.5): The probability of a zero.
+        mode (one of 'training', 'always'; default 'training'): Whether it acts in training
+            only, or in inference too.
+        axes (tuple of int; default ()): The axes along which one decision is shared.
+        cudnn_off (bool or None; default False): Whether to avoid cuDNN's kernels on a GPU.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def embedding(
     data: Any = ...,
@@ -175,7 +354,23 @@ def embedding(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The row of a table for each index."""
+    """The row of a table for each index. An index out of range means the nearest end.
+
+        y[..., :] = weight[data[...], :]
+
+    The result has the shape of the indices, and then an axis of size `output_dim`.
+
+    Args:
+        data (ndarray): The indices.
+        weight (ndarray): The table, with shape (input_dim, output_dim).
+        input_dim (int (at least 1); required): The number of rows.
+        output_dim (int (at least 1); required): The length of a row.
+        dtype (a dtype (float32, float64, float16, ...); default 'float32'):
+            The type of the table, in a symbol where nothing else decides it.
+        sparse_grad (bool; default False): Whether the table's gradient has just the rows that
+            were read, as `row_sparse`.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def erf(
     data: Any = ...,
@@ -184,7 +379,12 @@ def erf(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The error function of x, for each element x."""
+    """The error function of x, for each element x.
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def erfinv(
     data: Any = ...,
@@ -193,7 +393,12 @@ def erfinv(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The inverse error function of x, for each element x."""
+    """The inverse error function of x, for each element x.
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def fully_connected(
     data: Any = ...,
@@ -207,7 +412,21 @@ def fully_connected(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The dense layer: data @ weight.T + bias."""
+    """The dense layer: data @ weight.T + bias.
+
+    Data of shape (batch, ...) gives (batch, num_hidden). Without `flatten`, data of shape
+    (..., features) gives (..., num_hidden).
+
+    Args:
+        data (ndarray): The input.
+        weight (ndarray): Has shape (num_hidden, features).
+        bias (ndarray, optional): Has shape (num_hidden,). It is left out with `no_bias`.
+        num_hidden (int (at least 1); required): The number of output features.
+        no_bias (bool; default False): Whether to do without a bias.
+        flatten (bool; default True): Whether all axes but the first count as features. If not,
+            only the last does.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gamma(
     data: Any = ...,
@@ -216,7 +435,12 @@ def gamma(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The gamma function of x, for each element x."""
+    """The gamma function of x, for each element x.
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gammaln(
     data: Any = ...,
@@ -225,7 +449,12 @@ def gammaln(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """log |gamma(x)|, for each element x."""
+    """log |gamma(x)|, for each element x.
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def gather_nd(
     data: Any = ...,
@@ -235,13 +464,22 @@ def gather_nd(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`data[indices[0], indices[1], ...]`, as in NumPy."""
+    """`data[indices[0], indices[1], ...]`, as in NumPy.
+
+    Indices of shape (M, ...) address the first M axes. The result has the remaining axes of the
+    indices, and then those of the data. An index out of range is an error.
+
+    Args:
+        data (ndarray): The input.
+        indices (ndarray): Along its first axis, the coordinates in the first axes of the data.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def get_cuda_compute_capability(ctx: Any) -> Any:
     """A GPU's architecture as a number, such as 90 for sm_90."""
 
 def gpu(device_id: Any = ...) -> Any:
-    """The NVIDIA GPU of this number."""
+    """The NVIDIA GPU of this number. Whether there is one shows when the context is first used."""
 
 def gpu_memory_info(device_id: Any = ...) -> Any:
     """A GPU's free and total memory, in bytes."""
@@ -264,7 +502,22 @@ def layer_norm(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Normalize along one axis, then scale and shift each place along it."""
+    """Normalize along one axis, then scale and shift each place along it.
+
+        y = (data - mean) / sqrt(variance + eps) * gamma + beta
+
+    The mean and the biased variance are taken along `axis`. The result has the data's shape.
+
+    Args:
+        data (ndarray): The input.
+        gamma (ndarray): The scale: a vector as long as the axis.
+        beta (ndarray): The shift, likewise.
+        axis (int; default -1): The axis to work along; a negative one counts from the end.
+        eps (float; default 1e-05): Added to the variance, against division by zero.
+        output_mean_var (bool; default False): Whether to return the mean and sqrt(variance +
+            eps) as well, with size one along the axis.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def leaky_relu(
     data: Any = ...,
@@ -278,7 +531,27 @@ def leaky_relu(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The relatives of ReLU that let something of a negative input through."""
+    """The relatives of ReLU that let something of a negative input through.
+
+        leaky  x if x > 0, else slope * x
+        prelu  x if x > 0, else gamma * x
+        rrelu  x if x > 0, else x times a random slope; the slopes are a second output
+        elu    x if x > 0, else slope * (exp(x) - 1)
+        selu   1.0507 * (x if x > 0, else 1.6733 * (exp(x) - 1))
+        gelu   x * (1 + erf(x / sqrt(2))) / 2
+
+    Args:
+        data (ndarray): The input.
+        gamma (ndarray, optional): The slopes of "prelu": one, one for each channel, or the
+            shape of the data's first axes.
+        act_type (one of 'elu', 'gelu', 'leaky', 'prelu', 'rrelu', 'selu'; default 'leaky'):
+            The function.
+        slope (float; default 0.25): The factor for "leaky" and "elu".
+        lower_bound (float; default 0.125): The least slope that "rrelu" draws in training.
+        upper_bound (float; default 0.334): The greatest. In inference the slope lies halfway
+            between the two.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def load(file: Any) -> Any:
     """The list or dict of arrays in a file, on the CPU."""
@@ -294,7 +567,21 @@ def log_softmax(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The logarithm of the softmax, which stays exact where that would round to zero."""
+    """The logarithm of the softmax, which stays exact where that would round to zero.
+
+        y[i] = x[i] - log(sum over j of exp(x[j]))
+
+    The result has the data's shape.
+
+    Args:
+        data (ndarray): The input.
+        axis (int; default -1): The axis to work along; a negative one counts from the end.
+        temperature (float or None; default None): The data is divided by this first.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; the data's if None.
+        use_length (bool or None; default False): Must be off: only `softmax` takes lengths.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multibox_detection(
     cls_prob: Any = ...,
@@ -312,8 +599,29 @@ def multibox_detection(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """A row (class, score, left, top, right, bottom) for each anchor, from the best score
-    down."""
+    """A row (class, score, left, top, right, bottom) for each anchor, from the best score down.
+
+    Classes are numbered without the background; a suppressed row has -1. The gradient is zero.
+
+    The result has shape (batch, anchors, 6).
+
+    Args:
+        cls_prob (ndarray): Probabilities of shape (batch, classes, anchors).
+        loc_pred (ndarray): Regressions of shape (batch, anchors * 4).
+        anchor (ndarray): Corners of shape (1, anchors, 4).
+        clip (bool; default True): Whether the corners are kept between 0 and 1.
+        threshold (float; default 0.01): Rows with a lower score come last, and are all -1.
+        background_id (int (at least 0); default 0): The class that is never detected.
+        nms_threshold (float; default 0.5): A box goes if it overlaps a better survivor by this
+            much. Unless it is above 0 and at most 1, boxes are neither sorted nor suppressed.
+        force_suppress (bool; default False): Whether boxes of different classes remove each
+            other too.
+        variances (tuple of float; default (0.1, 0.1, 0.2, 0.2)): Factors for the four parts of
+            a regression.
+        nms_topk (int; default -1): Only this many of the best boxes can survive; any number
+            unless positive.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multibox_prior(
     data: Any = ...,
@@ -327,8 +635,22 @@ def multibox_prior(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The corners of the anchors at each pixel of a map, as fractions of it: (1, anchors,
-    4)."""
+    """The corners of the anchors at each pixel of a map, as fractions of it: (1, anchors, 4).
+
+    A pixel has each size with the first ratio, then each other ratio with the first size. So a map
+    of shape (N, C, H, W) has H * W * (len(sizes) + len(ratios) - 1) anchors.
+
+    Args:
+        data (ndarray): The maps, of which only the shape is read.
+        sizes (tuple of float; default (1.0,)): The anchors' sizes, as fractions of the height.
+        ratios (tuple of float; default (1.0,)): The anchors' widths over their heights.
+        clip (bool; default False): Whether the corners are kept between 0 and 1.
+        steps (tuple of float; default (-1.0, -1.0)): The distance between pixels along y and x;
+            the inverse of their number unless positive.
+        offsets (tuple of float; default (0.5, 0.5)): Where in a pixel the centre lies, along y
+            and x.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def multibox_target(
     anchor: Any = ...,
@@ -345,7 +667,33 @@ def multibox_target(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Each anchor's regression target, a mask of those that count, and its class plus one."""
+    """Each anchor's regression target, a mask of those that count, and its class plus one.
+
+    Each object gets the best anchor that is left. The background has class 0. All anchors of an
+    image without objects are ignored. A box that holds NaN makes its image's regression targets
+    NaN. The gradient is zero.
+
+    The targets and the mask have shape (batch, anchors * 4), and the classes (batch, anchors).
+
+    Args:
+        anchor (ndarray): Corners of shape (1, anchors, 4).
+        label (ndarray): Has shape (batch, objects, 5 or more): a class and four corners. Class
+            -1 ends a list.
+        cls_pred (ndarray): Scores of shape (batch, classes, anchors), which tell the hard
+            negatives.
+        overlap_threshold (float; default 0.5): If positive, any other anchor with a larger
+            overlap gets that object too.
+        ignore_label (float; default -1.0): The class of the anchors that are neither positive
+            nor negative.
+        negative_mining_ratio (float; default -1.0): If positive, only so many negatives for
+            each positive are used: those that look least like background.
+        negative_mining_thresh (float; default 0.5): A mined negative overlaps every object by
+            less than this.
+        minimum_negative_samples (int (at least 0); default 0): The fewest negatives to mine.
+        variances (tuple of float; default (0.1, 0.1, 0.2, 0.2)): What the four parts of a
+            target are divided by.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def nonzero(a: Any) -> Any:
     """The int64 coordinates of the elements that are not zero, a row for each."""
@@ -364,7 +712,20 @@ def one_hot(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """For each index, a row that marks its position."""
+    """For each index, a row that marks its position. An index out of range marks none.
+
+    The result has the shape of the indices, and then an axis of size `depth`. For example, [2, 0]
+    with `depth=3` gives [[0, 0, 1], [1, 0, 0]].
+
+    Args:
+        indices (ndarray): The positions.
+        depth (int (at least 0); required): The length of a row.
+        on_value (float; default 1.0): The value at the position.
+        off_value (float; default 0.0): The value elsewhere.
+        dtype (a dtype (float32, float64, float16, ...); default 'float32'):
+            The type of the result's elements.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def pick(
     data: Any = ...,
@@ -377,7 +738,20 @@ def pick(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """One element of each line along an axis."""
+    """One element of each line along an axis.
+
+    For a matrix and the last axis, y[n] = data[n, index[n]]: each row's score for its label, say.
+
+    Args:
+        data (ndarray): The input.
+        index (ndarray): The position in each line. It has the shape of the result, with the
+            axis or without.
+        axis (int or None; default -1): The axis of the lines. None is refused.
+        keepdims (bool; default False): Whether the reduced axes stay, with size one.
+        mode (one of 'clip', 'wrap'; default 'clip'): What an index out of range means: the
+            nearest end, or its remainder.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def pooling(
     data: Any = ...,
@@ -396,7 +770,38 @@ def pooling(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Summarize each window of each channel in one number."""
+    """Summarize each window of each channel in one number. NaN wins in a maximum.
+
+    The result has the data's batch and channels. Along each of the one to three spatial axes:
+
+        output size = floor((size + 2 * pad - kernel) / stride) + 1
+
+    Note that the stride is 1 by default, not the kernel's size. Padding never wins in a maximum,
+    and counts as zero otherwise.
+
+    Args:
+        data (ndarray): Has shape (batch, channels, *sizes), unless `layout` puts the channels
+            last.
+        kernel (tuple of int; default ()): The window's size along each spatial axis.
+        pool_type (one of 'max', 'avg', 'sum', 'lp'; default 'max'): The maximum, the mean, the
+            sum, or for "lp" sum(x ** p_value) ** (1 / p_value).
+        global_pool (bool; default False): Whether the window is the whole map, whatever
+            `kernel`, `stride` and `pad` are. Each spatial axis then has size one in the result.
+        cudnn_off (bool; default False): Whether to avoid cuDNN's kernels on a GPU.
+        pooling_convention (one of 'valid', 'full', 'same'; default 'valid'):
+            "valid" rounds the output's size down and "full" rounds it up. "same" makes it the
+            input's divided by the stride, rounded up.
+        stride (tuple of int; default ()): The window's step along each spatial axis; 1 if
+            empty.
+        pad (tuple of int; default ()): The padding at both ends of each spatial axis; 0 if
+            empty.
+        p_value (int (at least 1) or None; default None): The power for "lp".
+        count_include_pad (bool or None; default None): Whether an average counts the padding.
+            None means that it does.
+        layout (one of 'NCW', 'NCHW', 'NCDHW', 'NWC', 'NHWC', 'NDHWC' or None; default None):
+            The order of the data's axes: N is the batch, C the channels. C is second if None.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def relu(
     data: Any = ...,
@@ -405,7 +810,12 @@ def relu(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """max(x, 0)."""
+    """max(x, 0).
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def reset_np() -> Any:
     """Undo `set_np`."""
@@ -420,7 +830,18 @@ def reshape(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The same elements in another shape, which may refer to the old one."""
+    """The same elements in another shape, which may refer to the old one.
+
+    Args:
+        a (ndarray): The input.
+        newshape (tuple of int; required): The new sizes. -1 is inferred, -2 keeps the input's
+            size at that place, -3 drops an axis of size one, -4 keeps all the remaining ones,
+            -5 merges two, and -6 splits one into the two sizes that follow.
+        reverse (bool; default False): Whether the codes are matched from the last axis
+            backward.
+        order (str; default 'C'): Only "C".
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def reshape_like(
     lhs: Any = ...,
@@ -434,7 +855,17 @@ def reshape_like(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Reshape a range of the axes of `lhs` into a range of those of `rhs`: by default, all."""
+    """Reshape a range of the axes of `lhs` into a range of those of `rhs`: by default, all.
+
+    Args:
+        lhs (ndarray): The elements.
+        rhs (ndarray): The array whose shape is used.
+        lhs_begin (int or None; default None): The first axis to replace.
+        lhs_end (int or None; default None): The axis after the last to replace.
+        rhs_begin (int or None; default None): The first axis to copy.
+        rhs_end (int or None; default None): The axis after the last to copy.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def rnn(
     data: Any = ...,
@@ -458,7 +889,47 @@ def rnn(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Layers of recurrent cells."""
+    """Layers of recurrent cells.
+
+    With x the input, h the hidden state, and a = W @ x + b and u = R @ h + d cut into gates:
+
+        rnn_relu, rnn_tanh  h = relu(a + u), or tanh(a + u)
+        lstm                i, f, g, o = a + u
+                            c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+                            h = sigmoid(o) * tanh(c)
+        gru                 r = sigmoid(a[0] + u[0]), z = sigmoid(a[1] + u[1])
+                            h = (1 - z) * tanh(a[2] + r * u[2]) + z * h
+
+    The result is the last layer's h at each step: (steps, batch, directions * size), where size is
+    `projection_size` if that is given, and otherwise `state_size`. With `state_outputs`, the last
+    states follow, in the shapes of the first ones. `gluon.rnn` has layers that keep the parameters.
+
+    Args:
+        data (ndarray): Has shape (steps, batch, features).
+        parameters (ndarray): One vector. For each layer and direction it holds the weights for
+            the input, for the state and for the projection; after all weights come the two
+            biases of each. An LSTM's gates are input, forget, candidate and output; a GRU's are
+            reset, update and candidate.
+        state (ndarray): The first hidden states, of shape (layers * directions, batch, size).
+        state_cell (ndarray, optional): The first cell states of an LSTM.
+        sequence_length (ndarray, optional): The steps in each sequence. After them states stay,
+            and outputs are zero.
+        state_size (int (at least 1); required): The number of units in a cell.
+        num_layers (int (from 1 to 4096); required): The number of layers.
+        bidirectional (bool; default False): Whether each layer also runs backward in time, and
+            joins both outputs.
+        mode (one of 'rnn_relu', 'rnn_tanh', 'lstm', 'gru'; required): The kind of cell.
+        p (float (from 0 to 1); default 0.0): The dropout between layers, in training.
+        state_outputs (bool; default False): Whether to return the last states as well.
+        projection_size (int (at least 1) or None; default None): The size to which an LSTM
+            projects its hidden state, if it does.
+        lstm_state_clip_min (float or None; default None): The least value of an LSTM's cell
+            state.
+        lstm_state_clip_max (float or None; default None): The greatest. Give both or neither.
+        lstm_state_clip_nan (bool; default False): Must be off with clipping: it would hide NaN.
+        use_sequence_length (bool; default False): Whether `sequence_length` is given.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def roi_pooling(
     data: Any = ...,
@@ -470,7 +941,19 @@ def roi_pooling(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The maximum in each bin of each region, after rounding to whole pixels."""
+    """The maximum in each bin of each region, after rounding to whole pixels. An empty bin is 0.
+
+    Maps of shape (batch, channels, height, width) give (regions, channels, *pooled_size).
+
+    Args:
+        data (ndarray): The input.
+        rois (ndarray): Rows of (sample, left, top, right, bottom).
+        pooled_size (tuple of int (from 1 to 4096); required): The number of bins along the
+            height and the width.
+        spatial_scale (float; required): The size of the maps over that of the image which the
+            regions refer to.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def save(file: Any, arr: Any) -> Any:
     """Write an array, a list of them, or a dict of them by name."""
@@ -489,7 +972,23 @@ def sequence_mask(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """Overwrite the padding after each sequence."""
+    """Overwrite the padding after each sequence.
+
+        y[t, n] = data[t, n] if t < sequence_length[n], else value
+
+    Without `use_sequence_length=True` it changes nothing.
+
+    Args:
+        data (ndarray): Has shape (steps, batch, ...), or (batch, steps, ...) if `axis` is 1.
+        sequence_length (ndarray, optional): The number of steps in each sequence, of shape
+            (batch,).
+        use_sequence_length (bool; default False): Whether `sequence_length` is given. If not,
+            no sequence is padded.
+        value (float; default 0.0): What to write there.
+        axis (one of 0, 1; default 0): The axis of the steps, 0 or 1. The other of the two is
+            the batch.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def set_np(shape: Any = ..., array: Any = ...) -> Any:
     """Set what `np_shape` and `np_array` set, for this thread."""
@@ -501,7 +1000,12 @@ def shape_array(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The shape of the input, in int64."""
+    """The shape of the input, in int64.
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def sigmoid(
     data: Any = ...,
@@ -510,7 +1014,12 @@ def sigmoid(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """1 / (1 + exp(-x))."""
+    """1 / (1 + exp(-x)).
+
+    Args:
+        data (ndarray): The input.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def slice(
     data: Any = ...,
@@ -522,7 +1031,17 @@ def slice(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """`data[begin:end:step]` along each of the first axes, as in Python."""
+    """`data[begin:end:step]` along each of the first axes, as in Python.
+
+    For example, `begin=(None, 1), end=(None, 3)` gives `data[:, 1:3]`. The result is a copy.
+
+    Args:
+        data (ndarray): The input.
+        begin (tuple of int or None; required): The first index along each axis, or None.
+        end (tuple of int or None; required): The index to stop before along each axis, or None.
+        step (tuple of int or None; default ()): The step along each axis; 1 if None or empty.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def smooth_l1(
     data: Any = ...,
@@ -532,7 +1051,14 @@ def smooth_l1(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """(s * x)^2 / 2 where |x| < 1 / s^2, and |x| - 1 / (2 * s^2) elsewhere."""
+    """(s * x)^2 / 2 where |x| < 1 / s^2, and |x| - 1 / (2 * s^2) elsewhere.
+
+    Args:
+        data (ndarray): The input.
+        scalar (float; default 1.0): The number s. The larger it is, the narrower the quadratic
+            part.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def softmax(
     data: Any = ...,
@@ -546,7 +1072,23 @@ def softmax(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """exp(x), divided by its sum along the axis."""
+    """exp(x), divided by its sum along the axis.
+
+        y[i] = exp(x[i] / temperature) / sum over j of exp(x[j] / temperature)
+
+    The result has the data's shape. Large scores do not overflow.
+
+    Args:
+        data (ndarray): The input.
+        length (ndarray, optional): How many elements count in each row; the rest become zero.
+            It has the data's shape without the axis.
+        axis (int; default -1): The axis to work along; a negative one counts from the end.
+        temperature (float or None; default None): The data is divided by this first.
+        dtype (a dtype (float32, float64, float16, ...) or None; default None):
+            The type of the result; the data's if None.
+        use_length (bool or None; default False): Whether `length` is given.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def topk(
     data: Any = ...,
@@ -560,7 +1102,23 @@ def topk(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """The k largest elements along an axis, in order."""
+    """The k largest elements along an axis, in order. Of equal ones, the first wins.
+
+    The results have the data's shape, with size k along the axis. For example, [10, 30, 20] with
+    `k=2` gives the positions [1, 2], and with `ret_typ="value"` the values [30, 20].
+
+    Args:
+        data (ndarray): The input.
+        axis (int or None; default -1): The axis; the flattened array's if None.
+        k (int; default 1): How many; all if less than 1.
+        ret_typ (one of 'indices', 'value', 'both', 'mask'; default 'indices'):
+            What to give: their positions, their values, the values and then the positions, or
+            an array like the data with ones in their places.
+        is_ascend (bool; default False): Whether to take the smallest instead.
+        dtype (a dtype (float32, float64, float16, ...); default 'float32'):
+            The type of the positions.
+        out: An array to write the result to, in the place of a new one.
+    """
 
 def waitall() -> Any:
     """Wait until every device has done all that it was given."""

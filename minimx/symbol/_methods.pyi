@@ -21,7 +21,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The inverse cosine of x, for each element x."""
+        """The inverse cosine of x in radians, for each element x."""
 
     def arccosh(
         self,
@@ -39,7 +39,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The inverse sine of x, for each element x."""
+        """The inverse sine of x in radians, for each element x."""
 
     def arcsinh(
         self,
@@ -57,7 +57,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The inverse tangent of x, for each element x."""
+        """The inverse tangent of x in radians, for each element x."""
 
     def arctanh(
         self,
@@ -171,7 +171,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """Limit the elements to a range."""
+        """Limit the elements to a range: min(max(x, a_min), a_max)."""
 
     def cos(
         self,
@@ -180,7 +180,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The cosine of x, for each element x."""
+        """The cosine of x radians, for each element x."""
 
     def cosh(
         self,
@@ -267,7 +267,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """Merge all axes but the first."""
+        """Merge all axes but the first: (N, A, B, ...) gives (N, A * B * ...)."""
 
     def flip(
         self,
@@ -383,7 +383,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The product without NaN along axes."""
+        """The product of all but NaN along axes."""
 
     def nansum(
         self,
@@ -395,7 +395,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The sum without NaN along axes."""
+        """The sum of all but NaN along axes."""
 
     def norm(
         self,
@@ -593,7 +593,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The sine of x, for each element x."""
+        """The sine of x radians, for each element x."""
 
     def sinh(
         self,
@@ -673,7 +673,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The softmax of -x."""
+        """The softmax of -x: exp(-x), divided by its sum along the axis."""
 
     def sort(
         self,
@@ -779,7 +779,7 @@ class Methods:
         attr: Any = ...,
         **kwargs: Any,
     ) -> Symbol:
-        """The tangent of x, for each element x."""
+        """The tangent of x radians, for each element x."""
 
     def tanh(
         self,

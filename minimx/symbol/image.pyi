@@ -35,7 +35,7 @@ def flip_left_right(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Mirror an image."""
+    """Mirror an image of shape (H, W, C)."""
 
 def flip_top_bottom(
     data: Symbol | None = ...,
@@ -44,7 +44,7 @@ def flip_top_bottom(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Turn an image upside down."""
+    """Turn an image of shape (H, W, C) upside down."""
 
 def normalize(
     data: Symbol | None = ...,
@@ -99,7 +99,7 @@ def random_flip_left_right(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Mirror an image half of the time."""
+    """Mirror an image of shape (H, W, C) half of the time."""
 
 def random_flip_top_bottom(
     data: Symbol | None = ...,
@@ -108,7 +108,7 @@ def random_flip_top_bottom(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Turn an image upside down half of the time."""
+    """Turn an image of shape (H, W, C) upside down half of the time."""
 
 def random_hue(
     data: Symbol | None = ...,

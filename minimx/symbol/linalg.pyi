@@ -80,7 +80,7 @@ def inverse(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The inverse matrix."""
+    """The inverse of each square matrix."""
 
 def makediag(
     A: Symbol | None = ...,

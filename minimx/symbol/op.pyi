@@ -220,7 +220,7 @@ def Flatten(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Merge all axes but the first."""
+    """Merge all axes but the first: (N, A, B, ...) gives (N, A * B * ...)."""
 
 def FullyConnected(
     data: Symbol | None = ...,
@@ -359,8 +359,7 @@ def LogisticRegressionOutput(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The sigmoid of the data, whose gradient is that of the binary cross-entropy, whatever
-    comes in."""
+    """The sigmoid, whose gradient is that of the binary cross-entropy, whatever comes in."""
 
 def MAERegressionOutput(
     data: Symbol | None = ...,
@@ -666,7 +665,7 @@ def arccos(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The inverse cosine of x, for each element x."""
+    """The inverse cosine of x in radians, for each element x."""
 
 def arccosh(
     data: Symbol | None = ...,
@@ -684,7 +683,7 @@ def arcsin(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The inverse sine of x, for each element x."""
+    """The inverse sine of x in radians, for each element x."""
 
 def arcsinh(
     data: Symbol | None = ...,
@@ -702,7 +701,7 @@ def arctan(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The inverse tangent of x, for each element x."""
+    """The inverse tangent of x in radians, for each element x."""
 
 def arctanh(
     data: Symbol | None = ...,
@@ -820,7 +819,7 @@ def broadcast_equal(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether lhs == rhs, for arrays that broadcast."""
+    """1 where lhs == rhs, else 0, for arrays that broadcast."""
 
 def broadcast_greater(
     lhs: Symbol | None = ...,
@@ -830,7 +829,7 @@ def broadcast_greater(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether lhs > rhs, for arrays that broadcast."""
+    """1 where lhs > rhs, else 0, for arrays that broadcast."""
 
 def broadcast_greater_equal(
     lhs: Symbol | None = ...,
@@ -840,7 +839,7 @@ def broadcast_greater_equal(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether lhs >= rhs, for arrays that broadcast."""
+    """1 where lhs >= rhs, else 0, for arrays that broadcast."""
 
 def broadcast_hypot(
     lhs: Symbol | None = ...,
@@ -850,7 +849,7 @@ def broadcast_hypot(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The length of the vector (lhs, rhs), for arrays that broadcast."""
+    """sqrt(lhs ** 2 + rhs ** 2), for arrays that broadcast."""
 
 def broadcast_lesser(
     lhs: Symbol | None = ...,
@@ -860,7 +859,7 @@ def broadcast_lesser(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether lhs < rhs, for arrays that broadcast."""
+    """1 where lhs < rhs, else 0, for arrays that broadcast."""
 
 def broadcast_lesser_equal(
     lhs: Symbol | None = ...,
@@ -870,7 +869,7 @@ def broadcast_lesser_equal(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether lhs <= rhs, for arrays that broadcast."""
+    """1 where lhs <= rhs, else 0, for arrays that broadcast."""
 
 def broadcast_like(
     lhs: Symbol | None = ...,
@@ -892,7 +891,7 @@ def broadcast_logical_and(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether both lhs and rhs are not zero, for arrays that broadcast."""
+    """1 where neither lhs nor rhs is zero, else 0, for arrays that broadcast."""
 
 def broadcast_logical_or(
     lhs: Symbol | None = ...,
@@ -902,7 +901,7 @@ def broadcast_logical_or(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether lhs or rhs is not zero, for arrays that broadcast."""
+    """1 where lhs or rhs is not zero, else 0, for arrays that broadcast."""
 
 def broadcast_logical_xor(
     lhs: Symbol | None = ...,
@@ -912,7 +911,7 @@ def broadcast_logical_xor(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether just one of lhs and rhs is not zero, for arrays that broadcast."""
+    """1 where just one of lhs and rhs is zero, else 0, for arrays that broadcast."""
 
 def broadcast_maximum(
     lhs: Symbol | None = ...,
@@ -972,7 +971,7 @@ def broadcast_not_equal(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether lhs != rhs, for arrays that broadcast."""
+    """1 where lhs != rhs, else 0, for arrays that broadcast."""
 
 broadcast_plus = broadcast_add
 
@@ -1050,7 +1049,7 @@ def clip(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Limit the elements to a range."""
+    """Limit the elements to a range: min(max(x, a_min), a_max)."""
 
 def col2im(
     data: Symbol | None = ...,
@@ -1075,7 +1074,7 @@ def cos(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The cosine of x, for each element x."""
+    """The cosine of x radians, for each element x."""
 
 def cosh(
     data: Symbol | None = ...,
@@ -1504,7 +1503,7 @@ def linalg_inverse(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The inverse matrix."""
+    """The inverse of each square matrix."""
 
 def linalg_makediag(
     A: Symbol | None = ...,
@@ -1669,7 +1668,7 @@ def logical_not(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Whether x is zero, for each element x."""
+    """1 if x is zero, else 0, for each element x."""
 
 def make_loss(
     data: Symbol | None = ...,
@@ -1933,7 +1932,7 @@ def nanprod(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The product without NaN along axes."""
+    """The product of all but NaN along axes."""
 
 def nansum(
     data: Symbol | None = ...,
@@ -1945,7 +1944,7 @@ def nansum(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The sum without NaN along axes."""
+    """The sum of all but NaN along axes."""
 
 def negative(
     data: Symbol | None = ...,
@@ -1980,7 +1979,7 @@ def normal(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Normal samples."""
+    """Normal samples, with density exp(-((x - mean) / sd) ** 2 / 2) / (sd * sqrt(2 * pi))."""
 
 def one_hot(
     indices: Symbol | None = ...,
@@ -2086,7 +2085,7 @@ def random_exponential(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Exponential samples."""
+    """Exponential samples, with density lam * exp(-lam * x)."""
 
 def random_gamma(
     alpha: float = ...,
@@ -2099,7 +2098,7 @@ def random_gamma(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Gamma samples."""
+    """Gamma samples, with density in proportion to x ** (alpha - 1) * exp(-x / beta)."""
 
 def random_generalized_negative_binomial(
     mu: float = ...,
@@ -2149,7 +2148,7 @@ def random_pdf_exponential(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The exponential density."""
+    """The exponential density, lam * exp(-lam * x)."""
 
 def random_pdf_gamma(
     sample: Symbol | None = ...,
@@ -2161,7 +2160,7 @@ def random_pdf_gamma(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The gamma density."""
+    """The gamma density, beta ** alpha * x ** (alpha - 1) * exp(-beta * x) / gamma(alpha)."""
 
 def random_pdf_generalized_negative_binomial(
     sample: Symbol | None = ...,
@@ -2197,7 +2196,7 @@ def random_pdf_normal(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The normal density."""
+    """The normal density, exp(-((x - mu) / sigma) ** 2 / 2) / (sigma * sqrt(2 * pi))."""
 
 def random_pdf_poisson(
     sample: Symbol | None = ...,
@@ -2208,7 +2207,7 @@ def random_pdf_poisson(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The Poisson probability of a count, which gets no gradient."""
+    """The Poisson probability of a count x, lam ** x * exp(-lam) / x!."""
 
 def random_pdf_uniform(
     sample: Symbol | None = ...,
@@ -2232,7 +2231,7 @@ def random_poisson(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Poisson samples."""
+    """Poisson samples: the count k has probability lam ** k * exp(-lam) / k!."""
 
 def random_randint(
     low: float = ...,
@@ -2401,7 +2400,7 @@ def sample_exponential(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Exponential samples."""
+    """Exponential samples, with density lam * exp(-lam * x)."""
 
 def sample_gamma(
     alpha: Symbol | None = ...,
@@ -2413,7 +2412,7 @@ def sample_gamma(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Gamma samples."""
+    """Gamma samples, with density in proportion to x ** (alpha - 1) * exp(-x / beta)."""
 
 def sample_generalized_negative_binomial(
     mu: Symbol | None = ...,
@@ -2461,7 +2460,7 @@ def sample_normal(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Normal samples."""
+    """Normal samples, with density exp(-((x - mean) / sd) ** 2 / 2) / (sd * sqrt(2 * pi))."""
 
 def sample_poisson(
     lam: Symbol | None = ...,
@@ -2472,7 +2471,7 @@ def sample_poisson(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """Poisson samples."""
+    """Poisson samples: the count k has probability lam ** k * exp(-lam) / k!."""
 
 def sample_uniform(
     low: Symbol | None = ...,
@@ -2603,7 +2602,7 @@ def sin(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The sine of x, for each element x."""
+    """The sine of x radians, for each element x."""
 
 def sinh(
     data: Symbol | None = ...,
@@ -2693,7 +2692,7 @@ def softmin(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The softmax of -x."""
+    """The softmax of -x: exp(-x), divided by its sum along the axis."""
 
 def softsign(
     data: Symbol | None = ...,
@@ -2802,7 +2801,7 @@ def tan(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """The tangent of x, for each element x."""
+    """The tangent of x radians, for each element x."""
 
 def tanh(
     data: Symbol | None = ...,

@@ -17,6 +17,8 @@ def test_help_explains_each_parameter(face):
     text = pydoc.plain(pydoc.render_doc(face.Convolution))
     # Python 3.13 puts each parameter of a long signature on a line of its own.
     assert "Convolution(data=None,weight=None,bias=None,kernel=" in "".join(text.split())
-    assert "num_group : int (at least 1), default 1\n        Channels are split" in text
+    assert "num_group (int (at least 1); default 1): Channels are split" in text
+    assert f"bias ({'NDArray' if face is mx.nd else 'Symbol'}, optional): " in text
+    assert "size = floor((size + 2 * pad" in text
     assert "num_filter" in inspect.signature(face.Convolution).parameters
     assert {"Convolution", "zeros", "contrib"} <= set(dir(face)) & set(face.__all__)

@@ -110,7 +110,7 @@ def _holds(device: Device, condition: Buffer) -> bool:
 
 
 def _nonzero(dy: Value | Sequence[Value]) -> Seeds:
-    """Without the zeros of unused outputs, which an infinite slope would turn into NaN."""
+    """The output gradients that are not constant zeros, which could give 0 * inf = NaN."""
 
     def is_zero(seed: Value) -> bool:
         return isinstance(seed.op, Fill) and seed.inputs[0].op == Number(0)
@@ -223,7 +223,7 @@ class WhileGrad(_Nesting):
 
 
 def _own_random_state() -> Value:
-    """A draw from the outer graph's, since how many draws the nested one makes is not known."""
+    """A new random state for a nested graph, whose number of draws is not known in advance."""
     return (uniform(GENERATOR.shape, float64) * 2.0**53).astype(int64)
 
 
@@ -242,7 +242,7 @@ def conformed(value: Value, spec: Spec, what: str) -> Value:
 
 
 def _traced(function: Function, carried: Sequence[Value], operands: Sequence[Value]) -> Graph:
-    """Its inputs are the carried values and the distinct operands, so a state is only one."""
+    """A graph of the carried values and the operands. A state given twice is one input."""
     distinct = list(dict.fromkeys(operands))
 
     def spread(*inputs: Value) -> Sequence[Value]:

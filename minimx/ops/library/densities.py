@@ -11,6 +11,7 @@ from collections.abc import Callable
 from ...base.dtypes import check_float, float64
 from ...base.errors import check
 from ...ir import Value
+from ..core.docs import with_entries
 from ..core.registry import composite
 from ..primitives.movement import broadcast_to
 from ..primitives.pointwise import equal, exp, log, where
@@ -43,9 +44,12 @@ def _log_density(function: Callable[..., Value]) -> Callable[..., Value]:
         return (result if is_log else exp(result)).astype(sample.dtype)
 
     vars(lower)["__signature__"] = signature  # the inputs of an operator are those in it
-    lower.__doc__ = f"""{function.__doc__}sample: The samples, after the axes of the distributions.
-    is_log: Whether to give the logarithm.
-    """
+    lower.__doc__ = with_entries(
+        function,
+        sample="The samples x. The parameters hold one distribution in each element, and this "
+        "shape starts with theirs.",
+        is_log="Whether to give the logarithm.",
+    )
     composite(f"_random_pdf_{name}", f"random_pdf_{name}")(lower)
     return function
 
@@ -62,7 +66,7 @@ def _uniform(sample: Value, low: Value, high: Value) -> Value:
 
 @_log_density
 def _normal(sample: Value, mu: Value, sigma: Value) -> Value:
-    """The normal density.
+    """The normal density, exp(-((x - mu) / sigma) ** 2 / 2) / (sigma * sqrt(2 * pi)).
 
     mu: The mean.
     sigma: The standard deviation.
@@ -73,7 +77,7 @@ def _normal(sample: Value, mu: Value, sigma: Value) -> Value:
 
 @_log_density
 def _gamma(sample: Value, alpha: Value, beta: Value) -> Value:
-    """The gamma density.
+    """The gamma density, beta ** alpha * x ** (alpha - 1) * exp(-beta * x) / gamma(alpha).
 
     alpha: The distribution's shape.
     beta: Its rate, which is 1 over the `beta` of the gamma sampler.
@@ -83,7 +87,7 @@ def _gamma(sample: Value, alpha: Value, beta: Value) -> Value:
 
 @_log_density
 def _exponential(sample: Value, lam: Value) -> Value:
-    """The exponential density.
+    """The exponential density, lam * exp(-lam * x).
 
     lam: The rate, which is 1 over the mean.
     """
@@ -92,7 +96,7 @@ def _exponential(sample: Value, lam: Value) -> Value:
 
 @_log_density
 def _poisson(sample: Value, lam: Value) -> Value:
-    """The Poisson probability of a count, which gets no gradient.
+    """The Poisson probability of a count x, lam ** x * exp(-lam) / x!. The count gets no gradient.
 
     lam: The mean.
     """
@@ -127,6 +131,8 @@ def _generalized_negative_binomial(sample: Value, mu: Value, alpha: Value) -> Va
 @_log_density
 def _dirichlet(sample: Value, alpha: Value) -> Value:
     """The Dirichlet density of the shares along the last axis.
+
+        prod(x ** (alpha - 1) / gamma(alpha)) * gamma(sum(alpha))
 
     alpha: The concentration of each share, along its last axis.
     """

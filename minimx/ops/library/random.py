@@ -18,6 +18,7 @@ from ...base.errors import check
 from ...codegen.scalar import apply
 from ...ir import NUMBER, Spec, Value, next_draw
 from ..core.by_name import check_rank
+from ..core.docs import with_entries
 from ..core.registry import Composite, Scalar, composite, numbered, operator
 from ..primitives import pointwise as p
 from ..primitives.gather import take, take_along
@@ -74,7 +75,7 @@ def _uniform(spec: Spec, low: Value, high: Value) -> Value:
 
 
 def _normal(spec: Spec, loc: Value, scale: Value) -> Value:
-    """Normal samples.
+    """Normal samples, with density exp(-((x - mean) / sd) ** 2 / 2) / (sd * sqrt(2 * pi)).
 
     loc: The mean.
     scale: The standard deviation.
@@ -85,7 +86,7 @@ def _normal(spec: Spec, loc: Value, scale: Value) -> Value:
 
 
 def _exponential(spec: Spec, lam: Value) -> Value:
-    """Exponential samples.
+    """Exponential samples, with density lam * exp(-lam * x).
 
     lam: The rate, which is 1 over the mean.
     """
@@ -93,7 +94,7 @@ def _exponential(spec: Spec, lam: Value) -> Value:
 
 
 def _gamma(spec: Spec, alpha: Value, beta: Value) -> Value:
-    """Gamma samples.
+    """Gamma samples, with density in proportion to x ** (alpha - 1) * exp(-x / beta).
 
     alpha: The distribution's shape.
     beta: Its scale.
@@ -102,7 +103,7 @@ def _gamma(spec: Spec, alpha: Value, beta: Value) -> Value:
 
 
 def _poisson(spec: Spec, lam: Value) -> Value:
-    """Poisson samples.
+    """Poisson samples: the count k has probability lam ** k * exp(-lam) / k!.
 
     lam: The mean.
     """
@@ -133,7 +134,7 @@ def samples_of(function: Callable[..., Value], spec: Spec, parameters: Sequence[
     check(min(spec.shape, default=0) >= 0, f"{spec.shape} has a negative size")
     samples = function(Spec(spec.shape, widened(spec.dtype)), *parameters).astype(spec.dtype)
     if function is _uniform and spec.dtype.itemsize == 2:
-        # In 16 bits many round up to the bound that is left out. As many are missing at the other.
+        # Rounding to 16 bits can give `high`, which is excluded. Map those samples to `low`.
         return p.where(p.equal(samples, parameters[1]), parameters[0], samples, dtype=spec.dtype)
     return samples
 
@@ -175,7 +176,7 @@ def _register(
 
     @operator(f"_random_{name}_like")
     class Like(Numbers):
-        __doc__ = f"{function.__doc__}data: The array whose shape and dtype are used."
+        __doc__ = with_entries(function, data="The array whose shape and dtype are used.")
         same_shape = True
 
         def lower(self, data: Value) -> Value:
@@ -192,7 +193,11 @@ def _register(
     # The inputs of an operator are those in its signature.
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     vars(lower)["__signature__"] = inspect.Signature([inspect.Parameter(x, kind) for x in arrays])
-    lower.__doc__ = f"{function.__doc__}shape: The shape of the samples from each distribution."
+    lower.__doc__ = with_entries(
+        function,
+        shape="The shape of the samples from each distribution. The parameters hold one "
+        "distribution in each element, and their shape comes before this one in the result.",
+    )
     composite(
         f"_sample_{name}",
         f"sample_{name}",
@@ -216,7 +221,7 @@ _INTEGERS = {
 
 
 class _Difference(Alias):
-    """Of two numbers, rounded only after the subtraction: large integers may lie close together."""
+    """a - b of two numbers, exact until the end: large integers may be equal as floats."""
 
     def infer(self, *operands: Spec) -> Spec:
         return NUMBER
@@ -273,6 +278,8 @@ def multinomial(
     data: Value, *, shape: Shape = (), get_prob: bool = False, dtype: DType = int32
 ) -> list[Value]:
     """Draw positions along the last axis, with the probabilities that it holds.
+
+    Data of shape (..., classes) gives positions of shape (..., *shape).
 
     data: The probabilities. They are scaled so that each row sums to one.
     shape: The shape of the samples from each row.

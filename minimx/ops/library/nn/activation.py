@@ -46,7 +46,13 @@ def activation(
 ) -> Value:
     """Apply an activation function to each element.
 
-    act_type: The function; "softrelu" is log(1 + exp(x)).
+        relu      max(x, 0)
+        sigmoid   1 / (1 + exp(-x))
+        tanh      tanh(x)
+        softrelu  log(1 + exp(x))
+        softsign  x / (1 + |x|)
+
+    act_type: The function.
     """
     return ACTIVATIONS[act_type](data)
 
@@ -63,10 +69,15 @@ _elu = p.builtin(
 class LeakyReLU(Composite):
     """The relatives of ReLU that let something of a negative input through.
 
+        leaky  x if x > 0, else slope * x
+        prelu  x if x > 0, else gamma * x
+        rrelu  x if x > 0, else x times a random slope; the slopes are a second output
+        elu    x if x > 0, else slope * (exp(x) - 1)
+        selu   1.0507 * (x if x > 0, else 1.6733 * (exp(x) - 1))
+        gelu   x * (1 + erf(x / sqrt(2))) / 2
+
     gamma: The slopes of "prelu": one, one for each channel, or the shape of the data's first axes.
-    act_type: Below zero, "leaky" is slope * x, "prelu" is gamma * x, and "elu" is
-        slope * (exp(x) - 1). "selu" is "elu" with fixed scales. "gelu" is x times the normal
-        distribution function of x. "rrelu" has random slopes, which are its second output.
+    act_type: The function.
     slope: The factor for "leaky" and "elu".
     lower_bound: The least slope that "rrelu" draws in training.
     upper_bound: The greatest. In inference the slope lies halfway between the two.

@@ -12,6 +12,8 @@ from ...primitives.window import Layout, Window, per_axis
 class _Filtering(Composite):
     """What Convolution and Deconvolution share.
 
+    data: Has shape (batch, channels, *sizes), unless `layout` puts the channels last.
+    bias: Has shape (num_filter,). It is left out with `no_bias`.
     num_filter: The number of output channels.
     num_group: Channels are split into this many groups, each with filters of its own.
     workspace: The most scratch memory that a kernel may use, in megabytes.
@@ -60,6 +62,16 @@ class _Filtering(Composite):
 class Convolution(_Filtering):
     """Cross-correlate the data with `num_filter` filters, along one to three spatial axes.
 
+    With one spatial axis and one group, where the data is zero outside its bounds:
+
+        y[n, f, i] = bias[f] + sum over c and k of
+                     weight[f, c, k] * data[n, c, i * stride + k * dilate - pad]
+
+    The result has shape (batch, num_filter, *sizes), or the channels last if the data's are.
+    Along each spatial axis:
+
+        output size = floor((size + 2 * pad - dilate * (kernel - 1) - 1) / stride) + 1
+
     weight: Has shape (num_filter, channels / num_group, *kernel), with the channels last if
         the data's are.
     """
@@ -80,8 +92,18 @@ class Convolution(_Filtering):
 class Deconvolution(_Filtering):
     """The transpose of a convolution, which enlarges by the stride.
 
+    Each input element adds its filters to the result. With one spatial axis and one group:
+
+        y[n, f, i * stride + k * dilate - pad] += weight[c, f, k] * data[n, c, i]
+
+    The result has shape (batch, num_filter, *sizes), or the channels last if the data's are.
+    Along each spatial axis:
+
+        output size = (size - 1) * stride - 2 * pad + dilate * (kernel - 1) + 1 + adj
+
     weight: Has shape (channels, num_filter / num_group, *kernel), with the second axis last if
         the data's channels are.
+    pad: How much is cut from both ends of each spatial axis of the output; 0 if empty.
     adj: How much longer the output is at the end of each axis; less than the stride.
     target_shape: The output's spatial sizes. If given, it decides `pad` and `adj`.
     """

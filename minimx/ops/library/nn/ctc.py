@@ -52,6 +52,9 @@ def ctc_loss(
 ) -> Value:
     """For each sequence, minus the logarithm of the probability that it spells its label.
 
+    This is the loss of connectionist temporal classification. A path takes one class at each step,
+    and spells what is left after merging repeats and dropping blanks. The result is (batch,).
+
     A label that is too long to be spelt has a loss of zero. One with a class that does not exist,
     or with a length that its row cannot have, has NaN.
 

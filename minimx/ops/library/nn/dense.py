@@ -12,7 +12,11 @@ from ...primitives.matmul import matmul
 class FullyConnected(Composite):
     """The dense layer: data @ weight.T + bias.
 
+    Data of shape (batch, ...) gives (batch, num_hidden). Without `flatten`, data of shape
+    (..., features) gives (..., num_hidden).
+
     weight: Has shape (num_hidden, features).
+    bias: Has shape (num_hidden,). It is left out with `no_bias`.
     num_hidden: The number of output features.
     flatten: Whether all axes but the first count as features. If not, only the last does.
     """

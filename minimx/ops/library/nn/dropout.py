@@ -22,6 +22,9 @@ def dropout(
 ) -> Value:
     """Zero each element with probability p, and scale the rest so that the mean stays.
 
+    The elements that are kept become x / (1 - p). By default it acts only in training, as under
+    `autograd.record()`, and otherwise gives the data as it is.
+
     p: The probability of a zero.
     mode: Whether it acts in training only, or in inference too.
     axes: The axes along which one decision is shared.

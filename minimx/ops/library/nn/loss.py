@@ -28,6 +28,14 @@ def _label_for_each_row(op: NamedOperator, data: Shape) -> dict[str, Shape]:
 class SoftmaxOutput(Composite):
     """Softmax, whose gradient is that of the cross-entropy with the label, whatever comes in.
 
+        y = softmax(data)
+        gradient of data = (y - one_hot(label)) * grad_scale
+
+    It is the last layer of a classifier: the result is the probabilities, in the data's shape, and
+    no loss is computed. The usual shapes are (batch, classes) for data and (batch,) for label.
+    With `multi_output`, the gradient is also divided by the number of positions, unless
+    `normalization` is "valid".
+
     label: A class for each prediction, or probabilities in the shape of the data.
     grad_scale: A factor for the gradient.
     ignore_label: The class whose predictions get no gradient, with `use_ignore`.
@@ -110,7 +118,11 @@ class SoftmaxOutput(Composite):
 
 
 def _register_regression(
-    kind: str, predict: Callable[[Value], Value], slope: Callable[[Value], Value], meaning: str
+    kind: str,
+    predict: Callable[[Value], Value],
+    slope: Callable[[Value], Value],
+    meaning: str,
+    formula: str = "(y - label)",
 ) -> None:
     """`slope` gives the gradient from the prediction's error."""
 
@@ -126,7 +138,12 @@ def _register_regression(
 
     lower.__doc__ = f"""{meaning}, whatever comes in.
 
-    grad_scale: A factor for the gradient, which is also divided by the size of one example.
+    With y the result, and n the number of elements in one example:
+
+        gradient of data = {formula} * grad_scale / n
+
+    label: The targets, in the data's shape.
+    grad_scale: A factor for the gradient.
     """
     composite(
         f"{kind}RegressionOutput",
@@ -146,13 +163,14 @@ _register_regression(
     "Logistic",
     sigmoid,
     lambda error: error,
-    "The sigmoid of the data, whose gradient is that of the binary cross-entropy",
+    "The sigmoid, whose gradient is that of the binary cross-entropy",
 )
 _register_regression(
     "MAE",
     lambda x: x,
     lambda error: where(equal(error, 0), -1, sign(error)),
     "The data, whose gradient is that of the absolute error",
+    "sign(y - label)",
 )
 
 
@@ -171,6 +189,10 @@ def svm_output(
     use_linear: bool = False,
 ) -> Value:
     """The data, whose gradient is that of a one-against-all hinge loss, whatever comes in.
+
+        loss = sum over classes c of max(0, margin - s[c] * data[c]) ** 2
+
+    Here s[c] is 1 for the label's class and -1 for the others. The data is (batch, classes).
 
     label: A class for each row.
     margin: How far above zero the label's score should be, and how far below it the others.
@@ -191,6 +213,10 @@ def svm_output(
 @composite("softmax_cross_entropy", input_shapes=_label_for_each_row, may_be_integer=("label",))
 def softmax_cross_entropy(data: Value, label: Value) -> Value:
     """The cross-entropy of each row's softmax with its label, summed over the batch.
+
+        y = -sum over rows n of log(softmax(data[n])[label[n]])
+
+    Data of shape (batch, classes) and labels of shape (batch,) give a result of shape (1,).
 
     label: A class for each row. A row whose label is no class adds nothing.
     """

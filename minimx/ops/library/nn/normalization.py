@@ -11,7 +11,7 @@ from ...core.registry import NamedOperator, composite
 from ...primitives.batch_norm import moments, normalize, standardize
 from ...primitives.movement import broadcast_to, normalize_axis, pad_zeros, replaced
 from ...primitives.pointwise import multiply, rsqrt, square
-from ..vision.checks import widen
+from ..tensor.unary import widen
 
 
 def _check_axes(shape: Shape, least: int) -> None:
@@ -42,7 +42,14 @@ def layer_norm(
 ) -> Sequence[Value]:
     """Normalize along one axis, then scale and shift each place along it.
 
-    output_mean_var: Whether to return the mean and the standard deviation as well.
+        y = (data - mean) / sqrt(variance + eps) * gamma + beta
+
+    The mean and the biased variance are taken along `axis`. The result has the data's shape.
+
+    gamma: The scale: a vector as long as the axis.
+    beta: The shift, likewise.
+    output_mean_var: Whether to return the mean and sqrt(variance + eps) as well, with size one
+        along the axis.
     """
     axis, x = normalize_axis(axis, data.ndim), widen(data)
     spread = replaced((1,) * x.ndim, axis, x.shape[axis])
@@ -70,10 +77,16 @@ def group_norm(
 ) -> Sequence[Value]:
     """Normalize each group of channels of each example, then scale and shift it.
 
+        y = (data - mean) / sqrt(variance + eps) * gamma + beta
+
+    The mean and the biased variance are taken over a group's channels and all positions.
+
+    data: Has shape (batch, channels, *sizes), as the result does.
     gamma: The scale: one for each group, not for each channel.
     beta: The shift, likewise.
     num_groups: The number of groups of neighbouring channels.
-    output_mean_var: Whether to return the mean and the standard deviation as well.
+    output_mean_var: Whether to return the mean and sqrt(variance + eps) as well, each of shape
+        (batch, num_groups).
     """
     _check_axes(data.shape, 3)
     batch, channels = data.shape[:2]
@@ -95,7 +108,16 @@ def _instance_shapes(op: NamedOperator, data: Shape) -> dict[str, Shape]:
 
 @composite("InstanceNorm", input_shapes=_instance_shapes)
 def instance_norm(data: Value, gamma: Value, beta: Value, *, eps: float = 1e-3) -> Value:
-    """Normalize each channel of each example, then scale and shift it."""
+    """Normalize each channel of each example, then scale and shift it.
+
+        y = (data - mean) / sqrt(variance + eps) * gamma + beta
+
+    The mean and the biased variance are taken over the positions.
+
+    data: Has shape (batch, channels, *sizes), as the result does.
+    gamma: The scale: one for each channel.
+    beta: The shift, likewise.
+    """
     return group_norm(data, gamma, beta, num_groups=data.shape[1], eps=eps)[0]
 
 
@@ -107,6 +129,10 @@ def l2_normalization(
     mode: Literal["instance", "channel", "spatial"] = "instance",
 ) -> Value:
     """Divide by the Euclidean norm.
+
+        y = data / sqrt(sum(data * data) + eps)
+
+    The data and the result have shape (batch, channels, *sizes); for "instance", (batch, ...).
 
     eps: Added to the sum of the squares, against division by zero.
     mode: The norm is that of each example, of the channels at each position, or of each
@@ -123,6 +149,8 @@ def local_response_norm(
     data: Value, *, alpha: float = 1e-4, beta: float = 0.75, knorm: float = 2.0, nsize: Few
 ) -> Value:
     """x / (knorm + alpha / nsize * s) ^ beta, where s sums the squares of neighbouring channels.
+
+    This is AlexNet's local response normalization, of data of shape (batch, channels, ...).
 
     alpha: The weight of the squares.
     beta: The exponent.

@@ -30,7 +30,7 @@ def _with_borders(
         places = size - 1 - abs(size - 1 - abs(places))
 
     def placed(border: Value, at_end: bool) -> Value:
-        """Where in x the border came from."""
+        """A border's gradient, moved to the elements of x that the border copies."""
         if mode == "edge":
             source, margin = border.sum(axis, keepdims=True), 0
         else:
@@ -41,7 +41,7 @@ def _with_borders(
         )
 
     def folded(dy: Value, y: Value, x: Value) -> Value:
-        """Unlike the scatter of `take`'s own gradient, this fuses."""
+        """The gradient, from slices: these fuse, and `take`'s scatter would not."""
         spans = slice(before), slice(before, before + size), slice(before + size, None)
         head, middle, tail = (slice_along(dy, axis, span) for span in spans)
         borders = [placed(head, False)] if before else []
@@ -53,6 +53,8 @@ def _with_borders(
 @composite("Pad", "pad")
 def pad(data: Value, *, mode: PadMode, pad_width: Shape, constant_value: float = 0.0) -> Value:
     """Add a border along any of the axes.
+
+    For example, `pad_width=(0, 0, 0, 0, 1, 1, 2, 2)` turns (N, C, H, W) into (N, C, H + 2, W + 4).
 
     mode: The border is a constant, repeats the edge, or mirrors what lies inside the edge.
     pad_width: The widths before and after the first axis, then the second, and so on. A negative

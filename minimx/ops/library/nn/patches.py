@@ -32,7 +32,12 @@ def _patch_places(window: Window, sizes: Shape) -> tuple[Value, Shape]:
 def im2col(
     data: Value, *, kernel: Shape, stride: Shape = (), dilate: Shape = (), pad: Shape = ()
 ) -> Value:
-    """The patches that a convolution would read, as (batch, channels * taps, places)."""
+    """The patches that a convolution would read, as (batch, channels * taps, places).
+
+    `taps` is the number of elements in the kernel, and `places` that of the window's positions.
+
+    data: Has shape (batch, channels, *sizes).
+    """
     window = Window.of(kernel, stride, pad, dilate, None)
     batch, channels, sizes = window.split(data.shape)
     places, padded = _patch_places(window, sizes)
@@ -53,6 +58,9 @@ def col2im(
 ) -> Value:
     """Put the patches of `im2col` back, summing them where they overlap.
 
+    The result has shape (batch, channels, *output_size).
+
+    data: Has shape (batch, channels * taps, places).
     output_size: The spatial sizes of the result.
     """
     window = Window.of(kernel, stride, pad, dilate, None)

@@ -31,8 +31,17 @@ def pooling(
 ) -> Value:
     """Summarize each window of each channel in one number. NaN wins in a maximum.
 
-    pool_type: The summary; "lp" is the sum of the `p_value`-th powers, to the inverse power.
+    The result has the data's batch and channels. Along each of the one to three spatial axes:
+
+        output size = floor((size + 2 * pad - kernel) / stride) + 1
+
+    Note that the stride is 1 by default, not the kernel's size. Padding never wins in a maximum,
+    and counts as zero otherwise.
+
+    data: Has shape (batch, channels, *sizes), unless `layout` puts the channels last.
+    pool_type: The maximum, the mean, the sum, or for "lp" sum(x ** p_value) ** (1 / p_value).
     global_pool: Whether the window is the whole map, whatever `kernel`, `stride` and `pad` are.
+        Each spatial axis then has size one in the result.
     pooling_convention: "valid" rounds the output's size down and "full" rounds it up. "same"
         makes it the input's divided by the stride, rounded up.
     p_value: The power for "lp".

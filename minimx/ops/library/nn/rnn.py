@@ -30,7 +30,7 @@ class _Weights(NamedTuple):
 
 
 def _split(vector: Value, sizes: Sequence[int]) -> Sequence[Value]:
-    """Gluon's layers have just joined the vector. Taking its parts spares all copies of it."""
+    """The vector in parts. If it is a Concat of those, as in Gluon's layers, nothing is copied."""
     match vector:
         case Value(Concat(), parts) if [part.size for part in parts] == list(sizes):
             return parts
@@ -43,6 +43,19 @@ def _split(vector: Value, sizes: Sequence[int]) -> Sequence[Value]:
 @operator("RNN")
 class RNN(Composite):
     """Layers of recurrent cells.
+
+    With x the input, h the hidden state, and a = W @ x + b and u = R @ h + d cut into gates:
+
+        rnn_relu, rnn_tanh  h = relu(a + u), or tanh(a + u)
+        lstm                i, f, g, o = a + u
+                            c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+                            h = sigmoid(o) * tanh(c)
+        gru                 r = sigmoid(a[0] + u[0]), z = sigmoid(a[1] + u[1])
+                            h = (1 - z) * tanh(a[2] + r * u[2]) + z * h
+
+    The result is the last layer's h at each step: (steps, batch, directions * size), where size is
+    `projection_size` if that is given, and otherwise `state_size`. With `state_outputs`, the last
+    states follow, in the shapes of the first ones. `gluon.rnn` has layers that keep the parameters.
 
     data: Has shape (steps, batch, features).
     parameters: One vector. For each layer and direction it holds the weights for the input, for
@@ -154,7 +167,7 @@ class RNN(Composite):
             running = iota(steps, 0, 3) < parts.pop().astype(int64)[:, None]
 
         def unpadded(x: Value) -> Value:
-            """The weights' gradients multiply the padding by zero, which NaN would survive."""
+            """Zero the padding: the weights' gradients multiply it by 0, and NaN * 0 is NaN."""
             return where(running, x, 0) if self.use_sequence_length else x
 
         firsts, x = concatenate(parts, 2).astype(wide), unpadded(data)

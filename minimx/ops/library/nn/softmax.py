@@ -11,7 +11,7 @@ from ...core.registry import Composite, composite, operator
 from ...primitives.movement import iota, normalize_axis, replaced
 from ...primitives.pointwise import where
 from ...primitives.reduction import softmax
-from ..vision.checks import widen
+from ..tensor.unary import widen
 
 
 class _Softened(Composite):
@@ -49,6 +49,10 @@ class _Softened(Composite):
 class MaskedSoftmax(_Softened):
     """exp(x), divided by its sum along the axis.
 
+        y[i] = exp(x[i] / temperature) / sum over j of exp(x[j] / temperature)
+
+    The result has the data's shape. Large scores do not overflow.
+
     length: How many elements count in each row; the rest become zero. It has the data's shape
         without the axis.
     use_length: Whether `length` is given.
@@ -68,7 +72,12 @@ class MaskedSoftmax(_Softened):
 
 @operator("log_softmax")
 class LogSoftmax(_Softened):
-    """The logarithm of the softmax, which stays exact where that would round to zero."""
+    """The logarithm of the softmax, which stays exact where that would round to zero.
+
+        y[i] = x[i] - log(sum over j of exp(x[j]))
+
+    The result has the data's shape.
+    """
 
     same_shape = True
 
@@ -78,7 +87,7 @@ class LogSoftmax(_Softened):
 
 @operator("softmin")
 class Softmin(_Softened):
-    """The softmax of -x."""
+    """The softmax of -x: exp(-x), divided by its sum along the axis."""
 
     same_shape = True
 

@@ -16,6 +16,8 @@ from .convolution import Deconvolution
 class UpSampling(Composite):
     """Enlarge NCHW images.
 
+    (batch, channels, height, width) gives (batch, channels, height * scale, width * scale).
+
     data: For "nearest", any number of images, all of which are enlarged to the size that the
         first gets. For "bilinear", the images and then a filter for each channel.
     scale: The factor for the height and the width.

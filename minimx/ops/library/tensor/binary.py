@@ -19,13 +19,18 @@ from ...primitives.views import with_gradient
 
 hypot = builtin("hypot", np.hypot, "hypot", lambda dy, y, a, b: (dy * a / y, dy * b / y))
 
+_BROADCASTING = (
+    "Shapes align at their last axes, and an axis that has size one, or is missing, repeats.\n"
+    "So (4, 1, 3) and (2, 3) give (4, 2, 3). Both operands and the result have one dtype."
+)
+
 
 def _swapped(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda a, b, dtype: function(b, a, dtype=dtype)
 
 
 def meeting(data: Value, number: Scalar) -> tuple[Value, Scalar]:
-    """Integer data and a number, in a type that holds both: uint8 > 300 is not uint8 > 44."""
+    """Data and a number in a type that holds both, or uint8 > 300 would mean uint8 > 44."""
     if isinstance(number, Value) or p.holds(data.dtype, number):
         return data, number
     if p.holds(int64, number):
@@ -40,13 +45,13 @@ def _register(
 ) -> None:
     """Each form is given as its name and aliases. `meaning` speaks of the operands {0} and {1}."""
 
-    wraps = function in (p.add, p.subtract)  # a wrapped number gives the same sum
+    wraps = function in (p.add, p.subtract)  # these give the same if the number overflows first
 
     def on_arrays(shapes: str) -> Callable[[Value, Value], Value]:
         def lower(lhs: Value, rhs: Value) -> Value:
             return function(lhs, rhs, dtype=lhs.dtype)
 
-        lower.__doc__ = f"{meaning.format('lhs', 'rhs')}, for arrays {shapes}."
+        lower.__doc__ = f"{meaning.format('lhs', 'rhs')}, for arrays {shapes}"
         return lower
 
     def on_scalar(order: int) -> Callable[..., Value]:
@@ -60,8 +65,8 @@ def _register(
         """
         return lower
 
-    composite(*alike.split(), same_shape=True)(on_arrays("of one shape"))
-    composite(*broadcast.split())(on_arrays("that broadcast"))
+    composite(*alike.split(), same_shape=True)(on_arrays("of one shape."))
+    composite(*broadcast.split())(on_arrays(f"that broadcast.\n\n{_BROADCASTING}"))
     for names, order in zip(scalar, (1, -1)):
         composite(*names.split(), same_shape=True)(on_scalar(order))
 
@@ -88,16 +93,16 @@ for _stem, _function, _meaning, _is_reflected in (
     ("power", p.power, "{0} to the power of {1}", True),
     ("maximum", p.maximum, "The larger of {0} and {1}", False),
     ("minimum", p.minimum, "The smaller of {0} and {1}", False),
-    ("hypot", hypot, "The length of the vector ({0}, {1})", False),
-    ("equal", p.equal, "Whether {0} == {1}", False),
-    ("not_equal", p.not_equal, "Whether {0} != {1}", False),
-    ("greater", _swapped(p.less), "Whether {0} > {1}", False),
-    ("greater_equal", _swapped(p.less_equal), "Whether {0} >= {1}", False),
-    ("lesser", p.less, "Whether {0} < {1}", False),
-    ("lesser_equal", p.less_equal, "Whether {0} <= {1}", False),
-    ("logical_and", p.logical_and, "Whether both {0} and {1} are not zero", False),
-    ("logical_or", p.logical_or, "Whether {0} or {1} is not zero", False),
-    ("logical_xor", p.logical_xor, "Whether just one of {0} and {1} is not zero", False),
+    ("hypot", hypot, "sqrt({0} ** 2 + {1} ** 2)", False),
+    ("equal", p.equal, "1 where {0} == {1}, else 0", False),
+    ("not_equal", p.not_equal, "1 where {0} != {1}, else 0", False),
+    ("greater", _swapped(p.less), "1 where {0} > {1}, else 0", False),
+    ("greater_equal", _swapped(p.less_equal), "1 where {0} >= {1}, else 0", False),
+    ("lesser", p.less, "1 where {0} < {1}, else 0", False),
+    ("lesser_equal", p.less_equal, "1 where {0} <= {1}, else 0", False),
+    ("logical_and", p.logical_and, "1 where neither {0} nor {1} is zero, else 0", False),
+    ("logical_or", p.logical_or, "1 where {0} or {1} is not zero, else 0", False),
+    ("logical_xor", p.logical_xor, "1 where just one of {0} and {1} is zero, else 0", False),
 ):
     _old = _stem.title().replace("_", "")
     _scalar_forms = f"_{_stem}_scalar _{_old}Scalar", f"_r{_stem}_scalar _R{_old}Scalar"
@@ -116,7 +121,7 @@ def add_n(*args: Value) -> Value:
 
 @composite("clip", same_shape=True)
 def clip(data: Value, *, a_min: Scalar, a_max: Scalar) -> Value:
-    """Limit the elements to a range. NaN stays NaN.
+    """Limit the elements to a range: min(max(x, a_min), a_max). NaN stays NaN.
 
     a_min: The least value.
     a_max: The greatest value.

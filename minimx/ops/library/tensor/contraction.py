@@ -30,12 +30,12 @@ class _Term(NamedTuple):
         return _Term(self.value.sum(summed), [label for label in self.labels if label in kept])
 
     def arranged(self, order: Labels) -> Value:
-        """With size one for the labels that it lacks."""
+        """The value with its axes in this order, and size one for the labels that it lacks."""
         moved = self.value.transpose(self.labels.index(it) for it in order if it in self.labels)
         return moved.reshape(self.sizes().get(label, 1) for label in order)
 
     def matrices(self, batch: Labels, rows: Labels, columns: Labels) -> tuple[Value, bool]:
-        """And whether they are transposed, which spares a copy."""
+        """The term as a batch of matrices, and whether those are transposed to spare a copy."""
         is_transposed = bool(rows and columns) and self.labels[-1] in rows
         groups = (batch, columns, rows) if is_transposed else (batch, rows, columns)
         shape = [math.prod(self.sizes()[label] for label in group) for group in groups]

@@ -79,7 +79,7 @@ def _check_digits(dtype: DType, *numbers: float) -> None:
 
 
 def progression(size: int, start: Scalar, step: Scalar, repeat: int, dtype: DType) -> Value:
-    """An integer dtype truncates `start` and `step`."""
+    """start + i * step, each `repeat` times. An integer dtype truncates `start` and `step`."""
     steps = iota(size) / repeat if repeat > 1 else iota(size)
     return (steps.astype(float64 if is_float(dtype) else int64) * step + start).astype(dtype)
 

@@ -32,6 +32,9 @@ def _bounded(indices: Value, size: int, mode: Mode) -> Value:
 def take_slices(a: Value, indices: Value, *, axis: int = 0, mode: Mode = "clip") -> Value:
     """The slices at some indices along an axis, which the axes of the indices replace.
 
+    Along axis 0, y[i, j, ...] = a[indices[i, j], ...]. So `a` of shape (A, B) and indices of shape
+    (I, J) give (I, J, B) along axis 0, and (A, I, J) along axis 1.
+
     a: The input.
     indices: The positions along the axis.
     mode: What an index out of range means: the nearest end, its remainder, or an error. For
@@ -66,6 +69,8 @@ def pick(
 ) -> Value:
     """One element of each line along an axis.
 
+    For a matrix and the last axis, y[n] = data[n, index[n]]: each row's score for its label, say.
+
     axis: The axis of the lines. None is refused.
     index: The position in each line. It has the shape of the result, with the axis or without.
     mode: What an index out of range means: the nearest end, or its remainder.
@@ -77,7 +82,7 @@ def pick(
     chosen = _bounded(index.reshape(kept), data.shape[axis], mode)
 
     def spread(dy: Value, y: Value, x: Value, chosen: Value) -> Value:
-        """Unlike a scatter, this fuses with a softmax's gradient."""
+        """The gradient as a mask, which fuses with a softmax's gradient. A scatter would not."""
         return where(equal(iota(x.shape[axis], axis, x.ndim), chosen), dy, 0)
 
     picked = with_gradient(take_along(data, chosen, axis), [data, chosen], spread)
@@ -124,6 +129,9 @@ def one_hot(
 ) -> Value:
     """For each index, a row that marks its position. An index out of range marks none.
 
+    The result has the shape of the indices, and then an axis of size `depth`. For example, [2, 0]
+    with `depth=3` gives [[0, 0, 1], [1, 0, 0]].
+
     indices: The positions.
     depth: The length of a row.
     on_value: The value at the position.
@@ -151,6 +159,9 @@ def _places(indices: Value, shape: Shape) -> tuple[Value, int, Shape]:
 @composite("gather_nd", any_dtype=("indices",))
 def gather_nd(data: Value, indices: Value) -> Value:
     """`data[indices[0], indices[1], ...]`, as in NumPy.
+
+    Indices of shape (M, ...) address the first M axes. The result has the remaining axes of the
+    indices, and then those of the data. An index out of range is an error.
 
     indices: Along its first axis, the coordinates in the first axes of the data.
     """
@@ -187,6 +198,8 @@ def scatter_add_nd(data: Value, indices: Value, *, shape: Shape) -> Value:
 @composite("scatter_nd", any_dtype=("indices",))
 def scatter_nd(data: Value, indices: Value, *, shape: Shape) -> Value:
     """Zeros, with `result[indices[0], indices[1], ...] = data`. At one place, the last wins.
+
+    It is the inverse of `gather_nd`, and the data must have the shape that this would give.
 
     indices: Along its first axis, the coordinates in the first axes of the result.
     """
@@ -242,6 +255,8 @@ def fill_element(lhs: Value, mhs: Value, rhs: Value) -> Value:
 def choose(condition: Value, x: Value, y: Value) -> Value:
     """The elements of `x` where a condition holds, and those of `y` elsewhere.
 
+    Nothing broadcasts here, and `x` and `y` must be arrays. `mx.np.where` is more lenient.
+
     condition: Not zero where it holds. It has the shape of `x`, or one element for each row.
     x: The first choice.
     y: The second choice, in the same shape.
@@ -256,6 +271,10 @@ def choose(condition: Value, x: Value, y: Value) -> Value:
 @operator("Embedding")
 class Embedding(Composite):
     """The row of a table for each index. An index out of range means the nearest end.
+
+        y[..., :] = weight[data[...], :]
+
+    The result has the shape of the indices, and then an axis of size `output_dim`.
 
     data: The indices.
     weight: The table, with shape (input_dim, output_dim).

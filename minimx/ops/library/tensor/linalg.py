@@ -41,7 +41,10 @@ def potrf(A: Value, *, lower: bool = True) -> Value:
 
 @composite("_linalg_potri", "linalg_potri", same_shape=True)
 def potri(A: Value, *, lower: bool = True) -> Value:
-    """The inverse of the matrix whose Cholesky factor is A."""
+    """The inverse of the matrix whose Cholesky factor is A.
+
+    That is inv(A @ A.T), or inv(A.T @ A) if A is the upper factor.
+    """
     check_matrices(A.spec)
     identity = diagonal_mask(A.shape[-1], A.shape[-1], 0).astype(A.dtype)
     inverse = TriangularSolve(lower, not lower)(A, broadcast_to(identity, A.shape))
@@ -106,7 +109,10 @@ def syrk(A: Value, *, transpose: bool = False, alpha: Scalar = 1.0) -> Value:
 
 @composite("_linalg_gelqf", "linalg_gelqf", output_names=lambda op: numbered(2))
 def gelqf(A: Value) -> tuple[Value, Value]:
-    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q."""
+    """Q with orthonormal rows, and a lower triangular L, for which A = L @ Q.
+
+    A and Q have shape (..., M, N), where M <= N, and L has shape (..., M, M).
+    """
     check_matrices(A.spec, square=False)
     q, r = QR().outputs(transposed(A))
     return transposed(q), transposed(r)
@@ -116,7 +122,8 @@ def gelqf(A: Value) -> tuple[Value, Value]:
 def syevd(A: Value) -> tuple[Value, Value]:
     """A symmetric matrix's eigenvectors as rows, and its eigenvalues in ascending order.
 
-    The element of largest magnitude in each vector is positive.
+    These are U, (..., N, N), and L, (..., N), for which A = U.T @ diag(L) @ U. The element of
+    largest magnitude in each vector is positive.
     """
     values, columns = Eigh().outputs(A)
     rows = transposed(columns)
@@ -128,26 +135,32 @@ def syevd(A: Value) -> tuple[Value, Value]:
 
 @composite("_linalg_inverse", "linalg_inverse", same_shape=True)
 def inverse(A: Value) -> Value:
-    """The inverse matrix."""
+    """The inverse of each square matrix."""
     return Inverse()(A)
 
 
 @composite("_linalg_slogdet", "linalg_slogdet", output_names=lambda op: numbered(2))
 def slogdet(A: Value) -> tuple[Value, ...]:
-    """The sign of the determinant, and the logarithm of its magnitude."""
+    """The sign of the determinant, and the logarithm of its magnitude.
+
+    Matrices of shape (..., N, N) give two arrays of shape (...).
+    """
     return LogDeterminant().outputs(A)
 
 
 @composite("_linalg_det", "linalg_det")
 def det(A: Value) -> Value:
     """The determinant. Its gradient at a singular matrix is taken to be zero."""
-    sign, logarithm = slogdet(A.astype(float64) if is_float(A.dtype) else A)  # exp costs digits
+    sign, logarithm = slogdet(A.astype(float64) if is_float(A.dtype) else A)  # exp loses precision
     return (sign * exp(logarithm)).astype(A.dtype)
 
 
 @composite("_linalg_sumlogdiag", "linalg_sumlogdiag")
 def sumlogdiag(A: Value) -> Value:
-    """The sum of the logarithms of the diagonal."""
+    """The sum of the logarithms of the diagonal.
+
+    Matrices of shape (..., N, N) give (...). For a Cholesky factor it is half the log-determinant.
+    """
     return log(as_float(extractdiag(A))).sum(-1).astype(A.dtype)
 
 

@@ -23,6 +23,8 @@ def _check_sizes(shape: Shape) -> None:
 def ravel_multi_index(data: Value, *, shape: Shape) -> Value:
     """Coordinates as positions in the flattened array.
 
+    For `shape=(R, C)`, y = data[0] * C + data[1].
+
     data: The coordinates, along its first axis.
     shape: The array's shape. Its first size is not used, and may be -1.
     """
@@ -41,6 +43,8 @@ def ravel_multi_index(data: Value, *, shape: Shape) -> Value:
 @composite("_unravel_index", "unravel_index")
 def unravel_index(data: Value, *, shape: Shape) -> Value:
     """Positions in a flattened array as coordinates, along a new first axis.
+
+    For `shape=(R, C)`, y[0] = data // C and y[1] = data % C.
 
     data: The positions.
     shape: The array's shape. Its first size is not used, and may be -1.
@@ -67,7 +71,7 @@ def index_array(data: Value, *, axes: Shape | None = None) -> Value:
 
 
 def count_up_to(ascending: Value, limits: Value) -> Value:
-    """How many elements of its row are at most each limit, by bisection. The last never counts."""
+    """A binary search in each row: how many elements, but for the last, are at most each limit."""
     last = ascending.shape[1] - 1
     counts = full(Spec(limits.shape, int64), 0)
     for bit in reversed(range(last.bit_length())):
@@ -112,7 +116,7 @@ class Histogram(Composite):
     def lower(self, data: Value, bins: Value | None = None) -> tuple[Value, Value]:
         if bins is None:
             edges = self._equal_bins(self.bin_cnt or 1)
-            # The edges that are given back must be the ones that decide.
+            # Round the edges first, so that the counts agree with the edges that are returned.
             edges = edges.astype(data.dtype) if is_float(data.dtype) else edges
         else:
             check(self.range is None, "range goes with bin_cnt, not with the edges of the bins")

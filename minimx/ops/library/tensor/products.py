@@ -25,6 +25,11 @@ def dot(
 ) -> Value:
     """The sum of products over the last axis of `lhs` and the first axis of `rhs`.
 
+        y[i..., j...] = sum over k of lhs[i..., k] * rhs[k, j...]
+
+    So (M, K) and (K, N) give the matrix product (M, N), (A, B, K) and (K, C, D) give (A, B, C, D),
+    and two vectors give their inner product in shape (1,). See also `batch_dot` and `@`.
+
     transpose_a: Whether the first axis of `lhs` takes the place of its last.
     transpose_b: Whether the last axis of `rhs` takes the place of its first.
     forward_stype: How the result is stored; by default that follows from the inputs.
@@ -47,6 +52,10 @@ def batch_dot(
 ) -> Value:
     """The matrix products over the last two axes, for each place in the axes before them.
 
+        y[b] = lhs[b] @ rhs[b]
+
+    So (B, M, K) and (B, K, N) give (B, M, N). The leading axes must be equal: `@` broadcasts them.
+
     transpose_a: Whether to transpose the matrices on the left.
     transpose_b: Whether to transpose the matrices on the right.
     forward_stype: How the result is stored, which is always densely.
@@ -66,6 +75,8 @@ def gemm2(
     axis: int = -2,
 ) -> Value:
     """alpha * A @ B, for matrices or equal batches of them.
+
+    A of shape (..., M, K) and B of shape (..., K, N) give (..., M, N).
 
     A: The matrices on the left.
     B: The matrices on the right.
@@ -93,6 +104,8 @@ def gemm(
 ) -> Value:
     """alpha * A @ B + beta * C, for matrices or equal batches of them.
 
+    A of shape (..., M, K) and B of shape (..., K, N) give (..., M, N), which is the shape of C.
+
     A: The matrices on the left.
     B: The matrices on the right.
     C: The matrices to add.
@@ -110,6 +123,8 @@ def gemm(
 @composite("khatri_rao", counts_inputs=True)
 def khatri_rao(*args: Value) -> Value:
     """The Kronecker product of the matrices' first columns, of their second columns, and so on.
+
+    Shapes (A, K) and (B, K) give (A * B, K), with y[a * B + b, k] = first[a, k] * second[b, k].
 
     args: The matrices, which have equally many columns.
     """

@@ -31,6 +31,9 @@ def _register_reduction(
 
     lower.__doc__ = f"""{meaning} along axes.
 
+    Data of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. Over all
+    axes, the result has shape (1,). It has the dtype of the data.
+
     axis: The axis or axes to reduce; all if None or empty.
     """
     composite(*names.split())(lower)
@@ -42,12 +45,12 @@ _register_reduction("max max_axis", Value.max, "The maximum")
 _register_reduction("min min_axis", Value.min, "The minimum")
 _register_reduction("prod", lambda x, axes, keep: reduce("prod", x, axes, keep), "The product")
 _register_reduction(
-    "nansum", lambda x, axes, keep: where(isnan(x), 0, x).sum(axes, keep), "The sum without NaN"
+    "nansum", lambda x, axes, keep: where(isnan(x), 0, x).sum(axes, keep), "The sum of all but NaN"
 )
 _register_reduction(
     "nanprod",
     lambda x, axes, keep: reduce("prod", where(isnan(x), 1, x), axes, keep),
-    "The product without NaN",
+    "The product of all but NaN",
 )
 
 
@@ -68,6 +71,8 @@ def _register_position(kind: Literal["max", "min"]) -> None:
         return _position(kind, data, axis, keepdims)
 
     lower.__doc__ = f"""The position of the first {kind}imum, in the dtype of the data.
+
+    Scores of shape (batch, classes) with `axis=1` give (batch,).
 
     axis: The axis to search along; the flattened array if None.
     """
@@ -108,6 +113,9 @@ def norm(
 ) -> Value:
     """The norm of the elements along axes, taken as one vector.
 
+    The axes go as in `sum`. Over two axes, `ord=2` gives the Frobenius norm. The gradient at zero
+    is zero.
+
     ord: 1 for the sum of the magnitudes, 2 for the root of the sum of the squares.
     axis: The axis or axes to reduce; all if None or empty.
     out_dtype: The type of the result; that of the data if None.
@@ -123,6 +131,11 @@ def norm(
 @composite("moments", output_names=lambda op: numbered(2))
 def moments(data: Value, *, axes: Shape | None = None, keepdims: bool = False) -> list[Value]:
     """The mean, and the variance of the population, along axes.
+
+        mean = sum(data) / n
+        variance = sum((data - mean) ** 2) / n
+
+    Here n is the number of elements that each result stands for. The axes go as in `sum`.
 
     axes: The axes to reduce; all if None or empty.
     """

@@ -17,9 +17,10 @@ from .shapes import reverse
 
 
 class _Sequences(Composite):
-    """An operator whose last parameter is `axis`.
+    """What the three share. Each declares `axis` itself, so that it is the last parameter.
 
-    sequence_length: The number of steps in each sequence.
+    data: Has shape (steps, batch, ...), or (batch, steps, ...) if `axis` is 1.
+    sequence_length: The number of steps in each sequence, of shape (batch,).
     use_sequence_length: Whether `sequence_length` is given. If not, no sequence is padded.
     axis: The axis of the steps, 0 or 1. The other of the two is the batch.
     """
@@ -48,6 +49,10 @@ def _at_steps(data: Value, steps: Value, axis: int) -> Value:
 class SequenceMask(_Sequences):
     """Overwrite the padding after each sequence.
 
+        y[t, n] = data[t, n] if t < sequence_length[n], else value
+
+    Without `use_sequence_length=True` it changes nothing.
+
     value: What to write there.
     """
 
@@ -65,7 +70,12 @@ class SequenceMask(_Sequences):
 
 @operator("SequenceLast")
 class SequenceLast(_Sequences):
-    """The last step of each sequence."""
+    """The last step of each sequence.
+
+        y[n] = data[sequence_length[n] - 1, n]
+
+    The result has shape (batch, ...).
+    """
 
     axis: Literal[0, 1] = 0
 
@@ -77,7 +87,12 @@ class SequenceLast(_Sequences):
 
 @operator("SequenceReverse")
 class SequenceReverse(_Sequences):
-    """Reverse each sequence. Its padding stays where it is."""
+    """Reverse each sequence. Its padding stays where it is.
+
+        y[t, n] = data[sequence_length[n] - 1 - t, n] if t < sequence_length[n], else data[t, n]
+
+    The result has the data's shape.
+    """
 
     axis: Literal[0, 1] = 0
 

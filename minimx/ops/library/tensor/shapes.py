@@ -66,8 +66,17 @@ def reshape(
 ) -> Value:
     """The same elements in another shape.
 
-    shape: The new sizes. 0 keeps the input's size at that place, -1 is inferred, -2 keeps all
-        the remaining ones, -3 merges two, and -4 splits one into the two sizes that follow.
+    Some numbers in `shape` are codes, which read the old sizes from left to right. For data of
+    shape (2, 3, 4):
+
+        code  meaning                                example            result
+         0    keep this size                         (0, 12)            (2, 12)
+        -1    infer this size, at most once          (-1, 4)            (6, 4)
+        -2    keep all remaining sizes               (2, -2, 1)         (2, 3, 4, 1)
+        -3    merge two axes                         (-3, 0)            (6, 4)
+        -4    split an axis into the next two sizes  (0, 0, -4, 2, -1)  (2, 3, 2, 2)
+
+    shape: The new sizes and codes.
     reverse: Whether the codes in `shape` are matched from the last axis backward.
     target_shape: The oldest form of `shape`, in which 0 is inferred.
     keep_highest: With `target_shape`, whether the first axis keeps its size.
@@ -80,13 +89,15 @@ def reshape(
 
 @composite("Flatten", "flatten")
 def flatten(data: Value) -> Value:
-    """Merge all axes but the first."""
+    """Merge all axes but the first: (N, A, B, ...) gives (N, A * B * ...)."""
     return data.reshape((math.prod(data.shape[:1]), math.prod(data.shape[1:])))
 
 
 @composite("transpose")
 def transpose(data: Value, *, axes: Shape | None = ()) -> Value:
     """Reorder the axes.
+
+    For example, `axes=(0, 3, 1, 2)` turns (N, H, W, C) into (N, C, H, W).
 
     axes: For each axis of the result, the input's axis; reversed if empty.
     """
@@ -108,6 +119,8 @@ def swap_axes(data: Value, *, dim1: int = 0, dim2: int = 0) -> Value:
 @composite("expand_dims")
 def expand_dims(data: Value, *, axis: int) -> Value:
     """Insert an axis of size one.
+
+    For shape (2, 3), `axis=1` gives (2, 1, 3) and `axis=-1` gives (2, 3, 1).
 
     axis: Its position in the result.
     """
@@ -179,6 +192,8 @@ def _image_sizes(data: Value) -> Shape:
 def depth_to_space(data: Value, *, block_size: Positive) -> Value:
     """Spread the channels of each pixel over a square of pixels.
 
+    With b the block size, (N, C * b * b, H, W) gives (N, C, H * b, W * b).
+
     block_size: The side of the square. The channels are ordered by row, column, new channel.
     """
     (batch, channels, height, width), side = _image_sizes(data), block_size
@@ -191,6 +206,8 @@ def depth_to_space(data: Value, *, block_size: Positive) -> Value:
 @composite("space_to_depth")
 def space_to_depth(data: Value, *, block_size: Positive) -> Value:
     """Gather each square of pixels into the channels of one: the inverse of `depth_to_space`.
+
+    With b the block size, (N, C, H * b, W * b) gives (N, C * b * b, H, W).
 
     block_size: The side of the square.
     """
@@ -213,6 +230,8 @@ def _copies(x: Value, split: int, count: int, axis: int) -> Value:
 def tile(data: Value, *, reps: tuple[NonNegative, ...]) -> Value:
     """Repeat the whole array along each axis.
 
+    For example, [1, 2] with `reps=(2, 2)` gives [[1, 2, 1, 2], [1, 2, 1, 2]].
+
     reps: The number of copies along each of the last axes. The result has at least as many axes.
     """
     check_rank(len(reps))
@@ -234,6 +253,8 @@ def axis_or_flat(data: Value, axis: int | None) -> tuple[Value, int]:
 def repeat(data: Value, *, repeats: NonNegative, axis: int | None = None) -> Value:
     """Repeat each element along an axis.
 
+    For example, [1, 2] with `repeats=2` gives [1, 1, 2, 2].
+
     repeats: The number of copies of each.
     axis: The axis that grows; the flattened array's if None.
     """
@@ -251,6 +272,8 @@ def _stretched(data: Value, axes: Shape, sizes: Shape) -> Value:
 def broadcast_to_shape(data: Value, *, shape: Shape = ()) -> Value:
     """Repeat along axes of size one.
 
+    For example, `shape=(0, 3)` turns (2, 1) into (2, 3). The number of axes cannot change.
+
     shape: The new size of each axis; 0 keeps the old one.
     """
     check(len(shape) == data.ndim, f"cannot broadcast {data.shape} to {shape}: the ranks differ")
@@ -260,6 +283,8 @@ def broadcast_to_shape(data: Value, *, shape: Shape = ()) -> Value:
 @composite("broadcast_axis", "broadcast_axes")
 def broadcast_axis(data: Value, *, axis: Shape = (), size: Shape = ()) -> Value:
     """Repeat along some axes of size one.
+
+    For example, `axis=(0, 2), size=(4, 5)` turns (1, 3, 1) into (4, 3, 5).
 
     axis: The axis or axes.
     size: The new size of each.

@@ -14,6 +14,8 @@ from ...primitives.views import stop_gradient
 def fft(data: Value, *, compute_size: Positive = 128) -> Value:
     """The Fourier transform along the last axis, with real and imaginary parts in turn.
 
+    Real data of shape (..., N) gives (..., 2 * N).
+
     compute_size: How many rows MXNet takes at once, which changes no result.
     """
     check(data.ndim, "a scalar has no axis to transform")
@@ -24,6 +26,8 @@ def fft(data: Value, *, compute_size: Positive = 128) -> Value:
 @composite("_contrib_ifft")
 def ifft(data: Value, *, compute_size: Positive = 128) -> Value:
     """The real part of the inverse of `fft`, times its length.
+
+    Data of shape (..., 2 * N) gives (..., N), and ifft(fft(x)) is N * x.
 
     compute_size: How many rows MXNet takes at once, which changes no result.
     """
@@ -42,6 +46,8 @@ def count_sketch(
     data: Value, h: Value, s: Value, *, out_dim: Positive, processing_batch_size: Positive = 32
 ) -> Value:
     """Shorten the last axis by adding each feature, with a sign, to one place of the result.
+
+        y[..., h[i]] += s[i] * data[..., i]
 
     h: The place of each feature.
     s: The sign of each feature.

@@ -35,6 +35,8 @@ def _key(begin: Bounds, end: Bounds, step: Bounds) -> tuple[slice, ...]:
 def slice_ranges(data: Value, *, begin: Bounds, end: Bounds, step: Bounds = ()) -> Value:
     """`data[begin:end:step]` along each of the first axes, as in Python.
 
+    For example, `begin=(None, 1), end=(None, 3)` gives `data[:, 1:3]`. The result is a copy.
+
     begin: The first index along each axis, or None.
     end: The index to stop before along each axis, or None.
     step: The step along each axis; 1 if None or empty.
@@ -45,6 +47,8 @@ def slice_ranges(data: Value, *, begin: Bounds, end: Bounds, step: Bounds = ()) 
 @composite("slice_axis")
 def slice_axis(data: Value, *, axis: int, begin: int, end: int | None) -> Value:
     """A range of indices along one axis. Negative ones count from the end.
+
+    For example, `axis=1, begin=1, end=3` gives `data[:, 1:3]`. The range must not be empty.
 
     begin: The first index.
     end: The index to stop before; the axis's size if None.
@@ -61,6 +65,8 @@ def slice_axis(data: Value, *, axis: int, begin: int, end: int | None) -> Value:
 @composite("slice_like", any_dtype=("shape_like",))
 def slice_like(data: Value, shape_like: Value, *, axes: Shape = ()) -> Value:
     """Cut axes down to the sizes that another array has, keeping their starts.
+
+    For example, data of shape (4, 5) and `shape_like` of shape (2, 3) give `data[:2, :3]`.
 
     shape_like: The array whose shape is used.
     axes: The axes of `data` to cut; all if empty.
@@ -149,6 +155,8 @@ def _register_concat(*names: str) -> None:
     def concat(*data: Value, dim: int = 1) -> Value:
         """Join arrays along one of their axes.
 
+        Shapes (2, 3) and (2, 4) give (2, 7). The axis is called `dim`, and is 1 by default, not 0.
+
         data: The arrays, whose other sizes must agree.
         dim: The axis.
         """
@@ -162,6 +170,8 @@ _register_concat("_rnn_param_concat")
 @composite("stack", counts_inputs=True)
 def stack(*data: Value, axis: int = 0) -> Value:
     """Join arrays of one shape along a new axis.
+
+    Four arrays of shape (2, 3) give (4, 2, 3), or (2, 4, 3) with `axis=1`.
 
     data: The arrays.
     axis: The new axis's position in the result.
@@ -196,6 +206,8 @@ def split(
     data: Value, *, num_outputs: Positive, axis: int = 1, squeeze_axis: bool = False
 ) -> list[Value]:
     """Cut into equal parts along an axis.
+
+    Shape (2, 6) with `num_outputs=3` gives three arrays of shape (2, 2). The default axis is 1.
 
     num_outputs: The number of parts.
     squeeze_axis: Whether to remove the axis, which must have size one in each part.

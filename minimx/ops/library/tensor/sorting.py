@@ -32,6 +32,8 @@ def sorting_positions(
 ) -> Value:
     """The positions of the elements in sorted order. Equal elements keep their order.
 
+    For example, [30, 10, 20] gives [1, 2, 0]. The positions are float32 by default.
+
     axis: The axis; the flattened array's if None.
     is_ascend: Whether the smallest comes first.
     """
@@ -40,7 +42,7 @@ def sorting_positions(
 
 
 def largest_position(dtype: DType) -> int:
-    """Up to which a type holds every whole number."""
+    """The n for which a type holds every whole number from 0 to n exactly."""
     if is_float(dtype):
         return 1 << _DIGITS[dtype.name]
     return 1 if dtype == bool_ else int(np.iinfo(dtype).max)
@@ -72,6 +74,9 @@ def topk(
     dtype: DType = float32,
 ) -> list[Value]:
     """The k largest elements along an axis, in order. Of equal ones, the first wins.
+
+    The results have the data's shape, with size k along the axis. For example, [10, 30, 20] with
+    `k=2` gives the positions [1, 2], and with `ret_typ="value"` the values [30, 20].
 
     axis: The axis; the flattened array's if None.
     k: How many; all if less than 1.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ....base.dtypes import float64, is_float, widened
+from ....base.dtypes import check_float, float64, is_float, widened
 from ....ir import Value
 from ...core.registry import Scalar, composite
 from ...primitives import pointwise as p
@@ -36,8 +36,14 @@ from ...primitives.views import as_value, stop_gradient, with_gradient
 
 
 def as_float(x: Value) -> Value:
-    """In a type that keeps the fractions, and the digits, of intermediate results."""
+    """The type to compute in: float32 for 16-bit floats, and float64 for integers."""
     return x.astype(widened(x.dtype) if is_float(x.dtype) else float64)
+
+
+def widen(x: Value) -> Value:
+    """Like `as_float`, for an operator that refuses integers."""
+    check_float(x.dtype)
+    return x.astype(widened(x.dtype))
 
 
 def _register(names: str, function: Callable[[Value], Value], meaning: str) -> None:
@@ -68,7 +74,7 @@ _register("BlockGrad stop_gradient", stop_gradient, "x, with a gradient of zero"
 _register("negative", p.negative, "-x")
 _register("abs", p.absolute, "|x|")
 _register("sign", p.sign, "The sign of x: -1, 0 or 1")
-_register("logical_not", p.logical_not, "Whether x is zero")
+_register("logical_not", p.logical_not, "1 if x is zero, else 0")
 _register("reciprocal", lambda x: 1 / x, "1 / x")
 _register("square", p.square, "x * x")
 _register("sqrt", p.sqrt, "The square root of x")
@@ -81,12 +87,12 @@ _register("log", p.log, "The natural logarithm of x")
 _register("log1p", log1p, "log(1 + x), accurate near zero")
 _register("log2", log2, "The logarithm of x to base 2")
 _register("log10", log10, "The logarithm of x to base 10")
-_register("sin", p.sin, "The sine of x")
-_register("cos", p.cos, "The cosine of x")
-_register("tan", tan, "The tangent of x")
-_register("arcsin", arcsin, "The inverse sine of x")
-_register("arccos", arccos, "The inverse cosine of x")
-_register("arctan", arctan, "The inverse tangent of x")
+_register("sin", p.sin, "The sine of x radians")
+_register("cos", p.cos, "The cosine of x radians")
+_register("tan", tan, "The tangent of x radians")
+_register("arcsin", arcsin, "The inverse sine of x in radians")
+_register("arccos", arccos, "The inverse cosine of x in radians")
+_register("arctan", arctan, "The inverse tangent of x in radians")
 _register("sinh", sinh, "The hyperbolic sine of x")
 _register("cosh", cosh, "The hyperbolic cosine of x")
 _register("tanh", p.tanh, "The hyperbolic tangent of x")

@@ -1,7 +1,7 @@
 """The formulas of optimizer steps, which `mx.optimizer` and the `*_update` operators share.
 
 A step takes `hyper`, which has its numbers, then the weight, the gradient and the states. It gives
-the new weight and states. `weight1` and `weight2` are what two moving averages weigh so far.
+the new weight and states. `hyper.weight1` and `weight2` are the bias corrections 1 - beta ** t.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,8 +37,8 @@ def norm(x: Value) -> Value:
     return sqrt((x * x).sum())
 
 
-def _unless_still(hyper: Any, new: Sequence[Value], old: Sequence[Value]) -> list[Value]:
-    """For a formula that divides by the learning rate, which a factor or a schedule may zero."""
+def _unless_lr_is_zero(hyper: Any, new: Sequence[Value], old: Sequence[Value]) -> list[Value]:
+    """Keep the old values at a learning rate of 0, for a formula that divides by it."""
     return [where(equal(hyper.lr, 0), before, after) for after, before in zip(new, old)]
 
 
@@ -86,7 +86,7 @@ def ftml_step(
     z, var = moments(hyper, grad, z, var)
     new_d = hyper.weight1 / hyper.lr * (sqrt(var / hyper.weight2) + hyper.epsilon)
     z = z - (new_d - hyper.beta1 * d) * weight
-    return _unless_still(hyper, (-z / new_d, new_d, var, z), before)
+    return _unless_lr_is_zero(hyper, (-z / new_d, new_d, var, z), before)
 
 
 def ftrl_step(hyper: Any, weight: Value, grad: Value, z: Value, history: Value) -> Sequence[Value]:
@@ -94,7 +94,9 @@ def ftrl_step(hyper: Any, weight: Value, grad: Value, z: Value, history: Value) 
     new_history = history + grad * grad
     z = z + grad - (sqrt(new_history) - sqrt(history)) * weight / hyper.lr
     weight = (sign(z) * hyper.lamda1 - z) / ((hyper.beta + sqrt(new_history)) / hyper.lr + hyper.wd)
-    return _unless_still(hyper, (where(abs(z) <= hyper.lamda1, 0, weight), z, new_history), before)
+    return _unless_lr_is_zero(
+        hyper, (where(abs(z) <= hyper.lamda1, 0, weight), z, new_history), before
+    )
 
 
 def rmsprop_step(

@@ -26,6 +26,7 @@ _RENAMED = {"rescale_grad": "rescale", "clip_gradient": "clip", "clip_grad": "cl
 class Update(Composite):
     """The inputs and parameters that these operators share.
 
+    weight: The weights, which change only with `out=weight`. The result has their shape.
     weight32: The weights in float32, updated in place.
     mean: The moving mean of the gradient, updated in place.
     var: The moving mean of its square, updated in place.
@@ -134,28 +135,53 @@ _register_both(
     "sgd_update",
     formulas.sgd_step,
     "grad",
-    "The weight after a step of plain gradient descent.",
+    """The weight after a step of plain gradient descent.
+
+        g = clip(rescale_grad * grad)
+        result = weight - lr * (g + wd * weight)
+
+    Here `clip` applies `clip_gradient`.
+    """,
     _RATE | _DECAY | _LAZY,
 )
 _register_both(
     "sgd_mom_update",
     formulas.sgd_step,
     "grad *mom",
-    "The weight after a step of gradient descent with momentum.",
+    """The weight after a step of gradient descent with momentum.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - lr * (g + wd * weight)
+        result = weight + mom
+
+    Here `clip` applies `clip_gradient`.
+    """,
     _MOMENTUM | _LAZY,
 )
 _register_both(
     "nag_mom_update",
     formulas.nag_step,
     "grad *mom",
-    "The weight after a step of gradient descent with Nesterov's momentum.",
+    """The weight after a step of gradient descent with Nesterov's momentum.
+
+        g = clip(rescale_grad * grad)
+        result = weight + momentum ** 2 * mom - (1 + momentum) * lr * (g + wd * weight)
+        mom = momentum * mom - lr * (g + wd * result)
+
+    Here `clip` applies `clip_gradient`.
+    """,
     _MOMENTUM,
 )
 _register(
     "signsgd_update",
     formulas.signum_step,
     "grad",
-    "The weight after a step against the sign of the gradient.",
+    """The weight after a step against the sign of the gradient.
+
+        result = (1 - lr * wd) * weight - lr * sign(rescale_grad * grad)
+
+    Only the sign counts, so `clip_gradient` changes nothing.
+    """,
     _RATE | _DECAY,
 )
 _register(
@@ -163,6 +189,10 @@ _register(
     formulas.signum_step,
     "grad *mom",
     """The weight after a step by the sign of the momentum.
+
+        g = clip(rescale_grad * grad)
+        mom = momentum * mom - (1 - momentum) * (g + wd * weight)
+        result = (1 - lr * wd_lh) * weight + lr * sign(mom)
 
     wd_lh: A weight decay that bypasses the momentum.
     """,
@@ -172,7 +202,15 @@ _register(
     "adam_update",
     formulas.adam_step,
     "grad *mean *var",
-    "The weight after a step of Adam, without its correction for the start.",
+    """The weight after a step of Adam, without its correction for the start.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        result = weight - lr * mean / (sqrt(var) + epsilon)
+
+    Here `clip` applies `clip_gradient`.
+    """,
     _RATE | _BETAS | _DECAY | _LAZY,
 )
 
@@ -189,6 +227,11 @@ _register_both(
     "grad *mean *var rescale_grad",
     """The weight after a step of Adam, with the weight decay kept out of the moving means.
 
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        result = weight - eta * (lr * mean / (sqrt(var) + epsilon) + wd * weight)
+
     rescale_grad: A factor for the gradient. If it is 0 or not finite, nothing changes.
     """,
     _RATE | _BETAS | {"wd": 0.0, "eta": REQUIRED, "clip_gradient": -1.0},
@@ -198,6 +241,13 @@ _register(
     formulas.ftml_step,
     "grad *d *v *z",
     """The weight after a step of FTML, which follows the moving leader.
+
+        g = clip(rescale_grad * grad + wd * weight)
+        v = beta2 * v + (1 - beta2) * g * g
+        new_d = (1 - beta1 ** t) / lr * (sqrt(v / (1 - beta2 ** t)) + epsilon)
+        z = beta1 * z + (1 - beta1) * g - (new_d - beta1 * d) * weight
+        d = new_d
+        result = -z / d
 
     d: The last step's divisor, updated in place.
     v: The moving mean of the squared gradient, updated in place.
@@ -212,6 +262,11 @@ _register(
     "grad *z *n",
     """The weight after a step of FTRL, which follows the regularized leader.
 
+        g = clip(rescale_grad * grad)
+        z = z + g - (sqrt(n + g * g) - sqrt(n)) * weight / lr
+        n = n + g * g
+        result = (sign(z) * lamda1 - z) / ((beta + sqrt(n)) / lr + wd), or 0 if |z| <= lamda1
+
     z: The sum of the gradients less their corrections, updated in place.
     n: The sum of the squared gradients, updated in place.
     lamda1: The strength of the L1 penalty.
@@ -225,6 +280,10 @@ _register(
     "grad *n",
     """The weight after a step of RMSProp.
 
+        g = clip(rescale_grad * grad + wd * weight)
+        n = gamma1 * n + (1 - gamma1) * g * g
+        result = weight - lr * g / sqrt(n + epsilon)
+
     n: The moving mean of the squared gradient, updated in place.
     """,
     _RATE | {"gamma1": 0.95, "epsilon": 1e-8} | _DECAY | {"clip_weights": -1.0},
@@ -234,6 +293,12 @@ _register(
     formulas.rmsprop_step,
     "grad *n *g *delta",
     """The weight after a step of centred RMSProp with momentum (Graves, 2013).
+
+        u = clip(rescale_grad * grad + wd * weight)
+        n = gamma1 * n + (1 - gamma1) * u * u
+        g = gamma1 * g + (1 - gamma1) * u
+        delta = gamma2 * delta - lr * u / sqrt(n - g * g + epsilon)
+        result = weight + delta
 
     n: The moving mean of the squared gradient, updated in place.
     g: The moving mean of the gradient, updated in place.
@@ -247,6 +312,10 @@ _register(
     formulas.adagrad_step,
     "grad *history",
     """The weight after a step of AdaGrad.
+
+        g = clip(rescale_grad * grad)
+        history = history + g * g
+        result = weight - lr * (g / sqrt(history + epsilon) + wd * weight)
 
     history: The sum of the squared gradients, updated in place.
     """,
@@ -268,6 +337,10 @@ _register(
     "grad *history",
     """The weight after a step of AdaGrad that has one rate for each row.
 
+        g = clip(rescale_grad * grad)
+        history[row] = history[row] + mean(g[row] ** 2)
+        result = weight - lr * g / sqrt(history + epsilon)
+
     history: For each row, the sum over all steps of its mean squared gradient, updated in place.
     """,
     _RATE | _GRADIENT | {"epsilon": 1e-5},
@@ -285,7 +358,16 @@ _register(
     "lamb_update_phase1",
     formulas.lamb_direction,
     "grad *mean *var",
-    "The direction of a step of LAMB: Adam's, and the weight decay.",
+    """The direction of a step of LAMB: Adam's, and the weight decay.
+
+        g = clip(rescale_grad * grad)
+        mean = beta1 * mean + (1 - beta1) * g
+        var = beta2 * var + (1 - beta2) * g * g
+        m, v = mean / (1 - beta1 ** t), var / (1 - beta2 ** t)
+        result = m / (sqrt(v) + epsilon) + wd * weight
+
+    Here `clip` applies `clip_gradient`.
+    """,
     _LAMB | _GRADIENT,
 )
 _register(
@@ -304,6 +386,8 @@ _register_both(
     lambda *arguments: [formulas.lamb_move(*arguments)],
     "g r1 r2",
     """The weight after a step of LAMB, whose length is in proportion to the weight's norm.
+
+        result = weight - lr * (r1 / r2) * g, where the quotient is 1 if either norm is 0
 
     g: The direction, from the first phase.
     r1: The norm of the weight.

@@ -15,7 +15,8 @@ from ...primitives.pointwise import exp, log, maximum, minimum, not_equal, relu,
 from ...primitives.reduction import reduce
 from ...primitives.sort import argsort
 from ...primitives.suppression import Match, Suppress
-from .checks import check_countable, check_shape, detached_as, widen
+from ..tensor.unary import widen
+from .checks import check_countable, check_shape, detached_as
 
 Format: TypeAlias = Literal["corner", "center"]
 
@@ -88,6 +89,8 @@ def survivors(
 def box_iou(lhs: Value, rhs: Value, *, format: Format = "corner") -> Value:
     """The intersection over union of each box in `lhs` with each in `rhs`. Its gradient is zero.
 
+    Boxes of shapes (N, 4) and (M, 4) give (N, M). Each may have any number of leading axes.
+
     format: "corner" is (left, top, right, bottom), and "center" is (x, y, width, height).
     """
     check_rank(lhs.ndim + rhs.ndim - 2)
@@ -116,6 +119,9 @@ def box_nms(
     out_format: Format = "corner",
 ) -> Value:
     """Non-maximum suppression. The survivors come first, by score, and the other rows are -1.
+
+    Boxes are taken from the best score down, and each survivor removes the later ones of its class
+    that overlap it too much. The result has the data's shape.
 
     data: Has shape (..., boxes, columns).
     overlap_thresh: A box goes if its intersection over union with a better survivor is larger.
@@ -151,7 +157,7 @@ def box_nms(
     order = argsort(costs, 1, most=topk if topk > 0 else None)
     alive = survivors(Suppress(overlap_thresh), order, boxes.rows(), classes, eligible)
     to_front = argsort(alive, 1, descending=True)
-    # Places past the contenders get the last one's row, and are masked.
+    # `take` clips, so the places past `topk` repeat the last row. They become -1 below.
     chosen = take(take_along(order, to_front, 1), iota(count), 1)
     is_filled = iota(count) < reduce("sum", alive, 1, True, int64)
     found = where(is_filled[..., None], take_rows(rows, chosen), -1, dtype=data.dtype)
@@ -193,6 +199,12 @@ def box_encode(
 ) -> tuple[Value, Value]:
     """The regression targets of the positive anchors, and a mask of them. The gradient is zero.
 
+    With (x, y) a centre and (w, h) a size, before `means` and `stds` apply:
+
+        target = (ref x - x) / w, (ref y - y) / h, log(ref w / w), log(ref h / h)
+
+    Both results have shape (batch, anchors, 4).
+
     samples: Has shape (batch, anchors), with 1 for a positive anchor, and 0 or -1 for another.
     matches: The index in `refs` for each anchor. One out of range gives a positive anchor NaN.
     anchors: Corners of shape (batch, anchors, 4).
@@ -221,6 +233,13 @@ def box_decode(
     format: Format = "center",
 ) -> Value:
     """The corners of the boxes that regressions of anchors stand for. The gradient is zero.
+
+    With (x, y, w, h) an anchor and d its regression, a box has:
+
+        centre = x + d[0] * std0 * w, y + d[1] * std1 * h
+        size = w * exp(d[2] * std2), h * exp(d[3] * std3)
+
+    The result has shape (batch, anchors, 4).
 
     data: Has shape (batch, anchors, 4).
     anchors: Has shape (1, anchors, 4).

@@ -1,19 +1,13 @@
-"""What the operators on feature maps and boxes share: checks, working types and coordinates."""
+"""What the operators on feature maps and boxes share: checks and coordinates."""
 
 from ....base.attributes import Shape
-from ....base.dtypes import DType, check_float, widened
+from ....base.dtypes import DType
 from ....base.errors import check
 from ....ir import Value
 from ...primitives.movement import iota
 from ...primitives.pointwise import equal, where
 from ...primitives.views import stop_gradient
 from ..tensor.creation import holds_progression
-
-
-def widen(x: Value) -> Value:
-    """Floats in a type that is exact enough for coordinates."""
-    check_float(x.dtype)
-    return x.astype(widened(x.dtype))
 
 
 def detached_as(result: Value, x: Value) -> Value:

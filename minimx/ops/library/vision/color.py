@@ -40,6 +40,7 @@ def _register_random(kind: str, summary: str) -> None:
 
     adjust.__doc__ = f"""{summary} The gradient is zero.
 
+    data: The image, of shape (H, W, C), with 1 or 3 channels.
     min_factor: The least that the uniformly drawn factor can be.
     max_factor: The most that it can be.
     """
@@ -57,6 +58,8 @@ def random_color_jitter(
     data: Value, *, brightness: Amount, contrast: Amount, saturation: Amount, hue: Amount
 ) -> Value:
     """Change four properties of an image at random, in a random order. The gradient is zero.
+
+    The image has shape (H, W, C), with 1 or 3 channels.
 
     brightness: How far the factor for the brightness may be from 1.
     contrast: How far the factor for the contrast may be from 1.
@@ -86,6 +89,8 @@ def _light(image: Value, alpha: Value) -> Value:
 @composite("_image_adjust_lighting", same_shape=True)
 def adjust_lighting(data: Value, *, alpha: tuple[float, ...]) -> Value:
     """Shift an image along the principal components of ImageNet's colours, on a scale of 255.
+
+    Each pixel of the (H, W, 3) image gains eigenvectors @ (alpha * eigenvalues).
 
     alpha: How far to go along each of the three components.
     """

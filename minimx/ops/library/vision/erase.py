@@ -33,6 +33,8 @@ def erase(
 ) -> Value:
     """Fill regions of each sample: from trunc(start) to trunc(start + size), within the array.
 
+    The result has the data's shape. The gradient is zero inside the regions.
+
     anchor: Where each region starts, as (samples, regions, axes).
     shape: Each region's size, likewise. A region of size zero erases nothing.
     layout: A letter for each axis of the data. N comes first, and C is the channels.

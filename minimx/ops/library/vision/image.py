@@ -19,7 +19,10 @@ def check_image(shape: Shape) -> None:
 
 @composite("_image_to_tensor", output_dtypes=lambda op, shared: [float32])
 def to_tensor(data: Value) -> Value:
-    """Move the channels of an image or a batch before the height, and divide by 255 in float32."""
+    """Move the channels of an image or a batch before the height, and divide by 255 in float32.
+
+    So (H, W, C) gives (C, H, W), and (N, H, W, C) gives (N, C, H, W).
+    """
     check_image_or_batch(data.shape)
     planes = data.transpose((*range(data.ndim - 3), -1, -3, -2))
     return planes.astype(float32) / 255
@@ -51,6 +54,8 @@ def crop(
 ) -> Value:
     """Cut a rectangle out of an image, or out of each in a batch.
 
+    The data is (H, W, C) or (N, H, W, C), and the result is `data[..., y:y+height, x:x+width, :]`.
+
     x: The first column.
     y: The first row.
     width: The number of columns.
@@ -67,27 +72,27 @@ def crop(
 
 @composite("_image_flip_left_right", same_shape=True)
 def flip_left_right(data: Value) -> Value:
-    """Mirror an image."""
+    """Mirror an image of shape (H, W, C)."""
     check_image(data.shape)
     return data[:, ::-1]
 
 
 @composite("_image_flip_top_bottom", same_shape=True)
 def flip_top_bottom(data: Value) -> Value:
-    """Turn an image upside down."""
+    """Turn an image of shape (H, W, C) upside down."""
     check_image(data.shape)
     return data[::-1]
 
 
 @composite("_image_random_flip_left_right", same_shape=True)
 def random_flip_left_right(data: Value) -> Value:
-    """Mirror an image half of the time."""
+    """Mirror an image of shape (H, W, C) half of the time."""
     return where(uniform((1,)) < 0.5, flip_left_right(data), data)
 
 
 @composite("_image_random_flip_top_bottom", same_shape=True)
 def random_flip_top_bottom(data: Value) -> Value:
-    """Turn an image upside down half of the time."""
+    """Turn an image of shape (H, W, C) upside down half of the time."""
     return where(uniform((1,)) < 0.5, flip_top_bottom(data), data)
 
 
@@ -100,6 +105,8 @@ def resize(
     interp: Annotated[int, Between(0, 5)] = 1,
 ) -> Value:
     """Resize an image, or each in a batch, with OpenCV. Its gradient is zero.
+
+    The data is (H, W, C) or (N, H, W, C).
 
     size: The output's (width, height), or one number for both.
     keep_ratio: Whether a single number is the shorter side, with the other in proportion.

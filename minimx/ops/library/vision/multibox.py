@@ -13,8 +13,9 @@ from ...primitives.pointwise import clip as clamp, equal, isnan, maximum, where
 from ...primitives.reduction import ArgReduce, reduce, softmax
 from ...primitives.sort import argsort
 from ...primitives.suppression import Match, Suppress
+from ..tensor.unary import widen
 from .boxes import Boxes, survivors, take_rows
-from .checks import check_countable, check_shape, detached_as, pixel_grid, widen
+from .checks import check_countable, check_shape, detached_as, pixel_grid
 
 _VARIANCES = (0.1, 0.1, 0.2, 0.2)
 
@@ -42,8 +43,10 @@ def multibox_prior(
 ) -> Value:
     """The corners of the anchors at each pixel of a map, as fractions of it: (1, anchors, 4).
 
-    A pixel has each size with the first ratio, then each other ratio with the first size.
+    A pixel has each size with the first ratio, then each other ratio with the first size. So a map
+    of shape (N, C, H, W) has H * W * (len(sizes) + len(ratios) - 1) anchors.
 
+    data: The maps, of which only the shape is read.
     sizes: The anchors' sizes, as fractions of the height.
     ratios: The anchors' widths over their heights.
     clip: Whether the corners are kept between 0 and 1.
@@ -92,6 +95,8 @@ def multibox_target(
     Each object gets the best anchor that is left. The background has class 0. All anchors of an
     image without objects are ignored. A box that holds NaN makes its image's regression targets
     NaN. The gradient is zero.
+
+    The targets and the mask have shape (batch, anchors * 4), and the classes (batch, anchors).
 
     anchor: Corners of shape (1, anchors, 4).
     label: Has shape (batch, objects, 5 or more): a class and four corners. Class -1 ends a list.
@@ -155,6 +160,8 @@ def multibox_detection(
 
     Classes are numbered without the background; a suppressed row has -1. The gradient is zero.
 
+    The result has shape (batch, anchors, 6).
+
     cls_prob: Probabilities of shape (batch, classes, anchors).
     loc_pred: Regressions of shape (batch, anchors * 4).
     anchor: Corners of shape (1, anchors, 4).
@@ -183,7 +190,7 @@ def multibox_detection(
     codes = widen(loc_pred).reshape((batch, count, 4)) * _variances(variances, scores.dtype)
     corners = Boxes.of(anchor).decode(codes).rows()
     corners = clamp(corners, 0, 1) if clip else corners
-    eligible = ~(scores < threshold)  # a score of NaN stays in sight
+    eligible = ~(scores < threshold)  # so that a score of NaN shows in the result
     if 0 < nms_threshold <= 1:
         # NaN sorts last, so it stands for the rows that are not eligible.
         order = argsort(where(eligible, where(isnan(scores), math.inf, -scores), math.nan), 1)

@@ -13,8 +13,9 @@ from ...primitives.pointwise import floor, maximum, minimum, where
 from ...primitives.reduction import reduce
 from ...primitives.sort import argsort
 from ...primitives.suppression import Suppress
+from ..tensor.unary import widen
 from .boxes import Boxes, take_rows
-from .checks import check_countable, detached_as, map_shape, pixel_grid, widen
+from .checks import check_countable, detached_as, map_shape, pixel_grid
 
 
 @operator("_contrib_MultiProposal")
@@ -22,6 +23,8 @@ class MultiProposal(Composite):
     """The best regions of each image, as rows of (sample, left, top, right, bottom).
 
     If too few survive suppression, they are repeated. The gradient is zero.
+
+    The regions have shape (batch * rpn_post_nms_top_n, 5), and their scores one column.
 
     cls_prob: Has shape (batch, 2 * anchors, height, width): background first, then objects.
     bbox_pred: Regressions of shape (batch, anchors * 4, height, width).

@@ -10,7 +10,8 @@ from ....ir import Value
 from ...core.registry import composite
 from ...primitives.movement import broadcast_to, replaced
 from ...primitives.resampling import Method, Resample
-from .checks import map_shape, widen
+from ..tensor.unary import widen
+from .checks import map_shape
 
 Mode = Literal[
     "size", "like", "odd_scale", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"

@@ -21,7 +21,8 @@ from ...primitives.pointwise import ceil, clip, equal, floor, maximum, relu, whe
 from ...primitives.regions import RegionMax, RegionSum
 from ...primitives.special import round_half_away
 from ...primitives.views import stop_gradient
-from .checks import check_shape, map_shape, widen
+from ..tensor.unary import widen
+from .checks import check_shape, map_shape
 from .warping import interpolate, within
 
 
@@ -97,6 +98,8 @@ def roi_pooling(
 ) -> Value:
     """The maximum in each bin of each region, after rounding to whole pixels. An empty bin is 0.
 
+    Maps of shape (batch, channels, height, width) give (regions, channels, *pooled_size).
+
     rois: Rows of (sample, left, top, right, bottom).
     pooled_size: The number of bins along the height and the width.
     spatial_scale: The size of the maps over that of the image which the regions refer to.
@@ -116,7 +119,8 @@ def _align_weights(start: Value, length: Value, bins: int, size: int, ratio: int
     if ratio > 0:
         number = iota(ratio)
     else:
-        # Their number is unbounded, but as they are over half a pixel apart, few are near a pixel.
+        # The number of samples depends on data. They lie over half a pixel apart, though, so
+        # the five that are nearest to a pixel include all that give it any weight.
         number = where(step > 1, relu(floor((pixel - 1 - begin) / gap - 0.5)), 0) + iota(5)
         number = where(step > 0, number, count)
     index = begin + gap * number + gap / 2
@@ -136,6 +140,9 @@ def roi_align(
     aligned: bool = False,
 ) -> Value:
     """The mean of a grid of bilinear samples in each bin of each region.
+
+    Maps of shape (batch, channels, height, width) give (regions, channels, *pooled_size). Unlike
+    ROIPooling, it rounds no coordinate.
 
     rois: Rows of (sample, left, top, right, bottom).
     pooled_size: The number of bins along the height and the width.
@@ -172,6 +179,8 @@ def psroi_pooling(
     group_size: NonNegative = 0,
 ) -> Value:
     """The mean in each bin of each region, of channels that belong to the bin's position.
+
+    The result has shape (regions, output_dim, pooled_size, pooled_size).
 
     data: Its channels are ordered as (output_dim, group_size, group_size).
     rois: Rows of (sample, left, top, right, bottom).
@@ -210,6 +219,8 @@ def deformable_psroi_pooling(
     no_trans: bool = False,
 ) -> Value:
     """PSROIPooling with bilinear samples, in bins that are moved by offsets.
+
+    The result has shape (regions, output_dim, pooled_size, pooled_size).
 
     data: Its channels are ordered as (output_dim, group_size, group_size).
     rois: Rows of (sample, left, top, right, bottom).

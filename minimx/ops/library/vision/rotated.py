@@ -20,6 +20,8 @@ def rotated_roi_align(
 ) -> Value:
     """The mean of a grid of bilinear samples in each bin of each rotated region.
 
+    Maps of shape (batch, channels, height, width) give (regions, channels, *pooled_size).
+
     rois: Rows of (sample, x and y of the centre, width, height, degrees counterclockwise).
     pooled_size: The number of bins along the height and the width.
     spatial_scale: The size of the maps over that of the image which the regions refer to.

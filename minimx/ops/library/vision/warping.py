@@ -15,7 +15,8 @@ from ...primitives.taps import gather_taps
 from ...primitives.views import stop_gradient
 from ...primitives.window import Window
 from ..nn.convolution import Convolution
-from .checks import check_shape, map_shape, pixel_grid, widen
+from ..tensor.unary import widen
+from .checks import check_shape, map_shape, pixel_grid
 
 
 def _product(a: Value, b: Value) -> Value:
@@ -63,6 +64,8 @@ def within(index: Value, size: int, is_skipped: Value) -> Value:
 def bilinear_sampler(data: Value, grid: Value, *, cudnn_off: bool | None = None) -> Value:
     """Read (batch, channels, height, width) maps at the points of a grid. Outside they are zero.
 
+    Each point mixes its four nearest pixels. The result has shape (batch, channels, rows, columns).
+
     grid: Has shape (batch, 2, rows, columns): x and y, from -1 at the first pixel to 1 at the last.
     """
     batch, _, height, width = map_shape(data.shape)
@@ -89,6 +92,8 @@ def grid_generator(
     data: Value, *, transform_type: Literal["affine", "warp"], target_shape: Shape = (0, 0)
 ) -> Value:
     """Make a grid for BilinearSampler.
+
+    The result has shape (batch, 2, height, width).
 
     transform_type: "affine" takes (batch, 6) data, each row a 2x3 matrix for (x, y, 1). "warp"
         takes (batch, 2, height, width) data: how many pixels each point moves along x and y.
@@ -118,6 +123,8 @@ def spatial_transformer(
     cudnn_off: bool | None = None,
 ) -> Value:
     """BilinearSampler on the affine grid of GridGenerator.
+
+    Maps of shape (batch, channels, height, width) give (batch, channels, *target_shape).
 
     loc: A 2x3 matrix for each sample, of shape (batch, 6).
     target_shape: The output's height and width.
@@ -206,6 +213,7 @@ class _Deformable(Composite):
 class DeformableConvolution(_Deformable):
     """A 2-D convolution whose taps are moved by offsets.
 
+    The data and the result are shaped as for Convolution. Taps interpolate bilinearly.
     A tap before the first pixel reads zero; one less than a pixel past the last reads that pixel.
     """
 
@@ -224,6 +232,8 @@ class DeformableConvolution(_Deformable):
 @operator("_contrib_ModulatedDeformableConvolution")
 class ModulatedDeformableConvolution(_Deformable):
     """A 2-D convolution whose taps are moved by offsets and scaled by a mask.
+
+    The data and the result are shaped as for Convolution. Taps interpolate bilinearly.
 
     mask: A factor for each tap: (batch, num_deformable_group * taps, output height, output width).
     im2col_step: A hint on how many samples to take at once, which changes nothing here.
