@@ -22,6 +22,8 @@ from ..base.cache import clear_caches, spare_buffers
 from ..base.errors import MXNetError, check
 from ..base.forking import at_fork
 from ..ir import Spec
+from . import backlog
+from .backlog import pending
 from .device import Buffer, Device
 
 INSTALL_HINT = 'install minimx with the extra for your CUDA version, "cu12" or "cu13"'
@@ -178,7 +180,9 @@ class CudaDevice(Device):
         if not size:
             return
         self.activate()
-        if isinstance(source, np.ndarray):
+        if pending and backlog.must_wait([source], [target]):
+            self._write_later(target, source)
+        elif isinstance(source, np.ndarray):
             self._upload(target, source)
         elif (memory := source.data).device_id != self.index:
             self._upload(target, source.get())
@@ -245,7 +249,7 @@ class CudaDevice(Device):
 
     def may_capture(self) -> bool:
         """While a capture is open, CUDA refuses any thread's wait for the whole device."""
-        return not _has_foreign_thread()
+        return not (pending or _has_foreign_thread())
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         self.activate()
@@ -345,6 +349,7 @@ class CudaDevice(Device):
             yield default
 
     def read(self, buffer: Buffer) -> Buffer:
+        backlog.settle(buffer)  # first, since that work may be another GPU's
         self.activate()
         with self._compute_stream():
             contents = buffer.get()
@@ -352,6 +357,7 @@ class CudaDevice(Device):
         return contents
 
     def read_later(self, buffer: Buffer) -> Callable[[bool], Any]:
+        backlog.settle(buffer)
         self.activate()
         pinned = self.xp.cuda.alloc_pinned_memory(buffer.nbytes)
         buffer.data.copy_to_host_async(pinned.ptr, buffer.nbytes)
@@ -365,6 +371,7 @@ class CudaDevice(Device):
         return contents
 
     def export(self, buffer: Buffer, options: dict[str, Any]) -> Any:
+        backlog.settle(buffer, to_write=True)
         self.activate()
         with self._compute_stream():  # CuPy makes the consumer's stream wait for the current one
             return buffer.__dlpack__(**options)

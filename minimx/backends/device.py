@@ -14,6 +14,8 @@ import numpy as np
 from ..base.cache import unique
 from ..base.errors import MXNetError
 from ..ir import Spec
+from . import backlog
+from .backlog import pending
 
 Buffer: TypeAlias = Any  # a C-contiguous array: NumPy's on the CPU, CuPy's on a GPU
 
@@ -97,7 +99,15 @@ class Device:
 
     def write(self, target: Buffer, source: Buffer) -> None:
         """Copy into one of this device's buffers from one of the same spec, on any device."""
-        np.copyto(target, to_host(source))
+        if pending and backlog.must_wait([source], [target]):
+            self._write_later(target, source)
+        else:
+            np.copyto(target, to_host(source))
+
+    def _write_later(self, target: Buffer, source: Buffer) -> None:
+        if isinstance(source, np.ndarray) and not backlog.must_wait([source]):
+            source = source.copy()  # it may be the script's own array, which is free to change
+        backlog.submit(functools.partial(self.write, target, source), [source], [target])
 
     def copy(self, source: Buffer) -> Buffer:
         """A new buffer here with the contents of a buffer from anywhere."""
@@ -111,7 +121,7 @@ class Device:
 
     def read(self, buffer: Buffer) -> Buffer:
         """A copy on the host, after all the work given so far."""
-        return np.array(buffer)
+        return np.array(to_host(buffer))
 
     def read_later(self, buffer: Buffer) -> Callable[[bool], Any]:
         """Start a copy to the host. The result gives it; or None, unless asked to wait for it."""
@@ -120,6 +130,7 @@ class Device:
 
     def export(self, buffer: Buffer, options: dict[str, Any]) -> Any:
         """A DLPack capsule, for the options of `__dlpack__`."""
+        backlog.settle(buffer, to_write=True)
         return buffer.__dlpack__(**options)
 
     def is_aligned(self, buffer: Buffer) -> bool:
@@ -186,6 +197,7 @@ class Device:
 
 def to_host(buffer: Buffer) -> Buffer:
     """A NumPy array with the buffer's contents: the buffer itself, if it is one."""
+    backlog.settle(buffer)
     return buffer.get() if hasattr(buffer, "get") else buffer
 
 

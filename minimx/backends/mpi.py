@@ -156,5 +156,9 @@ def world() -> World | None:
         "DMLC_ROLE" not in os.environ,
         "DMLC_ROLE is set, but minimx has no parameter server: start the job with mpiexec",
     )
+    return World() if is_launched() else None
+
+
+def is_launched() -> bool:
     signs = {name: os.environ[name] for name in _SIGNS if name in os.environ}
-    return None if signs in ({}, {"SLURM_STEP_NUM_TASKS": "1"}) else World()
+    return signs not in ({}, {"SLURM_STEP_NUM_TASKS": "1"})

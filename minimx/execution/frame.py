@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from ..backends import Buffer
+from ..backends.backlog import pending
 from ..base.dtypes import uint8
 from ..ir import Node, Spec, Value
 from .memory import Block, plan_memory
@@ -97,7 +98,7 @@ class _LaunchSequence:
 
     def run(self) -> None:
         # The first run compiles and loads the kernels, and may well be the only one.
-        if observers:
+        if observers or pending or self._program.waits:
             self._work(self._launches)()
             return
         self._runs += 1

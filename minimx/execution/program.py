@@ -5,12 +5,14 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..backends import Buffer, Device
+from ..backends import Buffer, Device, backlog
+from ..backends.backlog import pending
 from ..base.dtypes import uint8
 from ..graph.rewrite import expand
 from ..ir import NUMBER, Graph, Node, Spec, Value, labelled, walk
 from ..ops.core.kernels import Call, Choice, Plan, Target, choose
 from ..ops.core.primitive import Primitive, Substitute
+from ..ops.primitives.collective import AllReduce, waits_for_devices
 from ..ops.primitives.fused import Fused
 from ..ops.primitives.movement import Broadcast, Slice, Transpose
 from ..ops.primitives.pointwise import Pointwise
@@ -76,6 +78,8 @@ class Program:
         for step in hoisted + rest:
             self._append(step)
         self._place_results()
+        # Then any later step may have to wait, so each is launched by itself.
+        self.waits = any(waits_for_devices(step.node.op) for step in self.steps)
 
     def _hoist_constants(self, steps: Iterable[Step]) -> tuple[list[Step], list[Step]]:
         """Constant folding: in conv(x, w * scale), with w and scale constant, the product leads."""
@@ -290,11 +294,20 @@ class Program:
 
     def launch(self, launches: Iterable[Launch], is_framed: bool = True) -> None:
         for plan, buffers, number in launches:
-            if observers and 0 <= number < len(self.steps):
-                work = functools.partial(plan.run, *buffers)
-                observers[-1](self.steps[number], self.device, is_framed, work)
+            if (observers or pending or self.waits) and 0 <= number < len(self.steps):
+                self._submit(self.steps[number], plan, buffers, is_framed)
             else:
                 plan.run(*buffers)
+
+    def _submit(self, step: Step, plan: Plan, buffers: Sequence[Buffer], is_framed: bool) -> None:
+        op, device, count = step.node.op, self.device, len(step.operands)
+        if isinstance(op, AllReduce) and waits_for_devices(op):
+            backlog.arrive(backlog.Arrival(op.among, op.title, op.devices, device, buffers))
+            return
+        work: Callable[[], object] = functools.partial(plan.run, *buffers)
+        if observers:
+            work = functools.partial(observers[-1], step, device, is_framed, work)
+        backlog.submit(functools.partial(device.run, work), buffers[:count], buffers[count:])
 
 
 def _overlapping(spans: Sequence[tuple[int, int, int]]) -> Iterator[tuple[int, int, bool]]:

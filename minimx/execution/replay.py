@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..backends import Buffer
+from ..backends.backlog import pending
 from ..base.cache import Cache, spare_buffers
 from ..ir import NUMBER, Spec
 from .memory import plan_memory
@@ -51,7 +52,7 @@ class Replaying:
     def __call__(self, *given: Buffer) -> Sequence[Buffer]:
         device, first = self._device, self._first
         self._calls += 1
-        if self._calls <= RECURRING or observers or not device.is_on_own_stream():
+        if self._calls <= RECURRING or observers or pending or not device.is_on_own_stream():
             return self._run(*given)
         recycler = spare_buffers.get(device) or spare_buffers.put(device, Recycler(device))
         pairs = itertools.zip_longest(given[first:], self._specs)

@@ -5,7 +5,7 @@ leaves wrapper code. For `relu(x.sum(1))` that is
 
     def run(b0, b1=None):
         if b1 is None: b1 = allocate_result()
-        if observers: return step_by_step(b0, b1)
+        if observers or pending: return step_by_step(b0, b1)
         v0 = allocate_sum()
         sum_kernel(b0, v0)
         relu_kernel(v0, b1)
@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..backends import Buffer
+from ..backends.backlog import pending
 from ..base.attributes import Shape
 from ..base.dtypes import uint8
 from ..ir import NUMBER, Spec, Value
@@ -58,7 +59,7 @@ class _Writer:
     def __init__(self, program: Program) -> None:
         self._program, device = program, program.device
         self.namespace: dict[str, Any] = {"__name__": __name__, "observers": observers}
-        self.namespace["address"] = device.address
+        self.namespace |= {"pending": pending, "address": device.address}
         self._names = {value: f"b{at}" for at, value in enumerate(program.graph.inputs)}
 
     def _constant(self, value: object) -> str:
@@ -81,7 +82,7 @@ class _Writer:
         yield f"def run({', '.join(external[:first] + [f'{b}=None' for b in external[first:]])}):"
         for name, value in zip(external[first:], graph.outputs):
             yield f"if {name} is None: {name} = {self._empty(value.spec)}"
-        test = "observers"
+        test = "True" if program.waits else "observers or pending"
         if program.device.alignment > 1:
             addresses = (f"address({b}) | " for b, v in zip(external, values) if v.spec != NUMBER)
             test += f" or ({''.join(addresses)}0) % {program.device.alignment}"

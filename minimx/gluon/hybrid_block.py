@@ -98,6 +98,8 @@ class HybridBlock(Block):
         """The trace for inputs that are nested as `args` are, and their arrays as a flat list."""
         arrays: list[NDArray] = []
         structure = flatten(args, arrays)
+        if (known := self._traces.get(structure)) and known.context_counts and known.has_moved():
+            self._traces.pop(structure, None)
         if structure not in self._traces:
             is_mixed = len({isinstance(array, Symbol) for array in arrays}) > 1
             check_argument(not is_mixed, f"{self.name} takes NDArrays or Symbols, but not both")

@@ -20,6 +20,7 @@ from ..ndarray import NDArray
 from ..ops.core.kernels import Target
 from ..ops.core.options import process
 from ..ops.library.control_flow import DynamicShapeError
+from ..ops.library.nn.batch_norm import SyncBatchNorm
 from ..symbol import Symbol
 from ..symbol.dynamic import interpret
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, to_mxnet_shape
@@ -80,6 +81,10 @@ class TracedBlock:
         others.sort(key=lambda node: not params[node.name]._is_computed)
         self._params = {node: params[node.name] for node in others}
         self._computed = [param for param in self._params.values() if param._is_computed]
+        # The symbol says among how many contexts each SyncBatchNorm shares its statistics.
+        synchronized = [n for n in self.symbol._interface.nodes if isinstance(n.op, SyncBatchNorm)]
+        gammas = filter(None, (self._params.get(node.inputs[1].node) for node in synchronized))
+        self.context_counts = {gamma: gamma._context_count for gamma in gammas}
         self._is_dynamic = False  # whether a shape has turned out to depend on data
         self._asks_for_sparse = any(map(asks_for_sparse, self.symbol._interface.nodes))
         self._split = SplitSymbol(self.symbol._heads, others[len(self._computed) :])
@@ -93,6 +98,10 @@ class TracedBlock:
     @property
     def params(self) -> list[Parameter]:
         return list(self._params.values())
+
+    def has_moved(self) -> bool:
+        """Whether a SyncBatchNorm is on more or fewer contexts than when it was traced."""
+        return any(gamma._context_count != count for gamma, count in self.context_counts.items())
 
     def infer_shapes(self, arrays: Sequence[NDArray]) -> None:
         """Give the parameters the sizes that follow from these inputs."""

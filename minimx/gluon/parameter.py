@@ -346,6 +346,10 @@ class Parameter:
             return list(self._deferred_init[1])
         return [array.context for array in self._arrays()]
 
+    @property
+    def _context_count(self) -> int:
+        return len(self._deferred_init[1] if self._deferred_init else self._replicas)
+
     def zero_grad(self) -> None:
         for grad in in_face(self._grad or (), False):
             nd.zeros(grad.shape, out=grad)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..backends import Device
+from ..backends.backlog import pending
 from ..backends.device import quiet_context
 from ..base.cache import Cache
 from ..base.errors import MXNetError
@@ -80,7 +81,7 @@ def invoke(
         if cls.is_pure and not _holds_array(tuple(attributes.values())):
             _traced_calls.put((cls, target.options, *key[2:]), traced)
     if out is None and not flags["recording"] and (spec := traced.only_result):
-        if (lone := traced.lone_kernel) and not observers:
+        if (lone := traced.lone_kernel) and not (observers or pending):
             run, allocate, shape = lone
             quiet_context().run(run, *buffers, result := allocate())
             result = result if shape is None else result.reshape(shape)

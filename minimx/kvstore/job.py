@@ -9,10 +9,10 @@ from __future__ import annotations
 import atexit
 import functools
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from ..backends import Buffer, Device
+from ..backends import Buffer, Device, backlog
 from ..backends.mpi import World, world
 from ..base.dtypes import DType
 from ..base.errors import MXNetError, check
@@ -20,10 +20,12 @@ from ..files.saves import forget_saves, keep_saves, repeat_saves
 from ..ir import Spec
 from ..ndarray import NDArray
 from ..ndarray.ndarray import sparse_module
+from ..ops.primitives.collective import AllReduce
 from ..optimizer import Updater
 
 _BUCKET_BYTES = 32 << 20
-_SUM, _UPDATE = "a sum of gradients", "an update"
+_STATISTICS, _SUM, _UPDATE = "a batch's statistics", "a sum of gradients", "an update"
+_FIRST_VALUES = "the first values"
 
 
 class Job:
@@ -34,13 +36,18 @@ class Job:
         self._has_stood_in = False
         atexit.register(self._leave)
         keep_saves()
+        AllReduce.over_ranks = self._sum_statistics
 
     def meet(self, purpose: str, detail: Any = None, model: int = -1) -> dict[int, Any]:
         """The detail from each rank that came for the same. For a step, that may be only some."""
         if purpose in (_SUM, _UPDATE):
             forget_saves()
+        if purpose != _FIRST_VALUES:  # which may be made in the middle of a forward pass
+            backlog.finish()
         while True:
             posts = self.world.gather((purpose, model, detail))
+            if self._have_shared_statistics(posts):
+                continue
             first = next((post for post in posts if post[0] in (_SUM, _UPDATE)), posts[0])
             present = {rank: post[2] for rank, post in enumerate(posts) if post[:2] == first[:2]}
             if len(present) == self.size:
@@ -59,13 +66,31 @@ class Job:
                     f"rank 0 is waiting for {first[0]}, but rank {other} for {posts[other][0]}"
                 )
             replicas = self.models[first[1]]
-            replicas.ahead = replicas.ahead if replicas.ahead in present else min(present)
+            replicas.note_progress(present)
             if self.rank in present:
                 return present
             check(self._may_stand_in, "it raised SystemExit while others are still training")
             self._has_stood_in = True
             if first[0] == _SUM:
                 replicas.stand_in(present)
+
+    def _sum_statistics(self, layer: str, sums: Buffer) -> Buffer:
+        """For SyncBatchNorm. The ranks that wait for anything else have no part in this batch."""
+        posts = self.world.gather((_STATISTICS, -1, (layer, sums)))
+        self._have_shared_statistics(posts)
+        parts = {rank: post[2] for rank, post in enumerate(posts) if post[0] == _STATISTICS}
+        for rank, (theirs, part) in parts.items():
+            check(theirs == layer, f"rank {self.rank} is at {layer}, but rank {rank} at {theirs}")
+            check(part.shape == sums.shape, f"{layer} has other channels on rank {rank}")
+        return sum(part for _, part in parts.values())
+
+    def _have_shared_statistics(self, posts: Sequence[Any]) -> bool:
+        """Whether any ranks have. If others have not, their moving statistics are behind."""
+        present = [rank for rank, post in enumerate(posts) if post[0] == _STATISTICS]
+        if 0 < len(present) < self.size:
+            for replicas in self.models:
+                replicas.note_progress(present)
+        return bool(present)
 
     def agree(self, purpose: str, specs: Mapping[Any, Spec]) -> None:
         """Meet, and check that all have arrays of the same specs."""
@@ -79,7 +104,7 @@ class Job:
 
     def broadcast(self, copies: Mapping[Any, Sequence[NDArray]]) -> None:
         """Give every copy of each array rank 0's values."""
-        self.agree("the first values", {name: arrays[0].spec for name, arrays in copies.items()})
+        self.agree(_FIRST_VALUES, {name: arrays[0].spec for name, arrays in copies.items()})
         for arrays in copies.values():
             self.copy_from(0, arrays)
 
@@ -187,6 +212,11 @@ class Replicas:
         self._loads, self._versions = 0, self._weight_versions()
         self._buckets: dict[tuple[int, ...], Buckets] = {}
         self.ahead: int | None = None  # a rank that took steps which another has missed
+
+    def note_progress(self, ranks: Collection[int]) -> None:
+        """These have gone on without the others."""
+        if self.ahead not in ranks:
+            self.ahead = min(ranks)
 
     def _buckets_for(self, present: Mapping[int, Sequence[int]]) -> tuple[tuple[int, ...], Buckets]:
         indices = tuple(sorted(set().union(*present.values())))

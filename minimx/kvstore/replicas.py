@@ -7,6 +7,7 @@ step, and sends its weights to the others.
 from collections.abc import Iterable, Mapping, Sequence
 
 from .. import ndarray as nd
+from ..backends import backlog
 from ..base.modes import mode_scope
 from ..ndarray import NDArray
 from ..ndarray.ndarray import sparse_module
@@ -32,6 +33,7 @@ def spread(source: NDArray, replicas: Copies) -> None:
 
 
 def sum_over_devices(gradients: Iterable[Copies]) -> None:
+    backlog.finish(ends_step=True)
     for copies in gradients:
         if len(copies) > 1:
             spread(total(copies), copies)
@@ -44,6 +46,7 @@ def update(
     grads: Sequence[NDArray],
 ) -> None:
     """`grads` has the summed gradient of each weight's first copy."""
+    backlog.finish(ends_step=True)
     step = ranks.update if ranks else updater
     step(list(weights), grads, [copies[0] for copies in weights.values()])
     for copies, grad in zip(weights.values(), grads):

@@ -313,7 +313,9 @@ class Module(BaseModule):
     def _weights_by_index(self) -> dict[int, list[NDArray]]:
         self._params_dirty = True  # the caller may write to them
         pairs, labels = zip(self._param_names, self._group.param_arrays), self._group.loss_labels
-        return {self._indices[name]: arrays for name, arrays in pairs if name not in labels}
+        weights = {self._indices[name]: arrays for name, arrays in pairs if name not in labels}
+        # A rank that has missed steps needs the moving statistics too, which have no index.
+        return weights | {-1 - place: arrays for place, arrays in enumerate(self._group.aux_arrays)}
 
     def borrow_optimizer(self, shared_module: Module) -> None:
         """Use another module's optimizer, with its states, for the parameters that both share."""

@@ -637,7 +637,9 @@ def SyncBatchNorm(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """BatchNorm along axis 1, for networks that were written to share statistics among devices.
+    """BatchNorm along axis 1, by the statistics of a batch that is split among devices.
+
+    Those are `ndev` contexts of this process, on each rank of a distributed job.
 
     Args:
         data (NDArray): The input.
@@ -654,9 +656,9 @@ def SyncBatchNorm(
             and leaves them alone.
         output_mean_var (bool; default False): Whether to return the mean and the variance as
             well.
-        ndev (int (at least 1); default 1): The number of devices. The batch's statistics can
-            only be taken on one.
-        key (str; required): A name for the layer, by which devices would find each other.
+        ndev (int (at least 1); default 1): The number of this process's contexts that share the
+            batch.
+        key (str; required): A name for the layer, by which the devices find each other.
         out: An array to write the result to, in the place of a new one.
     """
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import open_devices
+from ..backends import backlog, open_devices
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype, float32
 from ..base.errors import MXNetError, check, check_argument
@@ -245,5 +245,6 @@ def binary_function(name: str) -> Callable[[Any, Any], Any]:
 
 def waitall() -> None:
     """Wait until every device has done all that it was given."""
+    backlog.finish()
     for device in open_devices():
         device.synchronize()

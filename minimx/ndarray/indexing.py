@@ -4,12 +4,13 @@ Integers and slices give a view, or a strided copy, with no graph to trace for e
 Arrays of indices become one `Take`. All gradients are primitives too.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..backends import Buffer
+from ..backends import Buffer, backlog
 from ..backends.device import to_host
 from ..base.attributes import Shape
 from ..base.dtypes import int64
@@ -72,6 +73,10 @@ def _slice(array: A, key: Key, keep_axis: bool) -> A:
         part = part.reshape(1)
     if part.flags.c_contiguous:
         result = array.view(part)
+    elif backlog.pending:
+        result = type(array).allocate(Spec(part.shape, part.dtype), device)
+        copy = functools.partial(device.run, result.buffer.__setitem__, ..., part)
+        backlog.submit(copy, [part], [result.buffer])
     else:
         result = type(array).own(device.run(lambda: part.copy(order="C")), device)
     if is_tracked(array):
@@ -187,8 +192,12 @@ def set_item(array: Array, key: Any, value: Any) -> None:
         # A copy is also what makes an overlap between the two harmless.
         local = source if is_here and value.storage is not array.storage else device.copy(source)
         moved = tuple(item if is_basic(item) else device.copy(item) for item in key)
-        dtype = array.spec.dtype
-        device.run(lambda: array.buffer.__setitem__(moved, local.reshape(shape).astype(dtype)))
+        whole = array.buffer
+
+        def assign() -> None:
+            whole[moved] = local.reshape(shape).astype(whole.dtype)
+
+        backlog.submit(functools.partial(device.run, assign), [local], [whole])
     if isinstance(value, Array) and is_tracked(value):
         _record_assignment(array, key, value, shape)
         record_through_view(array)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backends import Device
+from ..backends import Device, backlog
 from ..base.attributes import Shape, parse
 from ..base.dtypes import as_dtype, is_float
 from ..base.errors import ArgumentError, ArgumentTypeError, MXNetError, check, check_argument
@@ -236,6 +236,8 @@ class NDArray(Methods):
 
     def wait_to_read(self) -> None:
         """Wait until the array has been computed."""
+        if backlog.pending:
+            backlog.settle(self._stored().buffer)
         self.device.synchronize()
 
     # Copies and views.
@@ -325,10 +327,12 @@ class NDArray(Methods):
 
     def _dense(self, reader: str = "") -> NDArray:
         """A dense array to read. A sparse one warns that `reader`, if given, makes it dense."""
+        backlog.settle(self.buffer)  # sparse kernels read buffers at once
         return self
 
     def _for_writing(self) -> NDArray:
         """A dense array to write to."""
+        backlog.settle(self.buffer, to_write=True)
         return self
 
     def _stored(self) -> NDArray:

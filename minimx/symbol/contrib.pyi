@@ -305,8 +305,7 @@ def SyncBatchNorm(
     attr: Any = ...,
     **kwargs: Any,
 ) -> Symbol:
-    """BatchNorm along axis 1, for networks that were written to share statistics among
-    devices."""
+    """BatchNorm along axis 1, by the statistics of a batch that is split among devices."""
 
 def allclose(
     a: Symbol | None = ...,

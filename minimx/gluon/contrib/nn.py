@@ -64,7 +64,19 @@ class Identity(HybridBlock):
 
 
 class SyncBatchNorm(BatchNorm):
-    """BatchNorm for networks that were written for it. It trains on one device only."""
+    """`BatchNorm` along axis 1, by the statistics of the whole batch.
+
+    The batch may be split among the contexts of this process and the ranks of a distributed job.
+    Run a pass on all contexts before reading the results of any.
+
+    Args:
+        in_channels: The size of axis 1, or 0 to infer it.
+        num_devices: How many of this process's contexts share a batch. By default, all that the
+            parameters are on.
+        *args, **kwargs: Those of `BatchNorm` after `axis`.
+    """
+
+    _num_devices: int | None = None
 
     def __init__(
         self, in_channels: int = 0, num_devices: int | None = None, *args: Any, **kwargs: Any
@@ -72,12 +84,14 @@ class SyncBatchNorm(BatchNorm):
         kwargs["in_channels"] = in_channels
         super().__init__(1, *args, **kwargs)
         del self._kwargs["axis"]
-        self._kwargs |= {"ndev": num_devices or 1, "key": self.prefix}
+        self._kwargs["key"] = self.prefix
+        self._num_devices = num_devices
 
     def hybrid_forward(
         self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any
     ) -> Any:
-        options = self._kwargs | {"ndev": max(self._kwargs["ndev"], len(self.gamma._replicas))}
+        counts = filter(None, (self._num_devices, self.gamma._context_count))
+        options = self._kwargs | {"ndev": min(counts, default=1)}
         return F.contrib.SyncBatchNorm(
             x, gamma, beta, running_mean, running_var, name="fwd", **options
         )

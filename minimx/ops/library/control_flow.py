@@ -24,6 +24,7 @@ from ...ir import GENERATOR, Graph, Spec, Value, is_training, latest, trace, wri
 from ..core.kernels import Target
 from ..core.options import CompileOptions, current_options
 from ..core.primitive import Primitive
+from ..primitives.collective import waits_for_devices
 from ..primitives.movement import Fill, zeros
 from ..primitives.random import uniform
 from ..primitives.views import Number, WithGradient
@@ -40,6 +41,10 @@ class Subprogram:
     """A graph without write-backs, which is compiled for a device when it first runs there."""
 
     def __init__(self, graph: Graph, options: CompileOptions, is_gradient: bool = False) -> None:
+        check(
+            not any(waits_for_devices(node.op) for node in graph.nodes),
+            "SyncBatchNorm cannot wait for other contexts inside a loop or a branch",
+        )
         self.graph, self._options, self._is_gradient = graph, options, is_gradient
         self._programs: dict[Device, Program] = {}
 

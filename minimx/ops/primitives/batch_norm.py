@@ -1,17 +1,17 @@
 """Batch normalization as one node each way, and the moments that it is made of."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...base.attributes import Shape
 from ...base.dtypes import float32, float64, widened
 from ...codegen.scalar import fma
-from ...ir import Value
+from ...ir import Spec, Value
 from ..core.primitive import Compound
-from .movement import replaced, zeros
-from .pointwise import Function, add, builtin, relu, rsqrt, square
+from .movement import full, replaced, stack, zeros
+from .pointwise import Function, add, builtin, maximum, relu, rsqrt, square
 from .reduction import mean, reduce
 from .views import with_gradient
 
@@ -86,6 +86,28 @@ class BatchNormalize(_AlongChannels):
         centre, squares = (total / (x.size // gamma.size) for total in self.spread(x, *sums))
         variance = relu(squares - square(centre))
         return self._by(x, gamma, beta, centre.astype(gamma.dtype), variance.astype(gamma.dtype))
+
+    def by_all_shards(
+        self, all_reduce: Callable[[Value], Value], x: Value, gamma: Value, beta: Value
+    ) -> Sequence[Value]:
+        """The same, where x is one shard of the batch. The shards may differ in size.
+
+        Each sends its count and its sums, in float64, where E[x^2] - E[x]^2 keeps enough digits.
+        """
+        axes, vector = self.other_axes(x), Spec(gamma.shape, float64)
+        count = math.prod(x.shape[axis] for axis in axes)
+        if count:
+            centre, variance = (part.astype(float64).reshape((-1,)) for part in moments(x, axes))
+            sums = centre * count, (variance + square(centre)) * count
+        else:  # zeros, but functions of x: the others wait for this device's gradient too
+            sums = (x.astype(float64).sum(axes),) * 2
+        totals = all_reduce(stack([*sums, full(vector, count)]))
+        counted = maximum(totals[2], 1)
+        centre = totals[0] / counted
+        variance = relu(totals[1] / counted - square(centre))
+        centre, variance = centre.astype(gamma.dtype), variance.astype(gamma.dtype)
+        scale = rsqrt(variance + self.eps) * gamma
+        return normalize(x, *self.spread(x, centre, scale, beta), dtype=x.dtype), centre, variance
 
     def _by(
         self, x: Value, gamma: Value, beta: Value, centre: Value, variance: Value

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from ....backends.mpi import is_launched
 from ....base.attributes import Positive, Shape
 from ....base.dtypes import DType, check_float, widened
-from ....base.errors import check
 from ....ir import REQUIRED, Value, is_training, latest, write_back
 from ...core.registry import Composite, operator
 from ...primitives.batch_norm import BatchNormalize, normalize
+from ...primitives.collective import AllReduce
 from ...primitives.movement import full, normalize_axis
 from ...primitives.pointwise import relu, rsqrt
 from ...primitives.views import stop_gradient
@@ -39,8 +40,12 @@ class _BatchNormalizing(Composite):
         """The first output and the third, in which the kinds differ."""
         return y, inverse
 
-    def learns(self) -> bool:
-        return is_training() and not self.use_global_stats
+    def learns(self, data: Value) -> bool:
+        return is_training() and not self.use_global_stats and data.size > 0
+
+    def by_batch(self, op: BatchNormalize, *inputs: Value) -> Sequence[Value]:
+        """The normalized data, and the mean and the variance of its batch."""
+        return op.outputs(*inputs)
 
     def output_names(self) -> tuple[str, ...]:
         return ("output", "mean", "var") if self.output_mean_var else ("output",)
@@ -61,8 +66,8 @@ class _BatchNormalizing(Composite):
         op = BatchNormalize(self.channel_axis(data.ndim), self.eps)
         gamma = full(gamma.spec, 1) if self.fix_gamma else gamma
         states = moving_mean, moving_var
-        if self.learns() and data.size > 0:
-            y, centre, variance = op.outputs(data, gamma, beta)
+        if self.learns(data):
+            y, centre, variance = self.by_batch(op, data, gamma, beta)
             for state, seen in zip(states, (centre, variance)):
                 write_back(state, latest(state) * self.momentum + seen * (1 - self.momentum))
         else:
@@ -105,24 +110,32 @@ class BatchNormWithReLU(BatchNorm):
 
 @operator("_contrib_SyncBatchNorm")
 class SyncBatchNorm(_BatchNormalizing):
-    """BatchNorm along axis 1, for networks that were written to share statistics among devices.
+    """BatchNorm along axis 1, by the statistics of a batch that is split among devices.
+
+    Those are `ndev` contexts of this process, on each rank of a distributed job.
 
     output_mean_var: Whether to return the mean and the variance as well.
-    ndev: The number of devices. The batch's statistics can only be taken on one.
-    key: A name for the layer, by which devices would find each other.
+    ndev: The number of this process's contexts that share the batch.
+    key: A name for the layer, by which the devices find each other.
     """
 
     ndev: Positive = 1
     key: str = REQUIRED
 
-    def learns(self) -> bool:
-        learns = super().learns()
-        check(
-            self.ndev == 1 or not learns,
-            f"ndev is {self.ndev}, but minimx cannot share statistics among devices; "
-            "train with ndev=1, or use BatchNorm",
-        )
-        return learns
+    @property
+    def _is_shared(self) -> bool:
+        return self.ndev > 1 or is_launched()
+
+    def learns(self, data: Value) -> bool:
+        """A device with no samples takes part too."""
+        if self._is_shared:
+            return is_training() and not self.use_global_stats
+        return super().learns(data)
+
+    def by_batch(self, op: BatchNormalize, *inputs: Value) -> Sequence[Value]:
+        if not self._is_shared:
+            return op.outputs(*inputs)
+        return op.by_all_shards(AllReduce(f"SyncBatchNorm {self.key!r}", self.ndev), *inputs)
 
     def finish(self, y: Value, variance: Value, inverse: Value) -> tuple[Value, Value]:
         return y, variance
