@@ -14,7 +14,13 @@ __all__ = ["GroupAdaGrad"]
 
 @registry.register
 class GroupAdaGrad(TracedOptimizer):
-    """AdaGrad with one rate for each row, as for embeddings. It has no weight decay."""
+    """AdaGrad with one rate for each row, as for embeddings. See `Optimizer` for the notation.
+
+        h += the mean of g ** 2 over each row
+        w -= lr * g / sqrt(h + eps)
+
+    It has no weight decay. A `row_sparse` gradient updates only the rows that it has.
+    """
 
     step = staticmethod(group_adagrad_step)
     _states = 1

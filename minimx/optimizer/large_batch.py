@@ -20,14 +20,19 @@ _WARMUP_POWERS = {"linear": 1, "power2": 2, "sqrt": 0.5}
 
 @registry.register
 class LARS(SGD):
-    """SGD whose step for each layer is in proportion to its weight's norm (You et al., 2017).
+    """`SGD` whose step for each layer is in proportion to its weight's norm (You et al., 2017).
 
-    Names in `param_idx2name` that end in "gamma", "beta" or "bias" take a plain step, and only
-    those that end in "_weight" decay.
+        trust = eta * norm(w) / (rescale_grad * norm(gradient) + wd * norm(w) + eps)
+        m = momentum * m - lr * trust * (g + wd * w)
+        w += m
 
-    eta: The length of a step at a rate of 1, as a share of the weight's norm.
-    eps: Added to the divisor, against division by zero.
-    momentum_correction: Whether the momentum is scaled with each change of the learning rate.
+    The trust is 1 if either norm is 0, and for names in `param_idx2name` that end in "gamma",
+    "beta" or "bias". Of the names there, only those that end in "_weight" decay.
+
+    Args:
+        eta: The length of a step at a rate of 1, as a share of the weight's norm.
+        eps: Keeps the divisor above zero.
+        momentum_correction: Whether the momentum is scaled with each change of the learning rate.
     """
 
     _is_pointwise = False
@@ -65,13 +70,17 @@ class LARS(SGD):
 
 @registry.register
 class LBSGD(SGD):
-    """SGD on the mean of `batch_scale` gradients, whose rate warms up to `batch_scale` times `lr`.
+    """`SGD` on the mean of `batch_scale` gradients, whose rate warms up to `batch_scale` times lr.
 
-    warmup_strategy: How the rate grows: "linear", "power2" or "sqrt". With "lars" it follows
-        the ratio of each layer's weight to its gradient instead.
-    warmup_epochs: How long it grows, in epochs of `updates_per_epoch` gradients.
-    begin_epoch: The epoch that training starts from.
-    num_epochs: The length of training, which changes no step.
+        rate = lr * (1 + (batch_scale - 1) * progress ** power), with progress from 0 to 1
+
+    Args:
+        warmup_strategy: The power: 1 for "linear", 2 for "power2" and 0.5 for "sqrt". With "lars"
+            the rate is lr * norm(w) / norm(gradient) instead, with that ratio from 0.01 to 100.
+        warmup_epochs, updates_per_epoch: The warm-up lasts for their product of gradients.
+        batch_scale: How many gradients are accumulated for a step.
+        begin_epoch: The epoch that training starts from.
+        num_epochs: The length of training, which changes no step.
     """
 
     def __init__(

@@ -21,26 +21,39 @@ from .scaler import LossScaler
 ParamUpdate = tuple[Any, NDArray, NDArray, Any]  # a parameter's index, weight, gradient and state
 
 
-# What each step changes.
+# The attributes that a step changes, which a skipped step restores and a resumed run adopts.
 COUNTS = "num_update", "_index_update_count", "m_schedule", "_last_rates", "_pending"
 
 
 def newest(master: Value, weight: Value) -> Value:
-    """The float32 master; but the weight where that has been set since, as by a load."""
+    """The float32 master copy, except where the 16-bit weight was set since, as by a load."""
     return where(equal(master.astype(weight.dtype), weight), master, weight.astype(master.dtype))
 
 
 class Optimizer:
-    """Subclasses define `create_state` and `update`. A parameter is known by its index.
+    """The base of optimizers, whose keywords they all take.
 
-    rescale_grad: A factor for each gradient; Module sets it to one over the batch size.
-    param_idx2name: The parameters' names. Given these, weight decay applies only to names that
-        end in "_weight" or "_gamma".
-    wd: The weight decay.
-    clip_gradient: The largest magnitude of a gradient's elements.
-    sym: A symbol whose variables may have `lr_mult` and `wd_mult`.
-    multi_precision: Whether 16-bit weights get a float32 copy, which is what is updated.
-    param_dict: Gluon's parameters by index, whose `lr_mult` and `wd_mult` come first.
+    A subclass defines `create_state` and `update`. A parameter is known by its index.
+
+    In the subclasses' formulas, w is a weight, t its number of steps, and lr and wd include its
+    `lr_mult` and `wd_mult`. States have the weight's shape and start at zero, and
+
+        g = clip(rescale_grad * gradient)
+        gw = clip(rescale_grad * gradient + wd * w)
+
+    Args:
+        rescale_grad: A factor for each gradient. Trainer and Module divide by the batch size here.
+        param_idx2name: The parameters' names. Given these, weight decay applies only to names that
+            end in "_weight" or "_gamma".
+        wd: The weight decay.
+        clip_gradient: The largest magnitude of a gradient's elements, or None.
+        learning_rate: lr: by default 0.01, unless a subclass has another. It becomes the `base_lr`
+            of a schedule.
+        lr_scheduler: A schedule, which gives the rate for each number of updates.
+        sym: A symbol whose variables may have `lr_mult` and `wd_mult`.
+        begin_num_update: The number of updates that were made before, for resuming.
+        multi_precision: Whether 16-bit weights get a float32 master copy, which is what is updated.
+        param_dict: Gluon's parameters by index, whose `lr_mult` and `wd_mult` come first.
     """
 
     opt_registry: ClassVar[dict[str, type[Optimizer]]]
@@ -79,18 +92,21 @@ class Optimizer:
 
     @staticmethod
     def register(klass: type[Optimizer]) -> type[Optimizer]:
-        """Make a subclass known to `create` by its name."""
+        """A decorator that makes a subclass known to `create` by its name."""
         return registry.register(klass)
 
     @staticmethod
     def create_optimizer(name: str | Optimizer, **kwargs: Any) -> Optimizer:
+        """The optimizer of a name such as "sgd", in any case, made with these keywords."""
         return registry.create(name, **kwargs)
 
     @property
     def learning_rate(self) -> float:
+        """The current learning rate: the schedule's, if there is one."""
         return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
 
     def set_learning_rate(self, lr: float) -> None:
+        """Use the rate `lr` from the next step on. There must be no schedule."""
         if self.lr_scheduler is not None:
             raise UsageError("the optimizer has an lr_scheduler, which sets the rate")
         self.lr = lr
@@ -107,7 +123,7 @@ class Optimizer:
         )
 
     def _learn_symbol(self, sym: Any) -> None:
-        """Take up its variables' factors, under those that were set by hand."""
+        """Take the `lr_mult` and `wd_mult` of a symbol's variables, unless they are set."""
         if not self.sym_info:
             self.sym_info = sym.attr_dict(), sym.list_arguments()
             self.lr_mult = self._declared("__lr_mult__") | self.lr_mult
@@ -118,14 +134,14 @@ class Optimizer:
         return {n: float(attributes[n][key]) for n in names if key in attributes.get(n, ())}
 
     def create_state(self, index: Any, weight: NDArray) -> Any:
-        """What the optimizer keeps for a parameter between steps."""
+        """What the optimizer keeps for a parameter between steps: an array, a tuple or None."""
 
     def update(self, index: Any, weight: NDArray, grad: NDArray, state: Any) -> None:
-        """Take one step: change `weight` and `state` in place."""
+        """Take a step for parameter `index` from `grad`: change `weight` and `state` in place."""
         raise NotImplementedError
 
     def _call(self, method: Callable[..., Any], *args: Any) -> Any:
-        """States are kept as NDArrays, whichever face a subclass is written in."""
+        """Call a method with arrays of `mx.np` if a subclass is written so, and give NDArrays."""
         if self.allow_np_array and not is_built_in(method):
             return in_np(method, *args)
         return method(*in_face(args, False))
@@ -137,6 +153,7 @@ class Optimizer:
         return (state[0], state[1]) if self._master_first else (state[1], state[0])
 
     def create_state_multi_precision(self, index: Any, weight: NDArray) -> Any:
+        """`create_state`, paired with a float32 master copy if `multi_precision` calls for one."""
         if not self._has_master(weight):
             return self._call(self.create_state, index, weight)
         master = weight.detach().astype("float32")
@@ -172,7 +189,7 @@ class Optimizer:
         return False
 
     def _confirm(self, wait: bool = False) -> None:
-        """Uncount the steps that a device has skipped meanwhile; with `wait`, all of them."""
+        """Uncount the steps that are known to have overflowed; with `wait`, all of them."""
 
     def _counts(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """A copy of all that a step changes on the host: its own, and its schedule's."""

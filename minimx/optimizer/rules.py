@@ -1,4 +1,4 @@
-"""The built-in optimizers. Each takes the keywords of `Optimizer` as well as its own."""
+"""The built-in optimizers. `Optimizer` has their shared keywords and the formulas' notation."""
 
 import math
 from collections.abc import Sequence
@@ -31,7 +31,17 @@ class _WithMomentum(TracedOptimizer):
 
 @registry.register
 class SGD(_WithMomentum):
-    """Gradient descent: m = momentum * m - lr * (grad + wd * w), and then w += m."""
+    """Stochastic gradient descent, with optional momentum.
+
+        m = momentum * m - lr * (g + wd * w)
+        w += m
+
+    See `Optimizer` for the notation.
+
+    Args:
+        momentum: The share of the last step that is kept. With 0 there is no state.
+        lazy_update: Whether a `row_sparse` gradient updates only the rows that it has.
+    """
 
     step = staticmethod(formulas.sgd_step)
     _master_first = False
@@ -48,7 +58,13 @@ class ccSGD(SGD):
 
 @registry.register
 class DCASGD(_WithMomentum):
-    """SGD that makes up for a late gradient, with the strength `lamda` (Zheng et al., 2017)."""
+    """SGD with delay compensation (Zheng et al., 2017).
+
+        m = momentum * m - lr * (g + wd * w + lamda * g * g * (w - the w before the last step))
+        w += m
+
+    See `Optimizer` for the notation.
+    """
 
     def __init__(self, momentum: float = 0.0, lamda: float = 0.04, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -71,7 +87,12 @@ class DCASGD(_WithMomentum):
 
 @registry.register
 class SGLD(TracedOptimizer):
-    """Langevin dynamics: half a step of descent, and normal noise whose variance is the rate."""
+    """Stochastic gradient Langevin dynamics (Welling and Teh, 2011).
+
+        w += -lr / 2 * (g + wd * w) + normal noise with the variance lr
+
+    See `Optimizer` for the notation.
+    """
 
     @staticmethod
     def step(hyper: Any, weight: Value, grad: Value) -> Sequence[Value]:
@@ -87,7 +108,13 @@ class SGLD(TracedOptimizer):
 
 @registry.register
 class NAG(_WithMomentum):
-    """Gradient descent with Nesterov's momentum."""
+    """SGD with Nesterov's momentum.
+
+        w += momentum ** 2 * m - (1 + momentum) * lr * (g + wd * w)
+        m = momentum * m - lr * (g + wd * w), with the new w, as in MXNet
+
+    See `Optimizer` for the notation.
+    """
 
     step = staticmethod(formulas.nag_step)
     _master_first = False
@@ -99,7 +126,17 @@ class NAG(_WithMomentum):
 
 @registry.register
 class Signum(_WithMomentum):
-    """Steps by the sign of the momentum. `wd_lh` is a decay that bypasses it."""
+    """Steps by the sign of the momentum (Bernstein et al., 2018).
+
+        m = momentum * m + (1 - momentum) * (g + wd * w)
+        w = (1 - lr * wd_lh) * w - lr * sign(m)
+
+
+
+        With a `momentum` of 0 it is signSGD: w = (1 - lr * (wd + wd_lh)) * w - lr * sign(g).
+
+    See `Optimizer` for the notation.
+    """
 
     step = staticmethod(formulas.signum_step)
 
@@ -127,14 +164,26 @@ class _WithMoments(TracedOptimizer):
         self.beta1, self.beta2, self.epsilon = beta1, beta2, epsilon
 
     def _numbers(self, count: int) -> dict[str, float]:
-        # The averages start from zero, so after `count` steps they weigh only this much.
+        # The divisors of the bias correction: the averages start from zero.
         weights = {"weight1": 1 - self.beta1**count, "weight2": 1 - self.beta2**count}
         return {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon} | weights
 
 
 @registry.register
 class Adam(_WithMoments):
-    """Adam (Kingma and Ba, 2015). The weight decay is added to the gradient."""
+    """Adam (Kingma and Ba, 2015).
+
+        m = beta1 * m + (1 - beta1) * gw
+        v = beta2 * v + (1 - beta2) * gw ** 2
+        w -= lr * sqrt(1 - beta2 ** t) / (1 - beta1 ** t) * m / (sqrt(v) + epsilon)
+
+    See `Optimizer` for the notation.
+
+    Args:
+        beta1, beta2: The shares of the two moving averages that a step keeps.
+        epsilon: Keeps the divisor above zero.
+        lazy_update: Whether a `row_sparse` gradient updates only the rows that it has.
+    """
 
     step = staticmethod(formulas.adam_step)
 
@@ -159,14 +208,26 @@ class Adam(_WithMoments):
 
 @registry.register
 class AdamW(Adam):
-    """Adam whose weight decay bypasses the moving averages (Loshchilov and Hutter, 2019)."""
+    """Adam with decoupled weight decay (Loshchilov and Hutter, 2019).
+
+    The arguments are those of `Adam`, and so are m and v, but from g in the place of gw.
+
+        w -= lr * (sqrt(1 - beta2 ** t) / (1 - beta1 ** t) * m / (sqrt(v) + epsilon) + wd * w)
+    """
 
     step = staticmethod(formulas.adamw_step)
 
 
 @registry.register
 class Adamax(_WithMoments):
-    """Adam with the largest recent magnitude in the place of the root mean square."""
+    """Adam with the infinity norm (Kingma and Ba, 2015).
+
+        m = beta1 * m + (1 - beta1) * gw
+        u = max(beta2 * u, |gw|)
+        w -= lr / (1 - beta1 ** t) * m / u
+
+    See `Optimizer` for the notation.
+    """
 
     epsilon = 0.0
 
@@ -188,7 +249,15 @@ class Adamax(_WithMoments):
 
 @registry.register
 class Nadam(_WithMoments):
-    """Adam with Nesterov's momentum, which warms up by `schedule_decay` (Dozat, 2016)."""
+    """Adam with Nesterov's momentum (Dozat, 2016). With m and v as in `Adam`:
+
+    mu(t) = beta1 * (1 - 0.96 ** (t * schedule_decay) / 2)
+    P *= mu(t), from 1; as in MXNet, all parameters share and advance one P
+    d = (1 - mu(t)) / (1 - P) * gw + mu(t + 1) / (1 - P * mu(t + 1)) * m
+    w -= lr * d / (sqrt(v / (1 - beta2 ** t)) + epsilon)
+
+    See `Optimizer` for the notation.
+    """
 
     _shares_numbers = False
 
@@ -226,7 +295,15 @@ class Nadam(_WithMoments):
 
 @registry.register
 class FTML(_WithMoments):
-    """Follow the moving leader (Zheng and Kwok, 2017)."""
+    """Follow the moving leader (Zheng and Kwok, 2017).
+
+        v = beta2 * v + (1 - beta2) * gw ** 2
+        d' = (1 - beta1 ** t) / lr * (sqrt(v / (1 - beta2 ** t)) + epsilon)
+        z = beta1 * z + (1 - beta1) * gw - (d' - beta1 * d) * w
+        w, d = -z / d', d'
+
+    See `Optimizer` for the notation.
+    """
 
     step = staticmethod(formulas.ftml_step)
     _states = 3
@@ -239,7 +316,17 @@ class FTML(_WithMoments):
 
 @registry.register
 class LAMB(_WithMoments):
-    """Adam's direction, scaled to the weight's norm, which the bounds limit (You et al., 2020)."""
+    """Adam with a trust ratio for each layer, for large batches (You et al., 2020).
+
+    With m and v as in `Adam`, but from g in the place of gw:
+
+        r = m / (1 - beta1 ** t) / (sqrt(v / (1 - beta2 ** t)) + epsilon) + wd * w
+        w -= lr * norm(w) / norm(r) * r, where the ratio is 1 if either norm is 0
+
+    Args:
+        lower_bound, upper_bound: Limits for norm(w), or None.
+        bias_correction: Whether m and v are divided by 1 - beta ** t.
+    """
 
     step = staticmethod(formulas.lamb_step)
     _is_pointwise = False
@@ -267,7 +354,13 @@ class LAMB(_WithMoments):
 
 @registry.register
 class AdaGrad(TracedOptimizer):
-    """Divides each step by the root of the sum of all squared gradients so far."""
+    """AdaGrad (Duchi et al., 2011).
+
+        h += g ** 2
+        w -= lr * (g / sqrt(h + eps) + wd * w)
+
+    See `Optimizer` for the notation. A `row_sparse` gradient updates only its rows.
+    """
 
     step = staticmethod(formulas.adagrad_step)
     _states = 1
@@ -283,7 +376,15 @@ class AdaGrad(TracedOptimizer):
 
 @registry.register
 class AdaDelta(TracedOptimizer):
-    """Sizes each step by the recent ones, so it uses no learning rate (Zeiler, 2012)."""
+    """AdaDelta (Zeiler, 2012), which uses no learning rate.
+
+        v = rho * v + (1 - rho) * g ** 2
+        d = sqrt(u + epsilon) / sqrt(v + epsilon) * g
+        u = rho * u + (1 - rho) * d ** 2
+        w -= d + wd * w
+
+    See `Optimizer` for the notation.
+    """
 
     _states = 2
 
@@ -312,9 +413,21 @@ class AdaDelta(TracedOptimizer):
 
 @registry.register
 class RMSProp(TracedOptimizer):
-    """Divides by a root mean square that decays by `gamma1`.
+    """RMSProp (Tieleman and Hinton, 2012).
 
-    If `centered`, it divides by the standard deviation, and has the momentum `gamma2`.
+        v = gamma1 * v + (1 - gamma1) * gw ** 2
+        w -= lr * gw / sqrt(v + epsilon)
+
+    See `Optimizer` for the notation.
+
+    If `centered`, it divides by the standard deviation, and has momentum (Graves, 2013):
+
+        m = gamma1 * m + (1 - gamma1) * gw
+        d = gamma2 * d - lr * gw / sqrt(v - m ** 2 + epsilon)
+        w += d
+
+    Args:
+        clip_weights: The largest magnitude of a weight after a step, or None.
     """
 
     step = staticmethod(formulas.rmsprop_step)
@@ -343,7 +456,18 @@ class RMSProp(TracedOptimizer):
 
 @registry.register
 class Ftrl(TracedOptimizer):
-    """Follow the regularized leader, with the L1 strength `lamda1` (McMahan et al., 2013)."""
+    """Follow the regularized leader (McMahan et al., 2013).
+
+        z += g - (sqrt(n + g ** 2) - sqrt(n)) * w / lr
+        n += g ** 2
+        w = (sign(z) * lamda1 - z) / ((beta + sqrt(n)) / lr + wd), or 0 where |z| <= lamda1
+
+
+
+        So `lamda1` is the strength of an L1 penalty. A `row_sparse` gradient updates only its rows.
+
+    See `Optimizer` for the notation.
+    """
 
     step = staticmethod(formulas.ftrl_step)
     _states = 2
@@ -365,7 +489,7 @@ class Ftrl(TracedOptimizer):
 
 @registry.register
 class Test(TracedOptimizer):
-    """Adds the rescaled gradient, and keeps the result as its state: for trying out a KVStore."""
+    """w += rescale_grad * gradient, with the result as its state: for trying out a KVStore."""
 
     __test__ = False  # pytest goes by the name
     _states = 1

@@ -14,7 +14,7 @@ from ..ops.primitives.multi_tensor import AllFinite
 from ..ops.primitives.pointwise import clip, divide, where
 from .skipping import StateKeeper
 
-_FIRST, _LEAST, _MOST = 2.0**16, 2.0**-14, 2.0**24
+_FIRST_SCALE, _MIN_SCALE, _MAX_SCALE = 2.0**16, 2.0**-14, 2.0**24
 _STEPS_TO_DOUBLE = 2000
 
 
@@ -25,7 +25,7 @@ def adapt(scale: Value, good_steps: Value, *grads: Value) -> Value:
     grows = count >= _STEPS_TO_DOUBLE
     write_back(good_steps, where(grows, 0, count))
     factor = where(is_finite, where(grows, 2, 1), 0.5)
-    write_back(scale, clip(scale * factor, _LEAST, _MOST))
+    write_back(scale, clip(scale * factor, _MIN_SCALE, _MAX_SCALE))
     return is_finite
 
 
@@ -40,15 +40,20 @@ def _scale(loss: Value, scale: Value) -> Value:
 
 
 class LossScaler:
-    """`is_applied` says whether the gradients are now too large by the scale."""
+    """Dynamic loss scaling, which keeps small float16 gradients from rounding to zero.
+
+    The scale starts at 2 ** 16, halves at each overflow, and doubles after 2,000 steps without one.
+    `is_applied` says whether the gradients still hold the scale as a factor.
+    """
 
     def __init__(self) -> None:
-        self._values = _FIRST, 0.0
+        self._values = _FIRST_SCALE, 0.0
         self._state: list[NDArray] = []
         self.is_applied = False
 
     @functools.cached_property
     def states(self) -> StateKeeper:
+        """What undoes the forward pass's writes to running statistics, if a step is skipped."""
         return StateKeeper()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -61,6 +66,7 @@ class LossScaler:
         return self._state
 
     def scale_on(self, context: Context) -> NDArray:
+        """The scale, as an array on a context."""
         return self.state(context)[0].as_in_context(context)
 
     @property
@@ -76,14 +82,16 @@ class LossScaler:
 
     @property
     def loss_scale(self) -> float:
+        """The scale as a number. Reading it waits for the device."""
         return self.values[0]
 
     def scale(self, loss: NDArray) -> NDArray:
+        """The loss times the scale, to call `backward` on."""
         self.is_applied = True
         return evaluate(_scale, [loss, self.scale_on(loss.context)])[0]
 
     def unscale(self, grads: Sequence[NDArray]) -> None:
-        """Make the gradients the true ones, in place."""
+        """Divide the gradients by the scale in place, unless that was done already."""
         if self.is_applied:
             for context in {grad.context for grad in grads}:
                 with mode_scope(recording=False):

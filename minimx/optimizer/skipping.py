@@ -1,4 +1,4 @@
-"""A step that overflows in float16 changes nothing, although the host does not wait to see it."""
+"""Skipping a step whose float16 gradients overflowed, without making the host wait to see it."""
 
 import collections
 from collections.abc import Callable, Sequence
@@ -37,12 +37,13 @@ def _settle_all(is_finite: Value, *arrays: Value) -> tuple[()]:
 
 
 class StateKeeper:
-    """After a step, keeps what the forward passes before it wrote to states, or undoes it."""
+    """Rolls back states such as BatchNorm's running statistics, if their step overflowed."""
 
     def __init__(self) -> None:
         self._graphs: Cache[BoundGraph] = Cache("the states of steps", 8)
 
     def settle(self, is_finite: NDArray) -> None:
+        """On the device: back up the states written since the last step, or else restore them."""
         storages = list(touched.storages)
         touched.storages.clear()
         by_device: dict[Any, list[tuple[Storage, Backup]]] = {}
@@ -91,13 +92,16 @@ class Unconfirmed:
 
     @property
     def next_slot(self) -> int:
+        """Where in the ring the numbers of the next step go."""
         return (self.taken + len(self._reads)) % MOST_UNCONFIRMED
 
     def note_step(self, counts_before: Any, read_taken: Callable[[bool], Any]) -> None:
+        """Queue a step: the host's counts before it, and a way to read the device's after it."""
         self._before.append(counts_before)
         self._reads.append(read_taken)
 
     def confirm(self, go_back_to: Callable[[Any], None], wait: bool) -> None:
+        """Check the finished steps, or with `wait` all, and uncount those that were skipped."""
         while self._reads:
             taken = self._reads[0](wait or len(self._reads) >= MOST_UNCONFIRMED - 1)
             if taken is None:

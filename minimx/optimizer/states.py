@@ -20,6 +20,7 @@ from .optimizer import Optimizer
 
 
 def read_states(content: bytes) -> tuple[dict[Any, Any], Optimizer | None]:
+    """The states by index in a pickle of `Updater.get_states`, and its optimizer if it has one."""
     try:
         for _ in pickletools.genops(content):  # checks each length against what is left
             pass
@@ -48,6 +49,7 @@ def _is_random_state(saved: Any) -> bool:
 
 
 def load_states(path: Path) -> tuple[dict[Any, Any], Optimizer | None]:
+    """`read_states` of a file."""
     content = read_bytes(path)
     try:
         return read_states(content)

@@ -14,7 +14,10 @@ from .states import read_states
 
 
 class Updater:
-    """Call it with an index, a gradient and a weight, or with a list of each, to take a step."""
+    """An `optimizer` together with the `states` of its parameters, which it makes as needed.
+
+    `updater(index, grad, weight)` takes a step in place. It also takes a list of each.
+    """
 
     loads = 0  # how often it has been given states
     rank = 0  # in a job, whose ranks have random numbers of their own
@@ -32,7 +35,7 @@ class Updater:
         return self.optimizer
 
     def use_scaler(self, scaler: LossScaler | None) -> None:
-        """It goes on from a loss scale that was saved with the optimizer."""
+        """Use a loss scaler, which resumes from a scale that was saved with the optimizer."""
         self.scaler = scaler
         if scaler and (saved := vars(self.optimizer).pop("_loss_scale", None)):
             scaler.values = saved
@@ -57,7 +60,7 @@ class Updater:
         return self.states[index]
 
     def sync_state_context(self, state: Any, context: Context) -> Any:
-        """A state with its arrays on a device."""
+        """A state, which may be nested, with its arrays on `context`."""
         if isinstance(state, list | tuple):
             return type(state)(self.sync_state_context(part, context) for part in state)
         return state.as_in_context(context) if isinstance(state, NDArray) else state
@@ -76,7 +79,7 @@ class Updater:
         return pickle.dumps((self.states, optimizer), 4)
 
     def set_states(self, states: bytes) -> None:
-        """Take what `get_states` gave, here or in MXNet. It runs no code that the pickle names."""
+        """Load the bytes of `get_states`, ours or MXNet's. No code from the pickle runs."""
         self._adopt(*read_states(states))
 
     def progress(self) -> tuple[dict[Any, Any], dict[str, Any]]:
@@ -86,7 +89,7 @@ class Updater:
         return self.states, counts | ({"_loss_scale": self.scaler.values} if self.scaler else {})
 
     def resume(self, states: dict[Any, Any], attributes: Mapping[str, Any]) -> None:
-        """Go on from another optimizer's steps. This one's settings stay as they are."""
+        """Continue from another updater's `progress`. The optimizer keeps its own settings."""
         self.optimizer._confirm(wait=True)
         kept = *COUNTS, "_loss_scale", "_random_state"
         vars(self.optimizer).update({n: v for n, v in attributes.items() if n in kept})
@@ -102,4 +105,5 @@ class Updater:
 
 
 def get_updater(optimizer: Optimizer) -> Updater:
+    """An `Updater` for this optimizer, with no states yet."""
     return Updater(optimizer)
