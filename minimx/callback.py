@@ -19,6 +19,8 @@ __all__ = [
 
 
 def every_epochs(period: int, save: Callable[..., None]) -> Callable[..., None]:
+    """An epoch-end callback that calls `save(epochs done, symbol, arguments, states)` at times."""
+
     def callback(iter_no: int, sym: Any = None, arg: Any = None, aux: Any = None) -> None:
         if (iter_no + 1) % max(int(period), 1) == 0:
             save(iter_no + 1, sym, arg, aux)
@@ -27,21 +29,27 @@ def every_epochs(period: int, save: Callable[..., None]) -> Callable[..., None]:
 
 
 def do_checkpoint(prefix: str, period: int = 1) -> Callable[..., None]:
-    """An epoch-end callback that saves a checkpoint every `period` epochs."""
+    """An `epoch_end_callback` that saves a checkpoint every `period` epochs.
+
+    The files are PREFIX-symbol.json and, after the first epoch, PREFIX-0001.params.
+    """
     return every_epochs(period, lambda *checkpoint: save_checkpoint(prefix, *checkpoint))
 
 
 def module_checkpoint(
     mod: Any, prefix: str, period: int = 1, save_optimizer_states: bool = False
 ) -> Callable[..., None]:
-    """Like `do_checkpoint`, through the module, which can save its optimizer's states too."""
+    """Like `do_checkpoint`, through the module `mod`, which can save its optimizer's states too."""
     return every_epochs(
         period, lambda epoch, *_: mod.save_checkpoint(prefix, epoch, save_optimizer_states)
     )
 
 
 def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEndParam], None]:
-    """A batch-end callback that logs the metric every `period` batches."""
+    """A `batch_end_callback` that logs the metric every `period` batches.
+
+    With `auto_reset`, each line is of the batches since the last one.
+    """
 
     def callback(param: BatchEndParam) -> None:
         if param.nbatch % period == 0 and param.eval_metric is not None:
@@ -56,7 +64,13 @@ def log_train_metric(period: int, auto_reset: bool = False) -> Callable[[BatchEn
 
 
 class Speedometer:
-    """Logs the speed and the metric every `frequent` batches; with `auto_reset`, of those alone."""
+    """A `batch_end_callback` that logs the samples per second and the metric, at the level INFO.
+
+    Args:
+        batch_size: The number of samples in a batch.
+        frequent: After every how many batches to log.
+        auto_reset: Whether the metric is of those batches alone, or of the epoch so far.
+    """
 
     def __init__(self, batch_size: int, frequent: int = 50, auto_reset: bool = True) -> None:
         self.batch_size, self.frequent, self.auto_reset = batch_size, frequent, auto_reset
@@ -84,7 +98,7 @@ class Speedometer:
 
 
 class ProgressBar:
-    """Logs how many of `total` batches are done, as a bar of `length` characters."""
+    """A `batch_end_callback` that logs the progress to `total` batches, in a bar of `length`."""
 
     def __init__(self, total: int, length: int = 80) -> None:
         self.total, self.bar_len = total, length
@@ -96,7 +110,7 @@ class ProgressBar:
 
 
 class LogValidationMetricsCallback:
-    """Logs the metric at the end of an evaluation."""
+    """An `eval_end_callback` that logs each metric of the evaluation."""
 
     def __call__(self, param: BatchEndParam) -> None:
         if param.eval_metric:

@@ -30,7 +30,13 @@ __all__ = [
 
 
 class InitDesc(str):
-    """A parameter's name, with its variable's attributes and the network's initializer."""
+    """A parameter's name, as the string that an initializer is called with.
+
+    Args:
+        name: The name.
+        attrs: Its variable's attributes, where "__init__" is its own initializer.
+        global_init: The network's initializer.
+    """
 
     attrs: Mapping[str, Any]
     global_init: Any
@@ -76,9 +82,14 @@ _BY_SUFFIX = {
 
 
 class Initializer:
-    """Subclasses define `_init_weight`. Biases and betas start at zero, and gammas at one.
+    """The base of initializers. `init(InitDesc(name), array)` fills an array in place.
 
-    A variable's own `init` comes before all of that. The keywords are kept for `dumps`.
+    A subclass defines `_init_weight(name, array)`, which fills names that end in "weight". Those
+    that end in "bias", "beta" or "moving_mean" get zeros, and "gamma" or "moving_var" ones. A
+    variable's own `init` comes before all of that, and so does a Gluon layer's.
+
+    Args:
+        **kwargs: The subclass's arguments, which are kept for `dumps`.
     """
 
     _kwargs: Mapping[str, Any] = {}
@@ -94,7 +105,7 @@ class Initializer:
     def set_verbosity(
         self, verbose: bool = False, print_func: Callable[[NDArray], str] | None = None
     ) -> Initializer:
-        """Log each parameter, with `print_func` of it: by default its root mean square."""
+        """If `verbose`, log `print_func` of each array: by default its root mean square."""
         self._verbose = verbose
         self._print_func = print_func or (
             lambda x: str(x.as_nd_ndarray().square().mean().sqrt().asscalar())
@@ -177,6 +188,8 @@ register, alias, create = _registry.register, _registry.alias, _registry.create
 
 @alias("zeros")
 class Zero(Initializer):
+    """Fills weights with 0. Its name is "zeros"."""
+
     def __init__(self) -> None:
         super().__init__()
 
@@ -185,6 +198,8 @@ class Zero(Initializer):
 
 @alias("ones")
 class One(Initializer):
+    """Fills weights with 1. Its name is "ones"."""
+
     def __init__(self) -> None:
         super().__init__()
 
@@ -193,7 +208,7 @@ class One(Initializer):
 
 @register
 class Constant(Initializer):
-    """A number, or an array that broadcasts to the weight."""
+    """Fills weights with `value`: a number, or an array that broadcasts to them."""
 
     def __init__(self, value: Any) -> None:
         super().__init__(value=value)
@@ -209,7 +224,7 @@ class Constant(Initializer):
 
 @register
 class Uniform(Initializer):
-    """Between -scale and scale."""
+    """Draws weights uniformly from [-scale, scale). It is the default initializer."""
 
     def __init__(self, scale: float = 0.07) -> None:
         super().__init__(scale=scale)
@@ -221,7 +236,7 @@ class Uniform(Initializer):
 
 @register
 class Normal(Initializer):
-    """Around zero, with the standard deviation `sigma`."""
+    """Draws weights from a normal distribution with mean 0 and the standard deviation `sigma`."""
 
     def __init__(self, sigma: float = 0.01) -> None:
         super().__init__(sigma=sigma)
@@ -239,10 +254,15 @@ def _draw(kind: str, scale: float, arr: NDArray) -> None:
 
 @register
 class Xavier(Initializer):
-    """Uniform within, or gaussian with the deviation, sqrt(magnitude / fan).
+    """Draws weights at the scale s = sqrt(magnitude / fan) (Glorot and Bengio, 2010).
 
-    `factor_type` says which fan: "in", "out" or their "avg". As in MXNet, "out" is that of the
-    weight's first axis, which in a transposed convolution has the input's channels.
+    For a weight (A, B, *kernel), the fan-out is A * prod(kernel), and the fan-in B * prod(kernel).
+    As in MXNet that holds for a transposed convolution too, where A counts the input's channels.
+
+    Args:
+        rnd_type: "uniform" in [-s, s), or "gaussian" with the standard deviation s.
+        factor_type: Which fan: "in", "out" or their "avg".
+        magnitude: The numerator.
     """
 
     def __init__(
@@ -262,7 +282,12 @@ class Xavier(Initializer):
 
 @register
 class MSRAPrelu(Xavier):
-    """For rectifiers whose negative side has this slope (He et al., 2015)."""
+    """Draws normal weights with the variance 2 / ((1 + slope ** 2) * fan) (He et al., 2015).
+
+    Args:
+        factor_type: Which fan, as in `Xavier`.
+        slope: That of the rectifier below zero: 0 for ReLU.
+    """
 
     def __init__(self, factor_type: str = "avg", slope: float = 0.25) -> None:
         super().__init__("gaussian", factor_type, 2 / (1 + slope**2))
@@ -271,7 +296,14 @@ class MSRAPrelu(Xavier):
 
 @register
 class Orthogonal(Initializer):
-    """A scaled orthonormal matrix, from "uniform" or "normal" draws of NumPy's generator."""
+    """`scale` times a random matrix with orthonormal rows or columns (Saxe et al., 2014).
+
+    A weight (A, ...) counts as a matrix with A rows.
+
+    Args:
+        scale: The factor.
+        rand_type: "uniform" or "normal": the draws of NumPy's generator that are orthogonalized.
+    """
 
     def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
         super().__init__(scale=scale, rand_type=rand_type)
@@ -288,7 +320,10 @@ class Orthogonal(Initializer):
 
 @register
 class Bilinear(Initializer):
-    """The filters with which a Deconvolution interpolates."""
+    """Fills each kernel of a weight (A, B, *kernel) with the tent of bilinear interpolation.
+
+    A depthwise transposed convolution with the stride ceil(kernel / 2) then upsamples.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -298,7 +333,7 @@ class Bilinear(Initializer):
 
 @register
 class LSTMBias(Initializer):
-    """Zero, but for the forget gate."""
+    """Fills an LSTM's bias (4 * hidden,) with zeros, and its forget gate with `forget_bias`."""
 
     def __init__(self, forget_bias: float = 1.0) -> None:
         super().__init__(forget_bias=forget_bias)
@@ -319,9 +354,12 @@ GATE_NAMES = {
 
 @register
 class FusedRNN(Initializer):
-    """The RNN operator's parameter vector, gate by gate: by `init`, or else as the network is.
+    """Fills the RNN operator's parameter vector, with each gate's part as a parameter of its own.
 
-    Both biases of an LSTM's forget gate start at `forget_bias`.
+    Args:
+        init: The initializer for the parts, or None for the network's.
+        num_hidden, num_layers, mode, bidirectional: As in `mx.rnn.FusedRNNCell`.
+        forget_bias: The value of both biases of an LSTM's forget gate.
     """
 
     def __init__(
@@ -341,7 +379,10 @@ class FusedRNN(Initializer):
         )  # fmt: skip
 
     def shapes(self, features: int) -> dict[str, tuple[int, ...]]:
-        """The vector's parts in order, by names such as "l0_i2h_f_weight"."""
+        """The shapes of the vector's parts in order, by names such as "l0_i2h_f_weight".
+
+        `features` is the size of the first layer's input.
+        """
         hidden, directions = self._kwargs["num_hidden"], "lr"[: 1 + self._kwargs["bidirectional"]]
         layers, gates = range(self._kwargs["num_layers"]), GATE_NAMES[self._kwargs["mode"]]
         weights, biases = {}, {}
@@ -374,7 +415,13 @@ class FusedRNN(Initializer):
 
 
 class Load:
-    """Values from a dict or a `.params` file, and `default_init` for the rest."""
+    """Initializes from saved values, by name.
+
+    Args:
+        param: A dict of arrays, or a `.params` file. "arg:" and "aux:" are taken off the names.
+        default_init: The initializer for other names. Without one they are an error.
+        verbose: Whether to log where each value came from.
+    """
 
     def __init__(
         self, param: Path | Mapping[str, NDArray], default_init: Any = None, verbose: bool = False
@@ -396,7 +443,12 @@ class Load:
 
 
 class Mixed:
-    """For each parameter, the initializer of the first regular expression that its name matches."""
+    """Chooses an initializer by a parameter's name.
+
+    Args:
+        patterns: Regular expressions, of which the first that matches the name's start wins.
+        initializers: One for each pattern.
+    """
 
     def __init__(self, patterns: Sequence[str], initializers: Sequence[Any]) -> None:
         check_argument(len(patterns) == len(initializers), "give one initializer for each pattern")

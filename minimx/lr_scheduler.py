@@ -18,17 +18,24 @@ __all__ = [
 
 
 class DefaultRate(float):
-    """A learning rate that nobody has given, and that therefore yields to one that was."""
+    """Marks a learning rate as a default, so that one that the user gave elsewhere overrides it."""
 
 
 _DEFAULT = DefaultRate(0.01)
 
 
 class LRScheduler:
-    """Subclasses define `__call__(num_update)`. An optimizer's `learning_rate` sets `base_lr`.
+    """The base of schedules. A subclass defines `__call__(t)`, the rate after t updates.
 
-    For the first `warmup_steps` updates the rate is `warmup_begin_lr`, or rises from it to
-    `base_lr` if `warmup_mode` is "linear".
+    Give one to an optimizer as `lr_scheduler`. A linear warm-up has, for t < warmup_steps:
+
+        rate = warmup_begin_lr + (base_lr - warmup_begin_lr) * t / warmup_steps
+
+    Args:
+        base_lr: The rate after the warm-up. An optimizer's `learning_rate` replaces it.
+        warmup_steps: The number of updates that the warm-up takes.
+        warmup_begin_lr: The rate that it starts from.
+        warmup_mode: "linear", or "constant" to stay at `warmup_begin_lr`.
     """
 
     # As in MXNet, `base_lr` holds the current rate. If it is not the one that this schedule last
@@ -57,9 +64,11 @@ class LRScheduler:
 
     @property
     def has_default_rate(self) -> bool:
+        """Whether nobody has chosen `base_lr`, so that an optimizer's default may replace it."""
         return self._is_default and self.base_lr == _DEFAULT
 
     def _follow_base_lr(self) -> None:
+        """If `base_lr` was assigned from outside, start the schedule from that rate."""
         if self._own_lr not in (None, self.base_lr):
             self._start_from(self.base_lr)
             self._own_lr = self.base_lr
@@ -71,6 +80,7 @@ class LRScheduler:
         self.base_lr = self._own_lr = rate
 
     def get_warmup_lr(self, num_update: int) -> float:
+        """The rate at `num_update`, which is below `warmup_steps`."""
         if not self._has_warmed_up:  # later, a subclass may have lowered `base_lr` itself
             self._follow_base_lr()
             self._has_warmed_up = True
@@ -82,7 +92,15 @@ class LRScheduler:
 
 
 class FactorScheduler(LRScheduler):
-    """Multiplies the rate by `factor` after every `step` updates, down to `stop_factor_lr`."""
+    """Step decay: rate = max(base_lr * factor ** ((t - 1) // step), stop_factor_lr).
+
+    t counts the updates from 1, with those of the warm-up. See `LRScheduler` for the rest.
+
+    Args:
+        step: The number of updates between two changes.
+        factor: What each change multiplies by, at most 1.
+        stop_factor_lr: The rate below which no change goes.
+    """
 
     def __init__(
         self,
@@ -101,7 +119,7 @@ class FactorScheduler(LRScheduler):
 
     def __call__(self, num_update: int) -> float:
         self._follow_base_lr()
-        if self.count and num_update <= self.count:  # it was plotted, or served another optimizer
+        if self.count and num_update <= self.count:  # t went back, so start again
             self.count = 0
             self._set_rate(self.warmup_final_lr)
         if num_update < self.warmup_steps:
@@ -114,7 +132,14 @@ class FactorScheduler(LRScheduler):
 
 
 class MultiFactorScheduler(LRScheduler):
-    """Multiplies the rate by `factor` after each of the updates listed in `step`."""
+    """Decay at given updates: rate = base_lr * factor ** (the number of milestones below t).
+
+    See `LRScheduler` for the other arguments.
+
+    Args:
+        step: The milestones, as increasing numbers of updates.
+        factor: What each multiplies by, at most 1.
+    """
 
     def __init__(
         self,
@@ -133,7 +158,7 @@ class MultiFactorScheduler(LRScheduler):
 
     def __call__(self, num_update: int) -> float:
         self._follow_base_lr()
-        if self.count and num_update <= self.count:  # it was plotted, or served another optimizer
+        if self.count and num_update <= self.count:  # t went back, so start again
             self.count = self.cur_step_ind = 0
             self._set_rate(self.warmup_final_lr)
         if num_update < self.warmup_steps:
@@ -177,7 +202,11 @@ class _Annealing(LRScheduler):
 
 
 class PolyScheduler(_Annealing):
-    """Falls to `final_lr` at `max_update`, as (1 - progress) ** pwr."""
+    """Polynomial decay: rate = final_lr + (base_lr - final_lr) * (1 - p) ** pwr.
+
+    p = (t - warmup_steps) / (max_update - warmup_steps), and stays 1 after `max_update` updates.
+    See `LRScheduler` for the other arguments.
+    """
 
     def __init__(
         self,
@@ -197,7 +226,11 @@ class PolyScheduler(_Annealing):
 
 
 class CosineScheduler(_Annealing):
-    """Falls to `final_lr` at `max_update`, along half a cosine."""
+    """Cosine decay: rate = final_lr + (base_lr - final_lr) * (1 + cos(pi * p)) / 2.
+
+    p = (t - warmup_steps) / (max_update - warmup_steps), and stays 1 after `max_update` updates.
+    See `LRScheduler` for the other arguments.
+    """
 
     def __init__(
         self,

@@ -19,7 +19,10 @@ class UnknownNameError(MXNetError, KeyError):
 
 
 def check_label_shapes(labels: Any, preds: Any, wrap: bool = False, shape: bool = False) -> Any:
-    """Raise unless the two have one length, or one shape. With `wrap`, arrays become lists."""
+    """Raise unless `labels` and `preds` are equally long, or with `shape` have one shape.
+
+    Returns both; with `wrap`, a single array comes in a list.
+    """
     sizes = (labels.shape, preds.shape) if shape else (len(labels), len(preds))
     check_argument(sizes[0] == sizes[1], "labels {} do not match predictions {}".format(*sizes))
     if wrap:
@@ -34,10 +37,16 @@ def _check_given(names: Names, arrays: Mapping[str, NDArray]) -> None:
 
 
 class EvalMetric:
-    """Subclasses define `update`, which adds to `sum_metric` and `num_inst`.
+    """The base of metrics: `update` with each batch, `get` the value so far, and `reset`.
 
-    `output_names` and `label_names` choose what `update_dict` passes on. With the keyword
-    `has_global_stats`, the `global_` twins of those two survive `reset_local`.
+    A subclass defines `update`, which adds to `sum_metric` and `num_inst`. The value is their
+    quotient, or NaN before any update.
+
+    Args:
+        name: What `get` calls it.
+        output_names, label_names: What `update_dict` passes on. By default, everything.
+        **kwargs: Settings for `get_config`. With `has_global_stats=True`, `update` also adds to
+            `global_sum_metric` and `global_num_inst`, which survive `reset_local`.
     """
 
     sum_metric: Any
@@ -67,6 +76,7 @@ class EvalMetric:
         return self._kwargs | {"metric": type(self).__name__, "name": self.name} | names
 
     def update_dict(self, label: Mapping[str, NDArray], pred: Mapping[str, NDArray]) -> None:
+        """`update` from labels and outputs by name; see `label_names` and `output_names`."""
         _check_given(self.label_names, label)
         _check_given(self.output_names, pred)
         labels = [label[name] for name in (label if self.label_names is None else self.label_names)]
@@ -78,20 +88,23 @@ class EvalMetric:
         self._batch_share = share
 
     def update(self, labels: Any, preds: Any) -> None:
+        """Add a batch: an array of labels and one of predictions, or equally long lists of them."""
         raise NotImplementedError
 
     def reset(self) -> None:
+        """Forget all updates."""
         self.num_inst = self.global_num_inst = 0
         self.sum_metric = self.global_sum_metric = 0.0
 
     def reset_local(self) -> None:
+        """Start `get` anew, as between log lines, while `get_global` goes on."""
         self.num_inst, self.sum_metric = 0, 0.0
 
     def _value(self, total: float, count: float) -> float:
         return total / count if count else math.nan
 
     def get(self) -> tuple[Any, Any]:
-        """The name and the value."""
+        """(name, value) for the updates since the last reset. A composite gives two lists."""
         return self.name, self._value(self.sum_metric, self.num_inst)
 
     def get_global(self) -> tuple[Any, Any]:
@@ -101,9 +114,11 @@ class EvalMetric:
         return self.name, self._value(self.global_sum_metric, self.global_num_inst)
 
     def get_name_value(self) -> list[tuple[str, Any]]:
+        """`get` as a list of (name, value) pairs."""
         return list(zip(*map(as_list, self.get())))
 
     def get_global_name_value(self) -> list[tuple[str, Any]]:
+        """`get_global` as a list of (name, value) pairs."""
         if not self._has_global_stats:
             return self.get_name_value()
         return list(zip(*map(as_list, self.get_global())))
@@ -114,7 +129,12 @@ register, alias = _registry.register, _registry.alias
 
 
 def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
-    """A metric from itself, a name, a function of NumPy's (label, prediction), or a list."""
+    """Make a metric, with any further arguments for its class.
+
+    Args:
+        metric: A name such as "acc", a metric, a dict from `get_config`, a function for
+            `CustomMetric`, or a list of these for a `CompositeEvalMetric`.
+    """
     if isinstance(metric, list):
         return CompositeEvalMetric([create(item, *args, **kwargs) for item in metric])
     if callable(metric) and not isinstance(metric, EvalMetric):
@@ -124,7 +144,11 @@ def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
 
 @alias("composite")
 class CompositeEvalMetric(EvalMetric):
-    """Several metrics, updated together."""
+    """Several metrics that are updated together. `get` gives a list of names and one of values.
+
+    Args:
+        metrics: A list of anything that `create` takes.
+    """
 
     def __init__(
         self,
@@ -137,9 +161,11 @@ class CompositeEvalMetric(EvalMetric):
         super().__init__(name, output_names, label_names, has_global_stats=True)
 
     def add(self, metric: Any) -> None:
+        """Append a metric, or anything that `create` makes one of."""
         self.metrics.append(create(metric))
 
     def get_metric(self, index: int) -> EvalMetric:
+        """The metric at this position."""
         if not -len(self.metrics) <= index < len(self.metrics):
             raise ArgumentError(f"there is no metric {index} among {len(self.metrics)}")
         return self.metrics[index]
@@ -191,7 +217,14 @@ def _plain(number: Any) -> Any:
 
 @register
 class CustomMetric(EvalMetric):
-    """The mean of `feval(label, prediction)` on NumPy arrays. It may return (sum, count)."""
+    """A metric from a function of NumPy arrays.
+
+    Args:
+        feval: `feval(label, pred)` gives a batch's value, of which the mean is taken; or a pair
+            (sum, count), for the total of the sums over that of the counts.
+        name: By default, the function's.
+        allow_extra_outputs: Whether there may be more outputs than labels. The rest are ignored.
+    """
 
     def __init__(
         self,
@@ -229,5 +262,5 @@ def np(
     name: str | None = None,
     allow_extra_outputs: bool = False,
 ) -> CustomMetric:
-    """A metric from a function of NumPy's (label, prediction)."""
+    """A `CustomMetric` of `numpy_feval(label, pred)`, with the same other arguments."""
     return CustomMetric(numpy_feval, name, allow_extra_outputs)

@@ -1,4 +1,4 @@
-"""The built-in metrics."""
+"""The built-in metrics. `EvalMetric` describes `name`, `output_names` and `label_names`."""
 
 import math
 from collections import Counter
@@ -29,6 +29,7 @@ def _total(x: Value) -> Value:
 
 
 def _one_each(label: Value, shape: Sequence[int]) -> Value:
+    """The labels in this shape, which must have one place for each."""
     count = math.prod(shape)
     check_argument(label.size == count, f"{label.size} labels do not match {count} predictions")
     check_same_order("the label", label.shape, shape)
@@ -39,7 +40,7 @@ def _score_of(label: Value, pred: Value, axis: int) -> tuple[Value, Value]:
     """The labels, and what each prediction gives its label. The class axis stays."""
     axis = normalize_axis(axis, pred.ndim)
     label = _one_each(label, replaced(pred.shape, axis, 1)).astype(int64)
-    # A negative label counts from the end, as in NumPy. One beyond the classes must show.
+    # A negative label counts from the end, as in NumPy. One out of range gives NaN.
     classes = pred.shape[axis]
     score = take_along(pred, label % classes, axis)
     return label, where((label < classes) & (label >= -classes), score, math.nan, dtype=float64)
@@ -47,7 +48,14 @@ def _score_of(label: Value, pred: Value, axis: int) -> tuple[Value, Value]:
 
 @alias("acc")
 class Accuracy(Tally):
-    """The share of right predictions: classes, or scores for them along `axis`."""
+    """The share of right predictions: mean(argmax(pred, axis) == label).
+
+    Labels (N,) go with scores (N, K), and any further axes count as samples. Predictions in the
+    labels' own shape are taken as classes.
+
+    Args:
+        axis: The axis of the classes.
+    """
 
     def __init__(
         self,
@@ -68,7 +76,7 @@ class Accuracy(Tally):
 
 @alias("top_k_accuracy", "top_k_acc")
 class TopKAccuracy(Tally):
-    """The share of labels that are among the `top_k` highest scores."""
+    """The share of labels (N,) that are among the `top_k` highest of their scores (N, K)."""
 
     def __init__(
         self,
@@ -91,7 +99,7 @@ class TopKAccuracy(Tally):
 
 @alias("ce")
 class CrossEntropy(Tally):
-    """The mean of -log(the label's probability + eps)."""
+    """mean(-log(pred[label] + eps)), for labels (N,) and probabilities (N, K)."""
 
     def __init__(
         self,
@@ -109,7 +117,7 @@ class CrossEntropy(Tally):
 
 @alias("nll_loss")
 class NegativeLogLikelihood(CrossEntropy):
-    """CrossEntropy under another name."""
+    """mean(-log(pred[label] + eps)): `CrossEntropy` under another name."""
 
     def __init__(
         self,
@@ -123,7 +131,12 @@ class NegativeLogLikelihood(CrossEntropy):
 
 @register
 class Perplexity(Tally):
-    """The exponential of the cross-entropy, over the labels other than `ignore_label`."""
+    """exp(mean(-log(pred[label]))), for labels (...) and probabilities (..., K).
+
+    Args:
+        ignore_label: A label that is left out, such as that of padding, or None.
+        axis: The axis of the classes.
+    """
 
     def __init__(
         self,
@@ -138,11 +151,11 @@ class Perplexity(Tally):
     @staticmethod
     def _measure(label: Value, pred: Value, ignore_label: int | None, axis: int) -> Sums:
         label, score = _score_of(label, pred, axis)
-        surprise = -log(maximum(score, 1e-10))
+        nll = -log(maximum(score, 1e-10))
         if ignore_label is None:
-            return _total(surprise), label.size
+            return _total(nll), label.size
         counts = not_equal(label, ignore_label)
-        return _total(where(counts, surprise, 0)), _total(counts)
+        return _total(where(counts, nll, 0)), _total(counts)
 
     def _value(self, total: float, count: float) -> float:
         return math.exp(super()._value(total, count))
@@ -161,7 +174,7 @@ def _errors(label: Value, pred: Value) -> Value:
 
 @register
 class MAE(Tally):
-    """The mean over batches of the mean absolute error."""
+    """mean(|label - pred|) of each batch, averaged over the batches. Both have one shape."""
 
     _counts_batches = True
 
@@ -177,7 +190,7 @@ class MAE(Tally):
 
 @register
 class MSE(Tally):
-    """The mean over batches of the mean squared error."""
+    """mean((label - pred) ** 2) of each batch, averaged over the batches. Both have one shape."""
 
     _counts_batches = True
 
@@ -193,7 +206,7 @@ class MSE(Tally):
 
 @register
 class RMSE(Tally):
-    """The mean over batches of the root mean squared error."""
+    """sqrt(mean((label - pred) ** 2)) of each batch, averaged over the batches."""
 
     _counts_batches = True
 
@@ -209,7 +222,7 @@ class RMSE(Tally):
 
 @register
 class Loss(Tally):
-    """The mean of the predictions, which are losses. Labels are not used."""
+    """The mean of all elements of the predictions, which are losses: `update(None, losses)`."""
 
     def __init__(
         self, name: str = "loss", output_names: Names = None, label_names: Names = None
@@ -226,7 +239,11 @@ class Loss(Tally):
 
 
 class _Pooled(Tally):
-    """A score of some sums: its mean over batches ("macro"), or that of all batches ("micro")."""
+    """A score that is a function of six sums of labels and predictions, as a correlation is.
+
+    With the average "macro" it is the mean of the batches' scores, and with "micro" the score of
+    the sums over all batches. The tally holds the total and the count, and then those six.
+    """
 
     _sums = 8
     average: str
@@ -264,7 +281,11 @@ def _first_finite(x: Value) -> Value:
 
 @alias("pearsonr")
 class PearsonCorrelation(_Pooled):
-    """The correlation between labels and predictions of one shape."""
+    """cov(label, pred) / (std(label) * std(pred)), over the elements of two arrays of one shape.
+
+    Args:
+        average: "macro" for the mean over batches, or "micro" for one value over all samples.
+    """
 
     def __init__(
         self,
@@ -280,7 +301,7 @@ class PearsonCorrelation(_Pooled):
         self._origins: list[NDArray] = []
 
     def _add(self, label: NDArray, pred: NDArray) -> None:
-        """Measure from a first sample: sums of squares would cancel around a large offset."""
+        """Subtract a first sample: around a large offset, the sums of squares would cancel."""
         if self._counts_batches and self._batch_share < 1 and pred.size == 1:
             return  # one sample that is left beside the padding has no correlation
         with mode_scope(recording=False):
@@ -305,9 +326,15 @@ def _rows(pred: NDArray) -> NDArray:
 
 @register
 class MCC(_Pooled):
-    """Matthews' correlation between labels of 0 or 1 and the classes that score highest.
+    """Matthews' correlation coefficient, from the true and false positives and negatives.
 
-    Labels of -1 or 1 do as well. Any others are an error when the score is read.
+        (TP * TN - FP * FN) / sqrt((TP + FP) * (TP + FN) * (TN + FP) * (TN + FN))
+
+    It takes labels (N,) of 0 or 1, or of -1 or 1, and scores (N, 2). Other labels are an error
+    when the value is read. Where the divisor is 0, so is the value.
+
+    Args:
+        average: "macro" for the mean over batches, or "micro" for one value over all samples.
     """
 
     _sums = 9  # the last counts the batches with such labels
@@ -323,7 +350,7 @@ class MCC(_Pooled):
 
     @in_nd
     def update(self, labels: Any, preds: Any) -> None:
-        """Lists hold the parts of one batch, which has one score."""
+        """Add a batch. Lists hold the parts of one batch, which has one score."""
         labels, preds = check_label_shapes(as_list(labels), as_list(preds))
         if len(preds) > 1 and self.average == "macro":
             with mode_scope(recording=False):
@@ -353,7 +380,10 @@ class MCC(_Pooled):
 
 @register
 class F1(MCC):
-    """The harmonic mean of precision and recall, for labels of 0 or 1."""
+    """The harmonic mean of precision and recall for class 1: 2 * TP / (2 * TP + FP + FN).
+
+    The shapes and the arguments are those of `MCC`.
+    """
 
     def __init__(
         self,
@@ -388,7 +418,17 @@ def _correlation(pairs: Confusion) -> float:
 
 @register
 class PCC(EvalMetric):
-    """MCC over all batches, for any number of classes. It counts on the host."""
+    """`MCC` for any number of classes, over all batches. It counts on the host.
+
+    Of n samples, let c be right, t[k] have the label k, and p[k] be predicted as k:
+
+        (c * n - sum(t * p)) / sqrt((n ** 2 - sum(t ** 2)) * (n ** 2 - sum(p ** 2)))
+
+    It takes labels (N,), and scores (N, K) or classes (N,).
+
+    Args:
+        has_global_stats: Whether `get_global` goes on across `reset_local`.
+    """
 
     def __init__(
         self,

@@ -26,6 +26,8 @@ def _add_statistics(*arguments: Any) -> tuple[()]:
 
 
 def _tallied(scope: str, index: int) -> Any:
+    """A property for one of the sums, which first fetches what the devices have added up."""
+
     def read(self: "Tally") -> Any:
         self._collect()
         return vars(self)[scope][index]
@@ -38,7 +40,11 @@ def _tallied(scope: str, index: int) -> Any:
 
 
 class Tally(EvalMetric):
-    """Defines `_measure(label, pred, *settings)` on Values: a total, a count, and any more sums."""
+    """A metric whose sums stay on the device until they are read, so `update` never waits.
+
+    A subclass defines `_measure(label, pred, *settings)` on Values, which gives a batch's total,
+    its count, and any further sums.
+    """
 
     _measure: Callable[..., Sequence[Operand]]
     _sums = 2
@@ -58,6 +64,7 @@ class Tally(EvalMetric):
         self._global = list(self._local)
 
     def _collect(self) -> None:
+        """Move the devices' pending sums into the local and the global ones on the host."""
         pending, self._pending = self._pending, {}
         for sums in pending.values():
             for index, total in enumerate(sums):

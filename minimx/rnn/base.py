@@ -1,4 +1,4 @@
-"""The protocol of the symbolic cells, and how Gluon's cells are given one to hold."""
+"""The base of the symbolic cells, and adapters that let Gluon's cells unroll them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -14,14 +14,14 @@ Weights = dict[str, NDArray]
 
 
 class RNNParams:
-    """Variables by name. Cells that are given the same one share their weights."""
+    """Variables by name, after `prefix`. Cells that are given the same one share their weights."""
 
     def __init__(self, prefix: str = "") -> None:
         self._prefix = prefix
         self._params: dict[str, Symbol] = {}
 
     def get(self, name: str, **kwargs: Any) -> Symbol:
-        """The variable of this name after the prefix. The keywords are for making it."""
+        """The variable prefix + `name`. A new one is made with these keywords of `sym.var`."""
         name = self._prefix + name
         if name not in self._params:
             self._params[name] = sym.var(name, **kwargs)
@@ -29,7 +29,14 @@ class RNNParams:
 
 
 class BaseRNNCell:
-    """Subclasses define `state_info`, and `__call__` for one step."""
+    """The base of cells for symbols. `cell(x, states)` takes one step: (output, new states).
+
+    x is (N, C), and the states are a list. A subclass defines `state_info` and `__call__`.
+
+    Args:
+        prefix: What the names of its variables and nodes start with.
+        params: Another cell's `params`, to share its weights.
+    """
 
     _cells: Sequence["BaseRNNCell"] = ()  # those inside it
 
@@ -38,7 +45,7 @@ class BaseRNNCell:
         self._counter = self._init_counter = -1
 
     def reset(self) -> None:
-        """Forget what belongs to the last sequence."""
+        """Start a new sequence, whose steps and states are numbered from 0 again."""
         self._counter = self._init_counter = -1
         for cell in self._cells:
             cell.reset()
@@ -48,6 +55,7 @@ class BaseRNNCell:
 
     @property
     def params(self) -> RNNParams:
+        """Its variables, which another cell can be given to share."""
         return self._params
 
     @property
@@ -57,6 +65,7 @@ class BaseRNNCell:
 
     @property
     def state_shape(self) -> list[Any]:
+        """Each state's shape, with 0 for the batch size."""
         return [info["shape"] for info in self.state_info]
 
     @property
@@ -64,7 +73,10 @@ class BaseRNNCell:
         return ()
 
     def begin_state(self, func: Callable[..., Any] = sym.zeros, **kwargs: Any) -> States:
-        """The states to start from. With `func=mx.sym.Variable` they are inputs."""
+        """The list of states to start from, each `func(name=..., shape=..., **kwargs)`.
+
+        With `func=mx.sym.Variable` they are inputs of the graph.
+        """
         states = []
         for info in self.state_info:
             self._init_counter += 1
@@ -84,7 +96,10 @@ class BaseRNNCell:
         }
 
     def unpack_weights(self, args: Weights) -> Weights:
-        """A copy of the dict with an array for each gate, which fused and plain cells can pack."""
+        """A copy of the arrays by name, with this cell's weights split into one for each gate.
+
+        In that form, fused and plain cells can exchange them.
+        """
         args = dict(args)
         for name, parts in self._gate_weights().items():
             whole = args.pop(name)
@@ -95,7 +110,7 @@ class BaseRNNCell:
         return args
 
     def pack_weights(self, args: Weights) -> Weights:
-        """Undo `unpack_weights`."""
+        """Undo `unpack_weights`: a copy of the dict, with the arrays that its graph reads."""
         args = dict(args)
         for name, parts in self._gate_weights().items():
             args[name] = nd.concat(*map(args.pop, parts), dim=0)
@@ -115,10 +130,15 @@ class BaseRNNCell:
         layout: str = "NTC",
         merge_outputs: bool | None = None,
     ) -> tuple[Any, States]:
-        """Run a sequence, given as one symbol or as a list of steps.
+        """Run a sequence, and give its outputs and the last states.
 
-        The outputs are one symbol if `merge_outputs` is true, a list if it is false, and by
-        default whichever needs no conversion.
+        Args:
+            length: The number of steps, T.
+            inputs: One symbol in `layout`, such as (N, T, C), or a list of T symbols (N, C).
+            begin_state: The first states. By default they are zeros.
+            layout: The order of the axes in a merged sequence: "NTC" or "TNC".
+            merge_outputs: True for one symbol in `layout`, False for a list, and None for
+                whichever needs no conversion.
         """
         check_argument(
             inputs is not None, "unroll needs its inputs: a symbol, or one for each step"
@@ -149,7 +169,7 @@ class Stepped(HybridRecurrentCell):
 
 
 class Inner(Stepped):
-    """A symbolic cell inside a Gluon cell. It is unrolled its own way."""
+    """A symbolic cell as the child of a Gluon container. Its own `unroll` runs the sequence."""
 
     last_states: States
 

@@ -23,10 +23,15 @@ def encode_sentences(
     start_label: int = 0,
     unknown_token: Hashable = None,
 ) -> tuple[list[list[int]], dict[Any, int]]:
-    """Each word's number, and the vocabulary.
+    """Replace words by numbers. Returns the list of numbers for each sentence, and the vocabulary.
 
-    Without `vocab`, words are numbered from `start_label` as they come. With one, a word that it
-    lacks becomes `unknown_token`, which is added to it under the first free number.
+    Args:
+        sentences: Lists of words.
+        vocab: The number of each word. Without it, words are numbered as they come.
+        invalid_label, invalid_key: The number of padding, and its word in a new vocabulary.
+        start_label: The first number for new words.
+        unknown_token: What stands for a word that a given `vocab` lacks. It is added to `vocab`
+            under the first free number. Without it, such a word is an error.
     """
     is_fixed = vocab is not None
     known = {invalid_key: invalid_label} if vocab is None else vocab
@@ -47,11 +52,19 @@ def encode_sentences(
 
 
 class BucketSentenceIter(DataIter):
-    """Shuffled batches for a language model: each word's label is the next word.
+    """Shuffled batches for a language model and a BucketingModule: a word's label is the next word.
 
-    A sentence is padded with `invalid_label` to the shortest of the `buckets` that holds it, and
-    left out if none does. By default they are the lengths that at least `batch_size` sentences
-    have. `layout` is "NT" or "TN". Each epoch leaves out what does not fill a bucket's last batch.
+    Data and labels are (batch_size, length), where the length is the batch's `bucket_key`. Each
+    epoch leaves out what does not fill a bucket's last batch.
+
+    Args:
+        sentences: Lists of numbers, as from `encode_sentences`.
+        batch_size: The number of sentences in a batch.
+        buckets: The lengths. A sentence goes to the shortest that holds it, or else is left out.
+            By default they are the lengths that at least `batch_size` sentences have.
+        invalid_label: What pads a sentence, and is the label of its last word.
+        data_name, label_name, dtype: Those of the two arrays.
+        layout: "NT", or "TN" for (length, batch_size).
     """
 
     def __init__(
@@ -98,12 +111,14 @@ class BucketSentenceIter(DataIter):
         return [[DataDesc(name, shape, self.dtype, self.layout)] for name in names]
 
     def reset(self) -> None:
+        """Shuffle the sentences and the batches, and start a new epoch."""
         self.curr_idx = 0
         random.shuffle(self.idx)
         for words in self.data:
             np.random.shuffle(words)
 
     def next(self) -> DataBatch:
+        """The next batch, with its `bucket_key`. Raises StopIteration at the end of the epoch."""
         if self.curr_idx == len(self.idx):
             raise StopIteration
         bucket, start = self.idx[self.curr_idx]

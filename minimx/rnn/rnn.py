@@ -29,14 +29,14 @@ def rnn_unroll(
 def save_rnn_checkpoint(
     cells: Any, prefix: Path, epoch: int, symbol: Symbol, arg_params: Weights, aux_params: Weights
 ) -> None:
-    """`save_checkpoint`, with the weights of one cell or several unpacked."""
+    """`mx.model.save_checkpoint`, with the weights of `cells`, one or a list, unpacked by gate."""
     for cell in as_list(cells):
         arg_params = cell.unpack_weights(arg_params)
     save_checkpoint(prefix, epoch, symbol, arg_params, aux_params)
 
 
 def load_rnn_checkpoint(cells: Any, prefix: Path, epoch: int) -> tuple[Symbol, Weights, Weights]:
-    """`load_checkpoint`, with the weights packed for these cells."""
+    """`mx.model.load_checkpoint`, with the weights packed for `cells`, one or a list."""
     symbol, arg_params, aux_params = load_checkpoint(prefix, epoch)
     for cell in as_list(cells):
         arg_params = cell.pack_weights(arg_params)

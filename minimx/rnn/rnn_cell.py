@@ -54,7 +54,13 @@ class _Gated(BaseRNNCell):
 
 
 class RNNCell(_Gated):
-    """h = activation(W x + b + U h + c)."""
+    """The plain recurrent cell: h' = activation(x @ W.T + b + h @ U.T + c).
+
+    The output and the one state are (N, num_hidden). See `BaseRNNCell` for the other arguments.
+
+    Args:
+        activation: A name that `sym.Activation` takes, or a function of a symbol.
+    """
 
     def __init__(
         self,
@@ -67,7 +73,13 @@ class RNNCell(_Gated):
 
 
 class LSTMCell(_Gated):
-    """Long short-term memory. The forget gate's bias starts at `forget_bias`."""
+    """Long short-term memory, with the formula of `gluon.rnn.LSTMCell`.
+
+    The states are [h, c], each (N, num_hidden). See `BaseRNNCell` for the other arguments.
+
+    Args:
+        forget_bias: The first value of the forget gate's bias.
+    """
 
     _mode = "lstm"
 
@@ -83,7 +95,10 @@ class LSTMCell(_Gated):
 
 
 class GRUCell(_Gated):
-    """A gated recurrent unit."""
+    """A gated recurrent unit, with the formula of `gluon.rnn.GRUCell`.
+
+    The output and the one state are (N, num_hidden). See `BaseRNNCell` for the other arguments.
+    """
 
     _mode = "gru"
 
@@ -94,7 +109,16 @@ class GRUCell(_Gated):
 
 
 class BaseConvRNNCell(_Gated):
-    """A cell of 2-D convolutions. `input_shape` is that of one step, with its batch axis."""
+    """The base of cells with 2-D convolutions in the place of matrix products.
+
+    A step takes (N, C, H, W), and gives (N, num_hidden, H', W'), the shape of each state.
+    The other arguments are those of `gluon.contrib.rnn.Conv2DRNNCell` and of `BaseRNNCell`.
+
+    Args:
+        input_shape: That of one step, with its batch axis.
+        num_hidden: The channels of the states.
+        activation: By default a leaky ReLU with the slope 0.2.
+    """
 
     _kind: ClassVar[Callable[..., _GatedCell]] = contrib.Conv2DRNNCell
     _usual_prefix = ""
@@ -134,19 +158,19 @@ class BaseConvRNNCell(_Gated):
 
 
 class ConvRNNCell(BaseConvRNNCell):
-    """A plain recurrent cell of 2-D convolutions."""
+    """`RNNCell` with 2-D convolutions. `BaseConvRNNCell` has the shapes and the arguments."""
 
     _usual_prefix = "ConvRNN_"
 
 
 class ConvLSTMCell(BaseConvRNNCell):
-    """An LSTM cell of 2-D convolutions."""
+    """`LSTMCell` with 2-D convolutions. `BaseConvRNNCell` has the shapes and the arguments."""
 
     _kind, _mode, _usual_prefix = contrib.Conv2DLSTMCell, "lstm", "ConvLSTM_"
 
 
 class ConvGRUCell(BaseConvRNNCell):
-    """A GRU cell of 2-D convolutions."""
+    """`GRUCell` with 2-D convolutions. `BaseConvRNNCell` has the shapes and the arguments."""
 
     _kind, _mode, _usual_prefix = contrib.Conv2DGRUCell, "gru", "ConvGRU_"
 
@@ -154,8 +178,16 @@ class ConvGRUCell(BaseConvRNNCell):
 class FusedRNNCell(BaseRNNCell):
     """Layers that run as one RNN operator, with one parameter vector. It can only be unrolled.
 
-    `mode` is "lstm", "gru", "rnn_tanh" or "rnn_relu". `unroll` gives the last states only with
-    `get_next_state`.
+    With D = 2 if it is bidirectional and else 1, (N, T, C) gives (N, T, D * num_hidden), and each
+    state is (num_layers * D, N, num_hidden).
+
+    Args:
+        num_hidden, num_layers: The size of a state, and how many layers are stacked.
+        mode: "lstm", "gru", "rnn_tanh" or "rnn_relu".
+        bidirectional: Whether each layer also runs backward in time.
+        dropout: The dropout rate between layers.
+        get_next_state: Whether `unroll` gives the last states, and not an empty list.
+        forget_bias: The first value of the biases of an LSTM's forget gate.
     """
 
     def __init__(
@@ -269,9 +301,13 @@ class _Composite(BaseRNNCell):
 
 
 class SequentialRNNCell(_Composite):
-    """Cells on top of each other."""
+    """A stack of cells, each of which takes the output of the one below.
+
+    The states are those of all the cells, in one flat list.
+    """
 
     def add(self, cell: BaseRNNCell) -> None:
+        """Put a cell on top."""
         self._add(cell)
 
     def _unroller(self) -> gluon.RecurrentCell:
@@ -285,7 +321,11 @@ class SequentialRNNCell(_Composite):
 
 
 class BidirectionalCell(_Composite):
-    """One cell forward and one backward. It can only be unrolled, and gives each one's states."""
+    """Runs `l_cell` forward and `r_cell` backward in time. It can only be unrolled.
+
+    A step's output has the features of both, and a name that starts with `output_prefix`. The last
+    states are a list for each cell.
+    """
 
     def __init__(
         self,
@@ -308,7 +348,7 @@ class BidirectionalCell(_Composite):
 
 
 class DropoutCell(_Composite):
-    """Dropout on the input. It has no state."""
+    """Dropout at the rate `dropout` on the input, as a cell without states, for use in a stack."""
 
     def __init__(
         self, dropout: float, prefix: str = "dropout_", params: RNNParams | None = None
@@ -324,7 +364,7 @@ class DropoutCell(_Composite):
 
 
 class ModifierCell(_Composite):
-    """A cell that changes what `base_cell` does, and has its states and variables."""
+    """The base of cells that wrap `base_cell`, and have its states and variables."""
 
     def __init__(self, base_cell: BaseRNNCell) -> None:
         super().__init__(base_cell.params)
@@ -333,7 +373,7 @@ class ModifierCell(_Composite):
 
 
 class ResidualCell(ModifierCell):
-    """Adds the input to the output."""
+    """output = x + the output of `base_cell`, which must have the shape of x."""
 
     def _unroller(self) -> gluon.ResidualCell:
         return gluon.ResidualCell(Inner(self.base_cell))
@@ -343,7 +383,12 @@ class ResidualCell(ModifierCell):
 
 
 class ZoneoutCell(ModifierCell):
-    """In training, keeps each element of the last output or state with some probability."""
+    """In training, leaves random elements at their values of the last step (Krueger et al., 2016).
+
+    Args:
+        base_cell: A cell that can be stepped.
+        zoneout_outputs, zoneout_states: The probabilities for an element of each.
+    """
 
     def __init__(
         self, base_cell: BaseRNNCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0
