@@ -30,7 +30,10 @@ def _symbols_of(step: Step, inputs: Sequence[Symbol]) -> list[Symbol]:
 def export_trace(
     tracer: Tracer, arguments: Sequence[Value], outputs: Sequence[Value], path: Path, epoch: int
 ) -> tuple[str, str]:
-    """A captured array is saved under its parameter's name, or else as a constant."""
+    """Save a trace as a checkpoint, and give the two files' names.
+
+    A captured array is saved under its parameter's name, or else as a constant.
+    """
     check(not tracer.written, "a symbol cannot write to an array from outside it")
     symbols: dict[Value, Symbol] = {}
     arrays = {}

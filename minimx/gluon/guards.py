@@ -30,6 +30,8 @@ _PLAIN = int, float, str, bytes, np.generic
 
 
 class Guard(NamedTuple):
+    """Holds while `read()` still gives the `value` that it gave when the function was traced."""
+
     name: str
     read: Callable[[], Any]
     value: Any
@@ -40,6 +42,7 @@ class Guard(NamedTuple):
 
 
 def broken(guards: Iterable[Guard]) -> list[Guard]:
+    """The guards whose values have changed."""
     return [g for g in guards if (now := g.read()) is not g.value and not _is_same(now, g.value)]
 
 
@@ -73,7 +76,10 @@ def _items(container: Any) -> tuple[Any, ...]:
 
 
 class Reach:
-    """What can be reached from some roots. `generators` guard the host's random states."""
+    """Walks all that some functions and objects can reach, and collects `guards` for it.
+
+    `generators` has the guards for the states of Python's and NumPy's random generators.
+    """
 
     def __init__(self, roots: Iterable[Any]) -> None:
         self.guards: list[Guard] = []
@@ -125,7 +131,10 @@ class Reach:
                 self._guard("a hook", vars(item)[hooks].__len__)
 
     def _function(self, function: types.FunctionType) -> None:
-        """Of a library's functions, only a layer's own code says what a trace depends on."""
+        """Guard the globals and closure cells of a user's function, and note the names it uses.
+
+        Library code is skipped, except that the names in a layer's `hybrid_forward` count.
+        """
         is_foreign = _is_library(function.__globals__.get("__name__"))
         self._pending.append((function.__name__, vars(function).get("__wrapped__")))
         if is_foreign and function.__name__ != "hybrid_forward":
@@ -145,6 +154,7 @@ class Reach:
         ]
 
     def _attribute(self, item: Any, name: str) -> None:
+        """Guard an attribute's value, and follow the methods and properties of that name."""
         if isinstance(item, NDArray):  # the `grad` of mx.np is a new view each time
             self._guard(name, functools.partial(vars(NDArray)[name].__get__, item))
             return
@@ -156,7 +166,7 @@ class Reach:
         code = [getattr(it, "fget", None) or getattr(it, "__func__", it) for it in members]
         functions = [it for it in code if callable(it) and not isinstance(it, type)]
         self._pending += [(name, function) for function in functions]
-        is_setting = _is_library(type(item).__module__) and isinstance(item, Block) is False
+        is_setting = _is_library(type(item).__module__) and not isinstance(item, Block)
         is_property = bool(members) and isinstance(members[0], property) and is_setting
         if is_property or not functions or name in getattr(item, "__dict__", ()):
             self._guard(name, functools.partial(getattr, item, name, None))

@@ -1,7 +1,6 @@
-"""Losses. Each gives one value for each sample: the mean over all axes but `batch_axis`.
+"""Losses: blocks that are called as `loss(pred, label)`, and give one value for each sample.
 
-`weight` scales a loss. `sample_weight` does so too, and must broadcast to its elements. A label is
-reshaped to its prediction only by merging or splitting axes.
+`Loss` describes the arguments and the shapes that they share.
 """
 
 import math
@@ -38,14 +37,14 @@ def _reshape_like(F: Any, x: Any, y: Any) -> Any:
 
 
 def _log_of(F: Any, probability: Any) -> Any:
-    """log(probability + 1e-12), where 0 stays finite in float16 too, which has no such number."""
+    """log(probability + 1e-12). It is finite at 0 in float16 too, where 1e-12 rounds to zero."""
     shifted = probability + 1e-12
     is_lost = shifted == 0
     return F.log(shifted + is_lost) + is_lost * math.log(1e-12)
 
 
 def _unless_masked(F: Any, terms: Any, label: Any, log_probability: Any) -> Any:
-    """A class that is masked with minus infinity adds nothing where its label is 0."""
+    """Zero for the terms that would be 0 * -inf: classes that are masked out and not the label."""
     is_masked = (label == 0) * (log_probability == -math.inf)
     return F.where(is_masked, F.zeros_like(terms), terms)
 
@@ -73,7 +72,17 @@ def _in_float32(loss: Callable[..., Any], args: Sequence[Any]) -> Any:
 
 
 class Loss(HybridBlock):
-    """Subclasses define `hybrid_forward`."""
+    """The base of losses. A subclass defines `hybrid_forward(F, pred, label)`.
+
+    Most are called as `loss(pred, label, sample_weight=None)`, with positional arguments, and give
+    (N,): for each sample, the mean of their formula over all axes but the batch's. The label has as
+    many elements as `pred`, and is reshaped to it. `sample_weight` multiplies the elements before
+    the mean, and must broadcast to them: (N, 1) weighs the samples of an (N, K) prediction.
+
+    Args:
+        weight: A factor for the whole loss, or None.
+        batch_axis: The axis of the samples.
+    """
 
     def __init__(self, weight: float | None, batch_axis: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -131,7 +140,7 @@ class _Elementwise(_Wide):
 
 
 class L2Loss(_Elementwise):
-    """Half the squared error."""
+    """Half the squared error: mean((pred - label) ** 2 / 2) of each sample. See `Loss`."""
 
     def __init__(self, weight: float | None = 1.0, batch_axis: int = 0, **kwargs: Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
@@ -142,7 +151,7 @@ class L2Loss(_Elementwise):
 
 
 class L1Loss(_Elementwise):
-    """The absolute error."""
+    """The absolute error: mean(|pred - label|) of each sample. See `Loss`."""
 
     def __init__(self, weight: float | None = None, batch_axis: int = 0, **kwargs: Any) -> None:
         super().__init__(weight, batch_axis, **kwargs)
@@ -152,7 +161,10 @@ class L1Loss(_Elementwise):
 
 
 class HuberLoss(_Elementwise):
-    """error ** 2 / (2 * rho) up to rho, and |error| - rho / 2 beyond."""
+    """The smooth L1 loss, as the mean of each sample. See `Loss`.
+
+    With e = |pred - label|, it is e ** 2 / (2 * rho) up to e = rho, and e - rho / 2 beyond.
+    """
 
     def __init__(
         self, rho: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
@@ -166,7 +178,7 @@ class HuberLoss(_Elementwise):
 
 
 class HingeLoss(_Elementwise):
-    """max(0, margin - pred * label), for labels of -1 or 1."""
+    """mean(max(0, margin - pred * label)) of each sample, for labels of -1 or 1. See `Loss`."""
 
     def __init__(
         self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
@@ -179,14 +191,18 @@ class HingeLoss(_Elementwise):
 
 
 class SquaredHingeLoss(HingeLoss):
-    """The square of HingeLoss."""
+    """mean(max(0, margin - pred * label) ** 2) of each sample, for labels -1 or 1. See `Loss`."""
 
     def _loss(self, F: Any, pred: Any, label: Any) -> Any:
         return F.square(super()._loss(F, pred, label))
 
 
 class LogisticLoss(_Elementwise):
-    """log(1 + exp(-pred * label)). Labels are "signed" (-1 or 1) or "binary" (0 or 1)."""
+    """mean(log(1 + exp(-pred * label))) of each sample, for logits. See `Loss`.
+
+    Args:
+        label_format: "signed" for labels of -1 or 1. With "binary", 0 stands for -1.
+    """
 
     def __init__(
         self,
@@ -206,9 +222,16 @@ class LogisticLoss(_Elementwise):
 
 
 class SigmoidBinaryCrossEntropyLoss(_Wide):
-    """Cross-entropy with labels from 0 to 1: of logits, or with `from_sigmoid` of probabilities.
+    """The cross-entropy of independent yes-or-no answers, with labels from 0 to 1.
 
-    `pos_weight` scales the term of the positive class.
+        p = sigmoid(pred)
+        loss = -mean(pos_weight * label * log(p) + (1 - label) * log(1 - p))
+
+    It is called as `loss(pred, label, sample_weight=None, pos_weight=None)`, and gives (N,).
+    `pos_weight` must broadcast to `pred`: (K,) has one for each class. See `Loss`.
+
+    Args:
+        from_sigmoid: Whether `pred` is p already. Logits are more accurate.
     """
 
     def __init__(
@@ -236,9 +259,16 @@ class SigmoidBinaryCrossEntropyLoss(_Wide):
 
 
 class SoftmaxCrossEntropyLoss(Loss):
-    """Cross-entropy along `axis`, with classes or, unless `sparse_label`, with probabilities.
+    """The loss for classification: -log(softmax(pred)[label]).
 
-    With `from_logits`, the predictions are log-probabilities already.
+    Scores (N, K) and labels (N,) give (N,). Any further axes, such as pixels, are averaged.
+    See `Loss`.
+
+    Args:
+        axis: The axis of the classes.
+        sparse_label: Whether a label is a class's index, so that labels lack that axis. If not,
+            they are probabilities in the shape of `pred`: -sum(label * log(softmax(pred))).
+        from_logits: Whether `pred` is log(softmax(...)) already. Leave it off for raw scores.
     """
 
     def __init__(
@@ -268,7 +298,14 @@ SigmoidBCELoss, SoftmaxCELoss = SigmoidBinaryCrossEntropyLoss, SoftmaxCrossEntro
 
 
 class KLDivLoss(_Wide):
-    """The sum of label * (log(label) - pred). Unless `from_logits`, pred is log_softmax of it."""
+    """The Kullback-Leibler divergence: sum(label * (log(label) - pred)) of each sample.
+
+    Log-probabilities (N, K) and probabilities (N, K) give (N,). See `Loss`.
+
+    Args:
+        from_logits: Whether `pred` has log-probabilities. If not, it has raw scores.
+        axis: The axis of the classes, along which raw scores go through log_softmax.
+    """
 
     def __init__(
         self,
@@ -291,7 +328,20 @@ class KLDivLoss(_Wide):
 
 
 class CTCLoss(Loss):
-    """Connectionist temporal classification. The last class is the blank; labels pad with -1."""
+    """Connectionist temporal classification (Graves et al., 2006).
+
+    It is -log of the summed probabilities of all paths that give the label once repeats are
+    merged and blanks removed. The blank is the last class.
+
+    It is called as `loss(pred, label, pred_lengths=None, label_lengths=None, sample_weight=None)`.
+    Raw scores (N, T, K) and labels (N, L) give (N,). The lengths are (N,); without
+    `label_lengths`, labels are padded with -1.
+
+    Args:
+        layout: That of `pred`: "NTC" or "TNC".
+        label_layout: "NT" or "TN".
+        weight: A factor for the whole loss.
+    """
 
     def __init__(
         self,
@@ -327,7 +377,11 @@ class CTCLoss(Loss):
 
 
 class TripletLoss(_Wide):
-    """max(0, margin + |pred - positive| ** 2 - |pred - negative| ** 2), with sums, not means."""
+    """max(0, margin + sum((pred - positive) ** 2) - sum((pred - negative) ** 2)).
+
+    It is called as `loss(pred, positive, negative)` with three (N, ...) arrays, and gives (N,).
+    The sums are over each sample. See `Loss` for the other arguments.
+    """
 
     def __init__(
         self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
@@ -345,8 +399,12 @@ class TripletLoss(_Wide):
 class SDMLLoss(_Wide):
     """Smoothed deep metric learning: row i of x1 belongs with row i of x2, and with no other.
 
-    It is the divergence of the softmax of the negative squared distances from labels that
-    spread `smoothing_parameter` over the wrong rows.
+        loss[i] = KL(target[i], softmax over j of -sum((x1[i] - x2[j]) ** 2))
+
+    It is called as `loss(x1, x2)` with two (N, D) arrays, where N > 1, and gives (N,).
+
+    Args:
+        smoothing_parameter: The share of a target that is spread evenly over the wrong rows.
     """
 
     def __init__(
@@ -372,9 +430,15 @@ class SDMLLoss(_Wide):
 
 
 class PoissonNLLLoss(_Wide):
-    """The negative log-likelihood of counts, as one mean over the whole batch.
+    """The negative log-likelihood of counts: mean(rate - target * log(rate)).
 
-    With `from_logits`, pred is the log of the rate. `compute_full` adds Stirling's log(target!).
+    It is called as `loss(pred, target, sample_weight=None, epsilon=1e-8)`. Unlike other losses it
+    gives one mean over the whole batch. See `Loss`.
+
+    Args:
+        from_logits: Whether `pred` is log(rate). If not, it is the rate, and the logarithm is
+            taken of pred + epsilon.
+        compute_full: Whether to add Stirling's approximation of log(target!), where target > 1.
     """
 
     def __init__(
@@ -401,7 +465,11 @@ class PoissonNLLLoss(_Wide):
 
 
 class CosineEmbeddingLoss(_Wide):
-    """1 - cosine for a label of 1, and max(0, cosine - margin) for one of -1, as a column."""
+    """1 - cos(a, b) where the label is 1, and max(0, cos(a, b) - margin) where it is -1.
+
+    It is called as `loss(a, b, label, sample_weight=None)`. Two (N, D) arrays and labels (N,)
+    give (N, 1). See `Loss` for the other arguments.
+    """
 
     def __init__(
         self, weight: float | None = None, batch_axis: int = 0, margin: float = 0, **kwargs: Any

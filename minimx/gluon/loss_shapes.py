@@ -1,7 +1,8 @@
 """Fitting labels and sample weights to a loss, with arrays and with symbols alike.
 
-A symbol has no shapes until it is lowered, so its node gets an operator that applies the rule
-then. That operator has the name of MXNet's own, under which it is saved: the file opens anywhere.
+A symbol has no shapes until it is lowered, so the checks cannot run when the loss is traced.
+Its node therefore gets a private operator that checks during lowering. That operator carries the
+name of the plain MXNet operator that it replaces, so a saved symbol has only MXNet's operators.
 """
 
 from collections.abc import Mapping
@@ -71,6 +72,7 @@ _FitLabel.name, _Weigh.name, _PickLabel.name = "reshape_like", "broadcast_mul", 
 
 
 def _lowered_by(op: Composite, symbol: Symbol) -> Symbol:
+    """The symbol, with its last operator replaced by `op`."""
     symbol._port().node.op = op
     return symbol
 

@@ -36,6 +36,7 @@ def _outline(block: Block, numbers: Iterator[int]) -> dict[str, Any]:
 
 
 def write_outline(path: str, root: Block) -> None:
+    """Save the tree of a block's children as JSON."""
     with atomic_writer(path) as file:
         file.write(json.dumps(_outline(root, itertools.count())).encode())
 

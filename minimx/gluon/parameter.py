@@ -44,11 +44,12 @@ class MismatchError(ArgumentError, AssertionError):
 
 
 def shape_is_known(shape: Sequence[int] | None) -> bool:
+    """Whether a parameter's shape is given, and has no unknown size: 0 or -1."""
     return shape is not None and all(size > 0 for size in shape)
 
 
 def merge_shapes(name: str, known: Sequence[int] | None, given: Sequence[int]) -> Shape:
-    """What both say. A size of 0 or -1 is unknown."""
+    """The sizes that either shape knows, where 0 or -1 is unknown. They must not conflict."""
     if known is None:
         return tuple(given)
     fits = len(known) == len(given) and all(a == b or min(a, b) <= 0 for a, b in zip(known, given))
@@ -58,15 +59,21 @@ def merge_shapes(name: str, known: Sequence[int] | None, given: Sequence[int]) -
 
 
 class Parameter:
-    """An array of a block, with a copy on each of its contexts.
+    """A learnt array of a block, with its gradient, and a copy of both on each of its contexts.
 
-    grad_req: "write", "add" or "null". It is always "null" unless `differentiable`.
-    shape: A 0 is a size that the first batch settles, if `allow_deferred_init`.
-    dtype: None is float32, unless `HybridBlock.infer_type` finds another.
-    lr_mult, wd_mult: Factors for the learning rate and the weight decay.
-    init: Its own initializer, which comes before the network's.
-    stype: With "row_sparse", `row_sparse_data` gives some of its rows. It always keeps them all.
-    grad_stype: With "row_sparse", its gradient has just the rows that were read.
+    Blocks make theirs with `self.params.get(name, shape=...)`. It has no value until `initialize`.
+
+    Args:
+        name: Its name in symbols and checkpoints.
+        grad_req: Whether backward is to "write" the gradient, "add" to it, or skip it: "null".
+        shape: Its sizes, where 0 is unknown.
+        dtype: Its type. None is float32, unless `HybridBlock.infer_type` finds another.
+        lr_mult, wd_mult: Factors for the learning rate and the weight decay.
+        init: Its own initializer, which comes before the network's.
+        allow_deferred_init: Whether `initialize` may wait for a batch to settle unknown sizes.
+        differentiable: If false, `grad_req` is always "null", as for running statistics.
+        stype: With "row_sparse", `row_sparse_data` gives some of its rows. It always keeps all.
+        grad_stype: With "row_sparse", its gradient has just the rows that were read.
     """
 
     _stype = _grad_stype = "default"
@@ -121,6 +128,7 @@ class Parameter:
 
     @property
     def grad_req(self) -> str:
+        """What backward does with its gradient: "write", "add" or "null", which freezes it."""
         return self._grad_req
 
     @grad_req.setter
@@ -133,6 +141,7 @@ class Parameter:
 
     @property
     def dtype(self) -> Any:
+        """The NumPy type of its elements. Assigning to it calls `cast`."""
         return self._dtype
 
     @dtype.setter
@@ -141,7 +150,7 @@ class Parameter:
 
     @property
     def shape(self) -> Any:
-        """An unknown size is -1 under `np_shape`."""
+        """Its sizes, where 0 is unknown, or -1 under `np_shape`. Assigning fills those in."""
         if modes.np_shape and self._shape is not None:
             return tuple(size or -1 for size in self._shape)
         return self._shape
@@ -159,6 +168,7 @@ class Parameter:
         return self.list_grad() if self._replicas and self._grad_req != "null" else None
 
     def _adopt(self, arrays: Sequence[NDArray]) -> None:
+        """Make these arrays its copies, one for each device, and give them gradients."""
         for array in arrays:
             array.parameter = weakref.ref(self)
             if self._grad_req != "null":
@@ -178,7 +188,14 @@ class Parameter:
         default_init: Any = DEFAULT_INITIALIZER,
         force_reinit: bool = False,
     ) -> None:
-        """Give it a value, now or when its shape is known: by `init`, its own, or the default."""
+        """Give it a value: now, or as soon as its shape is known.
+
+        Args:
+            init: The initializer. By default its own, or if it has none `default_init`.
+            ctx: A context, or a list of them that each get a copy. By default the current one.
+            default_init: The network's initializer.
+            force_reinit: Whether to replace an existing value. Otherwise it stays, with a warning.
+        """
         if self._replicas and not force_reinit:
             warnings.warn(f"{self.name} has a value already; pass force_reinit=True", stacklevel=2)
             return
@@ -253,6 +270,7 @@ class Parameter:
             raise MismatchError(f"{self.name} has no value: call initialize, or load parameters")
 
     def reset_ctx(self, ctx: Context | Sequence[Context] | None) -> None:
+        """Move it to a context or a list of them. It gets new arrays, and its gradient is lost."""
         self._check_initialized()
         contexts = as_list(ctx) or [current_context()]
         if self._deferred_init:
@@ -261,7 +279,7 @@ class Parameter:
             self._place(self._reduce(), contexts)
 
     def set_data(self, data: Any) -> None:
-        """Write a value to every copy, in place."""
+        """Write `data`, an array of its shape, to every copy, in place."""
         self._check_initialized()
         data = (
             data.as_nd_ndarray()
@@ -276,16 +294,18 @@ class Parameter:
         self._shape = shape
 
     def cast(self, dtype: Any) -> None:
+        """Convert it to `dtype`. It gets new arrays, and its gradient is lost."""
         kind = as_dtype(dtype).type
         self._adopt([array.detach().astype(dtype) for array in self._replicas.values()])
         self._dtype, self._has_dtype, self._var = kind, True, None
 
     def _shown(self, nested: Any) -> Any:
-        """Its arrays or its variable, in the face that the caller uses."""
+        """Its arrays or its variable in `mx.np` or in `mx.nd`, whichever the caller uses."""
         is_numpy = modes.np_array or (self._is_numpy and not modes.np_caller)
         return in_face(nested, True) if is_numpy else nested
 
     def list_data(self) -> list[NDArray]:
+        """Its value on each context, in the order of `list_ctx`."""
         arrays: list[NDArray] = self._shown(self._arrays())
         return arrays
 
@@ -306,7 +326,7 @@ class Parameter:
         return self._replicas[device]
 
     def data(self, ctx: Context | None = None) -> Any:
-        """The value on a context: by default its only one, or else the current one."""
+        """Its array, not a copy, on `ctx`: by default its only context, or else the current one."""
         return self._shown(self._array(ctx))
 
     def _array(self, ctx: Context | None) -> NDArray:
@@ -314,10 +334,11 @@ class Parameter:
         return arrays[0] if ctx is None and len(arrays) == 1 else self._on(device_of(ctx))
 
     def row_sparse_data(self, row_id: NDArray) -> NDArray:
-        """A `row_sparse` copy of these rows, on their context. Its gradient goes to `grad`."""
+        """A `row_sparse` copy of the rows `row_id`, on their context. Gradients go to `grad`."""
         return self._rows_of(self._array(row_id.context), row_id)
 
     def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """`row_sparse_data` for each context."""
         return [self._rows_of(array, row_id) for array in self._arrays()]
 
     def _rows_of(self, array: NDArray, row_id: NDArray) -> NDArray:
@@ -327,9 +348,11 @@ class Parameter:
         return rows
 
     def grad(self, ctx: Context | None = None) -> Any:
+        """Its gradient, which has its shape, on a context that is chosen as in `data`."""
         return self._shown(self._grad_of(self._array(ctx)))
 
     def list_grad(self) -> list[NDArray]:
+        """Its gradient on each context, in the order of `list_ctx`."""
         grads: list[NDArray] = self._shown(self._grads())
         return grads
 
@@ -342,6 +365,7 @@ class Parameter:
         return grad
 
     def list_ctx(self) -> list[Context]:
+        """The contexts that it is on, or will be on once its shape is known."""
         if self._deferred_init:
             return list(self._deferred_init[1])
         return [array.context for array in self._arrays()]
@@ -351,6 +375,7 @@ class Parameter:
         return len(self._deferred_init[1] if self._deferred_init else self._replicas)
 
     def zero_grad(self) -> None:
+        """Set its gradients to zero, as is needed between steps if `grad_req` is "add"."""
         for grad in in_face(self._grad or (), False):
             nd.zeros(grad.shape, out=grad)
 
@@ -372,7 +397,12 @@ class Parameter:
 
 
 class Constant(Parameter):
-    """A parameter that keeps the value it is given."""
+    """A parameter that is saved and moved with its block, but never trained.
+
+    Args:
+        name: Its name in symbols and checkpoints.
+        value: An array, or what `mx.nd.array` takes.
+    """
 
     def __init__(self, name: str, value: Any) -> None:
         self.value = value if isinstance(value, NDArray) else self._shown(nd.array(value, cpu()))
@@ -385,6 +415,7 @@ class Constant(Parameter):
         default_init: Any = DEFAULT_INITIALIZER,
         force_reinit: bool = False,
     ) -> None:
+        """Put its value on the contexts `ctx`. The network's initializer has no effect on it."""
         super().initialize(
             init or initializer.Constant(self.value.as_nd_ndarray()),
             ctx,

@@ -24,6 +24,7 @@ from .parameter import DEFAULT_INITIALIZER, Constant, MismatchError, Parameter
 
 
 def read_named(filename: Path) -> dict[str, NDArray]:
+    """The arrays of a file, which must have names."""
     loaded = nd.load(filename) or {}
     check(isinstance(loaded, dict), f"the arrays in {os.fspath(filename)} have no names")
     return dict(loaded)
@@ -81,7 +82,12 @@ def _brief(names: list[str]) -> str:
 
 
 class ParameterDict:
-    """`get` puts the prefix before a name, and looks in `shared` before it makes a parameter."""
+    """Parameters by name, in order. `Block.params` and `Block.collect_params` give one.
+
+    Args:
+        prefix: What `get` puts before a name.
+        shared: Where `get` looks for a parameter before it makes one.
+    """
 
     # What `collect_params` saw in a block's lists and dicts but did not collect, and where.
     _left_out: Mapping[Parameter, str] = {}
@@ -92,6 +98,7 @@ class ParameterDict:
 
     @property
     def prefix(self) -> str:
+        """What `get` puts before a name."""
         return self._prefix
 
     def __repr__(self) -> str:
@@ -114,12 +121,15 @@ class ParameterDict:
         return True
 
     def items(self) -> ItemsView[str, Parameter]:
+        """The pairs of a full name and its parameter."""
         return self._params.items()
 
     def keys(self) -> KeysView[str]:
+        """The full names."""
         return self._params.keys()
 
     def values(self) -> ValuesView[Parameter]:
+        """The parameters."""
         return self._params.values()
 
     def _find(self, name: str) -> Parameter | None:
@@ -128,7 +138,10 @@ class ParameterDict:
         return self._params.get(name)
 
     def get(self, name: str, **kwargs: Any) -> Parameter:
-        """The parameter of this name. It is made with these keywords, or must agree with them."""
+        """The parameter called prefix + `name`, which is made if it is neither here nor shared.
+
+        The keywords are those of `Parameter`. An existing parameter must agree with them.
+        """
         name = self._prefix + name
         param = self._find(name)
         if param is None:
@@ -145,6 +158,7 @@ class ParameterDict:
         return param
 
     def get_constant(self, name: str, value: Any = None) -> Parameter:
+        """The `Constant` called prefix + `name`, which is made from `value` if there is none."""
         name = self._prefix + name
         param = self._find(name)
         if param is None:
@@ -158,6 +172,7 @@ class ParameterDict:
         return param
 
     def update(self, other: ParameterDict | Mapping[str, Parameter]) -> None:
+        """Add the parameters of `other`. Two different ones must not have the same name."""
         for name, param in other.items():
             check(self._params.get(name, param) is param, f"two parameters are called {name}")
         self._params.update(other.items())
@@ -179,7 +194,7 @@ class ParameterDict:
         verbose: bool = False,
         force_reinit: bool = False,
     ) -> None:
-        """Initialize each parameter; by `init`, if it has no initializer of its own."""
+        """Give each parameter its first value. The arguments are those of `Block.initialize`."""
         default = init or DEFAULT_INITIALIZER
         if verbose:  # on a copy, since an initializer may be shared, as the default is
             default = copy.copy(initializer.create(default)).set_verbosity(verbose=True)
@@ -188,15 +203,18 @@ class ParameterDict:
         change_all(is_forced, lambda param: param.initialize(None, ctx, default, is_forced[param]))
 
     def zero_grad(self) -> None:
+        """Set all gradients to zero, as is needed between steps if `grad_req` is "add"."""
         for param in self.values():
             param.zero_grad()
 
     def reset_ctx(self, ctx: Any) -> None:
+        """Move all parameters to a context, or to a list of them."""
         for param in self.values():
             param._check_initialized()
         change_all(self.values(), lambda param: param.reset_ctx(ctx))
 
     def list_ctx(self) -> list[Context]:
+        """The contexts that any of the parameters is on."""
         return list(dict.fromkeys(ctx for param in self.values() for ctx in param.list_ctx()))
 
     def setattr(self, name: str, value: Any) -> None:
@@ -210,6 +228,7 @@ class ParameterDict:
 
     @repeatable
     def save(self, filename: Path, strip_prefix: str = "") -> None:
+        """Write the values to a file by name, without the `strip_prefix` that each must have."""
         self._check_complete()
         for name in self:
             check_argument(name.startswith(strip_prefix), f"{name} lacks the prefix {strip_prefix}")
@@ -225,7 +244,11 @@ class ParameterDict:
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
-        """Read a file from `save`, from `export` or from a Module."""
+        """Read a file from `save`, from `export` or from a Module: all of it, or nothing.
+
+        `restore_prefix` is put before the file's names. The other arguments are those of
+        `Block.load_parameters`.
+        """
         options = allow_missing, ignore_extra, restore_prefix, filename, cast_dtype, dtype_source
         self.load_dict(read_named(filename), ctx, *options)
 
@@ -240,6 +263,7 @@ class ParameterDict:
         cast_dtype: bool = False,
         dtype_source: str = "current",
     ) -> None:
+        """Like `load`, from the arrays by name in `param_dict`. `filename` is for errors."""
         values = {}
         for key, value in param_dict.items():
             name = bare_name(key)

@@ -27,6 +27,7 @@ def _count(params: Sequence[Parameter]) -> int:
 
 
 def summarize(net: Block, inputs: Sequence[Any]) -> str:
+    """Run a network on the inputs, and give a table with a row for each call of a block."""
     blocks: dict[Any, None] = {}
     net.apply(blocks.setdefault)
     calls: list[tuple[Block, str]] = []

@@ -37,7 +37,10 @@ _hook_numbers = itertools.count()
 def split_data(
     data: NDArray, num_slice: int, batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
-    """Cut a batch into parts. Unless they must be even, the first ones may have a sample more."""
+    """Cut a batch into `num_slice` consecutive parts along `batch_axis`.
+
+    With `even_split` they must be equally long. Otherwise the first ones may have a sample more.
+    """
     check_argument(num_slice >= 1, f"num_slice must be at least 1, not {num_slice}")
     size = data.shape[batch_axis]
     each, extra = divmod(size, num_slice)
@@ -54,7 +57,7 @@ def split_data(
 def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
-    """A part of a batch on each context."""
+    """Cut a batch as `split_data` does, and put one part on each context of `ctx_list`."""
     data = data if isinstance(data, NDArray) else nd.array(data, ctx_list[0])
     parts = (
         [data] if len(ctx_list) == 1 else split_data(data, len(ctx_list), batch_axis, even_split)
@@ -76,10 +79,16 @@ def _scale(x: Value, factor: Value) -> tuple[()]:
 def clip_global_norm(
     arrays: Sequence[NDArray], max_norm: float, check_isfinite: bool = True
 ) -> Any:
-    """Scale arrays in place, so that their joint norm is at most `max_norm`.
+    """Multiply arrays in place by min(1, max_norm / norm), where norm = sqrt(sum of all squares).
 
-    Returns the norm that they had: a number, or without `check_isfinite` an array, which
-    spares waiting for the device.
+    Args:
+        arrays: Arrays of floats, usually all gradients. They may be on several devices.
+        max_norm: The largest joint norm that they keep.
+        check_isfinite: Whether to read the norm, which waits for the device, and to warn if it is
+            NaN or infinite.
+
+    Returns:
+        The norm that they had: a number, or without `check_isfinite` an array of shape (1,).
     """
     check_argument(len(arrays), "there are no arrays to clip")
     check_argument(max_norm >= 0, f"max_norm is {max_norm}, which is negative")
@@ -110,11 +119,13 @@ class HookHandle:
     def attach(
         self, hooks_dict: dict[int, Callable[..., Any]], hook: Callable[..., Any]
     ) -> HookHandle:
+        """Add `hook` to a block's table of hooks. Returns this handle."""
         self._hooks = hooks_dict
         hooks_dict[self._number] = hook
         return self
 
     def detach(self) -> None:
+        """Remove the hook, if it is still there."""
         self._hooks.pop(self._number, None)
 
     def __enter__(self) -> HookHandle:

@@ -13,8 +13,16 @@ __all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]
 class DeformableConvolution(_Spatial):
     """A 2-D convolution whose taps are moved by learnt offsets (Dai et al., 2017).
 
-    The offsets start at zero. The input's channels are in `num_deformable_group` groups, each with
-    offsets of its own. The other arguments are those of Conv2D.
+        y(p) = activation(bias + sum over taps k of weight[k] * x(p + k + offset(p, k)))
+
+    A plain convolution of x predicts the offsets, and x is read between pixels bilinearly.
+    The shapes and the other arguments are those of `Conv2D`, in the layout "NCHW".
+
+    Args:
+        num_deformable_group: How many groups of input channels have offsets of their own.
+        offset_weight_initializer, offset_bias_initializer, offset_use_bias: For the convolution
+            that predicts the offsets. By default they start at zero.
+        op_name, adj: Taken for MXNet's sake. Only their defaults are valid.
     """
 
     _ndim, _op_name, _values_per_tap = 2, "DeformableConvolution", 2
@@ -102,7 +110,10 @@ class DeformableConvolution(_Spatial):
 
 
 class ModulatedDeformableConvolution(DeformableConvolution):
-    """Each tap is also scaled by a learnt factor from 0 to 2, at first 1 (Zhu et al., 2019)."""
+    """A `DeformableConvolution` that also scales each tap (Zhu et al., 2019).
+
+    The factor is 2 * sigmoid(m), where m is predicted along with the offsets, so it starts at 1.
+    """
 
     _op_name, _values_per_tap = "ModulatedDeformableConvolution", 3
 

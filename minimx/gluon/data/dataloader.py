@@ -24,7 +24,7 @@ from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 @in_nd
 def default_batchify_fn(data: Sequence[Any]) -> Any:
-    """Stack samples into an array; or, if they are tuples, into a list of arrays."""
+    """Stack N samples of one shape into an array (N, ...); tuples, into a list of arrays."""
     first = data[0]
     if isinstance(first, tuple):
         return [default_batchify_fn(part) for part in zip(*data)]
@@ -44,7 +44,7 @@ default_mp_batchify_fn = default_batchify_fn
 
 
 def _columns(sample: Any, rows: int, arena: Arena) -> Any:
-    """What `default_batchify_fn` would make of such samples, still empty."""
+    """Empty arrays in shared memory, nested and shaped as a batch of `rows` such samples is."""
     if isinstance(sample, tuple):
         return [_columns(item, rows, arena) for item in sample]
     one = default_batchify_fn([sample])
@@ -52,7 +52,7 @@ def _columns(sample: Any, rows: int, arena: Arena) -> Any:
 
 
 def _store(columns: Any, row: int, sample: Any) -> bool:
-    """Write a sample into its row. False if it is unlike those that the columns are for."""
+    """Write a sample into its row. False if its nesting, shape or dtype is not the batch's."""
     if isinstance(columns, list):
         is_alike = isinstance(sample, tuple) and len(sample) == len(columns)
         return is_alike and all(map(_store, columns, itertools.repeat(row), sample))
@@ -64,7 +64,10 @@ def _store(columns: Any, row: int, sample: Any) -> bool:
 
 
 def _make_batch(dataset: Any, batchify_fn: Any, part: Part, arena: Arena | None) -> Any:
-    """A whole batch; or, of a part, the batch's arrays with only its rows written."""
+    """A whole batch; or for a worker's part of one, the batch's arrays with those rows written.
+
+    None if the part does not fit the shared memory, or if its samples are not all alike.
+    """
     if arena is None or len(part.samples) == part.batch_size:
         return batchify_fn([seeding.read_sample(dataset, *sample) for sample in part.samples])
     columns = None
@@ -78,7 +81,7 @@ def _make_batch(dataset: Any, batchify_fn: Any, part: Part, arena: Arena | None)
 
 
 def _make_in_worker(flags: dict[str, bool], *arguments: Any) -> Any:
-    """A worker has the loader's modes, and only NDArrays travel back without a copy."""
+    """`_make_batch` under the loader's modes. It gives NDArrays, which return without a copy."""
     with mode_scope(**flags):
         batch = _make_batch(*arguments)
     return in_face(batch, False) if flags["np_array"] else batch
@@ -99,17 +102,28 @@ def _pinned(batch: Any, device: Device) -> Any:
 
 
 class DataLoader:
-    """Iterates over batches of a data set.
+    """Iterates over the batches of a data set, one epoch for each `for` loop.
 
-    Give `batch_size`, with `shuffle` or a `sampler`; or else a `batch_sampler`.
+    Samples (image, label) give batches [images, labels], each with a new first axis. Give
+    `batch_size`, perhaps with `shuffle` or a `sampler`; or else give a `batch_sampler`.
 
-    num_workers: How many processes make batches; or threads, with `thread_pool`. They start at the
-        first batch and last as long as the loader, so they see no later change of the data set.
-    prefetch: How many batches are under way. By default, enough to keep the workers busy.
-    timeout: The most seconds to wait for a worker.
-
-    Workers' batches are page-locked whenever a GPU is in use, so `pin_memory` changes only their
-    context, to `cpu_pinned(pin_device_id)`. `auto_reload` changes nothing.
+    Args:
+        dataset: Anything with a length and samples by index.
+        batch_size: The number of samples in a batch.
+        shuffle: Whether each epoch has a new order, from NumPy's generator.
+        sampler: Gives the indices of an epoch, in the place of `shuffle`.
+        last_batch: What becomes of a short last batch: "keep", the default, "discard", or
+            "rollover" into the next epoch.
+        batch_sampler: Gives the list of indices of each batch.
+        batchify_fn: Makes a batch from a list of samples. By default they are stacked.
+        num_workers: How many processes make batches; with 0 the loop itself does. They start at
+            the first batch and last as long as the loader, so they see no later change of the data.
+        pin_memory, pin_device_id: Whether the batches' context is `cpu_pinned(pin_device_id)`.
+            Workers' batches are page-locked anyway, whenever a GPU is in use.
+        prefetch: How many batches are under way. By default, enough to keep the workers busy.
+        thread_pool: Whether the workers are threads.
+        timeout: The most seconds to wait for a worker.
+        auto_reload: It has no effect.
     """
 
     def __init__(

@@ -18,7 +18,7 @@ def _on_first(function: Callable[[Any], Any], first: Any, *others: Any) -> Any:
 
 
 class Dataset:
-    """Subclasses define `__getitem__` and `__len__`."""
+    """Samples by index, usually (data, label). Define `__getitem__` and `__len__`."""
 
     def __getitem__(self, idx: int) -> Any:
         raise NotImplementedError
@@ -27,32 +27,40 @@ class Dataset:
         raise NotImplementedError
 
     def transform(self, fn: Callable[..., Any], lazy: bool = True) -> Dataset:
-        """The samples after a function of their parts: applied when they are read, or now."""
+        """A data set of `fn(*sample)`, or of `fn(sample)` if a sample is no tuple.
+
+        Args:
+            fn: Gives the new sample.
+            lazy: Whether it runs at each read, as random augmentation must. Else it runs now.
+        """
         result = _Transformed(self, fn)
         return result if lazy else SimpleDataset([result[index] for index in range(len(result))])
 
     def transform_first(self, fn: Callable[[Any], Any], lazy: bool = True) -> Dataset:
-        """`transform` for each sample's first part, such as its image."""
+        """Like `transform`, but `fn` replaces only a sample's first part, such as its image."""
         return self.transform(functools.partial(_on_first, fn), lazy)
 
     def sample(self, sampler: Iterable[int]) -> Dataset:
+        """A data set of the samples at the indices that `sampler` gives now, in that order."""
         return _Chosen(self, list(sampler))
 
     def filter(self, fn: Callable[[Any], Any]) -> Dataset:
+        """A data set of the samples for which `fn(sample)` is true. It reads them all now."""
         return self.sample(index for index in range(len(self)) if fn(self[index]))
 
     def take(self, count: int | None) -> Dataset:
+        """A data set of the first `count` samples; of all, if there are fewer or it is None."""
         return self.sample(range(len(self))[:count])
 
     def shard(self, num_shards: int, index: int) -> Dataset:
-        """One of several parts. The first ones may have a sample more."""
+        """Part `index` of `num_shards` consecutive parts. The first ones may have a sample more."""
         check_argument(0 <= index < num_shards, f"there is no shard {index} of {num_shards}")
         each, extra = divmod(len(self), num_shards)
         return self.sample(range(*(part * each + min(part, extra) for part in (index, index + 1))))
 
 
 class SimpleDataset(Dataset):
-    """The items of a list or an array."""
+    """A data set whose samples are the items of `data`, a list or an array."""
 
     def __init__(self, data: Any) -> None:
         self._data = data
@@ -82,7 +90,10 @@ class _Chosen(SimpleDataset):
 
 
 class ArrayDataset(Dataset):
-    """A sample has one item from each of several equally long sequences."""
+    """Zips equally long arrays or lists: sample i of `ArrayDataset(x, y)` is (x[i], y[i]).
+
+    With one argument, a sample is the item itself.
+    """
 
     def __init__(self, *args: Any) -> None:
         lengths = [len(items) for items in args]
@@ -98,7 +109,7 @@ class ArrayDataset(Dataset):
 
 
 class RecordFileDataset(Dataset):
-    """The records of a `.rec` file that has an `.idx` file beside it."""
+    """The records, as bytes, of the RecordIO file `filename`, with an `.idx` file beside it."""
 
     def __init__(self, filename: Path) -> None:
         self.filename, self.idx_file = filename, os.path.splitext(filename)[0] + ".idx"

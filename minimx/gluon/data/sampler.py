@@ -9,13 +9,15 @@ from ...base.errors import check_argument
 
 
 class Sampler:
-    """Subclasses define `__iter__` and `__len__`."""
+    """An iterable of the indices of one epoch. Subclasses define `__iter__` and `__len__`."""
 
     def __iter__(self) -> Iterator[Any]:
         raise NotImplementedError
 
 
 class SequentialSampler(Sampler):
+    """The `length` indices from `start` on, in order."""
+
     def __init__(self, length: int, start: int = 0) -> None:
         self._indices: Sequence[int] = range(start, start + length)
 
@@ -27,17 +29,23 @@ class SequentialSampler(Sampler):
 
 
 class RandomSampler(SequentialSampler):
-    """A new order each time, from NumPy's generator."""
+    """The `length` indices from `start` on, in a new order each time, from NumPy's generator."""
 
     def __iter__(self) -> Iterator[int]:
         return map(int, np.random.permutation(self._indices))
 
 
 class ShardSampler(Sampler):
-    """One of `num_parts` equally long parts; the first samples fill up the last parts.
+    """One rank's share of the indices, for distributed training.
 
-    With `shuffle` each epoch has a new order, which follows from `seed` and `epoch`. So ranks
-    that agree on those get parts that cover the data set together.
+    All parts have ceil(length / num_parts) indices: the first samples repeat to fill the last.
+
+    Args:
+        length: The size of the data set.
+        num_parts, part_index: The number of ranks, and this one.
+        shuffle: Whether each epoch has a new order. It follows from `seed` and from the attribute
+            `epoch`, which counts the passes, so ranks that agree on those cover the data together.
+        seed: The seed of those orders.
     """
 
     def __init__(
@@ -60,14 +68,19 @@ class ShardSampler(Sampler):
 
 
 class FilterSampler(SequentialSampler):
-    """The samples for which a function is true."""
+    """The indices of the samples of `dataset` for which `fn(sample)` is true, in order."""
 
     def __init__(self, fn: Callable[[Any], Any], dataset: Any) -> None:
         self._indices = [index for index in range(len(dataset)) if fn(dataset[index])]
 
 
 class BatchSampler(Sampler):
-    """Lists of indices. `last_batch` is "keep", "discard" or "rollover" to the next epoch."""
+    """Groups the indices of `sampler` into lists of `batch_size`.
+
+    Args:
+        last_batch: Whether to "keep" a short last list, to "discard" it, or to "rollover" its
+            indices to the start of the next epoch.
+    """
 
     def __init__(self, sampler: Any, batch_size: int, last_batch: str = "keep") -> None:
         known = ("keep", "discard", "rollover")
@@ -93,7 +106,7 @@ class BatchSampler(Sampler):
             self._prev = batch
 
     def stand_alone(self) -> None:
-        """Let nothing roll into the next epoch or out of it."""
+        """Make the next epoch have each index once: with "rollover", it keeps its last batch."""
         if self._last_batch == "rollover":
             self._prev, self._ending = [], "keep"
 

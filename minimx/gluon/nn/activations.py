@@ -1,4 +1,4 @@
-"""Activation layers."""
+"""Activation layers. Each works element by element, and so keeps its input's shape."""
 
 from typing import Any
 
@@ -10,7 +10,12 @@ _QUARTER = Constant(0.25)
 
 
 class Activation(HybridBlock):
-    """One of "relu", "sigmoid", "tanh", "softrelu" and "softsign"."""
+    """Applies a function to each element.
+
+    Args:
+        activation: "relu" for max(x, 0), "sigmoid" for 1 / (1 + exp(-x)), "tanh",
+            "softrelu" for log(1 + exp(x)), or "softsign" for x / (1 + |x|).
+    """
 
     def __init__(self, activation: str, **kwargs: Any) -> None:
         self._act_type = activation
@@ -26,7 +31,7 @@ class Activation(HybridBlock):
 
 
 class LeakyReLU(HybridBlock):
-    """x above zero, and alpha * x below."""
+    """x where x > 0, and alpha * x elsewhere, for each element. `alpha` must not be negative."""
 
     def __init__(self, alpha: float, **kwargs: Any) -> None:
         check_argument(alpha >= 0, f"alpha is {alpha}, which is negative")
@@ -41,7 +46,12 @@ class LeakyReLU(HybridBlock):
 
 
 class PReLU(HybridBlock):
-    """LeakyReLU with a learnt slope: one for all, or one for each of `in_channels`."""
+    """x where x > 0, and alpha * x elsewhere, with a learnt alpha (He et al., 2015).
+
+    Args:
+        alpha_initializer: The first value of alpha: by default 0.25.
+        in_channels: 1 for one slope, or the size of axis 1 for a slope in each channel.
+    """
 
     def __init__(
         self, alpha_initializer: Any = _QUARTER, in_channels: int = 1, **kwargs: Any
@@ -54,7 +64,7 @@ class PReLU(HybridBlock):
 
 
 class ELU(HybridBlock):
-    """x above zero, and alpha * (exp(x) - 1) below."""
+    """x where x > 0, and alpha * (exp(x) - 1) elsewhere, for each element."""
 
     def __init__(self, alpha: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -65,21 +75,21 @@ class ELU(HybridBlock):
 
 
 class SELU(HybridBlock):
-    """The ELU that is scaled to keep a mean of zero and a variance of one."""
+    """1.0507 * ELU(x) with alpha = 1.6733, which preserves a mean of 0 and a variance of 1."""
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="selu", name="fwd")
 
 
 class GELU(HybridBlock):
-    """x times the normal distribution's share below x."""
+    """x * (1 + erf(x / sqrt(2))) / 2, for each element."""
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.LeakyReLU(x, act_type="gelu", name="fwd")
 
 
 class Swish(HybridBlock):
-    """x * sigmoid(beta * x)."""
+    """x * sigmoid(beta * x), for each element. With `beta` 1 it is also known as SiLU."""
 
     def __init__(self, beta: float = 1.0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -13,7 +13,10 @@ from .activations import Activation
 
 
 class _Chain(Block):
+    """What Sequential and HybridSequential share: children that are called in order."""
+
     def add(self, *blocks: Block) -> None:
+        """Append blocks to the end."""
         for block in blocks:
             self.register_child(block)
 
@@ -30,7 +33,7 @@ class _Chain(Block):
         return iter(self._children.values())
 
     def __getitem__(self, key: int | slice) -> Any:
-        """A block, or a chain of some."""
+        """The block at an index; for a slice, a new sequence that shares those blocks."""
         found = list(self._children.values())[key]
         if not isinstance(found, list):
             return found
@@ -39,11 +42,16 @@ class _Chain(Block):
         return chain
 
     def _emptied(self) -> Any:
+        """An empty container of this kind, for a slice."""
         return (HybridSequential if isinstance(self, HybridBlock) else Sequential)(self._prefix)
 
 
 class Sequential(_Chain):
-    """Blocks that are called one after another."""
+    """Calls blocks one after another, each on the output of the one before.
+
+    `add(*blocks)` appends blocks. It has a length, and can be iterated, indexed and sliced.
+    Further arguments of a call go to the first block.
+    """
 
     def forward(self, x: Any, *others: Any) -> Any:
         return self._through(x, *others)
@@ -59,7 +67,11 @@ class Sequential(_Chain):
 
 
 class HybridSequential(_Chain, HybridBlock):
-    """HybridBlocks that are called one after another."""
+    """A `Sequential` of HybridBlocks, which `hybridize` compiles as one graph.
+
+    net = nn.HybridSequential()
+    net.add(nn.Dense(64, "relu"), nn.Dense(10))
+    """
 
     _passes_arrays_on = True
 
@@ -81,6 +93,7 @@ class Weighted(HybridBlock):
         activation: str | None,
         dtype: Any = "float32",
     ) -> None:
+        """Make the weight and the bias from their shapes and initializers, and the activation."""
         with self.name_scope():
             for name, shape, init in zip(("weight", "bias"), shapes, initializers):
                 options = {
@@ -102,10 +115,19 @@ class Weighted(HybridBlock):
 
 
 class Dense(Weighted):
-    """activation(x @ weight.T + bias).
+    """The fully connected layer: y = activation(x @ weight.T + bias).
 
-    With `flatten` all axes but the first are features, and otherwise only the last. If
-    `in_units` is 0, the first batch settles it.
+    (N, in_units) gives (N, units). The weight is (units, in_units), and the bias (units,).
+
+    Args:
+        units: The number of outputs.
+        activation: A name that `Activation` takes, or None.
+        use_bias: Whether there is a bias.
+        flatten: Whether all axes but the first are merged into the features. If not, only the
+            last axis has features: (..., in_units) gives (..., units).
+        dtype: That of the parameters.
+        weight_initializer, bias_initializer: Initializers or their names. None is the network's.
+        in_units: The number of features. If 0, the first batch settles it.
     """
 
     def __init__(
@@ -136,7 +158,14 @@ class Dense(Weighted):
 
 
 class Dropout(HybridBlock):
-    """In training, zeroes each element with probability `rate`; alike along `axes`."""
+    """In training, sets elements to zero at random, and divides the others by 1 - rate.
+
+    Outside training it returns its input. The shape stays the same.
+
+    Args:
+        rate: The probability that an element is dropped.
+        axes: The axes along which one mask is shared: (2, 3) drops whole channels of NCHW.
+    """
 
     def __init__(self, rate: float, axes: Shape = (), **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -152,10 +181,16 @@ class Dropout(HybridBlock):
 
 
 class Embedding(HybridBlock):
-    """A learnt vector of `output_dim` for each index below `input_dim`.
+    """A table of learnt vectors: y[...] = weight[x[...]].
 
-    With `sparse_grad`, the gradient has just the rows that were read, and most optimizers then
-    step only those.
+    Indices of any shape give (*shape, output_dim). The weight is (input_dim, output_dim).
+
+    Args:
+        input_dim: The number of rows, such as the size of the vocabulary.
+        output_dim: The length of a vector.
+        dtype, weight_initializer: Those of the weight.
+        sparse_grad: Whether the gradient is `row_sparse`, with just the rows that were read.
+            SGD, Adam, AdaGrad and Ftrl then update only those.
     """
 
     def __init__(
@@ -182,7 +217,7 @@ class Embedding(HybridBlock):
 
 
 class Flatten(HybridBlock):
-    """Merges all axes but the first."""
+    """Merges all axes but the first: (N, A, B, ...) gives (N, A * B * ...)."""
 
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return F.Flatten(x)
@@ -195,7 +230,11 @@ def _resolved(function: str | Callable[..., Any]) -> Any:
 
 
 class Lambda(Block):
-    """A function of arrays, or the name of one in `mx.nd`."""
+    """A block without parameters that returns `function(*inputs)`.
+
+    Args:
+        function: A function of arrays, or the name of one in `mx.nd`, such as "tanh".
+    """
 
     def __init__(self, function: str | Callable[..., Any], prefix: str | None = None) -> None:
         super().__init__(prefix)
@@ -210,7 +249,11 @@ class Lambda(Block):
 
 
 class HybridLambda(HybridBlock):
-    """A function of F and arrays, or the name of an operator."""
+    """A HybridBlock without parameters that returns `function(F, *inputs)`.
+
+    Args:
+        function: Such as `lambda F, x: F.clip(x, 0, 6)`, or the name of an operator.
+    """
 
     _passes_arrays_on = True
 

@@ -18,6 +18,7 @@ class _Spatial(HybridBlock):
     _kwargs: dict[str, Any]
 
     def _each(self, argument: str, size: Size) -> Shape:
+        """A size for each spatial axis, from one number or from as many."""
         argument = f"{type(self).__name__}'s {argument}"
         sizes: Shape = parse_argument(argument, Shape, size)
         sizes = sizes if isinstance(size, list | tuple) else sizes * self._ndim
@@ -34,7 +35,7 @@ class _Spatial(HybridBlock):
 
 
 class _Conv(_Spatial, Weighted):
-    """`channels` filters in `groups` groups. If `in_channels` is 0, the first batch settles it."""
+    """The convolutions of all ranks. `Conv2D` describes the arguments."""
 
     _op_name = "Convolution"
 
@@ -93,7 +94,7 @@ class _Conv(_Spatial, Weighted):
 
 
 class _ConvTranspose(_Conv):
-    """`output_padding` lengthens the output at the end of each axis."""
+    """The transposed convolutions of all ranks. `Conv2DTranspose` describes the arguments."""
 
     _op_name = "Deconvolution"
 
@@ -122,43 +123,90 @@ class _ConvTranspose(_Conv):
 
 
 class Conv1D(_Conv):
-    """Convolution along one axis."""
+    """Convolution along width: (N, in_channels, W) gives (N, channels, W').
+
+    The formula and the arguments are those of `Conv2D`. `layout` is "NCW" or "NWC".
+    """
 
     _ndim = 1
 
 
 class Conv2D(_Conv):
-    """Convolution along two axes."""
+    """Convolution of images: (N, in_channels, H, W) gives (N, channels, H', W').
+
+        y[n, o, i, j] = activation(bias[o] + sum over c, u, v of weight[o, c, u, v] * x[n, c, p, q])
+        p = i * strides[0] + u * dilation[0] - padding[0], and q likewise from j and v
+        H' = (H + 2 * padding - dilation * (kernel_size - 1) - 1) // strides + 1, and W' likewise
+
+    The weight is (channels, in_channels / groups, *kernel_size), and the bias (channels,).
+    Each size is one number for both axes, or a pair for the height and the width.
+
+    Args:
+        channels: The number of filters, and so of output channels.
+        kernel_size: A filter's size.
+        strides: The step from one window to the next.
+        padding: How many zeros are added on each side.
+        dilation: The step between a filter's taps.
+        groups: Into how many separate convolutions the channels are split. With as many as
+            `in_channels`, it is depthwise.
+        layout: "NCHW", the default, or "NHWC", where the weight has its channels last too.
+        activation: A name that `Activation` takes, or None.
+        use_bias: Whether there is a bias.
+        weight_initializer, bias_initializer: Initializers or their names. None is the network's.
+        in_channels: The input's channels. If 0, the first batch settles it.
+    """
 
     _ndim = 2
 
 
 class Conv3D(_Conv):
-    """Convolution along three axes."""
+    """Convolution of volumes: (N, in_channels, D, H, W) gives (N, channels, D', H', W').
+
+    The formula and the arguments are those of `Conv2D`. `layout` is "NCDHW" or "NDHWC".
+    """
 
     _ndim = 3
 
 
 class Conv1DTranspose(_ConvTranspose):
-    """Transposed convolution along one axis."""
+    """Transposed convolution: (N, in_channels, W) gives (N, channels, W').
+
+    The sizes and the arguments are those of `Conv2DTranspose`. `layout` is "NCW" or "NWC".
+    """
 
     _ndim = 1
 
 
 class Conv2DTranspose(_ConvTranspose):
-    """Transposed convolution along two axes."""
+    """Transposed convolution: (N, in_channels, H, W) gives (N, channels, H', W').
+
+    It is the gradient of `Conv2D` with respect to its input, and so enlarges by the stride:
+
+        H' = (H - 1) * strides - 2 * padding + dilation * (kernel_size - 1) + 1 + output_padding
+
+    The weight is (in_channels, channels / groups, *kernel_size). The other arguments are those
+    of `Conv2D`.
+
+    Args:
+        padding: How much is cut from each side of the output.
+        output_padding: How much is added at the end of each axis, to choose among the sizes
+            that a strided convolution maps to H.
+    """
 
     _ndim = 2
 
 
 class Conv3DTranspose(_ConvTranspose):
-    """Transposed convolution along three axes."""
+    """Transposed convolution: (N, in_channels, D, H, W) gives (N, channels, D', H', W').
+
+    The sizes and the arguments are those of `Conv2DTranspose`. `layout` is "NCDHW" or "NDHWC".
+    """
 
     _ndim = 3
 
 
 class _Pooling(_Spatial):
-    """`strides` is by default the window's size. `ceil_mode` rounds the output's size up."""
+    """The pooling layers of all ranks. `MaxPool2D` and `AvgPool2D` describe the arguments."""
 
     _kind: ClassVar[str]
 
@@ -224,79 +272,137 @@ class _Global(_Pooling):
 
 
 class MaxPool1D(_LayoutFirst):
-    """The maximum of each 1-D window."""
+    """The maximum of each window: (N, C, W) gives (N, C, W').
+
+    The sizes and the arguments are those of `MaxPool2D`. `layout` is "NCW" or "NWC".
+    """
 
     _kind, _ndim = "max", 1
 
 
 class MaxPool2D(_LayoutFirst):
-    """The maximum of each 2-D window."""
+    """The maximum of each window: (N, C, H, W) gives (N, C, H', W').
+
+        H' = floor((H + 2 * padding - pool_size) / strides) + 1, and W' likewise
+
+    Args:
+        pool_size: The window's size: like the next two, one number or a pair.
+        strides: The step from one window to the next. By default `pool_size`.
+        padding: How far the windows reach beyond each side.
+        layout: "NCHW", the default, or "NHWC".
+        ceil_mode: Whether H' is rounded up, so that a last, partial window counts.
+    """
 
     _kind, _ndim = "max", 2
 
 
 class MaxPool3D(_Pooling):
-    """The maximum of each 3-D window."""
+    """The maximum of each window: (N, C, D, H, W) gives (N, C, D', H', W').
+
+    The sizes and the arguments are those of `MaxPool2D`. `layout` is "NCDHW" or "NDHWC".
+    """
 
     _kind, _ndim = "max", 3
 
 
 class AvgPool1D(_LayoutFirst):
-    """The mean of each 1-D window."""
+    """The mean of each window: (N, C, W) gives (N, C, W').
+
+    The sizes and the arguments are those of `AvgPool2D`. `layout` is "NCW" or "NWC".
+    """
 
     _kind, _ndim = "avg", 1
 
 
 class AvgPool2D(_Pooling):
-    """The mean of each 2-D window."""
+    """The mean of each window: (N, C, H, W) gives (N, C, H', W').
+
+    The sizes and the other arguments are those of `MaxPool2D`.
+
+    Args:
+        count_include_pad: Whether the padding counts in a mean, as zeros.
+    """
 
     _kind, _ndim = "avg", 2
 
 
 class AvgPool3D(_Pooling):
-    """The mean of each 3-D window."""
+    """The mean of each window: (N, C, D, H, W) gives (N, C, D', H', W').
+
+    The sizes and the arguments are those of `AvgPool2D`. `layout` is "NCDHW" or "NDHWC".
+    """
 
     _kind, _ndim = "avg", 3
 
 
 class GlobalMaxPool1D(_Global):
-    """The maximum of each 1-D map."""
+    """The maximum of each channel: (N, C, W) gives (N, C, 1).
+
+    Args:
+        layout: "NCW", the default, or "NWC".
+    """
 
     _kind, _ndim = "max", 1
 
 
 class GlobalMaxPool2D(_Global):
-    """The maximum of each 2-D map."""
+    """The maximum of each channel: (N, C, H, W) gives (N, C, 1, 1).
+
+    Args:
+        layout: "NCHW", the default, or "NHWC".
+    """
 
     _kind, _ndim = "max", 2
 
 
 class GlobalMaxPool3D(_Global):
-    """The maximum of each 3-D map."""
+    """The maximum of each channel: (N, C, D, H, W) gives (N, C, 1, 1, 1).
+
+    Args:
+        layout: "NCDHW", the default, or "NDHWC".
+    """
 
     _kind, _ndim = "max", 3
 
 
 class GlobalAvgPool1D(_Global):
-    """The mean of each 1-D map."""
+    """The mean of each channel: (N, C, W) gives (N, C, 1).
+
+    Args:
+        layout: "NCW", the default, or "NWC".
+    """
 
     _kind, _ndim = "avg", 1
 
 
 class GlobalAvgPool2D(_Global):
-    """The mean of each 2-D map."""
+    """The mean of each channel: (N, C, H, W) gives (N, C, 1, 1).
+
+    Args:
+        layout: "NCHW", the default, or "NHWC".
+    """
 
     _kind, _ndim = "avg", 2
 
 
 class GlobalAvgPool3D(_Global):
-    """The mean of each 3-D map."""
+    """The mean of each channel: (N, C, D, H, W) gives (N, C, 1, 1, 1).
+
+    Args:
+        layout: "NCDHW", the default, or "NDHWC".
+    """
 
     _kind, _ndim = "avg", 3
 
 
 class ReflectionPad2D(HybridBlock):
-    """Pads NCHW maps with their mirror image: by one width, or by the eight of `mx.nd.pad`."""
+    """Pads with the mirror image, without repeating the edge: "abc" becomes "babcb".
+
+    (N, C, H, W) gives (N, C, H + 2 * padding, W + 2 * padding).
+
+    Args:
+        padding: One width for all sides, or eight: (0, 0, 0, 0, top, bottom, left, right).
+    """
 
     def __init__(self, padding: Size = 0, **kwargs: Any) -> None:
         super().__init__(**kwargs)

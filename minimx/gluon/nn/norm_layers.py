@@ -1,4 +1,7 @@
-"""Normalization layers. Each learns gamma if it has `scale`, and beta if it has `center`."""
+"""Normalization layers: y = (x - mean) / sqrt(variance + epsilon) * gamma + beta.
+
+They differ in the axes over which the mean and the variance are taken. All keep the shape.
+"""
 
 from typing import Any
 
@@ -22,7 +25,25 @@ class _Norm(HybridBlock):
 
 
 class BatchNorm(_Norm):
-    """Normalizes each channel: by the batch in training, and by running statistics otherwise."""
+    """Normalizes each channel over the batch and all other axes (Ioffe and Szegedy, 2015).
+
+        y = (x - mean) / sqrt(variance + epsilon) * gamma + beta
+        running_mean = momentum * running_mean + (1 - momentum) * mean, and running_var likewise
+
+    Training uses the batch's statistics, and updates the running ones. Inference uses the running
+    ones. The output has the input's shape, and each of the four parameters is (in_channels,).
+
+    Args:
+        axis: The channels' axis: 1 for NCHW, and -1 for NHWC.
+        momentum: The share of the running statistics that a batch leaves.
+        epsilon: Keeps the divisor above zero.
+        center: Whether beta is learnt.
+        scale: Whether gamma is learnt. Otherwise it is 1.
+        use_global_stats: Whether training too uses the running statistics, and leaves them alone.
+        beta_initializer, gamma_initializer: Initializers, or their names.
+        running_mean_initializer, running_variance_initializer: Likewise.
+        in_channels: The number of channels. If 0, the first batch settles it.
+    """
 
     def __init__(
         self,
@@ -52,7 +73,7 @@ class BatchNorm(_Norm):
             self._add(name, in_channels, init, is_learnt)
 
     def cast(self, dtype: Any) -> None:
-        """Its parameters stay in float32 for 16-bit data."""
+        """Convert the parameters to `dtype`; for 16-bit data they stay in float32."""
         super().cast(widened(as_dtype(dtype)))
 
     def hybrid_forward(
@@ -62,14 +83,20 @@ class BatchNorm(_Norm):
 
 
 class BatchNormReLU(BatchNorm):
-    """BatchNorm, and then ReLU."""
+    """max(BatchNorm(x), 0), with the arguments of `BatchNorm`."""
 
     def hybrid_forward(self, F: Any, x: Any, *args: Any, **params: Any) -> Any:
         return F.relu(super().hybrid_forward(F, x, *args, **params))
 
 
 class InstanceNorm(_Norm):
-    """Normalizes each channel of each sample."""
+    """Normalizes each channel of each sample over its spatial axes (Ulyanov et al., 2016).
+
+        y = (x - mean) / sqrt(variance + epsilon) * gamma + beta
+
+    (N, C, ...) keeps its shape; gamma and beta are (C,). There are no running statistics.
+    The arguments are as in `BatchNorm`, but by default gamma is not learnt.
+    """
 
     def __init__(
         self,
@@ -95,7 +122,19 @@ class InstanceNorm(_Norm):
 
 
 class LayerNorm(_Norm):
-    """Normalizes along one axis."""
+    """Normalizes along one axis, for each place in the others (Ba et al., 2016).
+
+        y = (x - mean) / sqrt(variance + epsilon) * gamma + beta
+
+    The output has the input's shape. Gamma and beta are (in_channels,).
+
+    Args:
+        axis: The axis over which the mean and the variance are taken.
+        epsilon: Keeps the divisor above zero.
+        center, scale: Whether beta and gamma are learnt.
+        beta_initializer, gamma_initializer: Initializers, or their names.
+        in_channels: The size of that axis. If 0, the first batch settles it.
+    """
 
     def __init__(
         self,
@@ -119,7 +158,16 @@ class LayerNorm(_Norm):
 
 
 class GroupNorm(_Norm):
-    """Normalizes each group of channels of each sample. Gamma and beta have a value a group."""
+    """Normalizes each group of channels of each sample, with its pixels (Wu and He, 2018).
+
+        y = (x - mean) / sqrt(variance + epsilon) * gamma + beta
+
+    (N, C, ...) keeps its shape. As in MXNet 1.9, gamma and beta are (num_groups,): one value for
+    each group, and not for each channel. The other arguments are as in `LayerNorm`.
+
+    Args:
+        num_groups: The number of groups, which must divide C.
+    """
 
     def __init__(
         self,

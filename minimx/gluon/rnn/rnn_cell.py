@@ -26,25 +26,38 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
 
 
 class RecurrentCell(Block):
-    """Subclasses define `state_info` and one step."""
+    """The base of cells. `cell(x, states)` takes one step, and gives (output, new states).
+
+    x is (N, input_size), and the states are a list of arrays, at first from `begin_state`.
+    `unroll` runs a whole sequence. A subclass defines `state_info` and `forward`.
+    """
 
     # The numbers of the last step and of the last state that it made, which go into their names.
     _counter = _init_counter = -1
 
     def reset(self) -> None:
-        """Forget what belongs to the last sequence."""
+        """Start a new sequence: forget the step count, dropout masks and the last output."""
         self._counter = self._init_counter = -1
         for cell in _inner_cells(self):
             cell.reset()
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
-        """By default, the states of the cells inside it."""
+        """A dict for each state, with its "shape" for `batch_size` and its "__layout__".
+
+        By default these are the states of the cells inside it.
+        """
         return [info for cell in _inner_cells(self) for info in cell.state_info(batch_size)]
 
     def begin_state(
         self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> States:
-        """The states to start from: `func(shape=..., **kwargs)`, with a `name` if it takes one."""
+        """The list of states to start from.
+
+        Args:
+            batch_size: N.
+            func: Makes each state, as `func(shape=..., **kwargs)`, with a `name` if it takes one.
+            **kwargs: Such as `ctx` and `dtype`.
+        """
         states, is_named = [], "name" in _parameters(func)
         for info in self.state_info(batch_size):
             self._init_counter += 1
@@ -65,12 +78,17 @@ class RecurrentCell(Block):
         merge_outputs: bool | None = None,
         valid_length: Any = None,
     ) -> tuple[Any, States]:
-        """Run a sequence, given as one array or as a list of steps.
+        """Run a sequence, and give its outputs and the last states.
 
-        The outputs are one array if `merge_outputs` is true, and a list if it is false. By default
-        they stay as they were computed: in a list, unless `valid_length` or a DropoutCell had them
-        whole. With `valid_length`, a sample's outputs after its length are zero, and its states
-        are those at that length.
+        Args:
+            length: The number of steps, T.
+            inputs: One array in `layout`, such as (N, T, C), or a list of T arrays (N, C).
+            begin_state: The first states. By default they are zeros.
+            layout: The order of the axes in a merged sequence: "NTC" or "TNC".
+            merge_outputs: True for one array in `layout`, and False for a list. With None they stay
+                as they were computed: a list, unless `valid_length` or a DropoutCell merged them.
+            valid_length: Each sample's length, (N,). Its outputs after that are zero, and its last
+                states are those at that length.
         """
         self.reset()
         call = Unrolling.of(inputs, length, layout, valid_length)
@@ -81,7 +99,7 @@ class RecurrentCell(Block):
     def _run(
         self, call: Unrolling, inputs: Any, states: States, merge: bool | None
     ) -> tuple[Any, States]:
-        """Its own part of `unroll`. The outputs may be in either form."""
+        """The part of `unroll` that subclasses replace. The outputs may be merged or a list."""
         outputs = []
         for index, step in enumerate(call.formed(inputs, False)):
             output, states = call.advance(self, index, step, states)
@@ -90,7 +108,7 @@ class RecurrentCell(Block):
 
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
-    """A cell that defines `hybrid_forward`."""
+    """A cell that defines `hybrid_forward(F, x, states)`, so that a step can be hybridized."""
 
 
 class _GatedCell(HybridRecurrentCell):
@@ -158,7 +176,17 @@ def _activate(F: Any, x: Any, activation: Any, name: str | None = None) -> Any:
 
 
 class RNNCell(_GatedCell):
-    """h = activation(W x + b + U h + c)."""
+    """The plain recurrent cell: h' = activation(x @ W.T + b + h @ U.T + c).
+
+    It takes x (N, input_size) and the states [h], each (N, hidden_size), and gives (h', [h']).
+
+    Args:
+        hidden_size: The size of the state and the output.
+        activation: A name that `Activation` takes, or a function such as a block.
+        i2h_weight_initializer, h2h_weight_initializer: For W and U. None is the network's.
+        i2h_bias_initializer, h2h_bias_initializer: For b and c.
+        input_size: The size of x. If 0, the first batch settles it.
+    """
 
     def __init__(
         self,
@@ -188,7 +216,18 @@ class RNNCell(_GatedCell):
 
 
 class LSTMCell(_GatedCell):
-    """Long short-term memory. Its gates are in the order input, forget, cell, output."""
+    """Long short-term memory (Hochreiter and Schmidhuber, 1997).
+
+        i, f, g, o = the four parts of x @ W.T + b_i2h + h @ U.T + b_h2h
+        c' = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h' = sigmoid(o) * tanh(c')
+
+    It takes x (N, input_size) and the states [h, c], each (N, hidden_size), and gives
+    (h', [h', c']). The other arguments are those of `RNNCell`.
+
+    Args:
+        activation, recurrent_activation: What stands in the place of tanh, and of sigmoid.
+    """
 
     _gates, _states = 4, 2
 
@@ -235,7 +274,15 @@ class LSTMCell(_GatedCell):
 
 
 class GRUCell(_GatedCell):
-    """A gated recurrent unit. Its gates are in the order reset, update, new."""
+    """A gated recurrent unit (Cho et al., 2014), in cuDNN's form.
+
+        xr, xz, xn = the three parts of x @ W.T + b_i2h
+        hr, hz, hn = the three parts of h @ U.T + b_h2h
+        r, z = sigmoid(xr + hr), sigmoid(xz + hz)
+        h' = (1 - z) * tanh(xn + r * hn) + z * h
+
+    The shapes and the arguments are those of `RNNCell`, without `activation`.
+    """
 
     _gates = 3
 
@@ -270,6 +317,7 @@ class _Composite(RecurrentCell):
 
 class _Stack(_Composite):
     def add(self, cell: RecurrentCell) -> None:
+        """Put a cell on top."""
         self.register_child(cell)
 
     def __len__(self) -> int:
@@ -302,21 +350,31 @@ class _Stack(_Composite):
 
 
 class SequentialRNNCell(_Stack):
-    """Cells on top of each other."""
+    """A stack of cells, each of which takes the output of the one below.
+
+    `add(cell)` puts one on top. The states are those of all the cells, in one flat list.
+    """
 
     def forward(self, inputs: Any, states: States) -> Any:
         return self._step(inputs, states)
 
 
 class HybridSequentialRNNCell(_Stack, HybridRecurrentCell):
-    """Hybrid cells on top of each other."""
+    """A `SequentialRNNCell` of hybrid cells, whose step can be hybridized as one graph."""
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         return self._step(inputs, states)
 
 
 class BidirectionalCell(_Stack, HybridRecurrentCell):
-    """One cell forward and one backward, with their outputs joined. It can only be unrolled."""
+    """Runs one cell forward and one backward in time. It can only be unrolled.
+
+    A step's output has the features of both, and the states are those of both in one list.
+
+    Args:
+        l_cell, r_cell: The forward cell and the backward cell.
+        output_prefix: What the names of the output symbols start with.
+    """
 
     def __init__(
         self, l_cell: RecurrentCell, r_cell: RecurrentCell, output_prefix: str = "bi_"
@@ -347,7 +405,7 @@ class BidirectionalCell(_Stack, HybridRecurrentCell):
 
 
 class DropoutCell(HybridRecurrentCell):
-    """Dropout on the input. It has no state."""
+    """`nn.Dropout(rate, axes)` on the input, as a cell without states, for use in a stack."""
 
     def __init__(
         self, rate: float, axes: Any = (), prefix: str | None = None, params: Any = None
@@ -364,7 +422,7 @@ class DropoutCell(HybridRecurrentCell):
     def _run(
         self, call: Unrolling, inputs: Any, states: States, merge: bool | None
     ) -> tuple[Any, States]:
-        """A sequence that is one array, or is to be, is dropped whole: `axes` may name its time."""
+        """A merged sequence is dropped in one call, so that `axes` can name its time axis."""
         inputs = call.formed(inputs, merge)
         if is_merged(inputs):
             return call.masked(self(inputs, [])[0]), []
@@ -373,7 +431,7 @@ class DropoutCell(HybridRecurrentCell):
 
 
 class ModifierCell(_Composite, HybridRecurrentCell):
-    """A cell that changes what `base_cell` does, and has its states and parameters."""
+    """The base of cells that wrap `base_cell`, and have its states and parameters."""
 
     def __init__(self, base_cell: RecurrentCell) -> None:
         super().__init__(prefix=base_cell.prefix + self._alias())
@@ -381,11 +439,12 @@ class ModifierCell(_Composite, HybridRecurrentCell):
 
     @property
     def params(self) -> Any:
+        """The parameters of `base_cell`."""
         return self.base_cell.params
 
 
 class ResidualCell(ModifierCell):
-    """Adds the input to the output."""
+    """output = x + the output of `base_cell`, which must have the shape of x."""
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         output, states = self.base_cell(inputs, states)
@@ -402,7 +461,13 @@ class ResidualCell(ModifierCell):
 
 
 class ZoneoutCell(ModifierCell):
-    """In training, keeps each element of the last output or state with some probability."""
+    """In training, leaves random elements at their values of the last step (Krueger et al., 2016).
+
+    Args:
+        base_cell: A cell that can be stepped.
+        zoneout_outputs: The probability for an element of the output.
+        zoneout_states: The probability for an element of a state.
+    """
 
     def __init__(
         self, base_cell: RecurrentCell, zoneout_outputs: float = 0.0, zoneout_states: float = 0.0
@@ -416,7 +481,7 @@ class ZoneoutCell(ModifierCell):
         self._last_output = None
 
     def hybridize(self, *args: Any, **kwargs: Any) -> None:
-        """With `zoneout_outputs`, only the inner cell becomes a graph: none keeps a last output."""
+        """With `zoneout_outputs` only the inner cell is compiled: a graph keeps no last output."""
         super().hybridize(*args, **kwargs)
         if self.zoneout_outputs:
             self._active = False

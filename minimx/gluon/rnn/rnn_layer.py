@@ -18,11 +18,7 @@ from . import rnn_cell
 
 
 class _RNNLayer(HybridBlock):
-    """Called on a sequence it gives the outputs; given states too, it gives the new ones as well.
-
-    `layout` is "TNC" or "NTC". `dropout` acts between layers. If `input_size` is 0, the first
-    batch settles it.
-    """
+    """What RNN, LSTM and GRU share. `RNN` and `LSTM` describe the arguments."""
 
     _mode: str
 
@@ -93,6 +89,7 @@ class _RNNLayer(HybridBlock):
         return found
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
+        """A dict for each state, with its "shape" for `batch_size`, "__layout__" and "dtype"."""
         sizes = [self._output_size] + [self._hidden_size] * (self._mode == "lstm")
         count = self._num_layers * self._dir
         return [
@@ -103,7 +100,7 @@ class _RNNLayer(HybridBlock):
     def begin_state(
         self, batch_size: int = 0, func: Callable[..., Any] = nd.zeros, **kwargs: Any
     ) -> list[Any]:
-        """The states to start from, made by `func(shape=..., **kwargs)`."""
+        """The list of states for a batch to start from, each `func(shape=..., **kwargs)`."""
         return [
             func(
                 shape=info["shape"],
@@ -163,7 +160,25 @@ class _RNNLayer(HybridBlock):
 
 
 class RNN(_RNNLayer):
-    """h = activation(W x + b + U h + c), with "relu" or "tanh"."""
+    """Layers of `RNNCell` over a whole sequence: h' = activation(x @ W.T + b + h @ U.T + c).
+
+    With D = 2 if it is bidirectional and else 1, `layer(x)` takes (T, N, input_size), and gives the
+    last layer's outputs (T, N, D * hidden_size). `layer(x, states)` gives (outputs, last states).
+    The states are a list with one array (num_layers * D, N, hidden_size), in either layout;
+    `begin_state(batch_size)` makes zeros.
+
+    Args:
+        hidden_size: The size of a state.
+        num_layers: How many layers are stacked.
+        activation: "relu" or "tanh".
+        layout: That of the inputs and outputs: "TNC" or "NTC".
+        dropout: The dropout rate between layers, in training.
+        bidirectional: Whether each layer also runs backward in time, with weights of its own.
+        i2h_weight_initializer, h2h_weight_initializer: For W and U. None is the network's.
+        i2h_bias_initializer, h2h_bias_initializer: For b and c.
+        input_size: The size of a step's input. If 0, the first batch settles it.
+        dtype: That of the parameters and the states.
+    """
 
     def __init__(
         self,
@@ -191,13 +206,27 @@ class RNN(_RNNLayer):
 
 
 class LSTM(_RNNLayer):
-    """Long short-term memory. Its states are the output and the cell."""
+    """Layers of `LSTMCell` over a whole sequence, in one operator.
+
+    The calls, the shapes and the other arguments are those of `RNN`. There are two states, [h, c].
+
+    Args:
+        projection_size: If given, h is multiplied by a matrix that gives it this size.
+        h2r_weight_initializer: For that matrix.
+        state_clip_min, state_clip_max: Bounds for c, which are given together.
+        state_clip_nan: Whether clipping replaces NaN too.
+        use_sequence_length: Whether it is called as `layer(x, states, sequence_length)`, with the
+            samples' lengths (N,).
+    """
 
     _mode = "lstm"
 
 
 class GRU(_RNNLayer):
-    """Gated recurrent units."""
+    """Layers of `GRUCell` over a whole sequence, in one operator.
+
+    The calls, the shapes and the arguments are those of `RNN`, without `activation`.
+    """
 
     _mode = "gru"
 

@@ -12,6 +12,7 @@ States = list[Any]
 
 
 def is_merged(sequence: Any) -> bool:
+    """Whether a sequence is one array, and not a list of steps."""
     return not isinstance(sequence, list | tuple)
 
 
@@ -26,6 +27,7 @@ class Unrolling:
 
     @staticmethod
     def of(inputs: Any, length: int, layout: str, valid_length: Any) -> "Unrolling":
+        """For these arguments of `unroll`."""
         if not is_merged(inputs):
             check_argument(len(inputs) == length, f"there are {len(inputs)} steps, not {length}")
         first = inputs if is_merged(inputs) else inputs[0]
@@ -33,6 +35,7 @@ class Unrolling:
 
     @property
     def axis(self) -> int:
+        """The time axis of a merged sequence."""
         return self.layout.find("T")
 
     def first_states(self, cell: Any, inputs: Any) -> Any:
@@ -71,7 +74,7 @@ class Unrolling:
         )
 
     def masked(self, sequence: Any) -> Any:
-        """With zeros after each sample's length. That merges it."""
+        """The sequence with zeros after each sample's length. Masking merges it."""
         if self.valid_length is None:
             return sequence
         merged = self.formed(sequence, True)

@@ -7,7 +7,10 @@ __all__ = ["IntervalSampler"]
 
 
 class IntervalSampler(SequentialSampler):
-    """Every `interval`-th index from 0; with `rollover` then from 1, and so on."""
+    """The indices below `length` in steps of `interval`: 0, 3, 6 for a length of 7 and a step of 3.
+
+    With `rollover` it goes on from 1, and so on, until it has given all: 0, 3, 6, 1, 4, 2, 5.
+    """
 
     def __init__(self, length: int, interval: int, rollover: bool = True) -> None:
         check_argument(0 < interval <= length, f"the interval must be from 1 to {length}")

@@ -21,11 +21,7 @@ _SEGMENTS = {"train": "train", "validation": "valid", "test": "test"}
 
 
 class _WikiText(Dataset):
-    """A sample is `seq_len` word numbers, and those of the words that follow each.
-
-    segment: "train", "validation" or "test".
-    vocab: A Vocabulary. By default, one is made of this segment's words, with "<eos>".
-    """
+    """What both corpora share. `WikiText2` describes the arguments."""
 
     _name: str
     _archive_sha1: str
@@ -63,12 +59,22 @@ class _WikiText(Dataset):
 
 
 class WikiText2(_WikiText):
-    """Two million words of Wikipedia (Merity et al., 2016), under CC BY-SA."""
+    """Two million words of Wikipedia (Merity et al., 2016), under CC BY-SA.
+
+    A sample is two int32 arrays (seq_len,): the numbers of consecutive words, and of their
+    successors. Each line ends with the word "<eos>".
+
+    Args:
+        root: The folder with the `.tokens` files. A missing one is downloaded.
+        segment: "train", "validation" or "test".
+        vocab: A Vocabulary. By default one is made of this segment's words, as `vocabulary`.
+        seq_len: The number of words in a sample.
+    """
 
     _name, _archive_sha1 = "wikitext-2", "3c914d17d80b1459be871a5039ac23e752a53cbe"
 
 
 class WikiText103(_WikiText):
-    """A hundred million words of Wikipedia (Merity et al., 2016), under CC BY-SA."""
+    """Like `WikiText2`, with a hundred million words (Merity et al., 2016), under CC BY-SA."""
 
     _name, _archive_sha1 = "wikitext-103", "0aec09a7537b58d4bb65362fee27650eeaba625a"

@@ -14,14 +14,21 @@ from .utils import direction, reading
 
 
 class CheckpointHandler(Counting):
-    """Saves PREFIX-epochEbatchB.params and .states, and keeps the last `max_checkpoints`.
+    """Saves the parameters and the trainer's states as PREFIX-epochEbatchB.params and .states.
 
     E numbers the epoch from 0. After a batch, B numbers that batch from 0; after an epoch it is
     the count of batches. A hybridized network's symbol is saved once.
 
-    save_best: Whether to save PREFIX-best too, when the metric `monitor` is the best so far.
-    mode: Whether its "min" or its "max" is best. "auto" takes the least of losses and errors.
-    resume_from_checkpoint: Whether to load the last checkpoint, and train only for the rest.
+    Args:
+        model_dir, model_prefix: The folder, which is made if need be, and PREFIX.
+        monitor: The metric for `save_best`: one of the estimator's own.
+        verbose: Whether to log each checkpoint.
+        save_best: Whether to save PREFIX-best too, when `monitor` is the best so far. Its value
+            goes to PREFIX-best.json, so that a resumed training knows it.
+        mode: Whether the "min" or the "max" is best. "auto" takes the least of losses and errors.
+        epoch_period, batch_period: After every how many epochs and batches to save, or None.
+        max_checkpoints: How many to keep. Older ones are deleted.
+        resume_from_checkpoint: Whether to load the last checkpoint, and train only for the rest.
     """
 
     def __init__(

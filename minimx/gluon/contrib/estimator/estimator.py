@@ -29,15 +29,19 @@ __all__ = ["Estimator"]
 
 
 class Estimator:
-    """Trains a block on a loss. Its `logger` prints to stdout.
+    """A ready training loop: `Estimator(net, loss).fit(batches, epochs=3)`.
 
-    train_metrics: By default the loss, and for softmax cross-entropy the accuracy before it.
-    val_metrics: By default, copies of those. The metrics' names get a word that says which.
-    initializer: For the parameters that have not been initialized.
-    trainer: By default SGD, with a learning rate of 0.001.
-    context: One or several. By default the first GPU, if there is one.
-    val_net, val_loss: What validation uses in the place of `net` and `loss`.
-    batch_processor: Anything with the methods of a BatchProcessor.
+    Event handlers do all beyond forward and backward. Its `logger` prints to stdout.
+
+    Args:
+        net, loss: The block to train, and a `gluon.loss.Loss` of its output and the label.
+        train_metrics: By default the loss, and for softmax cross-entropy the accuracy before it.
+        val_metrics: By default, copies of those. Names get "training" or "validation" in front.
+        initializer: For the parameters that have not been initialized.
+        trainer: By default SGD, with a learning rate of 0.001.
+        context: One or several. By default the first GPU, if there is one.
+        val_net, val_loss: What validation uses in the place of `net` and `loss`.
+        batch_processor: Anything with the methods of a BatchProcessor.
     """
 
     def __init__(
@@ -100,9 +104,15 @@ class Estimator:
         batches: int | None = None,
         batch_axis: int = 0,
     ) -> None:
-        """Train for a number of either epochs or batches.
+        """Train, and leave the last epoch's results in `train_metrics` and `val_metrics`.
 
-        Handlers that update, measure, validate and log are added, unless one of that kind is given.
+        Args:
+            train_data: The batches (data, label).
+            val_data: Batches to evaluate after each epoch.
+            epochs, batches: How long to train. Give just one of them.
+            event_handlers: One handler or a list. Those that update, measure, validate and log are
+                added, unless one of that kind is given.
+            batch_axis: The axis along which a batch is split over the contexts.
         """
         for loader in (train_data, *([] if val_data is None else [val_data])):
             _check_loader(loader)
@@ -122,7 +132,7 @@ class Estimator:
     def evaluate(
         self, val_data: DataLoader, batch_axis: int = 0, event_handlers: Any = None
     ) -> None:
-        """Go once through the data, and leave the results in `val_metrics`."""
+        """Go once through `val_data`, and leave the results in `val_metrics`. See `fit`."""
         _check_loader(val_data)
         for measure in self.val_metrics:
             measure.reset()
@@ -133,7 +143,7 @@ class Estimator:
     def _epoch(
         self, data: DataLoader, batch_axis: int, handlers: Sequence[Any], is_training: bool
     ) -> bool:
-        """Whether a handler wants to stop after it. Each is called, whatever the others want."""
+        """Run one epoch, and say whether a handler wants to stop. All are called regardless."""
         epoch_begin, batch_begin, batch_end, epoch_end = handlers
         processor, batch = self.batch_processor, None
         process = processor.fit_batch if is_training else processor.evaluate_batch
@@ -156,7 +166,7 @@ class Estimator:
         if val_data is not None:
             usual.append(ValidationHandler(val_data, self.evaluate))
         usual.append(LoggingHandler(metrics=self.train_metrics))
-        # It comes after the script's handlers, one of which may shorten the training as it begins.
+        # The StoppingHandler comes last, since resuming a checkpoint lowers the limit it reads.
         given = [*as_list(event_handlers), StoppingHandler()]
         return _completed(given, usual, self.train_metrics + self.val_metrics)
 

@@ -30,7 +30,7 @@ __all__ = [
 
 
 class GradientUpdateHandler(BatchEnd):
-    """Takes the trainer's step, before any other handler runs."""
+    """Takes the trainer's step after each batch; at its default `priority`, before all others."""
 
     def __init__(self, priority: float = -2000) -> None:
         self.priority = priority
@@ -40,7 +40,10 @@ class GradientUpdateHandler(BatchEnd):
 
 
 class MetricHandler(EpochBegin, BatchEnd):
-    """Updates metrics with each batch, and resets them for each epoch."""
+    """Updates `metrics` with each batch, and resets them for each epoch.
+
+    A `metric.Loss` is given the losses, and any other the predictions.
+    """
 
     def __init__(self, metrics: Any, priority: float = -1000) -> None:
         self.metrics, self.priority = flat_metrics(metrics), priority
@@ -55,7 +58,7 @@ class MetricHandler(EpochBegin, BatchEnd):
 
 
 class StoppingHandler(Counting):
-    """Ends the training after so many epochs or batches: by default, as `fit` was told."""
+    """Ends training after `max_epoch` epochs or `max_batch` batches, or as `fit` was told."""
 
     def __init__(self, max_epoch: int | None = None, max_batch: int | None = None) -> None:
         self._limits = self.max_epoch, self.max_batch = max_epoch, max_batch
@@ -77,7 +80,15 @@ class StoppingHandler(Counting):
 
 
 class ValidationHandler(Counting):
-    """Calls `eval_fn`, such as an Estimator's `evaluate`, every so many epochs or batches."""
+    """Validates during training.
+
+    Args:
+        val_data: The batches.
+        eval_fn: An Estimator's `evaluate`, or a function with its keywords.
+        epoch_period, batch_period: After every how many epochs and batches to call it, or None.
+        priority: Its place among the handlers, from the lowest.
+        event_handlers: Those for `eval_fn`.
+    """
 
     def __init__(
         self,
@@ -105,9 +116,12 @@ class ValidationHandler(Counting):
 
 
 class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, BatchEnd):
-    """Logs metrics after each epoch; and every `log_interval` batches, if that is a number.
+    """Logs the progress to the estimator's `logger`, in MXNet's format, which scripts parse.
 
-    Its lines are laid out as MXNet's, since scripts parse them.
+    Args:
+        log_interval: "epoch" for a line after each epoch, or a number of batches for more lines.
+        metrics: The metrics to show.
+        priority: Its place among the handlers: by default the last.
     """
 
     def __init__(
@@ -172,10 +186,14 @@ class LoggingHandler(TrainBegin, TrainEnd, EpochBegin, EpochEnd, BatchBegin, Bat
 
 
 class EarlyStoppingHandler(TrainBegin, EpochEnd, TrainEnd):
-    """Ends the training once `patience` epochs in a row have not improved the metric `monitor`.
+    """Ends the training when a metric has stopped improving.
 
-    To count, an epoch must beat the best so far, or at first the `baseline`, by `min_delta`.
-    `mode` is as for CheckpointHandler.
+    Args:
+        monitor: One of the estimator's metrics, usually from `val_metrics`.
+        min_delta: By how much an epoch must beat the best so far.
+        patience: After how many epochs in a row without that to stop.
+        mode: Whether the "min" or the "max" is best. "auto" takes the least of losses and errors.
+        baseline: The value to beat at first.
     """
 
     def __init__(

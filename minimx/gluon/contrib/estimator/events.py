@@ -8,33 +8,48 @@ class EventHandler:
 
 
 class TrainBegin(EventHandler):
+    """A handler that is called when `fit` starts."""
+
     def train_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
         """Before the first epoch."""
 
 
 class TrainEnd(EventHandler):
+    """A handler that is called when `fit` ends."""
+
     def train_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
         """After the last epoch."""
 
 
 class EpochBegin(EventHandler):
+    """A handler that is called before each epoch."""
+
     def epoch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
         """Before an epoch of training or of validation."""
 
 
 class EpochEnd(EventHandler):
+    """A handler that is called after each epoch."""
+
     def epoch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
         """After an epoch. A true result ends the training."""
 
 
 class BatchBegin(EventHandler):
+    """A handler that is called before each batch."""
+
     def batch_begin(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        """It is given `batch`."""
+        """Before a batch, which it gets as the keyword `batch`."""
 
 
 class BatchEnd(EventHandler):
+    """A handler that is called after each batch."""
+
     def batch_end(self, estimator: Any, *args: Any, **kwargs: Any) -> Any:
-        """It is given `batch`, `pred`, `label` and `loss`. A true result ends a training epoch."""
+        """After a batch, with the keywords `batch`, `pred`, `label` and `loss`.
+
+        A true result ends a training epoch.
+        """
 
 
 class Counting(TrainBegin, BatchEnd, EpochEnd):
@@ -61,4 +76,5 @@ class Counting(TrainBegin, BatchEnd, EpochEnd):
 
 
 def is_due(count: int, period: int | None) -> bool:
+    """Whether `count` is a multiple of `period`; never, if there is no period."""
     return bool(period and count % period == 0)

@@ -10,11 +10,7 @@ from ...rnn.rnn_cell import GRUCell, LSTMCell, RNNCell, _GatedCell
 
 
 class _ConvCell(_Spatial, _GatedCell):
-    """input_shape: That of one sample at one step, in `conv_layout`. Its channels may be 0.
-
-    The state has `hidden_channels`, and the size of the input's convolution. The state's own
-    convolution is padded to keep that size, so `h2h_kernel` must be odd.
-    """
+    """The convolutional cells of all ranks. `Conv2DRNNCell` describes the arguments."""
 
     def __init__(
         self,
@@ -83,54 +79,100 @@ class _ConvCell(_Spatial, _GatedCell):
 
 
 class Conv1DRNNCell(_ConvCell, RNNCell):
-    """A plain recurrent cell of 1-D convolutions."""
+    """`RNNCell` with 1-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, W), and gives (N, hidden_channels, W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 1
 
 
 class Conv2DRNNCell(_ConvCell, RNNCell):
-    """A plain recurrent cell of 2-D convolutions."""
+    """`RNNCell` with 2-D convolutions: h' = activation(conv(x) + conv(h)), each with its bias.
+
+    A step takes (N, C, H, W), and gives (N, hidden_channels, H', W'), where H' and W' are the
+    sizes after the input's convolution. The state has that shape too.
+
+    Args:
+        input_shape: That of one sample at one step, such as (C, H, W). C may be 0, for unknown.
+        hidden_channels: The channels of the state and the output.
+        i2h_kernel, i2h_pad, i2h_dilate, i2h_stride: The input's convolution, as in `Conv2D`.
+        h2h_kernel, h2h_dilate: The state's. It is padded to keep the size, so its kernel is odd.
+        i2h_weight_initializer, h2h_weight_initializer: For the two weights.
+        i2h_bias_initializer, h2h_bias_initializer: For the two biases.
+        conv_layout: "NCHW", the default, or "NHWC". `input_shape` follows it.
+        activation: A name that `Activation` takes, or a function such as a block.
+    """
 
     _ndim = 2
 
 
 class Conv3DRNNCell(_ConvCell, RNNCell):
-    """A plain recurrent cell of 3-D convolutions."""
+    """`RNNCell` with 3-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, D, H, W), and gives (N, hidden_channels, D', H', W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 3
 
 
 class Conv1DLSTMCell(_ConvCell, LSTMCell):
-    """An LSTM cell of 1-D convolutions."""
+    """`LSTMCell` with 1-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, W), and gives (N, hidden_channels, W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 1
 
 
 class Conv2DLSTMCell(_ConvCell, LSTMCell):
-    """An LSTM cell of 2-D convolutions."""
+    """`LSTMCell` with 2-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, H, W), and gives (N, hidden_channels, H', W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 2
 
 
 class Conv3DLSTMCell(_ConvCell, LSTMCell):
-    """An LSTM cell of 3-D convolutions."""
+    """`LSTMCell` with 3-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, D, H, W), and gives (N, hidden_channels, D', H', W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 3
 
 
 class Conv1DGRUCell(_ConvCell, GRUCell):
-    """A GRU cell of 1-D convolutions."""
+    """`GRUCell` with 1-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, W), and gives (N, hidden_channels, W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 1
 
 
 class Conv2DGRUCell(_ConvCell, GRUCell):
-    """A GRU cell of 2-D convolutions."""
+    """`GRUCell` with 2-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, H, W), and gives (N, hidden_channels, H', W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 2
 
 
 class Conv3DGRUCell(_ConvCell, GRUCell):
-    """A GRU cell of 3-D convolutions."""
+    """`GRUCell` with 3-D convolutions in the place of its matrix products.
+
+    A step takes (N, C, D, H, W), and gives (N, hidden_channels, D', H', W').
+    The arguments are those of `Conv2DRNNCell`.
+    """
 
     _ndim = 3

@@ -12,9 +12,14 @@ __all__ = ["LSTMPCell", "VariationalDropoutCell", "dynamic_unroll"]
 
 
 class LSTMPCell(LSTMCell):
-    """An LSTM whose output is projected to `projection_size` (Sak et al., 2014).
+    """An `LSTMCell` whose output is projected: r' = h' @ P.T (Sak et al., 2014).
 
-    Its states are that output and the cell, which has `hidden_size` units.
+    The gates read r in the place of h. The states are r (N, projection_size), which is also the
+    output, and c (N, hidden_size). The other arguments are those of `LSTMCell`.
+
+    Args:
+        projection_size: The size of r.
+        h2r_weight_initializer: For P.
     """
 
     def __init__(
@@ -60,8 +65,12 @@ class LSTMPCell(LSTMCell):
 class VariationalDropoutCell(ModifierCell):
     """Dropout with the same masks at every step (Gal and Ghahramani, 2016).
 
-    `drop_states` acts on the first state, which is the last output. `unroll` draws new masks; if
-    you step the cell yourself, call `reset` between sequences.
+    `unroll` draws new masks. If you step the cell yourself, call `reset` between sequences.
+
+    Args:
+        base_cell: The cell to wrap.
+        drop_inputs, drop_outputs: The dropout rates before and after it.
+        drop_states: The rate for its first state, which is its last output.
     """
 
     def __init__(
@@ -131,7 +140,8 @@ def dynamic_unroll(
 ) -> tuple[Any, States]:
     """Like `cell.unroll` with merged outputs, but in a graph it takes sequences of any length.
 
-    `drop_inputs` and `drop_outputs` are dropout rates, with one mask for all steps.
+    It gives the outputs and the last states. `drop_inputs` and `drop_outputs` are dropout rates,
+    with one mask for all steps. The other arguments are those of `RecurrentCell.unroll`.
     """
     call = Unrolling.of(inputs, len(as_list(inputs)), layout, valid_length)
     F, axis = call.F, call.axis

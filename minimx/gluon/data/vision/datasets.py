@@ -66,7 +66,16 @@ class _DownloadedDataset(Dataset):
 
 
 class MNIST(_DownloadedDataset):
-    """Handwritten digits (LeCun, Cortes and Burges), from idx files, gzipped or not."""
+    """Handwritten digits (LeCun, Cortes and Burges): 60,000 for training and 10,000 for testing.
+
+    A sample is a uint8 image (28, 28, 1), and an int32 label from 0 to 9.
+
+    Args:
+        root: The folder with the idx files, gzipped or not. Missing ones are downloaded.
+            By default it is datasets/mnist in `mx.base.data_dir()`.
+        train: Whether this is the training set or the test set.
+        transform: A function of (image, label) that gives the sample.
+    """
 
     _name = "mnist"
     _hashes = {
@@ -87,7 +96,7 @@ class MNIST(_DownloadedDataset):
 
 
 class FashionMNIST(MNIST):
-    """Zalando's pictures of clothes (Xiao, Rasul and Vollgraf), in MNIST's format."""
+    """Like `MNIST`, with Zalando's pictures of clothes (Xiao, Rasul and Vollgraf)."""
 
     _name = "fashion-mnist"
     _hashes = {
@@ -99,7 +108,11 @@ class FashionMNIST(MNIST):
 
 
 class CIFAR10(_DownloadedDataset):
-    """Small photographs in 10 classes (Krizhevsky), from the binary files."""
+    """Small photographs in 10 classes (Krizhevsky): 50,000 for training and 10,000 for testing.
+
+    A sample is a uint8 RGB image (32, 32, 3), and an int32 label. The arguments are those of
+    `MNIST`, and `root` holds the files of the binary version.
+    """
 
     _name, _labels, _label_column = "cifar10", 1, 0
     _archive = "cifar-10-binary.tar.gz", "fab780a1e191a7eda0f345501ccd62d20f7ed891"
@@ -125,7 +138,7 @@ class CIFAR10(_DownloadedDataset):
 
 
 class CIFAR100(CIFAR10):
-    """Small photographs in 20 classes, or with `fine_label` in 100."""
+    """Like `CIFAR10`, in 20 coarse classes, or with `fine_label` in 100."""
 
     _name, _labels = "cifar100", 2
     _archive = "cifar-100-binary.tar.gz", "a0bb982c76b83111308126cc779a992fa506b90b"
@@ -143,7 +156,13 @@ class CIFAR100(CIFAR10):
 
 
 class ImageRecordDataset(RecordFileDataset):
-    """The images of a record file: in colour, or grey if `flag` is 0."""
+    """The images of a RecordIO file. A sample is a uint8 image (H, W, C) and its record's label.
+
+    Args:
+        filename: The `.rec` file, which has an `.idx` file beside it.
+        flag: 1 for RGB, and 0 for one grey channel.
+        transform: A function of (image, label) that gives the sample.
+    """
 
     def __init__(self, filename: Path, flag: int = 1, transform: Transform = None) -> None:
         super().__init__(filename)
@@ -173,9 +192,19 @@ def _files_under(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 class ImageFolderDataset(Dataset):
-    """JPEG, PNG, WebP, BMP and TIFF files, at any depth under a folder for each class.
+    """Pictures in a folder for each class, such as root/cat/1.jpg and root/dog/2.png.
 
-    `synsets` has the folders' sorted names. Hidden files and folders are passed over.
+    A sample is a uint8 image (H, W, C), and the index of its folder among the sorted folders.
+    JPEG, PNG, WebP, BMP and TIFF files are found at any depth. Hidden ones are passed over.
+
+    Args:
+        root: The folder that holds the classes' folders.
+        flag: 1 for RGB, and 0 for one grey channel.
+        transform: A function of (image, label) that gives the sample.
+
+    Attributes:
+        synsets: The classes' names, by label.
+        items: The (path, label) of each sample.
     """
 
     def __init__(self, root: Path, flag: int = 1, transform: Transform = None) -> None:

@@ -1,8 +1,8 @@
-"""Running our own transforms on a picture's NumPy pixels, with no NDArray between them.
+"""The fast path of the built-in transforms: NumPy pixels, with no NDArray between the steps.
 
-A transform takes part by having `on_pixels`, which may return None to leave the picture to its
-operator. ToTensor and the pointwise transforms after it become one pass: a uint8 pixel has only
-256 values, so their results are looked up in a table. Those have a `table_key`.
+A transform takes part by defining `on_pixels`, which may return None to fall back to its operator.
+ToTensor and the pointwise transforms after it are fused into one table lookup, since a uint8 pixel
+has only 256 values. Such a transform has a `table_key`, under which the table is cached.
 """
 
 import functools
@@ -26,12 +26,12 @@ _tables: Cache[Any] = Cache("tables of pixel values", 64)
 
 
 def is_on_host(x: Any) -> bool:
-    """Whether this is one image on the host, which the tape does not need."""
+    """Whether this is one image on the CPU, which autograd does not track."""
     return isinstance(x, NDArray) and x.device.kind == "cpu" and x.ndim == 3 and not is_tracked(x)
 
 
 def is_picture(x: Any) -> bool:
-    """Whether it is also of a kind that every `on_pixels` takes."""
+    """Whether it `is_on_host`, and suits `on_pixels`: uint8 or float32, with up to 4 channels."""
     return is_on_host(x) and _is_ordinary(x.buffer)
 
 
@@ -40,7 +40,7 @@ def _is_ordinary(pixels: Any) -> bool:
 
 
 def is_ours(step: Block) -> bool:
-    """A user's subclass may compute something else."""
+    """Whether a step is a built-in transform. A user's subclass may compute something else."""
     return type(step).__module__ == f"{__package__}.transforms"
 
 
@@ -49,7 +49,7 @@ def _is_unhooked(step: Block) -> bool:
 
 
 def wrapped(pixels: Any, source: NDArray) -> NDArray:
-    """A dense array that shares nothing with the source."""
+    """The pixels as a contiguous NDArray that shares no memory with `source`."""
     if np.may_share_memory(pixels, source.buffer):
         pixels = pixels.copy()
     return NDArray.own(np.ascontiguousarray(pixels), source.device)
@@ -108,13 +108,14 @@ def _look_up(pixels: Any, table: Any) -> Any:
 
 
 def mirrored(pixels: Any) -> Any:
+    """An image (H, W, C), flipped left to right."""
     if _has_opencv() and _is_ordinary(pixels):
         return opencv.opencv().flip(pixels, 1).reshape(pixels.shape)
     return pixels[:, ::-1]
 
 
 def resized(pixels: Any, size: Any, keep_ratio: bool, interpolation: int | None) -> Any:
-    """As `mx.nd.image.resize` would."""
+    """An image (H, W, C), resized as by `mx.nd.image.resize`."""
     size = tuple(size) if isinstance(size, list) else size
     with naming_errors(lookup("_image_resize")):
         operator = _resize_operator(size, keep_ratio, 1 if interpolation is None else interpolation)

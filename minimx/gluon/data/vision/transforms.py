@@ -1,6 +1,9 @@
-"""Transforms of (height, width, channels) images. Sizes are one number, or (width, height).
+"""Transforms of images, for `Dataset.transform_first`.
 
-Most are written twice: with operators, for symbols, batches, GPUs and the tape; and as
+Those before `ToTensor` take (H, W, C) images with values from 0 to 255, and those after it take
+(C, H, W). A size is one number for a square, or (width, height).
+
+Most are written twice: with operators, for symbols, batches, GPUs and autograd; and as
 `on_pixels`, with NumPy and OpenCV, which is several times cheaper for one picture on the host.
 """
 
@@ -38,7 +41,7 @@ def _pair(size: Any) -> Any:
 
 
 class Compose(Sequential):
-    """Transforms, one after another."""
+    """Applies a list of `transforms` in order. Each is a block, or a function of an image."""
 
     def __init__(self, transforms: Sequence[Any]) -> None:
         super().__init__()
@@ -56,7 +59,7 @@ class Compose(Sequential):
 
 
 class RandomApply(Compose):
-    """A transform, or a list of them, with probability p."""
+    """Applies `transforms`, one or a list, with probability `p`, and else returns the input."""
 
     def __init__(self, transforms: Any, p: float = 0.5) -> None:
         super().__init__(as_list(transforms))
@@ -68,6 +71,8 @@ class RandomApply(Compose):
 
 
 class Cast(HybridBlock):
+    """Converts an array of any shape to `dtype`, without scaling it."""
+
     def __init__(self, dtype: Any = "float32") -> None:
         super().__init__()
         self._dtype = dtype
@@ -92,7 +97,10 @@ class _ImageOperator(HybridBlock):
 
 
 class _RandomOperator(_ImageOperator):
-    """In a loader it draws from the sample's key, which an operator cannot."""
+    """A random image operator. In a DataLoader it runs on pixels, seeded for each sample.
+
+    The operator itself would draw from the device's stream, which depends on the worker.
+    """
 
     @in_nd
     def forward(self, x: Any, *others: Any) -> Any:
@@ -131,7 +139,10 @@ def _crop(pixels: Any, box: Box, size: Any, interpolation: int, rng: Any) -> Any
 
 
 class ToTensor(_ImageOperator):
-    """To (channels, height, width), divided by 255."""
+    """x / 255 in float32, with the channels first: (H, W, C) gives (C, H, W).
+
+    A batch (N, H, W, C) gives (N, C, H, W).
+    """
 
     starts_table, table_key = True, "to_tensor"
 
@@ -140,7 +151,11 @@ class ToTensor(_ImageOperator):
 
 
 class Normalize(_ImageOperator):
-    """(x - mean) / std, after ToTensor. Each is a number, or one for each channel."""
+    """(x - mean) / std, for floats (C, H, W) or (N, C, H, W), as they are after `ToTensor`.
+
+    Args:
+        mean, std: Each is one number, or one for each channel.
+    """
 
     def __init__(self, mean: Any = 0.0, std: Any = 1.0) -> None:
         super().__init__("normalize", *(tuple(np.ravel(given).tolist()) for given in (mean, std)))
@@ -151,7 +166,13 @@ class Normalize(_ImageOperator):
 
 
 class Resize(_ImageOperator):
-    """With `keep_ratio`, one number is the shorter side."""
+    """Resizes an image: (H, W, C) gives (height, width, C). It takes a batch too.
+
+    Args:
+        size: One number for a square, or (width, height).
+        keep_ratio: Whether one number is the shorter side instead, with the aspect ratio kept.
+        interpolation: OpenCV's method: 0 nearest, 1 bilinear, 2 bicubic, 3 area or 4 Lanczos.
+    """
 
     def __init__(self, size: Any, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__("resize", size, keep_ratio, interpolation)
@@ -161,7 +182,12 @@ class Resize(_ImageOperator):
 
 
 class CropResize(_ImageOperator):
-    """A fixed box, resized if a size is given."""
+    """Cuts a fixed box out of an image (H, W, C) or a batch, and perhaps resizes it.
+
+    Args:
+        x, y, width, height: The box, from its top left corner, in pixels.
+        size, interpolation: As in `Resize`. Without a size the result is (height, width, C).
+    """
 
     def __init__(
         self,
@@ -192,6 +218,8 @@ class CropResize(_ImageOperator):
 
 
 class RandomFlipLeftRight(_RandomOperator):
+    """Mirrors an image (H, W, C) left to right, with probability 0.5."""
+
     def __init__(self) -> None:
         super().__init__("random_flip_left_right")
 
@@ -200,6 +228,8 @@ class RandomFlipLeftRight(_RandomOperator):
 
 
 class RandomFlipTopBottom(_RandomOperator):
+    """Turns an image (H, W, C) upside down, with probability 0.5."""
+
     def __init__(self) -> None:
         super().__init__("random_flip_top_bottom")
 
@@ -208,35 +238,47 @@ class RandomFlipTopBottom(_RandomOperator):
 
 
 class RandomBrightness(_Jitter):
-    """By a factor within `brightness` of one."""
+    """a * x, for an image (H, W, C).
+
+    `a` is uniform in [max(1 - brightness, 0), 1 + brightness].
+    """
 
     def __init__(self, brightness: float) -> None:
         super().__init__("random_brightness", max(1 - brightness, 0), 1 + brightness)
 
 
 class RandomContrast(_Jitter):
-    """By a factor within `contrast` of one."""
+    """a * x + (1 - a) * the mean grey of the image (H, W, C).
+
+    `a` is uniform in [max(1 - contrast, 0), 1 + contrast].
+    """
 
     def __init__(self, contrast: float) -> None:
         super().__init__("random_contrast", max(1 - contrast, 0), 1 + contrast)
 
 
 class RandomSaturation(_Jitter):
-    """By a factor within `saturation` of one."""
+    """a * x + (1 - a) * the grey of each pixel of an image (H, W, C).
+
+    `a` is uniform in [max(1 - saturation, 0), 1 + saturation].
+    """
 
     def __init__(self, saturation: float) -> None:
         super().__init__("random_saturation", max(1 - saturation, 0), 1 + saturation)
 
 
 class RandomHue(_Jitter):
-    """By up to `hue` of a full turn."""
+    """Rotates the hues of an image (H, W, C) by up to `hue` of a full turn, either way."""
 
     def __init__(self, hue: float) -> None:
         super().__init__("random_hue", max(1 - hue, 0), 1 + hue)
 
 
 class RandomColorJitter(_Jitter):
-    """All four, in a random order."""
+    """Changes the brightness, contrast, saturation and hue of an image (H, W, C), in random order.
+
+    Each argument is as in `RandomBrightness` and its like, and 0 leaves that property alone.
+    """
 
     def __init__(
         self, brightness: float = 0, contrast: float = 0, saturation: float = 0, hue: float = 0
@@ -248,7 +290,11 @@ class RandomColorJitter(_Jitter):
 
 
 class RandomLighting(_RandomOperator):
-    """Adds ImageNet's principal components of colour, with factors of the deviation `alpha`."""
+    """AlexNet's colour noise: adds one random colour to all pixels of an image (H, W, C).
+
+    The colour is the sum of ImageNet's principal components, each times its eigenvalue and a
+    normal draw with the standard deviation `alpha`.
+    """
 
     def __init__(self, alpha: float) -> None:
         super().__init__("random_lighting", alpha)
@@ -265,7 +311,13 @@ class RandomLighting(_RandomOperator):
 
 
 class CenterCrop(Block):
-    """`mx.image.center_crop`."""
+    """Cuts out the middle of an image: (H, W, C) gives (height, width, C).
+
+    From an image that is too small, the largest box of that aspect ratio is cut and enlarged.
+
+    Args:
+        size, interpolation: As in `Resize`.
+    """
 
     def __init__(self, size: Any, interpolation: int = 1) -> None:
         super().__init__()
@@ -282,7 +334,15 @@ class CenterCrop(Block):
 
 
 class RandomResizedCrop(Block):
-    """`mx.image.random_size_crop`, with a share of the area within `scale`."""
+    """Cuts out a random box, and resizes it: (H, W, C) gives (height, width, C).
+
+    If ten draws give no box that fits, it is `CenterCrop`.
+
+    Args:
+        size, interpolation: As in `Resize`.
+        scale: The least and the largest share of the image's area.
+        ratio: The least and the largest width / height, between which it is log-uniform.
+    """
 
     def __init__(
         self,
@@ -311,7 +371,13 @@ class RandomResizedCrop(Block):
 
 
 class Rotate(Block):
-    """`mx.image.imrotate`, after ToTensor."""
+    """Rotates floats (C, H, W) or (N, C, H, W) about their centre, and keeps the shape.
+
+    Args:
+        rotation_degrees: The angle.
+        zoom_in: Whether to enlarge until no corner is empty. Empty places are zero.
+        zoom_out: Whether to shrink until nothing is cut off.
+    """
 
     def __init__(
         self, rotation_degrees: float, zoom_in: bool = False, zoom_out: bool = False
@@ -325,7 +391,13 @@ class Rotate(Block):
 
 
 class RandomRotation(Block):
-    """`mx.image.random_rotate`, after ToTensor, with some probability."""
+    """`Rotate` by a random angle; in a batch, each image by its own.
+
+    Args:
+        angle_limits: The least and the largest angle, in degrees.
+        zoom_in, zoom_out: As in `Rotate`.
+        rotate_with_proba: The probability that the input is rotated at all.
+    """
 
     def __init__(
         self,
@@ -350,10 +422,14 @@ class RandomRotation(Block):
 
 
 class RandomErasing(Block):
-    """With probability p, fills a random box (Zhong et al., 2020).
+    """Fills a random box of an image; in a batch, each image has its own (Zhong et al., 2020).
 
-    The box has a share of the area within `scale`, and an aspect ratio within `ratio`. `layout`
-    is a sample's; in a batch, each sample has a box of its own.
+    Args:
+        p: The probability that an image gets a box.
+        scale: The least and the largest share of the image's area.
+        ratio: The least and the largest width / height.
+        value: What fills the box: one number, or one for each channel.
+        layout: That of one image: "CHW" or "HWC".
     """
 
     def __init__(
