@@ -24,7 +24,7 @@ __all__ = [
     "identity", "indices", "linspace", "logspace", "ones", "ones_like", "zeros", "zeros_like",
 ]  # fmt: skip
 
-_BOOLEANS = (bool, np.bool_)
+BOOLEANS = (bool, np.bool_)
 _Device = Context | None
 
 
@@ -34,7 +34,14 @@ def check_order(order: str | None) -> None:
 
 
 def array(object: Any, dtype: Any = None, ctx: _Device = None) -> Any:
-    """A copy of an array, with its dtype, or of a number or nested lists, as float32."""
+    """A new array with the elements of another, or of a number or nested lists.
+
+    Args:
+        object: The source: an array of `mx.np` or of NumPy, a number, or nested lists.
+        dtype: The type of the elements. An array keeps its own by default. Numbers and lists become
+            float32, even integers.
+        ctx: The device; by default, the current context.
+    """
     if isinstance(object, NDArray):
         if not object.is_numpy:
             raise mixed_kinds("array", [object])
@@ -44,14 +51,14 @@ def array(object: Any, dtype: Any = None, ctx: _Device = None) -> Any:
 
 
 def asarray(a: Any, dtype: Any = None) -> Any:
-    """Like `array`, but that an array of `mx.np` with this dtype is not copied."""
+    """Like `array`, except that an array of `mx.np` with this dtype is not copied."""
     if type(a) is KINDS[NDArray]:
         return a if dtype is None else a.astype(dtype, copy=False)
     return array(a, dtype)
 
 
 def empty(shape: int | Shape, dtype: Any = None, order: str = "C", ctx: _Device = None) -> Any:
-    """An array whose elements are whatever its memory held."""
+    """An array whose elements are whatever its memory held. The arguments are those of `zeros`."""
     if order != "C":
         raise UnsupportedArgumentError(f"mx.np has only order='C', not {order!r}")
     return nd.empty(shape, ctx, dtype).as_np_ndarray()
@@ -62,13 +69,20 @@ for _name in ("zeros", "ones", "full"):
 
 
 def zeros(shape: int | Shape, dtype: Any = None, order: str = "C", ctx: _Device = None) -> Any:
-    """An array of zeros."""
+    """An array of zeros.
+
+    Args:
+        shape: The size of each axis, or one size for a vector. `()` gives no axes.
+        dtype: The type of the elements; by default, float32.
+        order: Only "C": the last axis changes fastest.
+        ctx: The device; by default, the current context.
+    """
     check_order(order)
     return call("_npi_zeros", shape=shape, dtype=dtype, ctx=ctx)
 
 
 def ones(shape: int | Shape, dtype: Any = None, order: str = "C", ctx: _Device = None) -> Any:
-    """An array of ones."""
+    """An array of ones. The arguments are those of `zeros`."""
     check_order(order)
     return call("_npi_ones", shape=shape, dtype=dtype, ctx=ctx)
 
@@ -81,7 +95,11 @@ def full(
     ctx: _Device = None,
     out: Any = None,
 ) -> Any:
-    """An array that holds one number everywhere, or copies of an array."""
+    """An array that holds `fill_value` everywhere: a number, or an array that broadcasts.
+
+    By default a number gives float32, and an array or a boolean keeps its type. The other arguments
+    are those of `zeros`.
+    """
     check_order(order)
     if isinstance(fill_value, list | tuple | np.ndarray):
         fill_value = array(fill_value, dtype, ctx)
@@ -90,7 +108,7 @@ def full(
         return call(
             "_npi_broadcast_to", typed.as_in_ctx(ctx) if ctx else typed, shape=shape, out=out
         )
-    if isinstance(fill_value, _BOOLEANS):
+    if isinstance(fill_value, BOOLEANS):
         fill_value, dtype = int(fill_value), bool if dtype is None else dtype
     return call("_npi_full", shape=shape, value=fill_value, dtype=dtype, ctx=ctx, out=out)
 
@@ -110,7 +128,7 @@ def full_like(
 ) -> Any:
     """One number everywhere, in the shape of an array, and by default its dtype and device."""
     check_order(order)
-    fill_value = int(fill_value) if isinstance(fill_value, _BOOLEANS) else fill_value
+    fill_value = int(fill_value) if isinstance(fill_value, BOOLEANS) else fill_value
     if ctx is not None and isinstance(a, NDArray):
         return full(a.shape, fill_value, a.dtype if dtype is None else dtype, order, ctx, out)
     return call("_npi_full_like", a, fill_value=fill_value, dtype=dtype, out=out)
@@ -160,7 +178,10 @@ def _arange(
 def arange(
     start: float, stop: float | None = None, step: float = 1, dtype: Any = None, ctx: _Device = None
 ) -> Any:
-    """Evenly spaced values up to `stop`. With one number, that is `stop`."""
+    """The vector start, start + step, start + 2 * step, ..., which ends before `stop`.
+
+    `arange(n)` counts from 0 to n - 1. Without a `dtype`, it is float32 even for integers.
+    """
     if step == 0:
         raise ZeroDivisionError("arange: step must not be zero")
     given = {"start": start, "stop": stop, "step": step}
@@ -217,7 +238,16 @@ def linspace(
     axis: int = 0,
     ctx: _Device = None,
 ) -> Any:
-    """`num` evenly spaced values; with `retstep`, also the distance between them."""
+    """A vector of evenly spaced values.
+
+    Args:
+        start, stop: The bounds, which are numbers.
+        num: The number of values.
+        endpoint: Whether `stop` is the last value, and not the one after the last.
+        retstep: Whether to return the distance between the values too.
+        dtype, ctx: As for `zeros`. An integer type rounds down.
+        axis: Only 0.
+    """
     _check_ends(start, stop, axis)
     start, stop = float(start), float(stop)
     values = _linspace(start=start, stop=stop, num=num, endpoint=endpoint, dtype=dtype, ctx=ctx)
@@ -235,7 +265,7 @@ def logspace(
     axis: int = 0,
     ctx: _Device = None,
 ) -> Any:
-    """`base` to the power of `num` evenly spaced values."""
+    """`base ** linspace(start, stop, num, endpoint)`: values in a constant ratio."""
     _check_ends(start, stop, axis)
     spacing = {"start": float(start), "stop": float(stop), "num": num, "endpoint": endpoint}
     return _logspace(**spacing, base=base, dtype=dtype, ctx=ctx)
@@ -266,7 +296,7 @@ def _identity(*, shape: Shape, ctx: str = "", dtype: DType = float32) -> Value:
 
 
 def identity(n: int, dtype: Any = None, ctx: _Device = None) -> Any:
-    """The square matrix with ones on its diagonal."""
+    """The (n, n) matrix with ones on its diagonal, and zeros elsewhere."""
     if not isinstance(n, int | np.integer):
         raise ArgumentTypeError(f"identity: n must be an integer, not {type(n).__name__}")
     check_argument(n >= 0, f"identity: n must not be negative, but is {n}")
@@ -277,6 +307,8 @@ def identity(n: int, dtype: Any = None, ctx: _Device = None) -> Any:
 def indices(*, dimensions: tuple[NonNegative, ...], dtype: DType = int32, ctx: str = "") -> Value:
     """The coordinates of each place in a grid, along a new first axis.
 
+    For `dimensions=(R, C)` the result has shape (2, R, C), with y[0, r, c] = r and y[1, r, c] = c.
+
     dimensions: The shape of the grid.
     """
     ndim = len(dimensions)
@@ -285,5 +317,5 @@ def indices(*, dimensions: tuple[NonNegative, ...], dtype: DType = int32, ctx: s
 
 
 def genfromtxt(*args: Any, ctx: _Device = None, **options: Any) -> Any:
-    """The array that NumPy's `genfromtxt` reads."""
+    """Read a table of text with NumPy's `genfromtxt`, and put the array on the device `ctx`."""
     return array(np.genfromtxt(*args, **options), ctx=ctx)

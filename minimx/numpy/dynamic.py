@@ -27,9 +27,9 @@ from .creation import array, ones_like
 from .face import KINDS, call, function, listed
 from .joining import concatenate
 from .manipulation import ravel
+from .operands import beside
 from .selection import take, tril, triu
 from .sorting import isin
-from .ufuncs import beside
 
 __all__ = [
     "argwhere", "compress", "extract", "flatnonzero", "intersect1d", "nonzero", "setdiff1d",
@@ -38,6 +38,8 @@ __all__ = [
 
 
 class Dynamic(DataDependent):
+    """An operator of `mx.np` that is computed on arrays, since it cannot be traced."""
+
     def lower(self, data: Value, other: Value | None = None) -> Value:
         raise DynamicShapeError("the shape of its result depends on data")
 
@@ -71,12 +73,15 @@ class _Nonzero(Dynamic):
 
 
 def argwhere(a: Any) -> Any:
-    """The int64 coordinates of the elements that are not zero, a row for each."""
+    """The int64 coordinates of the K elements that are not zero, as (K, a.ndim)."""
     return call_dynamic(_Nonzero, a)[0]
 
 
 def nonzero(a: Any) -> tuple[Any, ...]:
-    """The indices of the elements that are not zero, for each axis."""
+    """The int64 indices of the elements that are not zero: a tuple with a vector for each axis.
+
+    So `a[nonzero(a)]` is those elements.
+    """
     check_argument(isinstance(a, NDArray), "the axes of a symbol are unknown: use npx.nonzero")
     return tuple(argwhere(a).T)
 
@@ -87,23 +92,24 @@ def flatnonzero(a: Any) -> Any:
 
 
 def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -> Any:
-    """The slices along an axis, or the elements, for which a vector is not zero."""
+    """The slices along an axis for which the vector `condition` is not zero; flat if None."""
     return take(a, flatnonzero(beside(condition, a)), axis, out=out)
 
 
 def extract(condition: Any, arr: Any) -> Any:
-    """The elements for which another array is not zero, as a vector."""
+    """The elements of `arr` where `condition`, of the same shape, is not zero, as a vector."""
     return compress(condition, arr)
 
 
 def trim_zeros(filt: Any, trim: str = "fb") -> Any:
-    """A vector without the zeros at its front, or back, or both."""
+    """A vector without the zeros at its front if `trim` has "f", and its back if it has "b"."""
+    check_argument(filt.ndim == 1, f"trim_zeros takes a vector, not shape {filt.shape}")
     places = np.flatnonzero(filt.asnumpy())
     if not places.size:
         return filt[:0]
-    return filt[
-        places[0] if "f" in trim.lower() else 0 : places[-1] + 1 if "b" in trim.lower() else None
-    ]
+    start = places[0] if "f" in trim.lower() else 0
+    stop = places[-1] + 1 if "b" in trim.lower() else None
+    return filt[start:stop]
 
 
 @operator("_npi_unique")
@@ -140,9 +146,15 @@ def unique(
     return_counts: bool = False,
     axis: int | None = None,
 ) -> Any:
-    """The distinct elements, or slices along an axis, sorted.
+    """The distinct elements, as a sorted vector; or the distinct slices along an axis.
 
-    On request also where each first occurs, which of them each element is, and their counts.
+    Each option adds an int64 array, and makes the result a tuple.
+
+    Args:
+        return_index: Where in `ar` each first occurs.
+        return_inverse: For each element of `ar`, its position among the distinct ones.
+        return_counts: How often each occurs.
+        axis: The axis whose slices are compared; the flattened array's if None.
     """
     wanted = {"return_index": return_index, "return_inverse": return_inverse}
     results = call_dynamic(_Unique, ar, **wanted, return_counts=return_counts, axis=axis)
@@ -171,12 +183,12 @@ def setxor1d(ar1: Any, ar2: Any, assume_unique: bool = False) -> Any:
 
 
 def tril_indices_from(arr: Any, k: int = 0) -> tuple[Any, ...]:
-    """The indices of a matrix's elements on and below a diagonal."""
+    """The (rows, columns) of a matrix's elements on and below the diagonal `k`."""
     return nonzero(tril(ones_like(arr), k))
 
 
 def triu_indices_from(arr: Any, k: int = 0) -> tuple[Any, ...]:
-    """The indices of a matrix's elements on and above a diagonal."""
+    """The (rows, columns) of a matrix's elements on and above the diagonal `k`."""
     return nonzero(triu(ones_like(arr), k))
 
 

@@ -31,8 +31,9 @@ from ..ops.primitives.pointwise import minimum, where
 from ..ops.primitives.reduction import reduce
 from ..ops.primitives.sort import argsort
 from .dynamic import Dynamic, call_dynamic
-from .face import OPERANDS, call, function
-from .mixed import Array, mixed, operand
+from .face import OPERANDS, Array, call, function
+from .operands import operand
+from .promotion import mixed
 
 __all__ = ["append", "delete", "insert", "pad", "resize"]
 
@@ -86,7 +87,21 @@ def pad(
     constant_values: float = 0,
     reflect_type: str = "even",
 ) -> Array:
-    """Add a border. `pad_width` is a width, a pair (before, after), or a pair for each axis."""
+    """A copy with a border, so that each axis grows by its two widths.
+
+    With a width of 2, the vector [1, 2, 3] becomes:
+
+        constant   0 0 | 1 2 3 | 0 0        wrap      2 3 | 1 2 3 | 1 2
+        edge       1 1 | 1 2 3 | 3 3        minimum   1 1 | 1 2 3 | 1 1
+        reflect    3 2 | 1 2 3 | 2 1        maximum   3 3 | 1 2 3 | 3 3
+        symmetric  2 1 | 1 2 3 | 3 2
+
+    Args:
+        pad_width: One width, a pair (before, after), or such a pair for each axis.
+        mode: One of the above.
+        constant_values: The number for "constant".
+        reflect_type: Only "even".
+    """
     widths = np.atleast_2d(pad_width)
     fits = widths.dtype.kind in "iu" and widths.ndim == 2 and widths.shape[1] in (1, 2)
     check_argument(fits, f"pad_width must be one or more pairs of integers, not {pad_width}")
@@ -159,7 +174,13 @@ _register_insert("_npi_insert_tensor", "obj")
 
 
 def insert(arr: Array, obj: Any, values: Any, axis: int | None = None) -> Array:
-    """A copy with values before the places `obj` of an axis, or of the flattened array."""
+    """A copy with new slices among those along an axis.
+
+    Args:
+        obj: The positions in `arr` to insert before: an integer, a slice, or a vector.
+        values: The new slices, which broadcast and take the dtype of `arr`.
+        axis: The axis that grows; the flattened array's if None.
+    """
     inputs, val = (
         ([arr], values) if isinstance(values, NUMBERS) else ([arr, operand(values, arr)], None)
     )
@@ -209,9 +230,10 @@ class Delete(Dynamic):
 
 
 def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
-    """A copy without the places `obj` of an axis, or of the flattened array.
+    """A copy without some slices along an axis, or without some elements of the flattened array.
 
-    As in MXNet, negative or too large indices in an array of `mx.np` remove nothing.
+    `obj` is their positions: an integer, a slice, a list or an array. As in MXNet, negative or too
+    large indices in an array of `mx.np` remove nothing.
     """
     if not isinstance(obj, OPERANDS):
         check_argument(np.asarray(obj).dtype != bool, "delete takes indices, not a mask")
@@ -220,7 +242,7 @@ def delete(arr: Array, obj: Any, axis: int | None = None) -> Array:
 
 
 def append(arr: Array, values: Any, axis: int | None = None) -> Array:
-    """A copy with values at the end of an axis, or of the flattened array."""
+    """`concatenate([arr, values], axis)`. By default both are flattened."""
     return call("_npi_concatenate", arr, operand(values, arr), axis=axis)
 
 

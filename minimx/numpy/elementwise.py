@@ -8,105 +8,32 @@ import numpy as np
 from ..base.dtypes import bool_, float32, int64, is_float, promote
 from ..base.errors import check_argument
 from ..ir import Value
+from ..ops.core.namespaces import NUMBERS
 from ..ops.core.registry import Scalar
 from ..ops.library.tensor import binary as legacy, masks
 from ..ops.library.tensor.unary import as_float
 from ..ops.primitives import pointwise as p, special as s
 from ..ops.primitives.pointwise import Function
 from ..ops.primitives.views import stop_gradient
-from .face import OPERANDS, PROMOTES, call, function
-from .ufuncs import NUMBERS, Elementwise, beside, binary, closed, exact, integral, real, unary
+from .face import OPERANDS, call, function
+from .operands import beside
+from .promotion import PROMOTES, Elementwise, closed, exact, integral, real
+from .ufuncs import binary, unary
 
 __all__ = [
-    "absolute",
-    "add",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "arctanh",
-    "around",
-    "bitwise_and",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_xor",
-    "cbrt",
-    "ceil",
-    "clip",
-    "copysign",
-    "cos",
-    "cosh",
-    "deg2rad",
-    "degrees",
-    "divide",
-    "equal",
-    "exp",
-    "exp2",
-    "expm1",
-    "fabs",
-    "fix",
-    "float_power",
-    "floor",
-    "floor_divide",
-    "fmax",
-    "fmin",
-    "fmod",
-    "gcd",
-    "greater",
-    "greater_equal",
-    "heaviside",
-    "hypot",
-    "invert",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "isneginf",
-    "isposinf",
-    "lcm",
-    "ldexp",
-    "less",
-    "less_equal",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "maximum",
-    "minimum",
-    "mod",
-    "modf",
-    "multiply",
-    "nan_to_num",
-    "negative",
-    "not_equal",
-    "positive",
-    "power",
-    "rad2deg",
-    "radians",
-    "reciprocal",
-    "remainder",
-    "rint",
-    "round_",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "true_divide",
-    "trunc",
-    "where",
+    "absolute", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
+    "around", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "cbrt", "ceil", "clip",
+    "copysign", "cos", "cosh", "deg2rad", "degrees", "divide", "equal", "exp", "exp2", "expm1",
+    "fabs", "fix", "float_power", "floor", "floor_divide", "fmax", "fmin", "fmod", "gcd", "greater",
+    "greater_equal", "heaviside", "hypot", "invert", "isclose", "isfinite", "isinf", "isnan",
+    "isneginf", "isposinf", "lcm", "ldexp", "less", "less_equal", "log", "log1p", "log2", "log10",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum", "minimum",
+    "mod", "modf", "multiply", "nan_to_num", "negative", "not_equal", "positive", "power",
+    "rad2deg", "radians", "reciprocal", "remainder", "rint", "round_", "sign", "signbit", "sin",
+    "sinh", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc", "where",
 ]  # fmt: skip
+
+_LARGEST_BFLOAT16 = (2 - 2**-7) * 2.0**127  # np.finfo does not know this type
 
 _rint = Function("rint", np.rint, "rint(x)")
 _arctan2 = Function(
@@ -215,26 +142,26 @@ multiply = binary("multiply", closed(p.multiply, p.logical_and), "{0} * {1}", "m
 true_divide = divide = binary("true_divide", real(p.divide), "{0} / {1}")
 floor_divide = binary("floor_divide", closed(_floor_divide), "{0} / {1}, rounded down")
 mod = remainder = binary(
-    "mod", closed(_remainder), "The rest of {0} / {1}, with the divisor's sign"
+    "mod", closed(_remainder), "The remainder of {0} / {1}, with the sign of {1}"
 )
-fmod = binary("fmod", closed(_truncated_rest), "The rest of {0} / {1}, with the dividend's sign")
+fmod = binary("fmod", closed(_truncated_rest), "The remainder of {0} / {1}, with the sign of {0}")
 power = binary("power", closed(p.power), "{0} to the power of {1}")
 float_power = binary("float_power", real(p.power), "{0} to the power of {1}, as a float")
 maximum = binary("maximum", closed(p.maximum, p.logical_or), "The larger of {0} and {1}", "maximum")
 minimum = binary(
     "minimum", closed(p.minimum, p.logical_and), "The lesser of {0} and {1}", "minimum"
 )
-fmax = binary("fmax", closed(_ignoring_nan(p.maximum)), "The larger of {0} and {1}, if not NaN")
-fmin = binary("fmin", closed(_ignoring_nan(p.minimum)), "The lesser of {0} and {1}, if not NaN")
-hypot = binary("hypot", real(legacy.hypot), "The length of the vector ({0}, {1})", "hypot")
-arctan2 = binary("arctan2", real(_arctan2), "The angle of the vector ({1}, {0})")
+fmax = binary("fmax", closed(_ignoring_nan(p.maximum)), "The larger of {0} and {1}, ignoring a NaN")
+fmin = binary("fmin", closed(_ignoring_nan(p.minimum)), "The lesser of {0} and {1}, ignoring a NaN")
+hypot = binary("hypot", real(legacy.hypot), "sqrt({0} ** 2 + {1} ** 2)", "hypot")
+arctan2 = binary("arctan2", real(_arctan2), "The angle of the point (x={1}, y={0}), -pi to pi")
 copysign = binary("copysign", real(_copysign), "{0} with the sign of {1}")
 ldexp = binary("ldexp", real(lambda a, b: a * 2.0**b), "{0} * 2 ** {1}")
 logaddexp = binary("logaddexp", real(_logaddexp), "log(exp({0}) + exp({1}))", "logaddexp")
 heaviside = binary(
     "heaviside",
     real(lambda a, b: p.where(p.equal(a, 0), b, p.relu(p.sign(a)))),
-    "0 where {0} is negative, 1 where it is positive, and {1} where it is zero",
+    "0 where {0} < 0, 1 where {0} > 0, and {1} where {0} == 0",
 )
 gcd = binary("gcd", integral(_gcd), "The greatest common divisor of {0} and {1}", "gcd")
 lcm = binary(
@@ -271,6 +198,8 @@ def _around(x: Value, *, decimals: int = 0) -> Value:
         return p.where(abs(rounded) < math.inf, rounded, wide, dtype=x.dtype)
     if decimals >= 0:
         return x
+    if decimals < -18:  # int64 holds no multiple of this unit but zero
+        return x * 0
     wide, unit = x.astype(int64), 10**-decimals
     rest = wide % unit
     is_odd = p.not_equal((wide - rest) / unit % 2, 0)
@@ -284,11 +213,21 @@ def around(x: Any, decimals: int = 0, out: Any = None) -> Any:
 
 
 round_ = around
-function("_npi_clip", same_shape=True)(legacy.clip)
+
+
+@function("_npi_clip", same_shape=True, **PROMOTES)
+def _clip(data: Value, *, a_min: Scalar, a_max: Scalar) -> Value:
+    ends = [end for end in (a_min, a_max) if not isinstance(end, Value) and math.isfinite(end)]
+    if not is_float(data.dtype) and any(end % 1 for end in ends):
+        data = data.astype(float32)
+    return legacy.clip(data, a_min=a_min, a_max=a_max)
 
 
 def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
-    """Limit the elements to a range. Its ends are numbers or arrays, and one may be None."""
+    """Limit the elements to a range: minimum(maximum(a, a_min), a_max).
+
+    The ends are numbers, or arrays that broadcast. One of them may be None, for no limit.
+    """
     check_argument(a_min is not None or a_max is not None, "clip needs a_min or a_max")
     if isinstance(a, NUMBERS):
         return np.clip(a, a_min, a_max)
@@ -310,7 +249,7 @@ def _nan_to_num(
 ) -> Value:
     if not is_float(data.dtype):
         return data
-    largest = float(np.finfo(data.dtype if data.dtype.kind == "f" else float32).max)
+    largest = _LARGEST_BFLOAT16 if data.dtype.kind != "f" else float(np.finfo(data.dtype).max)
     result = p.where(p.isnan(data), nan, data)
     result = p.where(p.equal(data, math.inf), largest if posinf is None else posinf, result)
     return p.where(p.equal(data, -math.inf), -largest if neginf is None else neginf, result)
@@ -323,7 +262,13 @@ def nan_to_num(
     posinf: float | None = None,
     neginf: float | None = None,
 ) -> Any:
-    """Put numbers in the place of NaN and the infinities, by default 0 and the largest finite."""
+    """Replace NaN and the infinities with finite numbers.
+
+    Args:
+        copy: If False, `x` itself is changed and returned.
+        nan: What NaN becomes.
+        posinf, neginf: What the infinities become; by default, the dtype's extreme finite numbers.
+    """
     if isinstance(x, NUMBERS):
         return np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
     is_in_place = not copy and hasattr(x, "buffer")
@@ -361,7 +306,10 @@ def _where_numbers(condition: Value, *, x: float = 0.0, y: float = 0.0) -> Value
 
 
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
-    """`x` where the condition holds and `y` elsewhere. Without them, the places where it holds."""
+    """`x` where the condition is not zero, and `y` elsewhere.
+
+    All three broadcast, and `x` and `y` may be numbers. Without them, it is `nonzero(condition)`.
+    """
     if isinstance(x, OPERANDS) and isinstance(y, OPERANDS) and isinstance(condition, OPERANDS):
         return call("_npi_where", condition, x, y)
     check_argument((x is None) == (y is None), "where takes both x and y, or neither")
@@ -369,7 +317,8 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
         return condition.nonzero()
     if isinstance(condition, NUMBERS):
         return x if condition else y
-    x, y = beside(x, condition), beside(y, condition)
+    like = next((it for it in (x, y, condition) if isinstance(it, OPERANDS)), None)
+    condition, x, y = (beside(it, like) for it in (condition, x, y))
     if isinstance(x, NUMBERS) and isinstance(y, NUMBERS):
         return _where_numbers(condition, x=x, y=y)
     if isinstance(x, NUMBERS):
@@ -380,7 +329,10 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
 
 
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Any:
-    """Whether |a - b| <= atol + rtol * |b|, for each pair of elements."""
+    """Whether |a - b| <= atol + rtol * |b|, for each pair of elements, with broadcasting.
+
+    An infinity is close only to itself, and NaN to NaN only with `equal_nan`.
+    """
     a, b = beside(a, b), beside(b, a)
     is_near = less_equal(absolute(subtract(multiply(a, 1.0), b)), atol + rtol * fabs(b))
     is_close = logical_or(equal(a, b), logical_and(is_near, isfinite(b)))

@@ -12,25 +12,25 @@ import functools
 import importlib
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
-from ..base.dtypes import DType
 from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.modes import mode_scope
 from ..imperative.dispatch import invoke
-from ..ir import Spec, Value, trace
+from ..ir import Value
 from ..ndarray import NDArray
 from ..ndarray.calling import in_order
-from ..ops.core.by_name import MOST_AXES, apply, build, naming_errors
+from ..ops.core.by_name import apply, build, naming_errors
 from ..ops.core.docs import docstring, signature
 from ..ops.core.namespaces import split_arguments
 from ..ops.core.registry import NamedOperator, composite, declared_inputs, lookup
 from ..symbol import Symbol
 from ..symbol.symbol import operator_function
 
-# ndarray.py and symbol.py put their classes here, whose methods are the functions made below.
+# The classes of `mx.np`, by their base class. Their modules import this one, and then fill it in.
 KINDS: dict[type, Any] = {}
 OPERANDS: Any = NDArray | Symbol | Value
+Array: TypeAlias = Any  # an ndarray, or under `F.np` a symbol
 
 # Under `F.np` with F = mx.sym, a function without inputs gives a symbol too.
 is_symbolic = contextvars.ContextVar("is_symbolic", default=False)
@@ -90,6 +90,7 @@ def mixed_kinds(name: str, operands: Sequence[Any]) -> ArgumentTypeError:
 
 
 def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
+    """The function of `mx.np` or `mx.npx` that calls an operator."""
     declared = declared_inputs(cls)
     inputs, count = {item.name for item in declared}, len(declared)
     is_open = any(item.kind is item.VAR_POSITIONAL for item in declared)
@@ -97,7 +98,7 @@ def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
     not_attributes = inputs | {"name"}
 
     def wrapped(*args: Any, out: Any = None, **kwargs: Any) -> Any:
-        # Arrays by position go straight on, since each layer adds a tenth to a tiny call.
+        # The usual call skips `call`: each further Python frame adds a tenth to its time.
         arrays, wrap = args[:count], KINDS[NDArray]
         is_plain = out is None and len(args) <= most and not_attributes.isdisjoint(kwargs)
         for operand in arrays:
@@ -116,22 +117,6 @@ def function_of(cls: type[NamedOperator], name: str) -> Callable[..., Any]:
     wrapped.__doc__ = docstring(cls, "ndarray")
     vars(wrapped).update(operator=cls, __signature__=signature(cls, "NDArray"))
     return wrapped
-
-
-def _probed_dtypes(op: NamedOperator, *dtypes: DType) -> list[DType]:
-    """Those of the results for single elements, with as many axes as the parameters call for."""
-    errors = []
-    for ndim in range(MOST_AXES):
-        try:
-            graph = trace(op.outputs, [Spec((1,) * ndim, dtype) for dtype in dtypes])
-            return [output.dtype for output in graph.outputs]
-        except MXNetError as error:
-            errors.append(error)
-    raise errors[-1]
-
-
-# The traits of an operator that takes any mixture of dtypes, and decides its results' itself.
-PROMOTES: dict[str, Any] = {"has_own_dtype": lambda *_: True, "dtypes_from": _probed_dtypes}
 
 
 def function(name: str, *aliases: str, **traits: Any) -> Callable[[Any], Callable[..., Any]]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..base.attributes import NonNegative, Positive, Shape
-from ..base.dtypes import promote
 from ..base.errors import check, check_argument
 from ..ir import Value
 from ..ndarray import NDArray
@@ -16,7 +15,8 @@ from ..ops.core.registry import numbered
 from ..ops.library.tensor import slicing
 from ..ops.primitives import movement
 from ..ops.primitives.movement import normalize_axis, slice_along
-from .face import PROMOTES, call, function, listed
+from .face import call, function, listed
+from .promotion import PROMOTES, common, converted
 
 __all__ = [
     "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "column_stack", "concatenate",
@@ -26,19 +26,14 @@ __all__ = [
 _JOINS = {"counts_inputs": True, **PROMOTES}
 
 
-def _alike(parts: Sequence[Value]) -> list[Value]:
-    dtype = promote(part.dtype for part in parts)
-    return [part.astype(dtype) for part in parts]
-
-
 def _with_axes(x: Value, least: int) -> Value:
-    """A vector becomes a row, and with three axes, a matrix gets the new one last."""
+    """With axes of size one added: the first two in front, and the third at the end."""
     if least == 3 and x.ndim < 3:
         return _with_axes(x, 2)[..., None]
     return x.reshape((1,) * (least - x.ndim) + x.shape)
 
 
-def _at_least(least: int) -> Callable[..., Any]:
+def _at_least(least: int, examples: str) -> Callable[..., Any]:
     def lower(*arys: Value, num_args: Positive) -> list[Value]:
         return [_with_axes(x, least) for x in arys]
 
@@ -49,20 +44,23 @@ def _at_least(least: int) -> Callable[..., Any]:
         results = [call(f"_np_{name}", x, num_args=1) for x in arys]
         return results[0] if len(results) == 1 else results
 
-    extend.__name__, extend.__doc__ = name, f"Each array with {least} or more axes."
+    extend.__name__ = extend.__qualname__ = name
+    extend.__doc__ = (
+        f"Each array with axes of size one added, to have {least} or more.\n\n{examples}."
+    )
     return extend
 
 
-atleast_1d = _at_least(1)
-atleast_2d = _at_least(2)
-atleast_3d = _at_least(3)
+atleast_1d = _at_least(1, "Shape () gives (1,)")
+atleast_2d = _at_least(2, "Shape (N,) gives (1, N)")
+atleast_3d = _at_least(3, "Shape (N,) gives (1, N, 1), and (M, N) gives (M, N, 1)")
 
 
 @function("_npi_concatenate", **_JOINS)
 def _concatenate(*data: Value, axis: int | None = 0) -> Value:
     if axis is None:
-        return movement.concatenate(_alike([part.reshape((part.size,)) for part in data]), 0)
-    return movement.concatenate(_alike(data), axis)
+        data, axis = tuple(part.reshape((part.size,)) for part in data), 0
+    return movement.concatenate(converted(common, *data), axis)
 
 
 def _parts(arrays: Any) -> list[Any]:
@@ -71,17 +69,23 @@ def _parts(arrays: Any) -> list[Any]:
 
 
 def concatenate(seq: Sequence[Any], axis: int | None = 0, out: Any = None) -> Any:
-    """Join arrays along one of their axes; or with None, flattened."""
+    """Join a list of arrays along one of their axes, or with `axis=None` flattened.
+
+    Their other sizes must agree: (2, 3) and (4, 3) give (6, 3). Their dtypes are promoted.
+    """
     return call("_npi_concatenate", *_parts(seq), axis=axis, out=out)
 
 
 @function("_npi_stack", **_JOINS)
 def _stack(*data: Value, axis: int = 0) -> Value:
-    return slicing.stack(*_alike(data), axis=axis)
+    return slicing.stack(*converted(common, *data), axis=axis)
 
 
 def stack(arrays: Sequence[Any], axis: int = 0, out: Any = None) -> Any:
-    """Join arrays of one shape along a new axis."""
+    """Join a list of arrays of one shape along a new axis.
+
+    Four arrays of shape (2, 3) give (4, 2, 3), or (2, 4, 3) with `axis=1`.
+    """
     return call("_npi_stack", *_parts(arrays), axis=axis, out=out)
 
 
@@ -89,7 +93,7 @@ def _stacking(
     name: str, shaped: Callable[[Value], Value], axis: int, meaning: str
 ) -> Callable[..., Any]:
     def lower(*data: Value, dim: int = 1) -> Value:  # MXNet's files may have a `dim`, unused
-        parts = _alike([shaped(part) for part in data])
+        parts = converted(common, *map(shaped, data))
         return movement.concatenate(parts, min(axis, parts[0].ndim - 1))
 
     function(f"_npi_{name}", **_JOINS)(lower)
@@ -97,15 +101,34 @@ def _stacking(
     def join(tup: Sequence[Any], out: Any = None) -> Any:
         return call(f"_npi_{name}", *_parts(tup), out=out)
 
-    join.__name__, join.__doc__ = name, meaning
+    join.__name__ = join.__qualname__ = name
+    join.__doc__ = meaning
     return join
 
 
-vstack = row_stack = _stacking("vstack", lambda x: _with_axes(x, 2), 0, "Join arrays as rows.")
-hstack = _stacking("hstack", lambda x: _with_axes(x, 1), 1, "Join arrays side by side.")
-dstack = _stacking("dstack", lambda x: _with_axes(x, 3), 2, "Join arrays along the third axis.")
+vstack = row_stack = _stacking(
+    "vstack",
+    lambda x: _with_axes(x, 2),
+    0,
+    "Join a list of arrays along axis 0. Vectors become rows.",
+)
+hstack = _stacking(
+    "hstack",
+    lambda x: _with_axes(x, 1),
+    1,
+    "Join a list of arrays along axis 1, or vectors end to end.",
+)
+dstack = _stacking(
+    "dstack",
+    lambda x: _with_axes(x, 3),
+    2,
+    "Join a list of arrays along axis 2, after `atleast_3d`.",
+)
 column_stack = _stacking(
-    "column_stack", lambda x: x if x.ndim > 1 else x.reshape((x.size, 1)), 1, "Join as columns."
+    "column_stack",
+    lambda x: x if x.ndim > 1 else x.reshape((x.size, 1)),
+    1,
+    "Join a list of arrays along axis 1. Vectors become columns.",
 )
 
 
@@ -151,12 +174,16 @@ def _split(name: str, ary: Any, cuts: Any, axis: int, least: int = 0) -> list[An
 
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
-    """Cut along an axis: into a number of equal parts, or before each of some indices."""
+    """Cut along an axis, into a list of copies.
+
+    `indices_or_sections` is a number of equal parts, or the positions to cut before: `[2, 5]` gives
+    `ary[:2]`, `ary[2:5]` and `ary[5:]`.
+    """
     return _split("_npi_split", ary, indices_or_sections, axis)
 
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
-    """Like `split`, but the first parts may be longer by one."""
+    """Like `split`, but a number of parts need not divide the axis: the first get one more."""
     return _split("_npi_array_split", ary, indices_or_sections, axis)
 
 

@@ -22,8 +22,9 @@ from ..ops.primitives.movement import broadcast_to, concatenate, normalize_axis
 from ..ops.primitives.pointwise import broadcast_shapes, equal, not_equal, sqrt, where
 from ..ops.primitives.reduction import normalize_axes, reduce
 from ..ops.primitives.views import as_value, with_gradient
-from .face import OPERANDS, call
-from .mixed import Array, converted, fractional, mixed, operand, precise
+from .face import OPERANDS, Array, call
+from .operands import operand
+from .promotion import converted, fractional, mixed, precise
 
 __all__ = [
     "cholesky", "cond", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_power",
@@ -40,25 +41,37 @@ def _floats(a: Value) -> Value:
 
 @mixed("_npi_cholesky", precise)
 def cholesky(a: Value) -> Value:
-    """The lower triangular L for which L @ L.T is a symmetric, positive definite matrix."""
+    """The lower triangular L for which L @ L.T is a symmetric, positive definite matrix.
+
+    a: The matrices, (..., N, N). The result has the same shape.
+    """
     return factor.Cholesky()(_floats(a))
 
 
 @mixed("_npi_inv", precise)
 def inv(a: Value) -> Value:
-    """The inverse matrix."""
+    """The inverse matrix.
+
+    a: The matrices, (..., N, N). The result has the same shape.
+    """
     return factor.Inverse()(_floats(a))
 
 
 @mixed("_npi_det", precise)
 def det(a: Value) -> Value:
-    """The determinant. Its gradient at a singular matrix is taken to be zero."""
+    """The determinant. Its gradient at a singular matrix is taken to be zero.
+
+    a: The matrices, (..., N, N). The result has shape (...).
+    """
     return legacy.det(_floats(a))
 
 
 @mixed("_npi_slogdet", precise, outputs=2)
 def slogdet(a: Value) -> Sequence[Value]:
-    """The sign of the determinant, and the logarithm of its magnitude."""
+    """The sign of the determinant, and the logarithm of its magnitude.
+
+    a: The matrices, (..., N, N). Both results have shape (...).
+    """
     return legacy.slogdet(_floats(a))
 
 
@@ -66,20 +79,31 @@ def slogdet(a: Value) -> Sequence[Value]:
 def svd(a: Value) -> Sequence[Value]:
     """U, the descending singular values S, and V, for which (U * S) @ V is the matrix.
 
-    They are those that NumPy gives with `full_matrices=False`.
+    With K = min(M, N), their shapes are (..., M, K), (..., K) and (..., K, N). They are those that
+    NumPy gives with `full_matrices=False`.
+
+    a: The matrices, (..., M, N).
     """
     return factor.SVD().outputs(_floats(a))
 
 
 @mixed("_npi_eig", precise, outputs=2)
 def eig(a: Value) -> Sequence[Value]:
-    """The eigenvalues, which must be real, and the eigenvectors as columns. It runs on the host."""
+    """The eigenvalues, which must be real, and the eigenvectors as columns. It runs on the host.
+
+    These are w, (..., N), and v, (..., N, N), for which a @ v[:, i] = w[i] * v[:, i].
+
+    a: The matrices, (..., N, N).
+    """
     return factor.Eig().outputs(_floats(a))
 
 
 @mixed("_npi_eigvals", precise)
 def eigvals(a: Value) -> Value:
-    """The eigenvalues, which must be real. It runs on the host."""
+    """The eigenvalues, (..., N), which must be real. It runs on the host.
+
+    a: The matrices, (..., N, N).
+    """
     return factor.Eig().outputs(_floats(a))[0]
 
 
@@ -92,6 +116,9 @@ def _eigh(a: Value, part: Triangle) -> Sequence[Value]:
 def eigh(a: Value, *, UPLO: Triangle = "L") -> Sequence[Value]:
     """A symmetric matrix's eigenvalues in ascending order, and its eigenvectors as columns.
 
+    These are w, (..., N), and v, (..., N, N), for which a = v @ diag(w) @ v.T.
+
+    a: The matrices, (..., N, N).
     UPLO: Whether the lower or the upper triangle is read.
     """
     return _eigh(a, UPLO)
@@ -99,8 +126,9 @@ def eigh(a: Value, *, UPLO: Triangle = "L") -> Sequence[Value]:
 
 @mixed("_npi_eigvalsh", precise)
 def eigvalsh(a: Value, *, UPLO: Triangle = "L") -> Value:
-    """A symmetric matrix's eigenvalues in ascending order.
+    """A symmetric matrix's eigenvalues in ascending order, (..., N).
 
+    a: The matrices, (..., N, N).
     UPLO: Whether the lower or the upper triangle is read.
     """
     return _eigh(a, UPLO)[0]
@@ -118,7 +146,11 @@ def _qr(a: Value) -> Sequence[Value]:
 
 
 def qr(a: Array, mode: str = "reduced") -> Any:
-    """Q with orthonormal columns and an upper triangular R, or in mode "r" that alone."""
+    """Q with orthonormal columns and an upper triangular R, for which Q @ R is the matrix.
+
+    With K = min(M, N), shape (..., M, N) gives (..., M, K) and (..., K, N). `mode="r"` gives R
+    alone.
+    """
     check_argument(mode in ("reduced", "r"), f"qr's mode must be 'reduced' or 'r', not {mode!r}")
     q, r = _qr(a)
     return r if mode == "r" else (q, r)
@@ -126,9 +158,11 @@ def qr(a: Array, mode: str = "reduced") -> Any:
 
 @mixed("_npi_solve", precise)
 def solve(a: Value, b: Value) -> Value:
-    """The x for which a @ x is b.
+    """The x for which a @ x is b. The batches broadcast.
 
-    b: The right-hand sides: vectors if it has one axis fewer than `a`, or only one.
+    a: The matrices, (..., N, N).
+    b: The right-hand sides, (..., N, K). They are vectors, (..., N), if `b` has one axis fewer than
+        `a`, or only one.
     """
     check_matrices(a.spec)
     check(b.ndim, "the right-hand side needs an axis")
@@ -174,7 +208,7 @@ def _symmetric_if(hermitian: bool, a: Value) -> Value:
 
 
 def _pseudoinverse_gradient(dy: Value, y: Value, a: Value) -> Value:
-    """Golub and Pereyra's, for a constant rank. That of the SVD fails at equal singular values."""
+    """Golub and Pereyra's formula. Through the SVD, equal singular values would give NaN."""
     left = product(product(dy, y, transpose_a=True), y, transpose_b=True)
     right = product(product(y, y, transpose_a=True), dy, transpose_b=True)
     inner = product(product(y, dy, transpose_a=True), y, transpose_b=True)
@@ -182,7 +216,7 @@ def _pseudoinverse_gradient(dy: Value, y: Value, a: Value) -> Value:
 
 
 def _pseudoinverse(a: Value, rcond: Value) -> tuple[Value, Value, Value]:
-    """And the singular values, and which of those count."""
+    """The pseudoinverse, the singular values, and a mask of those above the cutoff."""
     u, s, v = factor.SVD().outputs(a)
     counts = ~(s <= rcond * s[..., :1])
     check(counts.shape == s.shape, f"rcond does not broadcast to the batch of {a.shape}")
@@ -203,9 +237,12 @@ def _pinv_scalar(a: Value, *, rcond: Scalar = 1e-15, hermitian: bool = False) ->
 
 
 def pinv(a: Array, rcond: Any = 1e-15, hermitian: bool = False) -> Array:
-    """The Moore-Penrose inverse. Singular values up to `rcond` times the largest count as zero.
+    """The Moore-Penrose inverse: (..., N, M) for matrices of shape (..., M, N).
 
-    If `hermitian`, only the lower triangle is read.
+    Args:
+        rcond: Singular values up to this times the largest count as zero. It is a number, or an
+            array with one for each matrix.
+        hermitian: Whether the matrices are symmetric, so that only the lower triangle is read.
     """
     if isinstance(rcond, OPERANDS):
         return _pinv(a, rcond, hermitian=hermitian)
@@ -213,7 +250,7 @@ def pinv(a: Array, rcond: Any = 1e-15, hermitian: bool = False) -> Array:
 
 
 def _epsilon(a: Value) -> float:
-    """The share of the largest singular value that rounding may leave of a zero."""
+    """The rounding error of the singular values, relative to the largest."""
     return float(np.finfo(widened(a.dtype)).eps) * max(a.shape[-2:])
 
 
@@ -238,7 +275,14 @@ def _lstsq(a: Value, b: Value, *, rcond: float | None = None) -> Sequence[Value]
 def lstsq(a: Array, b: Array, rcond: Any = None) -> tuple[Array, ...]:
     """The x with the least |a @ x - b|, the squared errors, the rank and the singular values.
 
-    There are errors only if `a` has more rows than columns, and full rank, so it takes no symbols.
+    The errors are empty unless `a` has more rows than columns, and full rank. Their shape thus
+    depends on data, so it takes no symbols.
+
+    Args:
+        a: A matrix, (M, N).
+        b: The right-hand sides, (M,) or (M, K). Then x is (N,) or (N, K).
+        rcond: Singular values up to this times the largest count as zero. None stands for the
+            dtype's epsilon times max(M, N), and a negative number for the epsilon alone.
     """
     x, errors, rank, s = _lstsq(a, b, rcond=-1 if rcond == "warn" else rcond)
     return x, errors if a.shape[0] > a.shape[1] == int(rank) else errors[:0], rank, s
@@ -257,7 +301,10 @@ def _rank(*data: Value, hermitian: bool = False) -> Value:
 
 
 def matrix_rank(M: Array, tol: Any = None, hermitian: bool = False) -> Array:
-    """How many singular values exceed `tol`, which is by default the error of rounding."""
+    """How many singular values of each matrix exceed `tol`: by default, their rounding error.
+
+    If `hermitian`, only the lower triangle is read.
+    """
     return _rank(M, *([] if tol is None else [operand(tol, M)]), hermitian=hermitian)
 
 
@@ -346,8 +393,19 @@ mixed("_npi_any_norm", fractional)(_norm)
 def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Array:
     """The norm of the vectors along one axis, or of the matrices along two.
 
-    Without `ord` it is the root of the sum of squares. For vectors `ord` is any number or an
-    infinity; for matrices ±1, ±2, an infinity, "fro" or "nuc".
+        ord        vectors                        matrices
+        None       sqrt(sum(x ** 2))              the same, as with "fro"
+        inf, -inf  max or min of |x|              max or min of the rows' sums of |x|
+        1, -1      as for p                       max or min of the columns' sums of |x|
+        2, -2      as for p                       the largest or least singular value
+        0          how many elements are not 0
+        p          sum(|x| ** p) ** (1 / p)
+        "nuc"                                     the sum of the singular values
+
+    Args:
+        ord: One of the above.
+        axis: One axis or two. If None, `x` is one vector or matrix, or without `ord` is flattened.
+        keepdims: Whether those axes stay, with size one.
     """
     if ord is None:
         ord, flag = 2, _FLAT if axis is None else _FROBENIUS
@@ -359,7 +417,7 @@ def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) ->
 
 
 def cond(x: Array, p: Any = None) -> Array:
-    """The condition number in the norm of order `p`, by default 2.
+    """The condition number, norm(x, p) * norm(inv(x), p), where `p` is 2 by default.
 
     Only for 2 and -2 may the matrix be singular, or not square.
     """

@@ -27,18 +27,14 @@ __all__ = [
 
 @function("_np_copy", same_shape=True)
 def copy(a: Value) -> Value:
-    """A copy.
-
-    a: The input.
-    """
+    """A copy on the same device. Gradients flow through it."""
     return a
 
 
 @function("_np_reshape")
 def reshape(a: Value, *, newshape: Shape, order: Literal["C", "F"] = "C") -> Value:
-    """The same elements in another shape.
+    """A copy with the same elements in another shape.
 
-    a: The input.
     newshape: The sizes, of which one may be -1.
     order: Whether the last axis changes fastest, or with "F" the first.
     """
@@ -46,7 +42,7 @@ def reshape(a: Value, *, newshape: Shape, order: Literal["C", "F"] = "C") -> Val
 
 
 def ravel(x: Any, order: str = "C") -> Any:
-    """The elements along one axis."""
+    """A copy with one axis. The last axis changes fastest, or with `order="F"` the first."""
     if order != "F":
         check_order(order)
     return reshape(x, -1, "F" if order == "F" else "C") if isinstance(x, OPERANDS) else np.ravel(x)
@@ -56,7 +52,8 @@ def ravel(x: Any, order: str = "C") -> Any:
 def transpose(a: Value, *, axes: Shape | None = None) -> Value:
     """Reorder the axes.
 
-    a: The input.
+    For example, `axes=(0, 3, 1, 2)` turns (N, H, W, C) into (N, C, H, W).
+
     axes: For each axis of the result, the input's axis; reversed if None.
     """
     order = range(a.ndim)[::-1] if axes is None else [normalize_axis(n, a.ndim) for n in axes]
@@ -76,7 +73,8 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
 def moveaxis(a: Value, *, source: Shape, destination: Shape) -> Value:
     """Move axes to new positions. The others keep their order.
 
-    a: The input.
+    For example, `moveaxis(a, -1, 1)` turns (N, H, W, C) into (N, C, H, W).
+
     source: The axis or axes to move.
     destination: Where each goes.
     """
@@ -87,7 +85,6 @@ def moveaxis(a: Value, *, source: Shape, destination: Shape) -> Value:
 def rollaxis(a: Value, *, axis: int, start: int = 0) -> Value:
     """Move an axis to lie before another.
 
-    a: The input.
     start: The other axis; the number of axes for the last place.
     """
     axis, start = normalize_axis(axis, a.ndim), start + a.ndim if start < 0 else start
@@ -98,7 +95,6 @@ def rollaxis(a: Value, *, axis: int, start: int = 0) -> Value:
 def squeeze(a: Value, *, axis: Shape | None = None) -> Value:
     """Remove axes of size one.
 
-    a: The input.
     axis: The axis or axes to remove; all of size one if None.
     """
     return a if not a.ndim and axis in ((0,), (-1,)) else shapes.squeeze(a, axis=axis)
@@ -108,7 +104,8 @@ def squeeze(a: Value, *, axis: Shape | None = None) -> Value:
 def expand_dims(a: Value, *, axis: Shape) -> Value:
     """Insert axes of size one.
 
-    a: The input.
+    For shape (2, 3), `axis=1` gives (2, 1, 3) and `axis=(0, -1)` gives (1, 2, 3, 1).
+
     axis: The position of each in the result.
     """
     for position in normalize_axes(axis, a.ndim + len(axis)):
@@ -123,7 +120,10 @@ def _broadcast_to(array: Value, *, shape: Shape) -> Value:
 
 
 def broadcast_to(array: Any, shape: int | Shape) -> Any:
-    """Repeat along axes of size one, and new first ones. A size of -2 keeps the array's."""
+    """A copy in a larger shape, repeated along axes of size one and along new first ones.
+
+    A size of -2 in `shape` keeps the array's.
+    """
     return _broadcast_to(array, shape=shape) if isinstance(array, OPERANDS) else full(shape, array)
 
 
@@ -134,7 +134,14 @@ def broadcast_arrays(*args: Any) -> list[Any]:
 
 
 def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True) -> list[Any]:
-    """Grids that hold each vector along an axis. "xy" exchanges the first two, and "ij" not."""
+    """Coordinate grids: each has one of the vectors along an axis, repeated along the rest.
+
+    Args:
+        xi: The vectors.
+        indexing: For lengths M and N, "ij" gives grids of shape (M, N), and "xy" of (N, M).
+        sparse: Whether the grids keep size one along the other axes, to broadcast later.
+        copy: Changes nothing: they are always copies.
+    """
     check_argument(indexing in ("xy", "ij"), f"indexing is 'xy' or 'ij', not {indexing!r}")
     axes = list(range(len(xi)))
     if indexing == "xy":
@@ -146,6 +153,8 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False, copy: bool = 
 @function("_npi_tile")
 def tile(A: Value, *, reps: tuple[NonNegative, ...]) -> Value:
     """Repeat the whole array along each axis.
+
+    For example, [1, 2] with `reps=(2, 2)` gives [[1, 2, 1, 2], [1, 2, 1, 2]].
 
     A: The input.
     reps: The number of copies along each of the last axes. The result has at least as many axes.
@@ -164,7 +173,11 @@ def _repeat(a: Value, *, repeats: tuple[NonNegative, ...], axis: int | None = No
 
 
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
-    """Repeat each element along an axis, or flattened: all as often, or each as `repeats` says."""
+    """Repeat each element along an axis, or in the flattened array.
+
+    `repeats` is one count, or one for each element: [1, 2] with 2 gives [1, 1, 2, 2], and with
+    [3, 1] gives [1, 1, 1, 2].
+    """
     counts = repeats.asnumpy() if isinstance(repeats, NDArray) else repeats
     return _repeat(a, repeats=counts, axis=axis)
 
@@ -193,7 +206,8 @@ def fliplr(m: Any) -> Any:
 def roll(a: Value, *, shift: Shape, axis: Shape | None = None) -> Value:
     """Shift the elements along axes. Those that leave at one end enter at the other.
 
-    a: The input.
+    For example, [1, 2, 3] with `shift=1` gives [3, 1, 2].
+
     shift: How far: for all axes, or for each.
     axis: The axis or axes; the flattened array's if None.
     """
@@ -214,5 +228,5 @@ def _rot90(m: Value, *, k: int = 1, axes: Shape) -> Value:
 
 
 def rot90(m: Any, k: int = 1, axes: Shape = (0, 1)) -> Any:
-    """Turn by k right angles, from the first of two axes toward the second."""
+    """Turn by k right angles, from the first of two axes toward the second: counterclockwise."""
     return _rot90(m, k=k, axes=axes)

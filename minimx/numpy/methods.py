@@ -45,7 +45,7 @@ def _method(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         return getattr(package, name)(self, *args, **kwargs)
 
-    method.__name__, method.__doc__ = name, f"`mx.np.{name}` of this array."
+    method.__name__, method.__doc__ = name, f"`mx.np.{name}`, with this as its first argument."
     return method
 
 
@@ -63,7 +63,7 @@ def packed(sizes: tuple[Any, ...]) -> Any:
 
 
 def _transpose(self: Any, *axes: Any) -> Any:
-    """Reorder the axes; by default, reverse them."""
+    """A copy whose i-th axis is this array's `axes[i]`; by default, with the axes reversed."""
     return call("_np_transpose", self, axes=packed(axes) if axes else None)
 
 

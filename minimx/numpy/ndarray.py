@@ -26,6 +26,9 @@ class ndarray(NDArray):
 
     `a[1]`, `a[1:3]` and `detach` share memory with `a`. What would need strides, such as `a.T`,
     `a[:, 1]` and `a[::2]`, is a copy; and as in MXNet, so is `reshape`.
+
+    Unlike in `mx.nd`, an array may have no axes, comparisons give booleans, and operands of
+    different dtypes are promoted. Most functions of one array are also methods, as in `a.sum(0)`.
     """
 
     is_numpy = True
@@ -34,18 +37,22 @@ class ndarray(NDArray):
 
     @property
     def dtype(self) -> Any:
+        """The type of the elements, such as `np.dtype("float32")`."""
         return self.spec.dtype
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self.spec.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all elements."""
         return self.spec.nbytes
 
     @property
     def grad(self) -> Any:
+        """The gradient, in this array's shape; None without `attach_grad`, or with "null"."""
         entry = self.origin[0] if self.origin else None
         is_wanted = isinstance(entry, Variable) and entry.request != "null"
         return super().grad.as_np_ndarray() if is_wanted else None
@@ -93,6 +100,7 @@ class ndarray(NDArray):
         return self.as_in_context(ctx)
 
     def copy(self, order: str = "C") -> NDArray:
+        """A copy on the same device. Gradients flow through it."""
         check_order(order)
         return super().copy()
 
@@ -102,6 +110,7 @@ class ndarray(NDArray):
         return super().detach()
 
     def astype(self, dtype: Any, copy: bool = True, order: str = "K") -> Any:
+        """The elements converted to a type. Without `copy`, it may be this array itself."""
         check_order(order)
         dtype = np.float32 if dtype is None else dtype
         if not copy and as_dtype(dtype) == self.spec.dtype:
@@ -109,7 +118,7 @@ class ndarray(NDArray):
         return call("_npi_cast", self, dtype=dtype)
 
     def reshape(self, *shape: Any, **options: Any) -> NDArray:
-        """A copy with another shape, in which one size may be -1."""
+        """A copy with another shape, given as sizes or a tuple. One size may be -1."""
         check_order(options.pop("order", "C"))
         if options or not shape:
             raise ArgumentTypeError("reshape takes the sizes, and `order`")
@@ -120,10 +129,11 @@ class ndarray(NDArray):
         return call("_np_reshape", self, newshape=sizes)  # type: ignore[no-any-return]
 
     def sort(self, axis: int = -1, kind: str | None = None, order: None = None) -> None:  # type: ignore[override]
-        """Sort in place."""
+        """Sort in place along an axis: see `mx.np.sort`."""
         self[...] = sorting.sort(self, axis, kind, order)
 
     def fill(self, value: float) -> None:
+        """Set each element to a number, in place."""
         self[...] = value
 
 

@@ -13,9 +13,10 @@ from ..ops.library.tensor.contraction import contract
 from ..ops.library.tensor.slicing import diag
 from ..ops.primitives.movement import concatenate, move_axis, normalize_axis, pad_zeros, slice_along
 from .elementwise import multiply
-from .face import call, function
-from .mixed import Array, common, converted, mixed
-from .ufuncs import beside
+from .face import Array, call, function
+from .manipulation import ravel
+from .operands import beside
+from .promotion import common, converted, mixed
 
 __all__ = [
     "cross", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace", "vdot",
@@ -44,14 +45,23 @@ def _dot(a: Value, b: Value) -> Value:
 
 
 def dot(a: Array, b: Array, out: Array = None) -> Array:
-    """The sum of products over the last axis of `a` and the last but one of `b`, or its only."""
+    """The sum of products over the last axis of `a` and the last but one of `b`, or its only.
+
+    So (M, K) and (K, N) give the matrix product (M, N), and two vectors their inner product. With
+    more axes, (A, M, K) and (B, K, N) give (A, M, B, N): use `matmul` for batches. A number
+    multiplies.
+    """
     if isinstance(a, NUMBERS) or isinstance(b, NUMBERS):
         return multiply(a, b, out)
-    return call("_np_dot", a, b, out=out)
+    return call("_np_dot", beside(a, b), beside(b, a), out=out)
 
 
 def matmul(a: Array, b: Array, out: Array = None) -> Array:
-    """The products of the matrices in the last two axes. The axes before those broadcast."""
+    """`a @ b`: the products of the matrices in the last two axes. The axes before those broadcast.
+
+    So (..., M, K) and (..., K, N) give (..., M, N). A vector counts as a row on the left and as a
+    column on the right, and the result lacks that axis.
+    """
     return call("_npi_matmul", beside(a, b), beside(b, a), out=out)
 
 
@@ -70,7 +80,8 @@ def _tensordot_ends(a: Value, b: Value, *, axes: NonNegative) -> Value:
 def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
     """The sum of products over some axes of `a` and as many of `b`.
 
-    `axes` lists those of each, or counts the last of `a` and the first of `b`.
+    `axes` is two lists of axes, or a number n for the last n of `a` and the first n of `b`. The
+    result has the other axes of `a`, and then those of `b`: (A, K, L) and (K, L, B) give (A, B).
     """
     if isinstance(axes, NUMBERS):
         return _tensordot_ends(a, b, axes=axes)
@@ -79,20 +90,24 @@ def tensordot(a: Array, b: Array, axes: Any = 2) -> Array:
 
 
 def inner(a: Array, b: Array) -> Array:
-    """The sum of products over the last axes."""
+    """The sum of products over the last axes: (A, K) and (B, K) give (A, B)."""
     if any(isinstance(x, NUMBERS) or getattr(x, "ndim", None) == 0 for x in (a, b)):
         return dot(a, b)
     return tensordot(a, b, (-1, -1))
 
 
+def _vectors(a: Array, b: Array) -> tuple[Array, Array]:
+    return ravel(beside(a, b)), ravel(beside(b, a))
+
+
 def outer(a: Array, b: Array) -> Array:
-    """The matrix of the products of each element of `a` with each of `b`."""
-    return tensordot(a.reshape(-1), b.reshape(-1), 0)
+    """y[i, j] = a[i] * b[j], for the flattened arrays."""
+    return tensordot(*_vectors(a, b), 0)
 
 
 def vdot(a: Array, b: Array) -> Array:
     """The sum of the products of the flattened arrays."""
-    return tensordot(a.reshape(-1), b.reshape(-1), 1)
+    return tensordot(*_vectors(a, b), 1)
 
 
 def _labels(text: str, ndim: int) -> list[Hashable]:
@@ -124,7 +139,15 @@ def _einsum(*data: Value, subscripts: str, optimize: int = 0) -> Value:
 def einsum(subscripts: str, *operands: Array, out: Array = None, optimize: Any = False) -> Array:
     """Multiply along the axes that share a letter, and sum those that the result does not name.
 
-    "ij,jk->ik" is the matrix product. The order of products is chosen whatever `optimize` is.
+        "ij,jk->ik"        the matrix product
+        "bqd,bkd->bqk"     each query's product with each key, for each b
+        "ii->i"            the diagonal
+        "...ij->...ji"     the transpose of each matrix
+
+    Args:
+        subscripts: A letter for each axis of each operand. Without "->", the result has the letters
+            that occur once, in alphabetical order.
+        optimize: Changes nothing: the smallest product is always taken first.
     """
     check_argument(isinstance(subscripts, str), "einsum takes its subscripts as a string, first")
     optimize = int(bool(optimize))
@@ -133,7 +156,13 @@ def einsum(subscripts: str, *operands: Array, out: Array = None, optimize: Any =
 
 @mixed("_npi_kron")
 def kron(a: Value, b: Value) -> Value:
-    """The Kronecker product: a block for each element of `a`, which is `b` times that element."""
+    """The Kronecker product: a block for each element of `a`, which is `b` times that element.
+
+    Shapes (M, N) and (P, Q) give (M * P, N * Q).
+
+    a: The factor of each block.
+    b: The block.
+    """
     axes = range(-max(a.ndim, b.ndim), 0)
     labels = [[(n, axis) for axis in range(-x.ndim, 0)] for n, x in enumerate((a, b))]
     blocks = contract([a, b], labels, [(n, axis) for axis in axes for n in range(2)])
@@ -152,6 +181,8 @@ def cross(
 ) -> Value:
     """The cross products of vectors. For two in the plane, only the third component.
 
+    a: The first vectors, of 2 or 3 components.
+    b: The second vectors. The other axes broadcast.
     axisa: The axis of the vectors in `a`.
     axisb: That in `b`.
     axisc: That in the result.
@@ -175,6 +206,8 @@ def cross(
 @function("_np_trace", output_dtypes=lambda op, a: [int64 if a == bool_ else a])
 def trace(a: Value, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The sum of a diagonal.
+
+    Shape (M, N, ...) gives (...).
 
     axis1: The axis of the rows.
     axis2: The axis of the columns.

@@ -11,7 +11,7 @@ from ..base.errors import check_argument, warn_once
 from ..base.modes import modes
 from ..ndarray import NDArray
 from .creation import array
-from .ufuncs import beside
+from .operands import beside
 
 
 def counterpart(path: str) -> Any:
@@ -29,7 +29,7 @@ def _mapped(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 def _on_host(path: str, function: Any, like: NDArray, args: Any, kwargs: dict[str, Any]) -> Any:
-    """NumPy was asked by name, so it may compute what we lack: but not where a gradient is due."""
+    """Let NumPy compute a function that `mx.np` lacks, unless a gradient or a write is lost."""
     check_argument(not modes.recording, f"mx.np has no {path}, and NumPy's would lose the gradient")
     writes = path.endswith((".at", "copyto", "put", "place", "putmask", "fill_diagonal"))
     target = args[0] if writes and args else kwargs.get("out")

@@ -29,8 +29,9 @@ from ..ops.primitives.random import ANY, NON_NEGATIVE, POSITIVE, Domain
 from ..ops.primitives.sort import argsort
 from ..ops.primitives.special import expm1
 from ..ops.primitives.views import as_value, stop_gradient
-from .face import call, function
-from .mixed import Array, fractional, mixed, operand
+from .face import Array, call, function
+from .operands import operand
+from .promotion import fractional, mixed
 
 __all__ = [
     "beta", "chisquare", "choice", "exponential", "gamma", "gumbel", "logistic", "lognormal",
@@ -125,7 +126,7 @@ def _logistic(spec: Spec, loc: Value, scale: Value) -> Value:
 
 
 def _beta(spec: Spec, a: Value, b: Value) -> Value:
-    """x / (x + y) for gamma samples, by their logarithms: those of a small shape underflow."""
+    """x / (x + y) for gamma samples, in logarithms: samples of a small shape would underflow."""
     wide = Spec(spec.shape, float64)
     x, y = (p.log(_gamma(wide, it + 1, 1)) - _waiting_time(wide) / it for it in (a, b))
     return stop_gradient(p.sigmoid(x - y))
@@ -189,7 +190,15 @@ def uniform(
     ctx: Any = None,
     out: Array = None,
 ) -> Array:
-    """Uniform samples from [low, high)."""
+    """Uniform samples from [low, high).
+
+    Args:
+        low, high: Numbers, or arrays that broadcast to `size`. Gradients reach them.
+        size: The shape of the result; by default that of the parameters.
+        dtype: The type of the samples; by default, float32.
+        ctx: The device; by default that of the parameters, or else the current context.
+        out: An array to fill, which supplies the size and the dtype that are not given.
+    """
     return sample("_npi_uniform", size, ctx, out, dtype, low=low, high=high)
 
 
@@ -201,17 +210,20 @@ def normal(
     ctx: Any = None,
     out: Array = None,
 ) -> Array:
-    """Normal samples with mean `loc` and standard deviation `scale`."""
+    """Normal samples with mean `loc` and standard deviation `scale`.
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_normal", size, ctx, out, dtype, loc=loc, scale=scale)
 
 
 def rand(*size: int, dtype: Any = None, ctx: Any = None, out: Array = None) -> Array:
-    """Uniform samples from [0, 1)."""
+    """Uniform samples from [0, 1), with the sizes as the arguments, as in `rand(2, 3)`."""
     return uniform(0.0, 1.0, size, dtype, ctx, out)
 
 
 def randn(*size: int, dtype: Any = None, ctx: Any = None, out: Array = None) -> Array:
-    """Normal samples with mean 0 and standard deviation 1."""
+    """Standard normal samples, with the sizes as the arguments, as in `randn(2, 3)`."""
     return normal(0.0, 1.0, size, dtype, ctx, out)
 
 
@@ -223,21 +235,30 @@ def lognormal(
     ctx: Any = None,
     out: Array = None,
 ) -> Array:
-    """Samples whose logarithms are normal, with this mean and standard deviation."""
+    """Samples whose logarithms are normal, with this mean and standard deviation.
+
+    The other arguments are those of `uniform`.
+    """
     return call("_npi_exp", normal(mean, sigma, size, dtype, ctx, out), out=out)
 
 
 def logistic(
     loc: Any = 0.0, scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Array = None
 ) -> Array:
-    """Samples that lie below x with the chance sigmoid((x - loc) / scale)."""
+    """Samples that lie below x with the chance sigmoid((x - loc) / scale).
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_logistic", size, ctx, out, loc=loc, scale=scale)
 
 
 def gumbel(
     loc: Any = 0.0, scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Array = None
 ) -> Array:
-    """Samples that lie below x with the chance exp(-exp((loc - x) / scale))."""
+    """Samples that lie below x with the chance exp(-exp((loc - x) / scale)).
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_gumbel", size, ctx, out, loc=loc, scale=scale)
 
 
@@ -249,43 +270,67 @@ def gamma(
     ctx: Any = None,
     out: Array = None,
 ) -> Array:
-    """Samples whose density is in proportion to x ** (shape - 1) * exp(-x / scale)."""
+    """Samples whose density is in proportion to x ** (shape - 1) * exp(-x / scale).
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_gamma", size, ctx, out, dtype, shape=shape, scale=scale)
 
 
 def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Array:
-    """Samples from [0, 1] whose density is in proportion to x ** (a - 1) * (1 - x) ** (b - 1)."""
+    """Samples from [0, 1] whose density is in proportion to x ** (a - 1) * (1 - x) ** (b - 1).
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_beta", size, ctx, None, dtype, a=a, b=b)
 
 
 def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Array:
-    """Samples of the sum of the squares of `df` standard normal variables."""
+    """Samples of the sum of the squares of `df` standard normal variables.
+
+    The other arguments are those of `uniform`.
+    """
     half = float(df) / 2 if isinstance(df, NUMBERS) else operand(df, ctx=ctx) / 2
     return gamma(half, 2.0, size, dtype, ctx)
 
 
 def exponential(scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Array = None) -> Array:
-    """Exponential samples with mean `scale`."""
+    """Exponential samples with mean `scale`.
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_exponential", size, ctx, out, scale=scale)
 
 
 def rayleigh(scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Array = None) -> Array:
-    """The lengths of normal vectors in the plane, with this standard deviation along each axis."""
+    """The lengths of normal vectors in the plane, with this standard deviation along each axis.
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_rayleigh", size, ctx, out, scale=scale)
 
 
 def weibull(a: Any, size: Any = None, ctx: Any = None, out: Array = None) -> Array:
-    """Samples that lie above x with the chance exp(-x ** a)."""
+    """Samples that lie above x with the chance exp(-x ** a).
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_weibull", size, ctx, out, a=a)
 
 
 def pareto(a: Any, size: Any = None, ctx: Any = None, out: Array = None) -> Array:
-    """Samples that lie above x with the chance (1 + x) ** -a."""
+    """Samples that lie above x with the chance (1 + x) ** -a.
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_pareto", size, ctx, out, a=a)
 
 
 def power(a: Any, size: Any = None, ctx: Any = None, out: Array = None) -> Array:
-    """Samples from [0, 1] that lie below x with the chance x ** a."""
+    """Samples from [0, 1] that lie below x with the chance x ** a.
+
+    The other arguments are those of `uniform`.
+    """
     return sample("_npi_powerd", size, ctx, out, a=a)
 
 
@@ -305,7 +350,10 @@ def randint(
     ctx: Any = None,
     out: Array = None,
 ) -> Array:
-    """Uniform integers from [low, high), or without `high` from [0, low), by default in int64."""
+    """Uniform integers from [low, high), or without `high` from [0, low), by default in int64.
+
+    `size` is the shape of the result. `dtype` may also be int32.
+    """
     low, high = (0, low) if high is None else (low, high)
     return _randint(low=low, high=high, shape=size, dtype=dtype, ctx=ctx, out=out)
 
@@ -332,7 +380,8 @@ def _choice(
         check(input1.ndim == 1, f"it chooses from a vector, not from shape {input1.shape}")
         a = input1.size
     count = math.prod(size)
-    check(count <= a or (replace and a), f"cannot choose {count} of {a} without replacement")
+    check(a or not count, "there is nothing to choose from")
+    check(count <= a or replace, f"cannot choose {count} of {a} without replacement")
     if not count:
         return zeros(Spec(size, int64))
     if weights is None:
@@ -346,7 +395,7 @@ def _choice(
     weights = p.where(guard(possible, possible < (1 if replace else count)), weights, 0)
     if replace:
         return legacy.multinomial(weights, shape=size, dtype=int64)[0]
-    # The first to arrive in a race, where each runs at the rate of its weight.
+    # The k least of Exp(1) / weight are a weighted sample without replacement.
     return argsort(_waiting_time(weights.spec) / weights, most=count).reshape(size)
 
 
@@ -358,7 +407,14 @@ def choice(
     ctx: Any = None,
     out: Array = None,
 ) -> Array:
-    """Random elements of a vector, or integers below a number, with the probabilities `p`."""
+    """Random elements of a vector.
+
+    Args:
+        a: The vector; or a number n, to draw int64 integers from 0 to n - 1.
+        size: The shape of the result; by default, one element without axes.
+        replace: Whether an element may be drawn more than once.
+        p: The probability of each element; by default, all are equally likely.
+    """
     options = {"size": size, "ctx": ctx, "replace": replace, "weighted": p is not None}
     if isinstance(a, NUMBERS):
         weights = [] if p is None else [operand(p, ctx=ctx)]
@@ -409,7 +465,10 @@ def _multivariate_normal(mean: Value, cov: Value, *, size: Shape | None = None) 
 
 
 def multivariate_normal(mean: Array, cov: Array, size: Any = None) -> Array:
-    """Normal vectors with a positive definite covariance. Batches broadcast, after `size`."""
+    """Normal vectors with the mean (..., N) and the positive definite covariance (..., N, N).
+
+    The batches broadcast, and the result has shape (*size, ..., N).
+    """
     mean = operand(mean, cov)
     return _multivariate_normal(mean, operand(cov, mean), size=size)
 

@@ -1,6 +1,6 @@
 """The functions that combine the elements along axes."""
 
-import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, Literal
@@ -19,7 +19,8 @@ from ..ops.primitives.guard import Guard
 from ..ops.primitives.movement import full, replaced
 from ..ops.primitives.reduction import ArgReduce, normalize_axes, reduce
 from . import elementwise
-from .face import PROMOTES, function
+from .face import function
+from .promotion import PROMOTES
 
 __all__ = [
     "allclose", "alltrue", "amax", "amin", "argmax", "argmin", "array_equal", "array_equiv",
@@ -28,27 +29,42 @@ __all__ = [
 ]  # fmt: skip
 
 _Extreme = Literal["max", "min"]
-_AXIS = """
+_ARGUMENTS = """
 
-    a: The input.
-    axis: The axis or axes to reduce; all if None.
-    initial: A number that takes part like a further element.
+    An array of shape (2, 3, 4) with `axis=1` gives (2, 4), or (2, 1, 4) with `keepdims`. With
+    `axis=None`, the result has no axes.
+
+    axis: {axis}
+    dtype: The type to compute in, and of the result.
+    initial: A number that takes part like a further element. `mean` refuses it.
     """
+_AXES = "The axis or axes to reduce; all if None."
+_AXIS = "The axis to search along; the flattened array's if None."
 
 
-def _register(names: str, lower: Callable[..., Value], meaning: str) -> Callable[..., Any]:
-    """As in NumPy, the argument `out` follows `dtype`, or else `axis`."""
-    lower.__name__, lower.__doc__ = names.split()[0].split("_", 2)[2], meaning + _AXIS
-    by_name = function(*names.split(), **PROMOTES)(lower)
-    parameters = list(lookup(names.split()[0]).defaults)
+def _register(
+    names: str, lower: Callable[..., Value], meaning: str, axis: str = _AXES
+) -> Callable[..., Any]:
+    """Register a reduction. As in NumPy, its function takes `out` by position before `keepdims`."""
+    operator, *aliases = names.split()
+    lower.__name__ = name = operator.split("_", 2)[2]
+    lower.__doc__ = meaning + _ARGUMENTS.format(axis=axis)
+    by_name = function(operator, *aliases, **PROMOTES)(lower)
+    parameters = list(lookup(operator).defaults)
     parameters.insert(parameters.index("keepdims"), "out")
 
     def reducing(a: Any, *args: Any, **kwargs: Any) -> Any:
-        if args:
-            kwargs.update(zip(parameters[: len(args)], args, strict=True))
+        if args:  # Python itself refuses an argument that is given twice
+            return by_name(a, **dict(zip(parameters[: len(args)], args, strict=True)), **kwargs)
         return by_name(a, **kwargs)
 
-    return functools.update_wrapper(reducing, by_name)
+    known = inspect.signature(by_name).parameters
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    listed = [inspect.Parameter("a", kind), *(known[n].replace(kind=kind) for n in parameters)]
+    vars(reducing)["__signature__"] = inspect.Signature(listed)
+    reducing.__name__ = reducing.__qualname__ = name
+    reducing.__doc__ = by_name.__doc__
+    return reducing
 
 
 def _without_nan(a: Value, neutral: float) -> Value:
@@ -145,30 +161,30 @@ def _position(kind: _Extreme, skips_nan: bool = False) -> Callable[..., Value]:
     return lower
 
 
-sum_ = _register("_np_sum", _total("sum"), "The sum, which for integers is int64.")
-prod = product = _register("_np_prod _np_product", _total("prod"), "The product.")
-nansum = _register("_npi_nansum", _total("sum", True), "The sum without NaN.")
-nanprod = _register("_npi_nanprod", _total("prod", True), "The product without NaN.")
-mean = _register("_npi_mean", _mean, "The mean, which for integers is float32.")
-max_ = amax = _register("_np_max _np_amax", _extreme("max"), "The maximum.")
-min_ = amin = _register("_np_min _np_amin", _extreme("min"), "The minimum.")
-nanmax = _register("_npi_nanmax", _extreme("max", True), "The maximum without NaN.")
-nanmin = _register("_npi_nanmin", _extreme("min", True), "The minimum without NaN.")
+sum_ = _register("_np_sum", _total("sum"), "The sum along axes; by default in int64 for integers.")
+prod = product = _register("_np_prod _np_product", _total("prod"), "The product along axes.")
+nansum = _register("_npi_nansum", _total("sum", True), "The sum, with NaN taken for 0.")
+nanprod = _register("_npi_nanprod", _total("prod", True), "The product, with NaN taken for 1.")
+mean = _register("_npi_mean", _mean, "The mean along axes; by default in float32 for integers.")
+max_ = amax = _register("_np_max _np_amax", _extreme("max"), "The maximum, or NaN if there is one.")
+min_ = amin = _register("_np_min _np_amin", _extreme("min"), "The minimum, or NaN if there is one.")
+nanmax = _register("_npi_nanmax", _extreme("max", True), "The maximum of all but NaN.")
+nanmin = _register("_npi_nanmin", _extreme("min", True), "The minimum of all but NaN.")
 any_ = sometrue = _register("_np_any _np_sometrue", _any, "Whether any element is not zero.")
 all_ = alltrue = _register("_np_all", _all, "Whether no element is zero.")
-argmax = _register("_npi_argmax", _position("max"), "The position of the first maximum.")
-argmin = _register("_npi_argmin", _position("min"), "The position of the first minimum.")
-nanargmax = _register("_npi_nanargmax", _position("max", True), "`argmax` without NaN.")
-nanargmin = _register("_npi_nanargmin", _position("min", True), "`argmin` without NaN.")
+argmax = _register("_npi_argmax", _position("max"), "The int64 place of the first maximum.", _AXIS)
+argmin = _register("_npi_argmin", _position("min"), "The int64 place of the first minimum.", _AXIS)
+nanargmax = _register("_npi_nanargmax", _position("max", True), "`argmax` but for NaN.", _AXIS)
+nanargmin = _register("_npi_nanargmin", _position("min", True), "`argmin` but for NaN.", _AXIS)
 
 
 def count_nonzero(a: Any, axis: Any = None, keepdims: bool = False) -> Any:
-    """The number of elements that are not zero."""
+    """The number of elements that are not zero. `axis` and `keepdims` are as for `sum`."""
     return sum_(elementwise.not_equal(a, 0), axis, keepdims=keepdims)
 
 
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
-    """The maximum minus the minimum."""
+    """The maximum minus the minimum. The arguments are those of `max`."""
     ends = (extreme(a, axis, keepdims=keepdims) for extreme in (amax, amin))
     return elementwise.subtract(*ends, out)
 
@@ -176,7 +192,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> An
 def allclose(
     a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
-    """Whether `isclose` holds everywhere."""
+    """Whether |a - b| <= atol + rtol * |b| for all elements, as a Python bool: see `isclose`."""
     return bool(all_(elementwise.isclose(a, b, rtol, atol, equal_nan)))
 
 

@@ -11,6 +11,7 @@ from ..base.dtypes import int64
 from ..base.errors import check, check_argument
 from ..ir import Value
 from ..ndarray import NDArray
+from ..ops.core.namespaces import NUMBERS
 from ..ops.library.tensor import indexing, positions, slicing
 from ..ops.library.tensor.indexing import Mode
 from ..ops.library.tensor.shapes import axis_or_flat
@@ -23,7 +24,7 @@ from .creation import arange, check_order, ones
 from .face import OPERANDS, call, function
 from .joining import stack
 from .manipulation import broadcast_arrays, meshgrid, ravel
-from .ufuncs import NUMBERS, beside
+from .operands import beside
 
 __all__ = [
     "choose", "diag", "diag_indices_from", "diagflat", "diagonal", "ix_", "select", "take",
@@ -37,9 +38,14 @@ _take = function("_npi_take", any_dtype=("indices",))(indexing.take_slices)
 def take(
     a: Any, indices: Any, axis: int | None = None, mode: Mode = "raise", out: Any = None
 ) -> Any:
-    """The slices at some indices along an axis, or of the flattened array.
+    """The slices at some indices along an axis, which the axes of the indices replace.
 
-    An index that is out of range is an error, or with `mode` is clipped or wraps around.
+    Shape (A, B) and indices of shape (I, J) give (I, J, B) along axis 0, or (A, I, J) along 1.
+
+    Args:
+        axis: The axis; the flattened array's if None.
+        mode: An index out of range is an error for "raise", where negative ones count from the end.
+            "clip" takes the nearest end, and "wrap" the remainder.
     """
     if isinstance(indices, (*NUMBERS, list, tuple, range)):
         indices = np.asarray(indices, int64)
@@ -50,6 +56,8 @@ def take(
 @function("_npi_take_along_axis", any_dtype=("indices",))
 def take_along_axis(arr: Value, indices: Value, *, axis: int | None = -1) -> Value:
     """Along an axis, the elements at the indices that `argsort` and the like give.
+
+    For a matrix and the last axis, y[i, j] = arr[i, indices[i, j]].
 
     arr: The input.
     indices: They have as many axes, and the others broadcast.
@@ -62,7 +70,7 @@ def take_along_axis(arr: Value, indices: Value, *, axis: int | None = -1) -> Val
 
 
 def choose(a: Any, choices: Sequence[Any], out: Any = None, mode: Mode = "raise") -> Any:
-    """For each element of `a`, that of the array among `choices` which it names."""
+    """y[i] = choices[a[i]][i], where all arrays broadcast. `mode` is as for `take`."""
     a, *options = broadcast_arrays(
         a, *(beside(np.asarray(c) if isinstance(c, NUMBERS) else c, a) for c in choices)
     )
@@ -103,7 +111,6 @@ def diagflat(v: Value, *, k: int = 0) -> Value:
 def diagonal(a: Value, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """The diagonals of the matrices in two axes, as the last axis.
 
-    a: The input.
     axis1: The axis of the rows.
     axis2: The axis of the columns.
     """
@@ -130,7 +137,7 @@ triu = _triangle("triu", "below", lambda height, k: height >= k)
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None, ctx: Any = None) -> Any:
-    """A matrix with ones on and below a diagonal, and zeros above it."""
+    """An (N, M) matrix with ones on and below the diagonal `k`, and zeros above it."""
     return tril(ones((N, N if M is None else M), dtype, ctx=ctx), k)
 
 
@@ -159,7 +166,10 @@ def _unravel_index(data: Value, *, shape: tuple[NonNegative, ...]) -> Value:
 
 
 def unravel_index(indices: Any, shape: int | Shape, order: str = "C") -> Any:
-    """Positions in a flattened array as coordinates, for each axis."""
+    """Positions in a flattened array as coordinates: a tuple with an array for each axis.
+
+    For shape (R, C), they are indices // C and indices % C.
+    """
     if not isinstance(indices, OPERANDS):
         return np.unravel_index(indices, shape, order)  # type: ignore[call-overload]
     check_order(order)

@@ -23,8 +23,9 @@ from ..ops.primitives.movement import (
     slice_along,
     zeros,
 )
-from .face import call, function
-from .mixed import Array, common, converted, fractional, mixed, operand
+from .face import Array, call, function
+from .operands import operand
+from .promotion import common, converted, fractional, mixed
 
 __all__ = [
     "blackman", "cumsum", "diff", "ediff1d", "hamming", "hanning", "interp", "polyval", "trapz",
@@ -32,7 +33,10 @@ __all__ = [
 
 
 def cumsum(a: Array, axis: int | None = None, dtype: Any = None, out: Array = None) -> Array:
-    """The sum of each element and those before it, along an axis or in the flattened array."""
+    """The sum of each element and those before it, along an axis or in the flattened array.
+
+    For example, [1, 2, 3] gives [1, 3, 6]. `dtype` is the type to sum in; by default, that of `a`.
+    """
     return call("_np_cumsum", a, axis=axis, dtype=dtype, out=out)
 
 
@@ -47,6 +51,10 @@ def _steps(x: Value, axis: int = 0) -> Value:
 @function("_npi_diff")
 def diff(a: Value, *, n: NonNegative = 1, axis: int = -1) -> Value:
     """Each element less the one before it. For booleans, whether they differ.
+
+        y[i] = a[i + 1] - a[i]
+
+    The axis becomes shorter by n.
 
     n: How many times to take differences.
     """
@@ -106,7 +114,12 @@ def _trapz(y: Value, x: Value | None = None, *, dx: float | None = None, axis: i
 
 
 def trapz(y: Array, x: Array = None, dx: float = 1.0, axis: int = -1) -> Array:
-    """The integral by the trapezoidal rule, of values at the places `x` or else `dx` apart."""
+    """The integral by the trapezoidal rule, of values at the places `x` or else `dx` apart.
+
+        sum over i of (y[i] + y[i + 1]) / 2 * (x[i + 1] - x[i])
+
+    It is taken along `axis`, which the result lacks.
+    """
     return _trapz(y, dx=dx, axis=axis) if x is None else _trapz(y, operand(x, y), axis=axis)
 
 
@@ -122,7 +135,7 @@ def _polyval(p: Value, x: Value) -> Value:
 
 
 def polyval(p: Array, x: Array) -> Array:
-    """The values at `x` of the polynomial with the coefficients `p`, the highest power's first."""
+    """p[0] * x ** (n - 1) + ... + p[n - 1] for n coefficients, in the shape of `x`."""
     p = operand(p, x)
     return _polyval(p, operand(x, p))
 
@@ -164,7 +177,12 @@ def _window(name: str, *weights: float) -> Callable[..., Any]:
         return sum(others, first).astype(dtype)
 
     window.__name__ = name
-    window.__doc__ = f"The {name} window: cosines with the weights {weights}.\n\nM: Its length."
+    window.__doc__ = f"""The {name} window, a taper for spectral analysis.
+
+        w[n] = sum over k of c[k] * cos(2 * pi * k * n / (M - 1)), where c = {weights}
+
+    M: Its length.
+    """
     return function(f"_npi_{name}")(window)
 
 

@@ -8,14 +8,16 @@ import numpy as np
 from ..base.dtypes import DType, bool_, int64, uint8
 from ..base.errors import check
 from ..ir import Spec, Value
+from ..ops.core.namespaces import NUMBERS
 from ..ops.library.tensor.shapes import axis_or_flat
 from ..ops.primitives import pointwise as p, sort as primitive
 from ..ops.primitives.gather import take, take_along
 from ..ops.primitives.movement import full
 from .face import UnsupportedArgumentError, function
 from .manipulation import flip, ravel
+from .operands import beside
+from .promotion import exact
 from .selection import take_along_axis
-from .ufuncs import NUMBERS, beside, exact
 
 __all__ = [
     "argpartition", "argsort", "digitize", "in1d", "isin", "lexsort", "msort", "partition",
@@ -47,13 +49,19 @@ def _refuse_fields(order: Any) -> None:
 
 
 def sort(a: Any, axis: int | None = -1, kind: str | None = None, order: None = None) -> Any:
-    """A copy that is sorted along an axis, or flattened. NaN comes last."""
+    """A copy in ascending order along an axis, or with `axis=None` flattened. NaN comes last.
+
+    The sort is stable whatever `kind` is, and `order` must be None.
+    """
     _refuse_fields(order)
     return _sort(a, axis=axis)
 
 
 def argsort(a: Any, axis: int | None = -1, kind: str | None = None, order: None = None) -> Any:
-    """The int64 indices that sort along an axis. Ties keep their order, whatever `kind` is."""
+    """The int64 indices that sort along an axis. Ties keep their order, whatever `kind` is.
+
+    For example, [30, 10, 20] gives [1, 2, 0]. The arguments are those of `sort`.
+    """
     _refuse_fields(order)
     return _argsort(a, axis=axis, dtype=int64)
 
@@ -101,13 +109,22 @@ def _sorts_before(a: Value, b: Value) -> Value:
 
 
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
-    """Where in an ascending vector each element of `v` would go: before its equals, or after."""
+    """Where each element of `v` would go in a vector to keep it sorted: int64, in the shape of `v`.
+
+    Args:
+        a: The vector, in ascending order.
+        side: "left" counts the elements less than v, and "right" those less or equal.
+        sorter: The indices that sort `a`, if it is not sorted.
+    """
     v = beside(np.asarray(v) if isinstance(v, (*NUMBERS, list, tuple)) else v, a)
     return _searchsorted(beside(a, v) if sorter is None else a.take(sorter), v, side=side)
 
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    """The number of the bin that each element lies in, given edges that rise or fall."""
+    """The number i of the bin that each element lies in: bins[i - 1] <= x < bins[i].
+
+    With `right`, a bin has its right edge in the place of its left. The edges may also fall.
+    """
     bins, side = beside(bins, x), "left" if right else "right"
     if bins.size > 1 and bins[0] > bins[-1]:
         return bins.size - searchsorted(flip(bins), x, side)
@@ -117,7 +134,10 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 def isin(
     element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False
 ) -> Any:
-    """Whether each element is among the others."""
+    """Whether each element is among `test_elements`: booleans in the shape of `element`.
+
+    `invert` negates the result, and `assume_unique` changes nothing.
+    """
     known = sort(beside(test_elements, element), None)
     is_there = searchsorted(known, element) < searchsorted(known, element, "right")
     is_there &= element == element  # NaN equals nothing

@@ -20,8 +20,9 @@ from ..ops.primitives.movement import broadcast_to, concatenate, full, replaced
 from ..ops.primitives.reduction import normalize_axes
 from ..ops.primitives.sort import argsort
 from .dynamic import Dynamic, call_dynamic
-from .face import call, function
-from .mixed import Array, converted, fractional, mixed, operand
+from .face import Array, call, function
+from .operands import operand
+from .promotion import converted, fractional, mixed
 
 __all__ = [
     "average", "bincount", "corrcoef", "cov", "histogram", "median", "nanmedian", "nanpercentile",
@@ -65,7 +66,13 @@ def var(
     ddof: int = 0,
     keepdims: bool = False,
 ) -> Array:
-    """The sum of the squared distances from the mean, over their number less `ddof`."""
+    """The variance along axes: sum((a - mean) ** 2) / (n - ddof), for n elements.
+
+    Args:
+        axis, keepdims, out: As for `sum`.
+        dtype: The type of the result; by default that of `a`, or float32 for integers.
+        ddof: 0 gives the variance of the population, and 1 the unbiased estimate from a sample.
+    """
     return call("_npi_var", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
 
 
@@ -77,7 +84,7 @@ def std(
     ddof: int = 0,
     keepdims: bool = False,
 ) -> Array:
-    """The standard deviation: the root of `var`."""
+    """The standard deviation: the root of `var`, whose arguments it takes."""
     return call("_npi_std", a, axis=axis, dtype=dtype, ddof=ddof, keepdims=keepdims, out=out)
 
 
@@ -115,7 +122,14 @@ def _average(
 def average(
     a: Array, axis: Any = None, weights: Any = None, returned: bool = False, out: Array = None
 ) -> Any:
-    """The mean under weights, of the shape of `a` or of its axis. If `returned`, their sum too."""
+    """The weighted mean along axes: sum(a * weights) / sum(weights).
+
+    Args:
+        axis: The axis or axes to reduce; all if None.
+        weights: An array in the shape of `a`, or a vector as long as the one axis. All ones if
+            None.
+        returned: Whether to return sum(weights) too, in the shape of the mean.
+    """
     inputs = [a] if weights is None else [a, operand(weights, a)]
     weighted = weights is not None
     return call("_npi_average", *inputs, axis=axis, returned=returned, weighted=weighted, out=out)
@@ -184,8 +198,18 @@ def _quantile_function(name: str, whole: int, skips_nan: bool = False) -> Any:
 
     _register_quantile(f"_npi_{name}", whole, skips_nan)
     quantile.__name__ = quantile.__qualname__ = name
-    quantile.__doc__ = f"The values below which `q` out of {whole} of the elements lie."
-    quantile.__doc__ += " NaN is left out." if skips_nan else ""
+    nan = "NaN is left out" if skips_nan else "One NaN gives NaN"
+    quantile.__doc__ = f"""The values below which a share `q` of the elements lie.
+
+    Of n sorted elements, q = 0 gives the first and q = {whole} the last. {nan}.
+
+    Args:
+        q: A number from 0 to {whole}, or an array of them, whose axes come first in the result.
+        axis, keepdims, out: As for `sum`.
+        overwrite_input: Changes nothing: the input is never written.
+        interpolation, method: What a position between two elements gives: "linear", "lower",
+            "higher", "midpoint" or "nearest". These are two names for one argument.
+    """
     return quantile
 
 
@@ -202,7 +226,7 @@ def median(
     overwrite_input: bool | None = None,
     keepdims: bool = False,
 ) -> Array:
-    """The middle element, or the mean of the two in the middle."""
+    """The middle element, or the mean of the two in the middle: `quantile` with q = 0.5."""
     return percentile(a, 50, axis, out, keepdims=keepdims)
 
 
@@ -235,13 +259,22 @@ def _cov(*data: Value, rowvar: bool, ddof: int, normalized: bool) -> Value:
 def cov(
     m: Array, y: Array = None, rowvar: bool = True, bias: bool = False, ddof: int | None = None
 ) -> Array:
-    """The covariances of the rows of `m` and of `y`, or without `rowvar` of their columns."""
+    """The covariance matrix, (V, V), of V variables with N observations each.
+
+        c[i, j] = sum((x[i] - mean(x[i])) * (x[j] - mean(x[j]))) / (N - ddof)
+
+    Args:
+        m: The variables as rows, (V, N), or one as a vector.
+        y: Further variables, after those of `m`.
+        rowvar: If False, the variables are the columns.
+        bias, ddof: If `ddof` is None, it is 1, or with `bias` 0.
+    """
     ddof = int(not bias) if ddof is None else ddof
     return _cov(m, *([] if y is None else [y]), rowvar=rowvar, ddof=ddof, normalized=False)
 
 
 def corrcoef(x: Array, y: Array = None, rowvar: bool = True) -> Array:
-    """Pearson's correlations of the rows of `x` and of `y`, or without `rowvar` of the columns."""
+    """Pearson's correlations, c[i, j] / sqrt(c[i, i] * c[j, j]) for c = cov(x, y, rowvar)."""
     return _cov(x, *([] if y is None else [y]), rowvar=rowvar, ddof=0, normalized=True)
 
 
@@ -253,9 +286,15 @@ def histogram(
     weights: None = None,
     density: bool | None = None,
 ) -> tuple[Array, Array]:
-    """How many elements lie in each bin, or with `density` a share per width; and the edges.
+    """How many elements lie in each bin, (bins,), and the edges of the bins, (bins + 1,).
 
-    `bins` is the edges, or a number of equal bins over `range`, by default that of the elements.
+    A bin includes its left edge, and the last one both.
+
+    Args:
+        bins: The edges in ascending order, or the number of equal bins.
+        range: The first and the last edge of equal bins; by default, the extreme elements.
+        normed, weights: Must be None.
+        density: Whether each count is divided by its bin's width and by the sum of the counts.
     """
     check_argument(normed is None and weights is None, "histogram takes neither normed nor weights")
     check_argument(not isinstance(bins, str), f"bins must be a number or the edges, not {bins!r}")
@@ -307,6 +346,9 @@ class Bincount(Dynamic):
 
 
 def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
-    """How often each integer from 0 to the largest occurs, or the sum of its weights."""
+    """How often each integer from 0 to the largest occurs in a vector.
+
+    With `weights`, y[k] = sum(weights[x == k]). The result has at least `minlength` elements.
+    """
     inputs = [x] if weights is None else [x, operand(weights, x)]
     return call_dynamic(Bincount, *inputs, minlength=minlength, has_weights=weights is not None)[0]

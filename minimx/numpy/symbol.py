@@ -24,7 +24,7 @@ class _Symbol(Symbol):
         return Symbol(self._heads)
 
     def astype(self, dtype: Any, **options: Any) -> Any:
-        options.pop("copy", None)  # a symbol is never written to, so nobody can tell
+        options.pop("copy", None)  # a symbol is immutable, so a copy is the same
         return call("_npi_cast", self, dtype=dtype, **options)
 
     def copy(self) -> Any:
@@ -38,7 +38,7 @@ class _Symbol(Symbol):
         return (_Symbol([port]) for port in self._heads)
 
     def __getitem__(self, key: Any) -> Any:
-        """Some outputs of a group; but a part of the array, for a symbol with one output."""
+        """Index the outputs of a group, or the elements of a symbol with one output."""
         if len(self) > 1 or isinstance(key, str):
             return super().__getitem__(key).as_np_ndarray()
         if isinstance(key, _Symbol):
@@ -60,7 +60,8 @@ def _sliced(x: Any, items: list[Any]) -> Any:
     if dropped := [axis for axis, item in enumerate(indexed) if not isinstance(item, slice)]:
         x = call("_np_squeeze", x, axis=dropped)
     for axis, item in enumerate(item for item in items if isinstance(item, slice | None)):
-        x = x if item else call("_npi_expand_dims", x, axis=axis)
+        if item is None:
+            x = call("_npi_expand_dims", x, axis=axis)
     return x
 
 

@@ -1,28 +1,22 @@
-"""How a function of elements becomes one of `mx.np`: its operators, its types and its options.
-
-Types are NumPy's, but that a float of any width wins over an integer, and that a function of
-integers whose results have fractions gives float32.
-"""
+"""How a function of elements becomes one of `mx.np`: its operators and its options."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import DType, bool_, float32, float64, int64, is_float, promote, widened
-from ..base.errors import ArgumentTypeError, check
+from ..base.dtypes import bool_, float32, float64, int64, is_float
+from ..base.errors import ArgumentTypeError
 from ..imperative.dispatch import invoke
-from ..ir import NUMBER, Value
+from ..ir import Value
 from ..ndarray import NDArray
+from ..ops.core.namespaces import NUMBERS
 from ..ops.core.registry import Scalar, lookup
 from ..ops.library.tensor.binary import meeting
-from .creation import array
-from .face import KINDS, PROMOTES, UnsupportedArgumentError, call, function
-
-NUMBERS = (float, int, np.number, np.bool_)
-_ON_HOST = (np.ndarray, list, tuple)
-Elementwise = Callable[..., Value]
+from .creation import BOOLEANS
+from .face import KINDS, UnsupportedArgumentError, call, function
+from .operands import beside
+from .promotion import PROMOTES, Elementwise, real
 
 _DEFAULT_OPTIONS = {
     "where": True,
@@ -31,6 +25,14 @@ _DEFAULT_OPTIONS = {
     "casting": "same_kind",
     "order": "K",
 }
+
+
+_UNARY_ARGUMENTS = """Args:
+    x: An array, whose shape the result has, or a number.
+    out: An array to write the result to."""
+_BINARY_ARGUMENTS = """Args:
+    x1, x2: Numbers, or arrays that broadcast. They are combined element by element.
+    out: An array to write the result to."""
 
 
 def _refuse_options(name: str, options: dict[str, Any]) -> None:
@@ -44,69 +46,6 @@ def _refuse_options(name: str, options: dict[str, Any]) -> None:
             raise ArgumentTypeError(f"{name}: {value!r} is not a rule of casting")
         if not (isinstance(value, str | bool | None) and value == _DEFAULT_OPTIONS[option]):
             raise UnsupportedArgumentError(f"mx.np.{name} does not support the argument {option!r}")
-
-
-def _arrays(operands: tuple[Scalar, ...]) -> list[Value]:
-    return [x for x in operands if isinstance(x, Value) and x.spec != NUMBER]
-
-
-def _in_floats(function: Elementwise, operands: tuple[Any, ...], dtype: DType) -> Value:
-    """Integers are converted first, so that the gradient is computed in floats too."""
-    integers = [x for x in _arrays(operands) if not is_float(x.dtype)]
-    wide = float64 if len(integers) == len(_arrays(operands)) else widened(dtype)
-    return function(*(x.astype(wide) if x in integers else x for x in operands)).astype(dtype)
-
-
-def _common_dtype(operands: tuple[Scalar, ...]) -> DType:
-    return promote(x.dtype for x in _arrays(operands))
-
-
-@dataclass
-class real:
-    """A function whose results have fractions."""
-
-    function: Elementwise
-
-    def __call__(self, *operands: Any) -> Value:
-        dtype = _common_dtype(operands)
-        return _in_floats(self.function, operands, dtype if is_float(dtype) else float32)
-
-
-def closed(function: Elementwise, on_booleans: Elementwise | None = None) -> Elementwise:
-    """A function that gives integers for integers. Without their own, booleans count as int8."""
-
-    def typed(*operands: Any) -> Value:
-        dtype = _common_dtype(operands)
-        if is_float(dtype):
-            return _in_floats(function, operands, dtype)
-        if dtype == bool_ and on_booleans:
-            return on_booleans(*operands)
-        dtype, arrays = np.dtype("int8") if dtype == bool_ else dtype, _arrays(operands)
-        return function(*(x.astype(dtype) if x in arrays else x for x in operands))
-
-    return typed
-
-
-def integral(function: Elementwise, on_booleans: Elementwise | None = None) -> Elementwise:
-    """A function of integers and booleans only."""
-
-    def typed(*operands: Any) -> Value:
-        dtype = _common_dtype(operands)
-        check(not is_float(dtype), f"it takes integers or booleans, not {dtype}")
-        return closed(function, on_booleans)(*operands)
-
-    return typed
-
-
-def exact(predicate: Elementwise) -> Elementwise:
-    """A comparison, for which integers are not rounded to the type of a narrow float."""
-
-    def typed(*operands: Any) -> Value:
-        dtypes = [x.dtype for x in _arrays(operands) if x.dtype != bool_]
-        is_mixed = len(set(map(is_float, dtypes))) > 1
-        return predicate(*(x.astype(float64) if is_mixed else x for x in operands))
-
-    return typed
 
 
 def _named(function: Callable[..., Any], name: str, text: str) -> Callable[..., Any]:
@@ -133,7 +72,7 @@ def unary(names: str, definition: Elementwise, meaning: str) -> Callable[..., An
             return invoke(cls, (x,), options, type(x))[0]
         return getattr(np, name)(x) if isinstance(x, NUMBERS) else call(cls, x, out=out)
 
-    return _named(ufunc, name, f"{meaning}, for each element x.")
+    return _named(ufunc, name, f"{meaning}, for each element x.\n\n{_UNARY_ARGUMENTS}")
 
 
 def _with_number(definition: Elementwise, order: int, meaning: str) -> Callable[..., Value]:
@@ -187,8 +126,8 @@ def binary(
             return invoke(lookup(on_left), (x2,), {"scalar": x1}, kind, targets)[0]
         if isinstance(x1, NUMBERS) and isinstance(x2, NUMBERS):
             return getattr(np, name)(x1, x2)
-        if isinstance(x2, bool | np.bool_) and getattr(x1, "spec", NUMBER).dtype == bool_:
-            x2 = np.asarray(x2)  # so that the result is a boolean too
+        if isinstance(x1, BOOLEANS) or isinstance(x2, BOOLEANS):
+            x1, x2 = beside(x1, x2), beside(x2, x1)
         for cls, data, number in ((on_number, x1, x2), (on_left, x2, x1)):
             if isinstance(number, NUMBERS):
                 is_int = not isinstance(number, float | np.floating)
@@ -196,10 +135,4 @@ def binary(
                 return call(cls, data, scalar=scalar, is_int=is_int, out=out)
         return call(on_arrays, beside(x1, x2), beside(x2, x1), out=out)
 
-    return _named(ufunc, name, f"{meaning.format('x1', 'x2')}, for arrays or numbers.")
-
-
-def beside(operand: Any, other: Any) -> Any:
-    """An operand that is a list or an array of NumPy, on the device of the other one."""
-    is_on_host = isinstance(operand, _ON_HOST) and isinstance(other, NDArray)
-    return array(operand, ctx=other.context) if is_on_host else operand
+    return _named(ufunc, name, f"{meaning.format('x1', 'x2')}.\n\n{_BINARY_ARGUMENTS}")

@@ -696,7 +696,7 @@ def multibox_target(
     """
 
 def nonzero(a: Any) -> Any:
-    """The int64 coordinates of the elements that are not zero, a row for each."""
+    """The int64 coordinates of the K elements that are not zero, as (K, a.ndim)."""
 
 def num_gpus() -> Any:
     """How many GPUs minimx can use: none without CuPy or a driver."""
@@ -810,7 +810,7 @@ def relu(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """max(x, 0).
+    """max(x, 0), for each element x.
 
     Args:
         data (ndarray): The input.
@@ -831,6 +831,8 @@ def reshape(
     **kwargs: Any,
 ) -> Any:
     """The same elements in another shape, which may refer to the old one.
+
+    For shape (2, 3, 4), `newshape=(-2, -1)` gives (2, 12) and `(-5, -4)` gives (6, 4).
 
     Args:
         a (ndarray): The input.
@@ -1014,7 +1016,7 @@ def sigmoid(
     out: Any = ...,
     **kwargs: Any,
 ) -> Any:
-    """1 / (1 + exp(-x)).
+    """1 / (1 + exp(-x)), for each element x.
 
     Args:
         data (ndarray): The input.

@@ -68,13 +68,13 @@ topk = _shared("topk")
 
 @function("_npx_relu", same_shape=True)
 def relu(data: Value) -> Value:
-    """max(x, 0)."""
+    """max(x, 0), for each element x."""
     return lookup("relu")()(data)
 
 
 @function("_npx_sigmoid", same_shape=True)
 def sigmoid(data: Value) -> Value:
-    """1 / (1 + exp(-x))."""
+    """1 / (1 + exp(-x)), for each element x."""
     return lookup("sigmoid")()(data)
 
 
@@ -82,7 +82,8 @@ def sigmoid(data: Value) -> Value:
 def reshape(a: Value, *, newshape: Shape, reverse: bool = False, order: str = "C") -> Value:
     """The same elements in another shape, which may refer to the old one.
 
-    a: The input.
+    For shape (2, 3, 4), `newshape=(-2, -1)` gives (2, 12) and `(-5, -4)` gives (6, 4).
+
     newshape: The new sizes. -1 is inferred, -2 keeps the input's size at that place, -3 drops an
         axis of size one, -4 keeps all the remaining ones, -5 merges two, and -6 splits one into
         the two sizes that follow.

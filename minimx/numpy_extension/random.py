@@ -4,7 +4,7 @@ from typing import Any
 
 from ..base.errors import check_argument
 from ..context import Context
-from ..numpy.mixed import Array
+from ..numpy.face import Array
 from ..numpy.random import sample
 from ..random import seed as seed_devices
 
@@ -24,7 +24,10 @@ def bernoulli(
     ctx: Any = None,
     out: Array = None,
 ) -> Array:
-    """Ones with the probability `prob`, or with sigmoid(logit), and otherwise zeros."""
+    """Ones with the probability `prob`, or with sigmoid(logit), and otherwise zeros.
+
+    Give one of the two. The other arguments are those of `mx.np.random.uniform`.
+    """
     check_argument((prob is None) != (logit is None), "bernoulli takes either prob or logit")
     given = {"prob": prob} if logit is None else {"logit": logit}
     return sample("_npi_bernoulli", size, ctx, out, dtype, is_logit=prob is None, **given)

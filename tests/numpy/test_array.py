@@ -102,3 +102,45 @@ def test_numpy_does_not_compute_in_silence(ctx):
         np.add.accumulate(x)
     with pytest.raises(ValueError, match="writes to a copy"):
         np.putmask(x, x > 0, 1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda xp, x: True & (x > 0),
+        lambda xp, x: (x > 0) | False,
+        lambda xp, x: xp.where(x > 0, False, True),
+    ],
+)
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_true_and_false_keep_a_mask_boolean(ctx, function, hybridize):
+    block = mx.gluon.nn.HybridLambda(lambda F, x: function(F.np, x))
+    block.hybridize(hybridize)
+    values = np.array([1, -2, 3], "float32")
+    np.testing.assert_array_equal(
+        block(mx.np.array(values)).asnumpy(), function(np, values), strict=True
+    )
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda xp, x: x + [1, 2],  # noqa: RUF005
+        lambda xp, x: (x > 2) & [True, True],
+        lambda xp, x: xp.isin(x, [2**24 + 1]),
+        lambda xp, x: xp.digitize(x, [0, 2**24 + 2, 2**24 + 3]),
+        lambda xp, x: xp.where([True, False], x, [5, 6]),
+        lambda xp, x: xp.dot(x, [1, 2]),
+        lambda xp, x: xp.outer([1, 2], x),
+        lambda xp, x: x.astype("float64") * [0.1, 0.2],
+    ],
+)
+def test_a_list_beside_an_array_loses_no_digits(ctx, function):
+    values = np.array([2**24 + 1, 2], "int64")
+    found = function(mx.np, mx.np.array(values))
+    np.testing.assert_array_equal(found.asnumpy(), function(np, values), strict=True)
+
+
+def test_a_list_of_fractions_does_not_widen_an_array(ctx):
+    assert (mx.np.ones(1, "float16") * [0.5]).dtype == np.float16
+    assert (mx.np.ones(1, "int32") * [0.5]).dtype == np.float32

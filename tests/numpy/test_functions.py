@@ -288,3 +288,23 @@ def test_nvrtc_compiles_the_functions_that_are_written_in_cuda():
 def test_a_number_that_the_dtype_cannot_hold_widens_it(ctx):
     pixel = mx.np.array([200], "uint8")
     assert [(pixel * 300).item(), (pixel * -1).item(), (pixel // 3).dtype] == [60000, -200, "uint8"]
+
+
+def test_integers_are_clipped_to_fractions_and_rounded_to_any_unit(ctx):
+    x = mx.np.array([0, 1, 7], "int32")
+    assert mx.np.clip(x, 0.5, 2.5).tolist() == [0.5, 1, 2.5]
+    assert mx.np.clip(x, 1, INF).dtype == np.int32
+    assert mx.np.around(x, -19).tolist() == [0, 0, 0]
+
+
+def test_nan_to_num_is_finite_in_bfloat16(ctx):
+    x = mx.np.array([INF, -INF]).astype("bfloat16")
+    largest = (2 - 2**-7) * 2.0**127
+    assert mx.np.nan_to_num(x).astype("float32").tolist() == [largest, -largest]
+
+
+def test_arguments_that_would_be_misread_are_refused():
+    with pytest.raises(TypeError, match="multiple values for keyword argument 'axis'"):
+        mx.np.sum(mx.np.ones((2, 3)), 0, axis=1)
+    with pytest.raises(ValueError, match="takes a vector"):
+        mx.np.trim_zeros(mx.np.ones((2, 3)))
