@@ -6,7 +6,11 @@ import numpy as np
 
 from ...backends import Buffer
 from ...backends.device import to_host
+from ...base.modes import mode_scope
 from ...context import cpu, device_of
+from ...imperative.dispatch import evaluate
+from ...ir import Value
+from ...ops.primitives.gather import take
 from ..ndarray import NDArray
 from .arrays import BaseSparseNDArray, RowSparseNDArray
 from .kernels import capacity, coalesce, padded
@@ -25,25 +29,36 @@ def take_step(step: Step, arrays: Sequence[NDArray], is_lazy: bool) -> None:
     if not values.size:
         return
     length = capacity(len(rows))
-    device.activate()
-    picked = padded(device, rows, length)
-    parts = [NDArray.own(table.buffer.take(picked, 0), device) for table in tables]
+    with mode_scope(recording=False):
+        parts = evaluate(_rows_of, [NDArray.own(padded(device, rows, length), device), *tables])
     step([parts[0], NDArray.own(padded(device, values, length), device), *parts[1:]])
     for table, part in zip(tables, parts):
-        table.storage.version += 1
-        table.buffer[rows] = part.buffer[: len(rows)]
+        _put_rows(table, rows, part.buffer)
+
+
+def _rows_of(rows: Value, *tables: Value) -> list[Value]:
+    return [take(table, rows) for table in tables]
+
+
+def _put_rows(table: NDArray, rows: Buffer, values: Buffer) -> None:
+    """There may be more values than rows."""
+    table.storage.version += 1
+    if table.device.kind == "gpu":
+        from ...ops.cuda.gather import put_rows
+
+        table.device.run(put_rows, table.buffer, rows, values)
+    else:
+        table.buffer[rows] = values[: len(rows)]
 
 
 def spread_rows(copies: Sequence[NDArray], grad: RowSparseNDArray) -> None:
     """Send other devices the rows of the first copy that a lazy step with `grad` has changed."""
     first, *others = (array._for_writing() for array in copies)
     rows = grad.storage.indices
-    if len(rows):
+    if grad.storage.values.size:
         values = first.device.run(first.buffer.take, rows, 0)
         for table in others:
-            device = table.device
-            table.storage.version += 1
-            device.run(table.buffer.__setitem__, device.copy(rows), device.copy(values))
+            _put_rows(table, table.device.copy(rows), table.device.copy(values))
 
 
 def entries_of(array: BaseSparseNDArray) -> tuple[Buffer, Buffer]:

@@ -47,3 +47,10 @@ __global__ void in_range(const i64* indices, i64* out, i64 total, i64 size, u64 
   out[i] = is_wrong ? 0 : index < 0 ? index + size : index;
   if (is_wrong) *(volatile int*)report = code;
 }
+
+// The rows are distinct and in range. `total` counts the elements to write.
+template <class T>
+__global__ void put_rows(T* table, const i64* rows, const T* values, i64 total, i64 inner) {
+  const i64 i = thread_index();
+  if (i < total) table[rows[i / inner] * inner + i % inner] = values[i];
+}

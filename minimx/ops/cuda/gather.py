@@ -75,5 +75,13 @@ def cuda_in_range(op: InRange, call: Call) -> Plan:
     return Plan(run, capturable=True)
 
 
+def put_rows(table: Buffer, rows: Buffer, values: Buffer) -> None:
+    """In place, which no primitive is. It takes the host a fraction of CuPy's `table[rows] =`."""
+    inner = table.size // len(table)
+    sizes = np.int64(len(rows) * inner), np.int64(inner)
+    function = kernel("gather.cu", "put_rows", table.dtype)
+    function.launch(blocks(len(rows) * inner), THREADS, (table, rows, values, *sizes))
+
+
 implement(ScatterAdd, "gpu", atomic_scatter_add, sorted_scatter_add)
 implement(InRange, "gpu", cuda_in_range)
