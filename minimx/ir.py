@@ -373,6 +373,10 @@ def next_draw() -> tuple[Value, int]:
     return state.generator, state.draws - 1
 
 
+def current_label() -> str:
+    return _tracing.label
+
+
 class labelled:
     """The scope in which new nodes get this label."""
 

@@ -2,6 +2,9 @@
 
 import difflib
 import importlib
+import linecache
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -33,6 +36,10 @@ class UsageError(MXNetError, UserWarning):
     """A call out of turn, where MXNet raises `UserWarning`."""
 
 
+class AnomalyError(MXNetError, FloatingPointError):
+    """A NaN or an infinity, found under `autograd.detect_anomaly`."""
+
+
 def check(condition: object, message: str) -> None:
     """Raise `MXNetError` with the message unless the condition holds."""
     if not condition:
@@ -61,6 +68,15 @@ def suggestion(name: object, known: Iterable[str]) -> str:
 def printable(text: object) -> str:
     """A name from a file, which cannot then move a terminal's cursor or start a new line."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def users_line() -> str:
+    """The innermost line on the stack that is neither ours nor NumPy's."""
+    for frame, number in traceback.walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("minimx", "numpy"):
+            path = frame.f_code.co_filename
+            return f"{path}, line {number}: {linecache.getline(path, number).strip()}"
+    return ""
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -153,7 +153,7 @@ class Compiled:
         return Compiled, (self.__wrapped__,)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if modes.tracer:
+        if modes.tracer or process.options.anomalies:
             return self.__wrapped__(*args, **kwargs)
         arrays: list[NDArray] = []
         others: list[Any] = []

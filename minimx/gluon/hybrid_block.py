@@ -15,6 +15,7 @@ from ..execution.frame import Frame
 from ..files.access import Path
 from ..files.saves import repeatable
 from ..ndarray import NDArray
+from ..ops.core.options import process
 from ..symbol import Symbol
 from ..symbol.checkpoint import epoch_path, save_checkpoint, symbol_path
 from .base import Block
@@ -39,6 +40,7 @@ class HybridBlock(Block):
     """
 
     _passes_arrays_on = True
+    _has_code = True  # whether it can run without its graph
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
         super().__init__(prefix, params)
@@ -171,7 +173,8 @@ class HybridBlock(Block):
         if first is None:
             kinds = ", ".join(type(arg).__name__ for arg in args)
             raise ArgumentError(f"{type(self).__name__} takes NDArrays or Symbols, not ({kinds})")
-        if not self._active:
+        # Anomalies are looked for eagerly, where each operator has the user's line.
+        if not self._active or (process.options.anomalies and self._has_code):
             return self._forward_arrays(first, args)
         traced, arrays = self._traced(args)
         if [param for param in traced._params.values() if param._deferred_init]:

@@ -154,11 +154,11 @@ class TracedBlock:
         is_sparse = self._asks_for_sparse
         for array in arrays:
             is_sparse |= array.is_sparse
-        if is_sparse or self._is_dynamic:
+        if is_sparse or self._is_dynamic or process.options.anomalies:
             variables = dict(
                 zip([*self._input_nodes, *self._params], in_face([*arrays, *params], False))
             )
-            if is_sparse:
+            if is_sparse and not process.options.anomalies:
                 self.recent = self._split.recent
                 return regroup(self.structure, iter(self._split(variables, device)))
             return regroup(self.structure, iter(interpret(self.symbol._heads, variables, device)))

@@ -51,6 +51,8 @@ class SymbolBlock(HybridBlock):
         params: Parameters to share, under the names of the variables.
     """
 
+    _has_code = False
+
     def __init__(self, outputs: Any, inputs: Any, params: ParameterDict | None = None) -> None:
         super().__init__()
         self._prefix, self._params, self._active = "", ParameterDict("", params), True

@@ -22,7 +22,7 @@ from ..ops.core.options import process, using_options
 from ..ops.core.registry import NamedOperator
 from ..ops.primitives.pointwise import holds
 from .array import Array, NumberArgument, Storage
-from .traced import Passes, TracedFunction
+from .traced import Passes, TracedFunction, operator_kind
 from .tracing import NamedCall
 
 A = TypeVar("A", bound=Array)
@@ -171,7 +171,7 @@ def _single_call(
 ) -> TracedFunction:
     own = pipeline.for_single_call(graph, target)
     passes = Passes.ALL if own else Passes.NONE
-    return TracedFunction(graph, own or target, title, passes, is_forward=is_forward)
+    return operator_kind(target)(graph, own or target, title, passes, is_forward=is_forward)
 
 
 def evaluate(

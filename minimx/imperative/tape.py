@@ -12,6 +12,8 @@ from typing import TypeAlias
 from ..base.errors import MXNetError, check
 from ..base.modes import modes
 from ..ir import Spec
+from ..ops.core.options import process
+from .anomalies import Site
 from .array import Array
 
 Gradients: TypeAlias = Sequence[Array | None]
@@ -23,6 +25,9 @@ _clock, _time = itertools.count(), attrgetter("time")
 class Entry:
     """A recorded call. It never holds its own outputs' origins, so the tape has no cycles."""
 
+    title = "a view or a copy"  # of what was called
+    site: Site | None = None  # where, if anomalies are looked for
+
     def __init__(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         self.time = next(_clock)
         self.sources = [array.origin for array in inputs]
@@ -30,6 +35,8 @@ class Entry:
         self.is_released = False
         for index, output in enumerate(outputs):
             output.origin = self, index
+        if process.options.anomalies:
+            self.site = Site(self.title)
 
     def target(self, index: int) -> Array | None:
         """Where an output's gradient is best written, if it has only one source."""
@@ -166,7 +173,10 @@ def propagate(
                 for origin in entry.sources
             ]
             backward = entry.backward if retain else entry.last_backward
-            accumulate(entry.sources, backward(incoming, targets))
+            grads = backward(incoming, targets)
+            if entry.site:
+                entry.site.check_backward(incoming, grads)
+            accumulate(entry.sources, grads)
         if not retain:
             entry.release()
     return totals

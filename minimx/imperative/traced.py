@@ -22,6 +22,7 @@ from ..graph.gradient import Derivative, Requests, Seed
 from ..graph.rewrite import expand
 from ..ir import Graph
 from ..ops.core.kernels import Target
+from .anomalies import Site
 from .array import Array, Storage, Watch, writing
 from .tape import Entry, Gradients, check_writable, record_through_view
 from .undo import undoable
@@ -76,8 +77,9 @@ class TracedFunction:
             and precision.needs_scaling
         )
         self._specs = [value.spec for value in graph.outputs]
-        # The spec of its output, if it has just one and writes nothing else.
-        self.only_result = self._specs[0] if len(graph.results) == len(self._specs) == 1 else None
+        # The spec of its output, if it has just one, writes nothing else, and needs no check.
+        is_simple = len(graph.results) == len(self._specs) == 1 and not target.options.anomalies
+        self.only_result = self._specs[0] if is_simple else None
         self._states = [index for index, _ in graph.updates[: len(graph.updates) - graph.draws]]
         self._derivatives: dict[tuple[bool, ...], ForwardBackward] = {}
 
@@ -178,6 +180,22 @@ class TracedFunction:
             raise ArgumentTypeError(f"{self.title}: {problem}")
 
 
+class CheckedFunction(TracedFunction):
+    """One operator under `detect_anomaly`."""
+
+    def __call__(
+        self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A] | None = None
+    ) -> list[A]:
+        outputs = super().__call__(inputs, wrap, out)
+        Site(self.title).check_forward(inputs, outputs)
+        return outputs
+
+
+def operator_kind(target: Target) -> type[TracedFunction]:
+    """The class for a function that is one operator."""
+    return CheckedFunction if target.options.anomalies else TracedFunction
+
+
 class _SingleBackward(NamedTuple):
     function: TracedFunction
     positions: tuple[int, ...]  # of the inputs whose gradients it computes
@@ -259,8 +277,8 @@ class CallEntry(Entry):
         versions: Sequence[int],
         intermediates: Sequence[Array],
     ) -> None:
-        super().__init__(inputs, outputs)
         self.parts, self.wrap = parts, type(outputs[0])
+        super().__init__(inputs, outputs)
         self._first_output = first = len(parts.forward.graph.inputs)
         self._intermediates = intermediates  # which nothing else can change
         self._saved: dict[int, tuple[Buffer, Storage]] = {}
@@ -274,10 +292,14 @@ class CallEntry(Entry):
                 self._saved[index], storage.is_saved = (array.buffer, storage), True
                 self._watch.append((storage, versions[index] if index < first else storage.version))
 
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return self.parts.forward.title
+
     def verify(self) -> None:
         if self._watch.has_changed():
             raise MXNetError(
-                f"an array that the gradient of {self.parts.forward.title} needs was changed "
+                f"an array that the gradient of {self.title} needs was changed "
                 "in place after it was recorded"
             )
 

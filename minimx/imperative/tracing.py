@@ -11,16 +11,13 @@ write makes a new Value for all of the array's memory (functionalization). In
 from __future__ import annotations
 
 import functools
-import linecache
-import sys
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from ..backends import Device
 from ..base.attributes import Shape
-from ..base.errors import MXNetError, check
+from ..base.errors import MXNetError, check, users_line
 from ..base.modes import mode_scope, modes
 from ..ir import Graph, Value, as_values, in_mode, latest, trace, write_back
 from ..ops.core.by_name import apply, build, naming_errors
@@ -29,15 +26,6 @@ from ..ops.primitives.views import Reshape, as_value, with_gradient
 from .array import Array, Storage
 
 A = TypeVar("A", bound=Array)
-
-
-def users_line() -> str:
-    """The innermost line on the stack that is neither ours nor NumPy's."""
-    for frame, number in traceback.walk_stack(sys._getframe()):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("minimx", "numpy"):
-            path = frame.f_code.co_filename
-            return f"{path}, line {number}: {linecache.getline(path, number).strip()}"
-    return ""
 
 
 def refuse(problem: str, way_out: str) -> NoReturn:

@@ -12,8 +12,8 @@ from ..backends import Device
 from ..base.cache import Cache
 from ..base.modes import modes
 from ..context import context_of
-from ..imperative.traced import TracedFunction
-from ..ir import Value, trace
+from ..imperative.traced import TracedFunction, operator_kind
+from ..ir import Value, labelled, trace
 from ..ndarray import NDArray, zeros
 from ..ndarray.control_flow import cond, foreach, while_loop
 from ..ndarray.masking import boolean_mask
@@ -97,7 +97,7 @@ def _call_on_dense(
     key = op, target, modes.training, modes.np_shape, *specs
     if (function := _functions.get(key)) is None:
         graph = trace(lambda *values: apply(op, values), specs, modes.training)
-        function = TracedFunction(graph, target, op.name, is_forward=True)
+        function = operator_kind(target)(graph, target, op.name, is_forward=True)
         if all(node.op.is_pure for node in graph.nodes):
             _functions.put(key, function)
     return function(inputs, NDArray)
@@ -110,7 +110,7 @@ def interpret(
     specs = {node: array.spec for node, array in variables.items()}
     arrays = {Port(node, 0): array for node, array in variables.items()}
     for node, op in completed(topological(heads), specs).items():
-        with naming_errors(type(op), node.name):
+        with naming_errors(type(op), node.name), labelled(node.name):
             results = call_operator(op, [arrays[port] for port in node.inputs], device)
         arrays.update(zip(node.outputs(), results))
     return [arrays[port] if port.node.op else arrays[port].copy() for port in heads]

@@ -90,7 +90,6 @@ class SparseExecutor(DynamicExecutor):
     def _publish(self, results: list[NDArray]) -> None:
         kinds = [[(y.spec, y.stype) for y in arrays] for arrays in (results, self.outputs)]
         if kinds[0] == kinds[1]:
-            for result, output in zip(results, self.outputs):
-                result.copyto(output)
+            Executor._publish(self, results)
         else:
             self.outputs = [result.copy() for result in results]

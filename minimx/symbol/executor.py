@@ -22,7 +22,7 @@ from ..ir import Graph, Spec
 from ..ndarray import NDArray, zeros
 from ..ndarray.ndarray import as_ndarray
 from ..ops.core.kernels import Target
-from ..ops.core.options import current_options, using_options
+from ..ops.core.options import current_options, process, using_options
 from .infer import infer_specs
 from .lowering import lower
 
@@ -57,13 +57,15 @@ class Executor:
         self._symbol, self._device, self._np_shape = symbol, device_of(ctx), modes.np_shape
         self.arg_arrays, self.aux_arrays = list(arguments), list(states)
         self.grad_arrays = list(grads)
-        self._requests, self._target = list(requests), Target(self._device, current_options())
+        options = current_options().replace(anomalies=())  # which each `forward` asks for anew
+        self._requests, self._target = list(requests), Target(self._device, options)
         self._loss_scale: NDArray | None = None  # a Module sets it for float16
         self._graphs: dict[bool, Graph] = {}  # this and the next two are by `is_train`
         self._predicting: dict[bool, BoundGraph] = {}
         self._training: dict[bool, BoundDerivative] = {}
         # Of the last forward: its `is_train`, and whether it saved what backward needs.
         self._last: tuple[bool, bool] | None = None
+        self._checked: Executor | None = None  # which made that pass, under `detect_anomaly`
         self._monitor: Callable[[str, NDArray], None] | None = None
         self._monitored: list[Any] = []
         self._grads = {
@@ -192,11 +194,30 @@ class Executor:
         if kwargs:
             assign(self.arg_dict, kwargs, "argument")
         self._last = bool(is_train), bool(is_train) and self._trains
-        monitored = self._run(*self._last)
+        self._checked = self._node_by_node() if process.options.anomalies else None
+        monitored = (self._checked or self)._run(*self._last)
+        if self._checked:
+            self._publish(self._checked.outputs)
         if self._monitor:
             for port, array in zip(self._monitored, monitored):
                 self._monitor(port.name, as_ndarray(array).copy())
         return self.outputs
+
+    def _publish(self, results: list[NDArray]) -> None:
+        for result, output in zip(results, self.outputs):
+            result.copyto(output)
+
+    def _node_by_node(self) -> Executor:
+        """A twin on the same arrays, each of whose nodes is checked for anomalies."""
+        from .dynamic_executor import DynamicExecutor
+
+        arrays = self.arg_arrays, self.grad_arrays, self._requests, self.aux_arrays
+        with self._as_when_bound():
+            twin = DynamicExecutor(self._symbol, self._ctx, *arrays)
+        options = self._target.options.replace(anomalies=process.options.anomalies)
+        twin._target = Target(self._device, options)
+        twin._monitored = self._monitored
+        return twin
 
     def _run(self, training: bool, saves: bool) -> Sequence[Array]:
         """Fill the outputs. The result starts with the values that are monitored."""
@@ -226,7 +247,7 @@ class Executor:
         """
         training, has_saved = self._last or (bool(is_train), False)
         if self._trains and not has_saved:  # inference saved nothing, so it runs again
-            self._run(training, saves=True)
+            (self._checked or self)._run(training, saves=True)
             self._last = training, True
         if isinstance(out_grads, Mapping):
             out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
@@ -238,7 +259,7 @@ class Executor:
         if self._trains:
             with mode_scope(recording=False):
                 seeds = [dy.astype(y.dtype, copy=False) for dy, y in zip(given, self.outputs)]
-                self._run_backward(training, seeds)
+                (self._checked or self)._run_backward(training, seeds)
 
     def copy_params_from(
         self,

@@ -22,6 +22,8 @@ Rule = Callable[[NDArray], NDArray]  # from the result's gradient to an input's
 class SparseEntry(Entry):
     """A recorded call whose gradients may be sparse. Only a sparse `grad` gets them so."""
 
+    title = "a sparse operator"
+
     def __init__(
         self, rules: Sequence[tuple[NDArray, Rule]], output: NDArray, read: Sequence[NDArray] = ()
     ) -> None:

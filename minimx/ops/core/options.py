@@ -29,6 +29,7 @@ class CompileOptions:
     cudnn: bool = True
     onednn: bool = True
     llvm: bool = True
+    anomalies: tuple[str, ...] = ()  # "NaN" and "infinity", while each call is checked for them
     single_call: bool = False  # one operator alone, whose launches are not replayed
 
     def replace(self, **changes: Any) -> CompileOptions:
