@@ -1,4 +1,15 @@
-"""minimx: a small deep-learning framework with the API of MXNet 1.9.1."""
+"""minimx: a small deep-learning framework with the API of MXNet 1.9.1.
+
+After `import minimx as mx`:
+
+- `mx.nd` (`minimx.ndarray`) and `mx.np` (`minimx.numpy`) have arrays and their operators, and
+  `mx.npx` (`minimx.numpy_extension`) adds those of neural networks to the second.
+- `minimx.autograd` computes gradients, and `minimx.gluon` has layers, losses, data sets, models
+  and the Trainer.
+- `mx.sym` (`minimx.symbol`) builds graphs, which `mx.mod` (`minimx.module`) trains on the batches
+  of `minimx.io`.
+- `minimx.optimizer`, `minimx.metric` and `mx.init` (`minimx.initializer`) serve both ways to train.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -7,6 +7,8 @@ from typing import Any
 
 from ...base.errors import check_argument, check_precondition
 
+__all__ = ["Vocabulary"]
+
 UNKNOWN = 0  # the unknown token's number
 
 
