@@ -34,12 +34,13 @@ class _RNNLayer(HybridBlock):
         h2h_weight_initializer: Any = None,
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
+        dtype: Any = "float32",
+        *,
         projection_size: int | None = None,
         h2r_weight_initializer: Any = None,
         state_clip_min: float | None = None,
         state_clip_max: float | None = None,
         state_clip_nan: bool = False,
-        dtype: Any = "float32",
         use_sequence_length: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -221,15 +222,6 @@ class LSTM(_RNNLayer):
 
     _mode = "lstm"
 
-
-class GRU(_RNNLayer):
-    """Layers of `GRUCell` over a whole sequence, in one operator.
-
-    The calls, the shapes and the arguments are those of `RNN`, without `activation`.
-    """
-
-    _mode = "gru"
-
     def __init__(
         self,
         hidden_size: int,
@@ -242,11 +234,31 @@ class GRU(_RNNLayer):
         h2h_weight_initializer: Any = None,
         i2h_bias_initializer: Any = "zeros",
         h2h_bias_initializer: Any = "zeros",
+        projection_size: int | None = None,
+        h2r_weight_initializer: Any = None,
+        state_clip_min: float | None = None,
+        state_clip_max: float | None = None,
+        state_clip_nan: bool = False,
         dtype: Any = "float32",
+        *,
+        use_sequence_length: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(
             hidden_size, num_layers, layout, dropout, bidirectional, input_size,
             i2h_weight_initializer, h2h_weight_initializer, i2h_bias_initializer,
-            h2h_bias_initializer, dtype=dtype, **kwargs,
+            h2h_bias_initializer, dtype, projection_size=projection_size,
+            h2r_weight_initializer=h2r_weight_initializer, state_clip_min=state_clip_min,
+            state_clip_max=state_clip_max, state_clip_nan=state_clip_nan,
+            use_sequence_length=use_sequence_length, **kwargs,
         )  # fmt: skip
+
+
+class GRU(_RNNLayer):
+    """Layers of `GRUCell` over a whole sequence, in one operator.
+
+    The calls, the shapes and the arguments are those of `RNN`, without `activation`. It also takes
+    `use_sequence_length`, as `LSTM` does.
+    """
+
+    _mode = "gru"
