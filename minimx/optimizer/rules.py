@@ -251,10 +251,10 @@ class Adamax(_WithMoments):
 class Nadam(_WithMoments):
     """Adam with Nesterov's momentum (Dozat, 2016). With m and v as in `Adam`:
 
-    mu(t) = beta1 * (1 - 0.96 ** (t * schedule_decay) / 2)
-    P *= mu(t), from 1; as in MXNet, all parameters share and advance one P
-    d = (1 - mu(t)) / (1 - P) * gw + mu(t + 1) / (1 - P * mu(t + 1)) * m
-    w -= lr * d / (sqrt(v / (1 - beta2 ** t)) + epsilon)
+        mu(t) = beta1 * (1 - 0.96 ** (t * schedule_decay) / 2)
+        P *= mu(t), from 1; as in MXNet, all parameters share and advance one P
+        d = (1 - mu(t)) / (1 - P) * gw + mu(t + 1) / (1 - P * mu(t + 1)) * m
+        w -= lr * d / (sqrt(v / (1 - beta2 ** t)) + epsilon)
 
     See `Optimizer` for the notation.
     """

@@ -62,7 +62,7 @@ class WikiText2(_WikiText):
     """Two million words of Wikipedia (Merity et al., 2016), under CC BY-SA.
 
     A sample is two int32 arrays (seq_len,): the numbers of consecutive words, and of their
-    successors. Each line ends with the word "<eos>".
+    successors. Each line ends with the word `<eos>`.
 
     Args:
         root: The folder with the `.tokens` files. A missing one is downloaded.
