@@ -50,6 +50,7 @@ _model_sha1 = {
 
 
 def short_hash(name: str) -> str:
+    """The first eight digits of the SHA-1 of a model's weights, which their file is named by."""
     check_argument(name in _model_sha1, f"there are no published weights for {name}")
     return _model_sha1[name][:8]
 
@@ -59,7 +60,12 @@ def _folder(root: Path | None) -> str:
 
 
 def get_model_file(name: str, root: Path | None = None) -> str:
-    """The path of a model's weights. They are downloaded, unless they are there and intact."""
+    """The path of a model's weights. They are downloaded, unless they are there and intact.
+
+    Args:
+        name: As for `vision.get_model`.
+        root: Their folder; by default `models` in MXNET_HOME.
+    """
     folder, stem = _folder(root), f"{name}-{short_hash(name)}"
     path, url = os.path.join(folder, f"{stem}.params"), repository_url(f"gluon/models/{stem}.zip")
     if os.path.exists(path) and check_sha1(path, _model_sha1[name]):
@@ -77,7 +83,7 @@ def get_model_file(name: str, root: Path | None = None) -> str:
 
 
 def purge(root: Path | None = None) -> None:
-    """Delete the `.params` files in the folder of downloaded weights."""
+    """Delete the `.params` files in `root`, by default the folder of downloaded weights."""
     for entry in os.scandir(_folder(root)):
         if entry.name.endswith(".params"):
             os.remove(entry.path)

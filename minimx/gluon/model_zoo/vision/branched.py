@@ -20,7 +20,14 @@ def _rectified(channels: int, kernel: int) -> nn.HybridSequential:
 
 
 class SqueezeNet(Classifier):
-    """Iandola et al. (2016), in version "1.0" or "1.1"."""
+    """Iandola et al. (2016): 1x1 convolutions squeeze, and ones of 1x1 and 3x3 expand again.
+
+    It takes images of 224x224.
+
+    Args:
+        version: "1.0", or "1.1", which pools earlier and so computes less.
+        classes: How many scores it gives for each image.
+    """
 
     def __init__(self, version: str, classes: int = 1000, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -45,7 +52,18 @@ def _preactivated(channels: int, kernel: int) -> list[Any]:
 
 
 class DenseNet(Classifier):
-    """Huang et al. (2017). Each layer adds `growth_rate` channels to all that came before."""
+    """Huang et al. (2017): each layer adds its channels to all that came before.
+
+    It takes images of 224x224.
+
+    Args:
+        num_init_features: The channels of the first convolution.
+        growth_rate: The channels that each layer adds.
+        block_config: The number of layers in each stage.
+        bn_size: A layer first narrows its input to bn_size * growth_rate channels.
+        dropout: The rate of the dropout after each layer.
+        classes: How many scores it gives for each image.
+    """
 
     def __init__(
         self,
@@ -146,7 +164,7 @@ def _mixed_e() -> list[Any]:
 
 
 class Inception3(Classifier):
-    """Szegedy et al. (2016), for images of 299x299."""
+    """Szegedy et al. (2016), from images of 299x299 to a score for each of `classes`."""
 
     def __init__(self, classes: int = 1000, **kwargs: Any) -> None:
         super().__init__(**kwargs)

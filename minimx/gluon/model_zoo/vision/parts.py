@@ -7,7 +7,10 @@ from ...contrib.nn import HybridConcurrent
 
 
 class Classifier(nn.HybridBlock):
-    """A model of two parts, so that `features` can be used with another `output`."""
+    """output(features(x)), from images of (batch, 3, height, width) to (batch, classes).
+
+    It has two parts, so that `features` can be used with another `output`.
+    """
 
     features: Any
     output: Any

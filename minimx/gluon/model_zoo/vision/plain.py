@@ -10,7 +10,7 @@ from .parts import Classifier, chain, conv, relu
 
 
 class AlexNet(Classifier):
-    """Krizhevsky (2014)."""
+    """Krizhevsky (2014): five convolutions and three dense layers, with `classes` outputs."""
 
     def __init__(self, classes: int = 1000, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -28,7 +28,13 @@ class AlexNet(Classifier):
 
 
 class VGG(Classifier):
-    """Simonyan and Zisserman (2015). Each stage has `layers` convolutions with `filters`."""
+    """Simonyan and Zisserman (2015): stages of 3x3 convolutions, and three dense layers.
+
+    Args:
+        layers, filters: For each stage, the number of convolutions and their channels.
+        classes: How many scores it gives for each image.
+        batch_norm: Whether a BatchNorm follows each convolution.
+    """
 
     def __init__(
         self,
@@ -64,7 +70,12 @@ def _unit(
 
 
 class MobileNet(Classifier):
-    """Howard et al. (2017). `multiplier` scales every width."""
+    """Howard et al. (2017): depthwise 3x3 convolutions in turn with 1x1 ones.
+
+    Args:
+        multiplier: A factor for the channels of every layer.
+        classes: How many scores it gives for each image.
+    """
 
     def __init__(self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -99,7 +110,12 @@ class LinearBottleneck(nn.HybridBlock):
 
 
 class MobileNetV2(Classifier):
-    """Sandler et al. (2018). `multiplier` scales the widths."""
+    """Sandler et al. (2018): residual blocks that widen, filter each channel and narrow again.
+
+    Args:
+        multiplier: A factor for the layers' channels. The last 1280 only grow with it.
+        classes: How many scores it gives for each image.
+    """
 
     def __init__(self, multiplier: float = 1.0, classes: int = 1000, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -8,7 +8,15 @@ from .parts import Classifier, chain, conv, relu, stem
 
 
 class BasicBlockV1(nn.HybridBlock):
-    """Two 3x3 convolutions. With `downsample`, the shortcut is a convolution too."""
+    """relu(body(x) + x), where the body is two 3x3 convolutions, each with a BatchNorm.
+
+    From (batch, in_channels, height, width) to (batch, channels, height / stride, width / stride).
+
+    Args:
+        channels, stride: Those of the block as a whole.
+        downsample: Whether x goes through a 1x1 convolution, as it must if its shape changes.
+        in_channels: If 0, the first batch settles it.
+    """
 
     def __init__(
         self,
@@ -44,7 +52,7 @@ class BasicBlockV1(nn.HybridBlock):
 
 
 class BottleneckV1(BasicBlockV1):
-    """A 3x3 convolution on a quarter of the channels, between two 1x1 ones."""
+    """Like `BasicBlockV1`, with a 3x3 convolution on channels / 4 between two 1x1 ones."""
 
     def _convolutions(self, channels: int, stride: int, in_channels: int) -> list[nn.Conv2D]:
         narrow = channels // 4
@@ -53,6 +61,8 @@ class BottleneckV1(BasicBlockV1):
 
 
 class BasicBlockV2(BasicBlockV1):
+    """body(x) + x: like `BasicBlockV1`, with BatchNorm and ReLU before each convolution."""
+
     def _build(self, *sizes: int) -> None:
         convolutions = self._convolutions(*sizes)
         self._depth = len(convolutions)
@@ -74,15 +84,22 @@ class BasicBlockV2(BasicBlockV1):
 
 
 class BottleneckV2(BasicBlockV2):
+    """Like `BasicBlockV2`, with a 3x3 convolution on channels / 4 between two 1x1 ones."""
+
     def _convolutions(self, channels: int, stride: int, in_channels: int) -> list[nn.Conv2D]:
         narrow = channels // 4
         return [conv(narrow, 1), conv(narrow, 3, stride, in_channels=narrow), conv(channels, 1)]
 
 
 class ResNetV1(Classifier):
-    """`layers` counts each stage's blocks. `channels` has the stem's and then each stage's.
+    """He et al. (2016): a stem, stages of residual blocks, a global average and a dense layer.
 
-    With `thumbnail`, the stem is one 3x3 convolution, which suits small images.
+    Args:
+        block: The class of the blocks, such as `BasicBlockV1` or `BottleneckV1`.
+        layers: The number of blocks in each stage. Each stage but the first halves the map.
+        channels: Those of the stem, and then those of each stage.
+        classes: How many scores it gives for each image.
+        thumbnail: Whether the stem is one 3x3 convolution, which suits small images.
     """
 
     _normalizes_first = False
@@ -117,6 +134,8 @@ class ResNetV1(Classifier):
 
 
 class ResNetV2(ResNetV1):
+    """Like `ResNetV1`, for the V2 blocks. It also normalizes its input and its last map."""
+
     _normalizes_first = True
 
 
