@@ -4,22 +4,18 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from ..base.dtypes import as_dtype
 from ..base.errors import MXNetError, check, check_argument, import_extra, printable
 from .access import Path, read_bytes
 
-_DTYPES: dict[str, Any] = {
-    "BOOL": np.bool_,
-    "U8": np.uint8,
-    "I8": np.int8,
-    "I32": np.int32,
-    "I64": np.int64,
-    "BF16": ml_dtypes.bfloat16,
-    "F16": np.float16,
-    "F32": np.float32,
-    "F64": np.float64,
+_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 
 
@@ -49,5 +45,5 @@ def read(path: Path) -> dict[str, Any]:
     for name, entry in sorted(entries.items()):
         kind = entry["dtype"]
         check(kind in _DTYPES, f"{cannot_load}: {name!r} is of type {kind}, which minimx lacks")
-        arrays[name] = np.frombuffer(entry["data"], _DTYPES[kind]).reshape(entry["shape"])
+        arrays[name] = np.frombuffer(entry["data"], as_dtype(_DTYPES[kind])).reshape(entry["shape"])
     return arrays
