@@ -14,11 +14,8 @@ _SEEN_IN_SHAPES = {
     "num_classes", "in_chans", "img_size", "dynamic_img_size", "layers", "channels", "cardinality",
     "base_width", "stem_width", "depths", "dims", "depth", "embed_dim", "mlp_ratio", "patch_size",
 }  # fmt: skip
-# What would be untrue of a model with another head or size.
-_STALE = {
-    "label_names", "label_descriptions", "label_offset", "test_input_size", "test_crop_pct",
-    "pool_size", "test_pool_size",
-}  # fmt: skip
+_NAMES = {"label_names", "labels"}
+_FOR_ITS_SIZE = {"test_input_size", "test_crop_pct", "pool_size", "test_pool_size"}
 
 
 @dataclass(frozen=True)
@@ -86,9 +83,13 @@ def encode_config(
     config: Config, classes: int, names: Sequence[str] | None, preprocessing: Preprocessing
 ) -> bytes:
     """The file that `config` came from, brought up to date."""
-    content = {key: value for key, value in config.content.items() if key not in _STALE}
-    data = {key: value for key, value in content["pretrained_cfg"].items() if key not in _STALE}
-    data.pop("labels", None)
+    stale = set(_NAMES)
+    if list(names or ()) != list(config.labels.values()):
+        stale.add("label_descriptions")
+    if preprocessing != config.preprocessing:
+        stale |= _FOR_ITS_SIZE
+    content = {key: value for key, value in config.content.items() if key not in stale}
+    data = {key: value for key, value in content["pretrained_cfg"].items() if key not in stale}
     data |= {
         "num_classes": classes,
         "input_size": [3, preprocessing.size, preprocessing.size],
@@ -102,6 +103,8 @@ def encode_config(
     if arguments := content.get("model_args"):
         current = {"num_classes": classes, "img_size": preprocessing.size}
         content["model_args"] = {key: current.get(key, value) for key, value in arguments.items()}
+        if arguments.get("dynamic_img_size"):  # timm then does not take it from `input_size`
+            content["model_args"]["img_size"] = preprocessing.size
     if names is not None:
         content["label_names"] = list(names)
     return (json.dumps(content, indent=2) + "\n").encode()

@@ -1,5 +1,6 @@
 """Finding a model's files: in a folder, or else on the hub, whose client keeps a cache."""
 
+import logging
 import os
 import re
 
@@ -30,7 +31,10 @@ def find_file(model: Path, filename: str) -> str:
 def _download(name: str, filename: str) -> str:
     client = import_extra("huggingface_hub", "hub")
     errors = import_extra("huggingface_hub.errors", "hub")
+    log = logging.getLogger("huggingface_hub")
+    level = log.level
     try:
+        log.setLevel(logging.ERROR)  # it would warn twice at each retry, and bury the cause
         return str(client.hf_hub_download(name, filename))
     except errors.GatedRepoError:
         cause = "it is gated: accept its terms on the hub, and set HF_TOKEN"
@@ -43,6 +47,8 @@ def _download(name: str, filename: str) -> str:
         cause = _LACKS[filename]
     except Exception as error:  # those of its HTTP library, which differs between its versions
         cause = f"the download of {filename} failed: {_first_line(error)}"
+    finally:
+        log.setLevel(level)
     raise MXNetError(cause)
 
 
