@@ -10,6 +10,8 @@ import pytest
 
 import minimx as mx
 
+from support.timm_folders import write_model, write_photos
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_CODE = [page for page in PAGES if "```python" in page.read_text()]
@@ -23,6 +25,9 @@ def test_a_pages_blocks_run_as_one_script(page, ctx, tmp_path):
     # The checkpoint that the migration page loads.
     pooled = mx.sym.Pooling(mx.sym.var("data"), global_pool=True)
     mx.model.save_checkpoint(tmp_path / "resnet-18", 0, pooled, {}, {})
+    if "hub.load" in code:  # a folder of this name stands in for the hub
+        write_model(tmp_path / "timm" / "resnet18.a1_in1k")
+        write_photos(tmp_path / "photos")
     env = os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if ctx.device_type == "cpu" else {})
     command = [sys.executable, "-c", code]
     result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env)
