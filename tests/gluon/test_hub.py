@@ -157,6 +157,7 @@ def test_save_refuses_what_it_would_lose_and_keeps_the_old_files(tmp_path):
         ({"model_args": {"global_pool": "max"}}, "made with 'global_pool' = 'max'"),
         ({"model_args": {"in_chans": 1}}, "only square RGB"),
         ({"pretrained_cfg": {"input_size": 3}}, "config.json is damaged"),
+        ({"pretrained_cfg": {"label_offset": 1}}, "label_offset, which is not supported"),
         ({"label_names": list("abcdef")}, "has 5 classes, but names more"),
     ],
 )

@@ -49,6 +49,7 @@ def _parse(content: dict[str, Any]) -> Config:
     if "pretrained_cfg" not in content:  # timm's first files had one level
         content = {"architecture": content.pop("architecture"), "pretrained_cfg": content}
     data, arguments = content["pretrained_cfg"], content.get("model_args") or {}
+    check(not data.get("label_offset"), "its head has a label_offset, which is not supported")
     labels = content.get("label_names") or data.get("label_names") or data.get("labels") or []
     numbered = labels.items() if isinstance(labels, dict) else enumerate(labels)
     return Config(
