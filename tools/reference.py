@@ -64,7 +64,9 @@ def with_short_defaults(signature: inspect.Signature) -> inspect.Signature:
 
 def is_worth_showing(item: Any) -> bool:
     """Not an attribute that nothing is said about, nor one that pdoc takes for a method."""
-    return bool(item.docstring) if item.kind == "variable" else not isinstance(item.obj, Scopes)
+    if item.kind == "variable":
+        return bool(item.docstring) and not item.docstring.startswith("Alias for field number")
+    return not isinstance(item.obj, Scopes)
 
 
 def tidy(entry: Any, public: set[type]) -> None:

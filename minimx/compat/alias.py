@@ -56,9 +56,8 @@ class _Absent(types.ModuleType):
     """What is not supported can be imported, since libraries do so for parts that go unused."""
 
     def __getattr__(self, name: str) -> Any:
-        raise UnsupportedError(
-            f"minimx does not support {FEATURES[self.__name__.partition('.')[2]]}"
-        )
+        feature = FEATURES[self.__name__.partition(".")[2]]
+        raise UnsupportedError(f"{self.__name__}.{name}: minimx does not support {feature}")
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -79,29 +78,40 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> types.ModuleType | None:
         inner = spec.name.partition(".")[2]
-        return _Absent(spec.name) if inner in FEATURES else None if inner else _Package(spec.name)
+        if not inner:
+            return _Package(spec.name)
+        return _Absent(spec.name) if inner in FEATURES else None  # None asks for a plain module
 
     def exec_module(self, module: types.ModuleType) -> None:
         inner = module.__name__.partition(".")[2]
         if not inner:
             importlib.import_module(".private", __package__)
+        elif inner in _MOVED:
+            _forward(module, inner)
         elif inner not in FEATURES:
-            real = sys.modules[f"minimx.{_MOVED.get(inner, inner)}"]
-            if inner in _MOVED:  # a module of its own: the import sets it on the real parent
-                own = sys.modules.get(f"minimx.{inner}")
-                if own is not None:
-                    vars(module).update({k: v for k, v in vars(own).items() if k[:2] != "__"})
-                vars(module)["__getattr__"] = lambda name: getattr(real, name)
-            else:
-                sys.modules[module.__name__] = real
-                if any(path.startswith(f"{inner}.") for path in _MOVED):
-                    vars(real).setdefault("__path__", [])  # only a package can have modules
-                if inner == "gluon.model_zoo.vision":
-                    # If it were imported later, the module would displace the function `alexnet`.
-                    sys.modules[f"{module.__name__}.alexnet"] = real
+            _substitute(module.__name__, inner)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return install, ()
+
+
+def _forward(module: types.ModuleType, inner: str) -> None:
+    """Let a module give the names of the one that its contents have moved to."""
+    # The import sets it on minimx's own package, where it may hide a module of the same name.
+    if (hidden := sys.modules.get(f"minimx.{inner}")) is not None:
+        vars(module).update({k: v for k, v in vars(hidden).items() if not k.startswith("__")})
+    real = sys.modules[f"minimx.{_MOVED[inner]}"]
+    vars(module)["__getattr__"] = lambda name: getattr(real, name)
+
+
+def _substitute(fullname: str, inner: str) -> None:
+    """Let an import end with minimx's own module."""
+    real = sys.modules[fullname] = sys.modules[f"minimx.{inner}"]
+    if any(path.startswith(f"{inner}.") for path in _MOVED):
+        vars(real).setdefault("__path__", [])  # only a package can have modules
+    if inner == "gluon.model_zoo.vision":
+        # If it were imported later, the module would displace the function `alexnet`.
+        sys.modules[f"{fullname}.alexnet"] = real
 
 
 def install() -> _Finder:
