@@ -232,7 +232,8 @@ def clip(a: Any, a_min: Any, a_max: Any, out: Any = None) -> Any:
     if isinstance(a, NUMBERS):
         return np.clip(a, a_min, a_max)
     if isinstance(a_min, NUMBERS) and isinstance(a_max, NUMBERS):
-        return call("_npi_clip", a, a_min=min(a_min, a_max), a_max=a_max, out=out)
+        ends: Any = (a_min, a_max)  # if they cross, a_max wins, as in NumPy
+        return call("_npi_clip", a, a_min=min(ends), a_max=a_max, out=out)
     if a_max is None:
         return maximum(a, a_min, out)
     return minimum(a if a_min is None else maximum(a, a_min), a_max, out)

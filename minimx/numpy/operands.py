@@ -11,6 +11,8 @@ from ..symbol import Symbol
 from .creation import BOOLEANS, array, full
 from .face import OPERANDS, Array, on_symbols
 
+_CONVERTED = (np.ndarray, list, tuple, *BOOLEANS)
+
 
 def operand(given: Any, other: Array = None, ctx: Context | None = None) -> Array:
     """An array as it is. All else becomes one on the other's device, in NumPy's dtype for it."""
@@ -25,9 +27,11 @@ def beside(given: Any, other: Any) -> Any:
     A number stays one, and a list of fractions takes that type. True and False become arrays, so
     that a mask combined with them stays a mask.
     """
+    if not isinstance(given, _CONVERTED):
+        return given
     if isinstance(other, Symbol) and isinstance(given, BOOLEANS):
         return on_symbols(full)((), given)
-    if not (isinstance(other, NDArray) and isinstance(given, (np.ndarray, list, tuple, *BOOLEANS))):
+    if not isinstance(other, NDArray):
         return given
     values = np.asarray(given)
     if values.dtype.kind == "f" and not isinstance(given, np.ndarray):

@@ -8,6 +8,7 @@ from ..base.attributes import NonNegative, Shape
 from ..base.dtypes import bool_, int64
 from ..base.errors import check, check_argument
 from ..ir import Value
+from ..ndarray import NDArray
 from ..ops.core.namespaces import NUMBERS
 from ..ops.library.tensor.contraction import contract
 from ..ops.library.tensor.slicing import diag
@@ -51,6 +52,8 @@ def dot(a: Array, b: Array, out: Array = None) -> Array:
     more axes, (A, M, K) and (B, K, N) give (A, M, B, N): use `matmul` for batches. A number
     multiplies.
     """
+    if isinstance(a, NDArray) and isinstance(b, NDArray):
+        return call("_np_dot", a, b, out=out)
     if isinstance(a, NUMBERS) or isinstance(b, NUMBERS):
         return multiply(a, b, out)
     return call("_np_dot", beside(a, b), beside(b, a), out=out)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..base.attributes import Shape
 from ..base.dtypes import DType, bool_, float32, int64, is_float, promote, uint8, widened
-from ..base.errors import check
+from ..base.errors import ArgumentTypeError, check
 from ..ir import Value
 from ..ops.core.registry import lookup
 from ..ops.library.tensor.binary import cast
@@ -54,8 +54,11 @@ def _register(
     parameters.insert(parameters.index("keepdims"), "out")
 
     def reducing(a: Any, *args: Any, **kwargs: Any) -> Any:
-        if args:  # Python itself refuses an argument that is given twice
-            return by_name(a, **dict(zip(parameters[: len(args)], args, strict=True)), **kwargs)
+        if args:
+            count = len(args) + len(kwargs)
+            kwargs.update(zip(parameters, args))
+            if len(kwargs) != count:
+                raise ArgumentTypeError(f"{name} takes each of {', '.join(parameters)} once")
         return by_name(a, **kwargs)
 
     known = inspect.signature(by_name).parameters

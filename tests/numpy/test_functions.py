@@ -304,7 +304,7 @@ def test_nan_to_num_is_finite_in_bfloat16(ctx):
 
 
 def test_arguments_that_would_be_misread_are_refused():
-    with pytest.raises(TypeError, match="multiple values for keyword argument 'axis'"):
+    with pytest.raises(TypeError, match=r"sum takes each of axis, .* once"):
         mx.np.sum(mx.np.ones((2, 3)), 0, axis=1)
     with pytest.raises(ValueError, match="takes a vector"):
         mx.np.trim_zeros(mx.np.ones((2, 3)))
