@@ -55,7 +55,9 @@ class Site:
         """The blocks and nodes that an error passes through put their own names before it."""
         written = {array.storage for array in outputs}
         sources = {
-            _name(*it): it[1] for it in _floats(inputs).items() if it[1].storage not in written
+            _name(place, array): array
+            for place, array in _floats(inputs).items()
+            if array.storage not in written
         }
         self._check(f"{self._operator} gave", outputs, sources)
 
