@@ -21,11 +21,18 @@ from .layers import (
 from .weights import Weights
 
 
+def _keeps_shape(block: nn.HybridSequential) -> bool:
+    convs = [layer for layer in block if isinstance(layer, nn.Conv2D)]
+    is_strided = any(conv._kwargs["stride"] != (1, 1) for conv in convs)
+    return not is_strided and convs[0]._in_channels == convs[-1]._channels
+
+
 @dataclass(frozen=True)
 class EfficientNet(Family):
     activation: Function
     strides: tuple[int, ...] = (1, 2, 2, 2, 1, 2, 1)  # of each stage's first block
     relu_stages: int = 0  # how many stages at the start have ReLU for their activation
+    plain_stage: int | None = None  # the index of one whose blocks have no shortcuts
     padding: str = "half"
     epsilon: float = 1e-5
 
@@ -41,6 +48,8 @@ class EfficientNet(Family):
             first, *others = weights.numbered(f"{name}.")
             blocks = [self._block(weights, first, stride, activation)]
             blocks += [self._block(weights, each, 1, activation) for each in others]
+            if index != self.plain_stage:
+                blocks = [Residual(block) if _keeps_shape(block) else block for block in blocks]
             stages.append(sequence(*blocks))
         return sequence(stem, *stages, *self._top(weights), nn.Flatten())
 
@@ -63,9 +72,7 @@ class EfficientNet(Family):
             layers += [gate, *unit("conv_pwl", 3)]
         else:
             layers = [*unit("conv_dw", 1, stride), activation, gate, *unit("conv_pw", 2)]
-        convs = [layer for layer in layers if isinstance(layer, nn.Conv2D)]
-        keeps_shape = stride == 1 and convs[0]._in_channels == convs[-1]._channels
-        return Residual(sequence(*layers)) if keeps_shape else sequence(*layers)
+        return sequence(*layers)
 
     def _gate(self, weights: Weights, name: str) -> SqueezeExcite:
         squeeze, excite = weights.conv(f"{name}.conv_reduce"), weights.conv(f"{name}.conv_expand")
@@ -86,17 +93,18 @@ class MobileNetV3(EfficientNet):
         return [nn.GlobalAvgPool2D(), weights.conv("conv_head"), self.activation]
 
 
-_SMALL = 2, 2, 2, 1, 2, 1
+_LARGE = MobileNetV3(hard_swish, relu_stages=3, plain_stage=6)
+_SMALL = MobileNetV3(hard_swish, strides=(2, 2, 2, 1, 2, 1), relu_stages=2, plain_stage=5)
 _NATIVE = {
     r"efficientnet_(b\d|l2)": EfficientNet(silu),
     r"efficientnet_lite\d": EfficientNet(relu6),
-    r"efficientnet_e[sml]": EfficientNet(relu),
+    r"efficientnet_e[sml]": EfficientNet(relu, plain_stage=0),
     r"efficientnetv2_(b\d|s|m|l|xl|rw_[tsm])": EfficientNet(silu),
     r"mobilenetv2_\d+d?": EfficientNet(relu6),
-    r"mobilenetv3_large_\d+d?": MobileNetV3(hard_swish, relu_stages=3),
-    r"mobilenetv3_small_\d+": MobileNetV3(hard_swish, _SMALL, relu_stages=2),
-    r"mobilenetv3_large_minimal_\d+": MobileNetV3(relu),
-    r"mobilenetv3_small_minimal_\d+": MobileNetV3(relu, _SMALL),
+    r"mobilenetv3_large_\d+d?": _LARGE,
+    r"mobilenetv3_small_\d+": _SMALL,
+    r"mobilenetv3_large_minimal_\d+": replace(_LARGE, activation=relu),
+    r"mobilenetv3_small_minimal_\d+": replace(_SMALL, activation=relu),
 }
 _FROM_TENSORFLOW = {
     f"tf_{pattern}": replace(family, padding="same", epsilon=1e-3)
