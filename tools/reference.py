@@ -20,10 +20,21 @@ ROOT = Path(__file__).parent.parent
 UNLISTED = [mx.nd.sparse, mx.np.linalg, mx.np.random, mx.npx.image, mx.npx.random]
 # The first two only repeat their packages, and the last has no public name.
 LEFT_OUT = [mx.nd.op, mx.sym.op, mx.executor_manager]
+# Members of these classes and their subclasses that only minimx itself calls.
+INTERNAL = {
+    mx.nd.NDArray: {"allocate"},
+    mx.gluon.Block: {"on_pixels", "table_key"},
+    mx.optimizer.Optimizer: {"step"},
+}
 
 
 def is_ours(definition: Any) -> bool:
     return str(getattr(definition, "__module__", "")).partition(".")[0] == "minimx"
+
+
+def is_public(cls: type, name: str) -> bool:
+    is_internal = any(issubclass(cls, base) and name in names for base, names in INTERNAL.items())
+    return not (name.startswith("_") or is_internal)
 
 
 def members(module: ModuleType) -> dict[str, Any]:
@@ -74,7 +85,7 @@ def tidy(entry: Any, public: set[type]) -> None:
     cls = entry.obj
     parent = next((base for base in cls.__mro__[1:] if base in public), object)
     private = [base for base in cls.__mro__ if is_ours(base) and base not in parent.__mro__]
-    shown = {name for base in private for name in vars(base)} | {"__init__"}
+    shown = {name for base in private for name in vars(base) if is_public(cls, name)} | {"__init__"}
     items = (item for name, item in entry.members.items() if name in shown)
     entry.own_members = list(filter(is_worth_showing, items))
     entry.members = {item.name: item for item in entry.own_members}  # what links may lead to
