@@ -2,6 +2,8 @@
 
 import sys
 
+import cv2
+import numpy as np
 import pytest
 
 import minimx as mx
@@ -76,9 +78,61 @@ def test_export(command, tmp_path):
     assert (tmp_path / "net [1].onnx").exists()
 
 
+def test_version(command, capsys):
+    with pytest.raises(SystemExit):
+        command("--version")
+    assert capsys.readouterr().out == f"minimx {mx.__version__}\n"
+
+
+def test_a_folder_stands_for_its_one_checkpoint(command):
+    assert "net [1]-0010.params holds" in command("inspect", ".")
+
+
+@pytest.fixture
+def colours(command, tmp_path):
+    """A checkpoint whose logits are the means of the channels, and a picture for it."""
+    pooled = mx.sym.Pooling(mx.sym.var("data"), pool_type="avg", global_pool=True)
+    logits = mx.sym.FullyConnected(pooled, num_hidden=3, no_bias=True, name="fc")
+    mx.model.save_checkpoint("logits", 0, logits, {"fc_weight": mx.nd.eye(3)}, {})
+    mx.model.save_checkpoint(
+        "soft", 0, mx.sym.SoftmaxOutput(logits), {"fc_weight": mx.nd.eye(3)}, {}
+    )
+    cv2.imwrite("red.png", np.full((9, 14, 3), (10, 20, 40), np.uint8))
+    (tmp_path / "names.txt").write_text("rot\r\ngrün\r\nblau\r\n\r\n", "utf-16")
+
+
+@pytest.mark.usefixtures("colours")
+@pytest.mark.parametrize("model", ["logits", "soft"])
+def test_predict_with_a_checkpoint(model, command, ctx):
+    def predicted(*options):
+        given = "--size", "4x6", "--std", "10", "--ctx", ctx.device_type
+        return command("predict", model, "red.png", *given, *options)
+
+    assert predicted() == f"red.png\t0\t{np.exp(4) / np.exp([4, 2, 1]).sum():.4f}\n"
+    assert predicted("--bgr").split()[1] == "2"
+    assert predicted("--mean", "40,0,10", "--labels", "names.txt").split()[1] == "grün"
+
+
+@pytest.mark.usefixtures("colours")
+def test_predict_goes_on_after_a_picture_that_cannot_be_read(command, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        command("predict", "soft", "names.txt", "none.png", "red.png", "--size", "4")
+    out, err = capsys.readouterr()
+    assert out.startswith("red.png\t0") and len(err.splitlines()) == 2
+
+
+@pytest.mark.usefixtures("colours")
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
+        (["predict", "soft", "red.png"], "add --size"),
+        (["predict", "net [1]", "red.png", "--size", "5"], "takes no pictures of 5x5"),
+        (["predict", "soft", "red.png", "--size", "5", "--mean", "1,2"], "each of 3 channels"),
+        (
+            ["predict", "soft", "red.png", "--size", "5", "--labels", "soft-symbol.json"],
+            "3 classes",
+        ),
+        (["inspect", "."], "has several models"),
         (["inspect", "other"], "there is no file other-symbol.json"),
         (["inspect", "net [1]-0003.params"], "there is no file net [1]-0003.params"),
         (["export", "net [1]"], "add --shape data=SIZES"),
