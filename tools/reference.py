@@ -73,8 +73,12 @@ def with_short_defaults(signature: inspect.Signature) -> inspect.Signature:
     return signature.replace(parameters=parameters)
 
 
-def is_worth_showing(item: Any) -> bool:
-    """Not an attribute that nothing is said about, nor one that pdoc takes for a method."""
+def is_worth_showing(item: Any, parent: type) -> bool:
+    """Not an override or an attribute that says nothing, nor what pdoc mistakes for a method."""
+    if item.name == "__init__":
+        return True
+    if hasattr(parent, item.name) and item.docstring == inspect.getdoc(getattr(parent, item.name)):
+        return False
     if item.kind == "variable":
         return bool(item.docstring) and not item.docstring.startswith("Alias for field number")
     return not isinstance(item.obj, Scopes)
@@ -87,7 +91,7 @@ def tidy(entry: Any, public: set[type]) -> None:
     private = [base for base in cls.__mro__ if is_ours(base) and base not in parent.__mro__]
     shown = {name for base in private for name in vars(base) if is_public(cls, name)} | {"__init__"}
     items = (item for name, item in entry.members.items() if name in shown)
-    entry.own_members = list(filter(is_worth_showing, items))
+    entry.own_members = [item for item in items if is_worth_showing(item, parent)]
     entry.members = {item.name: item for item in entry.own_members}  # what links may lead to
     for item in entry.own_members:
         if item.kind == "function":
