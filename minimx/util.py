@@ -97,9 +97,9 @@ def use_np_array(func: T) -> T:
     return _scoped(func, np_array=True)
 
 
-def use_np(func: T) -> T:
+def use_np(function: T) -> T:
     """Decorate a function, or each method of a class, to run as after `set_np`."""
-    return _scoped(func, np_shape=True, np_array=True)
+    return _scoped(function, np_shape=True, np_array=True)
 
 
 def get_gpu_memory(gpu_dev_id: int = 0) -> tuple[int, int]:

@@ -41,7 +41,7 @@ def test_assigning_the_current_scope_holds_until_the_block_ends():
 
 def test_names_and_keywords_that_mxnet_also_has():
     assert mx.error.MXNetError is mx.MXNetError
-    assert mx.use_np(func=mx.is_np_array)() and mx.use_np_array(mx.is_np_array)()
+    assert mx.use_np(mx.is_np_array)() and mx.use_np_array(func=mx.is_np_array)()
     x = mx.sym.var("x")
     assert mx.sym.pow(exp=x, base=2).eval(x=mx.nd.array([3]))[0].asscalar() == 8
     assert mx.sym.Group([x, x], create_fn=mx.np._Symbol).is_numpy
