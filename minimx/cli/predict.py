@@ -26,7 +26,7 @@ _RESHAPES = {"Flatten", "Reshape", "squeeze", "BlockGrad", "_copy"}
 class Classifier(NamedTuple):
     read: Callable[[str], nd.NDArray]  # from a path to an input
     probabilities: Callable[[nd.NDArray], nd.NDArray]  # from a batch to (batch, classes)
-    count: int  # of the classes
+    classes: int
     names: Sequence[str] | None = None
     batch_size: int = _BATCH_SIZE
 
@@ -132,11 +132,11 @@ def predict(
 ) -> None:
     checkpoint, pixels, context = find_checkpoint(model), Pixels(**options), choose_context(ctx)
     classifier = (_checkpoint if checkpoint else _pretrained)(checkpoint or model, pixels, context)
-    names = classifier.names or [str(number) for number in range(classifier.count)]
+    names = classifier.names or [str(number) for number in range(classifier.classes)]
     if labels:
         names = [line.strip() for line in read_text(labels).rstrip().splitlines()]
-        fits = len(names) == classifier.count
-        check(fits, f"{labels} has {len(names)} lines, but there are {classifier.count} classes")
+        fits = len(names) == classifier.classes
+        check(fits, f"{labels} has {len(names)} lines, but there are {classifier.classes} classes")
     done = 0
     for batch in _batches(classifier, images):
         paths, inputs = zip(*batch)

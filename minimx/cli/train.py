@@ -43,7 +43,7 @@ def _trainer(net: hub.Pretrained, steps: int, rate: float | None) -> gluon.Train
 @contextlib.contextmanager
 def _asked_to_stop() -> Iterator[threading.Event]:
     """Ctrl-C, or a scheduler's SIGTERM, waits for the end of the step. A second one does not."""
-    asked, before = threading.Event(), {}
+    asked, before = threading.Event(), dict[int, Any]()
 
     def restore() -> None:
         for number, handler in before.items():
@@ -89,7 +89,7 @@ class FineTuning:
             else:
                 losses.backward()
         self._trainer.step(len(images))
-        return losses.mean()
+        return nd.mean(losses)
 
     def _train_epoch(self, epoch: int, stop: threading.Event) -> None:
         run, count = self._run, self._batches.per_epoch
