@@ -12,13 +12,14 @@ from ..base.modes import modes
 from ..base.unsupported import feature_of
 from ..ops.core.registry import find, lookup, registered
 from .dynamic import BooleanMask
+from .imported import Literal, Sized
 from .node import HINTS, Port, SymbolNode, is_dunder, operator_node, topological
 from .subgraphs import Cond, Foreach, WhileLoop
 
 VERSION = 10901
 MOST_NESTING = 64
 # The registry does not list these, since no array can be given to them by `invoke`.
-SYMBOL_ONLY = {cls.name: cls for cls in (Foreach, WhileLoop, Cond, BooleanMask)}
+SYMBOL_ONLY = {cls.name: cls for cls in (Foreach, WhileLoop, Cond, BooleanMask, Literal, Sized)}
 _STRING_OR_BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{}]', re.DOTALL)
 
 
