@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,9 +13,21 @@ from ..base.attributes import Shape
 from ..base.dtypes import DType, int64
 from ..ir import Spec
 
+REFUSED = ""  # the kind of a call that stands in for what ONNX cannot express
+
 
 class Inexpressible(Exception):
     """Raised by a rule where ONNX has no form for a node."""
+
+
+class Origin(NamedTuple):
+    """The node of the symbol that a call comes from."""
+
+    operator: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.operator} {self.name!r}"
 
 
 class Call(NamedTuple):
@@ -24,7 +37,7 @@ class Call(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
-    label: str
+    origin: Origin
 
 
 class Body(NamedTuple):
@@ -33,10 +46,26 @@ class Body(NamedTuple):
     outputs: list[tuple[str, DType]]
 
 
+def nested(calls: Sequence[Call]) -> Iterator[Call]:
+    """The calls, and those in their bodies."""
+    for call in calls:
+        yield call
+        if "body" in call.attributes:
+            yield from nested(call.attributes["body"].calls)
+
+
 def names_read(calls: Sequence[Call]) -> set[str]:
-    bodies = (call.attributes["body"] for call in calls if "body" in call.attributes)
-    inner = (names_read(body.calls) for body in bodies)
-    return {name for call in calls for name in call.inputs}.union(*inner)
+    return {name for call in nested(calls) for name in call.inputs}
+
+
+def pruned(calls: Sequence[Call], results: Collection[str]) -> list[Call]:
+    """The calls that the results depend on."""
+    needed, kept = set(results), []
+    for call in reversed(calls):
+        if needed.intersection(call.outputs):
+            needed |= names_read([call])
+            kept.append(call)
+    return kept[::-1]
 
 
 class Builder:
@@ -46,8 +75,7 @@ class Builder:
         self.calls: list[Call] = []
         self.constants: dict[str, np.ndarray[Any, Any]] = {}
         self.shapes: dict[str, Shape] = {}  # of the tensors that stand for values of the graph
-        self.rounding_up: Collection[str] = ()  # the labels of poolings with the "full" convention
-        self.label = ""
+        self.origin = Origin("", "")
         self.names: Iterator[str] = (
             n for index in itertools.count() if (n := f"t{index}") not in taken
         )
@@ -63,7 +91,7 @@ class Builder:
         tensors = [x if isinstance(x, Tensor | None) else self.constant(x) for x in operands]
         inputs = tuple(x.name if x else "" for x in tensors)
         outputs = tuple(itertools.islice(self.names, count))
-        self.calls.append(Call(kind, inputs, outputs, attributes, self.label))
+        self.calls.append(Call(kind, inputs, outputs, attributes, self.origin))
         dtype = attributes.get("to", tensors[0].dtype if tensors[0] else int64)
         return [Tensor(self, name, dtype) for name in outputs]
 
@@ -77,6 +105,37 @@ class Builder:
 
     def full(self, spec: Spec, number: float) -> Tensor:
         return self.Expand(self.constant(number, spec.dtype), spec.shape)
+
+    def size(self, x: Tensor, axis: int) -> Tensor:
+        """That of an axis when the model runs, as a vector of one int64."""
+        return self.Gather(self.Shape(x), [axis]).known_as(int64)
+
+    def positions(self, size: Tensor) -> Tensor:
+        """0, 1, ... for a size that is a vector of one."""
+        return self.Range(0, self.Squeeze(size, [0]), 1)
+
+    def joined(self, *parts: Any) -> Tensor:
+        """A shape, from vectors of sizes."""
+        return self.Concat(*parts, axis=0)
+
+    def variable(self, spec: Spec) -> Tensor:
+        """A tensor that no call computes, such as an input of a body."""
+        name = next(self.names)
+        self.shapes[name] = spec.shape
+        return Tensor(self, name, spec.dtype)
+
+    @contextlib.contextmanager
+    def body(self, inputs: Sequence[Tensor]) -> Iterator[Body]:
+        """The scope whose calls make up the step of a Scan. `end` gives the step its outputs."""
+        outer, origin, self.calls = self.calls, self.origin, []
+        try:
+            yield Body(self.calls, [(x.name, x.dtype) for x in inputs], [])
+        finally:
+            self.calls, self.origin = outer, origin
+
+    def end(self, body: Body, outputs: Sequence[Tensor]) -> None:
+        body.outputs.extend((self.Identity(y).name, y.dtype) for y in outputs)
+        body.calls[:] = pruned(body.calls, [name for name, _ in body.outputs])
 
 
 def _binary(kind: str, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -92,6 +151,11 @@ class Tensor:
 
     def __init__(self, builder: Builder, name: str, dtype: DType) -> None:
         self.builder, self.name, self.dtype = builder, name, dtype
+
+    @property
+    def spec(self) -> Spec:
+        """At the sizes that are being translated. Only what stands for a Value has one."""
+        return Spec(self.builder.shapes[self.name], self.dtype)
 
     def like(self, other: Any) -> Tensor:
         return other if isinstance(other, Tensor) else self.builder.constant(other, self.dtype)

@@ -6,7 +6,6 @@ that differs between them is computed from the shape of an earlier tensor instea
 
 import itertools
 import math
-import random
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,31 +14,7 @@ import numpy as np
 from ..base.attributes import Shape
 from ..base.dtypes import float64, is_float
 from ..base.errors import MXNetError, check
-from .builder import Builder, Call, Tensor, names_read
-
-_LEAST = 37  # Short axes are tried at multiples of this, which no other size is likely to equal.
-_UNEVEN_TRIALS = 4
-
-
-def _units(given: Sequence[int]) -> list[int]:
-    return [size if size >= _LEAST else max(size, 1) * _LEAST for size in given]
-
-
-def multiples(given: Sequence[int]) -> list[Shape]:
-    """Sizes that keep the given ones' divisors. Each changes alone once, and then all do."""
-    count, units = len(given), _units(given)
-    raised = [[0] * count, *np.eye(count, dtype=int).tolist(), [2] * count]
-    return [
-        tuple(unit * (2 + place + count * steps[place]) for place, unit in enumerate(units))
-        for steps in raised
-    ]
-
-
-def uneven(given: Sequence[int]) -> list[Shape]:
-    """Sizes at which strides leave remainders. A model need not accept them."""
-    first, draw = multiples(given)[0], random.Random(0).randrange
-    drawn = [tuple(n + draw(n) for n in first) for _ in range(_UNEVEN_TRIALS)]
-    return [tuple(n + 1 for n in first), tuple(n - 1 for n in first), *drawn]
+from .builder import Builder, Call, Origin, Tensor
 
 
 class _Count(NamedTuple):
@@ -99,40 +74,59 @@ def _computed(
     return None
 
 
-def check_slices(long: Builder, short: Builder) -> None:
-    """A slice that ends beyond a short input would be taken to have its full length."""
-    cutting = [{call.label for call in b.calls if call.kind == "Slice"} for b in (long, short)]
-    idle = ", ".join(sorted(cutting[0] - cutting[1]))
-    check(not idle, f"the sizes cannot stay open: only longer inputs are cut by {idle}")
+def difference(ours: Sequence[Call], theirs: Sequence[Call]) -> Origin | None:
+    """Where two translations first differ in more than their constants."""
+    for one, other in itertools.zip_longest(ours, theirs):
+        if one is None or other is None:
+            return (one or other).origin
+        if one != other:
+            has_bodies = "body" in one.attributes and "body" in other.attributes
+            bodies = (call.attributes["body"].calls for call in (one, other))
+            return (has_bodies and difference(*bodies)) or one.origin
+    return None
 
 
 def leave_open(trials: Sequence[Builder], inputs: Sequence[str]) -> None:
     """Make the first translation right for the sizes of all."""
     b, *others = trials
     for other in others:
-        pairs = zip(b.calls, other.calls)
-        culprit = next((ours.label for ours, theirs in pairs if ours != theirs), b.calls[-1].label)
-        check(
-            b.calls == other.calls, f"the sizes cannot stay open: they change how {culprit} works"
-        )
+        culprit = difference(b.calls, other.calls)
+        check(not culprit, f"the sizes cannot stay open: they change how {culprit} works")
     changing = {
         name
         for name, array in b.constants.items()
         if not all(np.array_equal(array, it.constants[name], equal_nan=True) for it in others)
     }
-    calls, b.calls, earlier = b.calls, [], list(inputs)
+    b.calls = _opened(trials, b.calls, list(inputs), changing)
+
+
+def _opened(
+    trials: Sequence[Builder], calls: Sequence[Call], earlier: list[str], changing: set[str]
+) -> list[Call]:
+    """The calls, with others before them that compute the changing constants."""
+    b, opened = trials[0], list[Call]()
     for call in calls:
-        b.label = call.label
-        for name in sorted(changing & names_read([call])):
-            changing.remove(name)
-            constants = [trial.constants.pop(name) for trial in trials]
-            # The nearest tensor has been through the same strides, and has rounded alike.
-            nearest = [*(x for x in call.inputs if x in earlier), *reversed(earlier)]
-            value = _computed(b, constants, _counts(trials, nearest))
-            if value is None:
-                raise MXNetError(
-                    f"the sizes cannot stay open: {call.label} depends on them too closely"
-                )
-            b.calls.append(Call("Identity", (value.name,), (name,), {}, call.label))
-        b.calls.append(call)
+        if body := call.attributes.get("body"):
+            visible = [*earlier, *(name for name, _ in body.inputs)]
+            body.calls[:] = _opened(trials, body.calls, visible, changing)
+        b.calls, b.origin = opened, call.origin
+        inputs = [_fitted(trials, call, x, earlier) if x in changing else x for x in call.inputs]
+        opened.append(call._replace(inputs=tuple(inputs)))
         earlier += call.outputs
+    return opened
+
+
+def _fitted(trials: Sequence[Builder], call: Call, name: str, earlier: Sequence[str]) -> str:
+    """The name of what takes the place of a changing constant that a call reads."""
+    b, constants = trials[0], [trial.constants[name] for trial in trials]
+    is_shape = call.kind == "Reshape" and name == call.inputs[1]
+    if is_shape and all(it.shape == constants[0].shape and it.all() for it in constants):
+        is_open = np.ptp(constants, axis=0) > 0
+        if is_open.sum() == 1:
+            return b.constant(np.where(is_open, -1, constants[0])).name
+    # The nearest tensor has been through the same strides, and has rounded alike.
+    nearest = [*(x for x in call.inputs if x in earlier), *reversed(earlier)]
+    value = _computed(b, constants, _counts(trials, nearest))
+    if value is None:
+        raise MXNetError(f"the sizes cannot stay open: {call.origin} depends on them too closely")
+    return value.name

@@ -1,8 +1,8 @@
-"""Each primitive in ONNX's operators, of opset 17. Composites need no rule."""
+"""Each primitive in ONNX's operators, of opset 17. Most composites need no rule."""
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,13 +31,18 @@ from ..ops.primitives.pooling import Pool, PoolGrad
 from ..ops.primitives.recurrence import Recurrence
 from ..ops.primitives.reduction import ArgReduce, Reduce, RunningSum, Softmax
 from ..ops.primitives.sort import ArgSort
+from ..ops.primitives.suppression import Suppress
 from ..ops.primitives.taps import GatherTaps
 from ..ops.primitives.views import Alias, Reshape, WithGradient
 from ..ops.primitives.window import Window
-from .builder import Body, Builder, Call, Inexpressible, Tensor
+from .builder import Builder, Inexpressible, Tensor
+from .detection import suppress
 from .pointwise import pointwise
 
 OPSET = 17
+
+# Takes the builder, a primitive and its operands.
+Rule = Callable[..., Tensor]
 
 
 def _on_channel_first(
@@ -66,12 +71,15 @@ def _convolution(b: Builder, op: Conv | ConvDataGrad, x: Tensor, w: Tensor) -> T
     return _on_channel_first(b, window, make, x, w)
 
 
-def _pool(b: Builder, op: Pool, x: Tensor) -> Tensor:
+def pool(b: Builder, op: Pool, x: Tensor, convention: str = "valid") -> Tensor:
     window, sizes = op.window, op.window.split(op.x)[2]
     before, after = window.pad, window.pad_after(op.x, op.y)
-    if b.label in b.rounding_up:  # This much rounds up at every size, so that sizes can stay open.
+    # This much padding gives the convention's result at every size, so that sizes can stay open.
+    if convention == "full":
         after = tuple(pad + stride - 1 for pad, stride in zip(before, window.stride))
-    if op.kind == "max" and window.kernel == sizes and not any(before):
+    elif convention == "same":
+        after = tuple(size - 1 for size in window.kernel)
+    if op.kind == "max" and window.kernel == sizes and not any(before) and convention != "same":
         axes = tuple(axis for axis in range(1, len(op.x)) if axis != window.channel_axis)
         return _reduce(b, Reduce("max", axes, x.dtype), op.x, x)
 
@@ -161,20 +169,12 @@ def _reduce_integers(b: Builder, op: Reduce, shape: Sequence[int], x: Tensor) ->
 
 
 def _running_product(b: Builder, x: Tensor, axis: int) -> Tensor:
-    outer, b.calls = b.calls, []
-    so_far, factor = (Tensor(b, next(b.names), x.dtype) for _ in range(2))
-    product = so_far * factor
-    body = _body(b, [so_far, factor], product, outer)
+    so_far, factor = inputs = [Tensor(b, next(b.names), x.dtype) for _ in range(2)]
+    with b.body(inputs) as body:
+        b.end(body, [so_far * factor] * 2)
     ones = b.Gather(x, 0, axis=axis) * 0 + 1
     axes = {"scan_input_axes": [axis], "scan_output_axes": [axis]}
     return b.call("Scan", ones, x, count=2, body=body, num_scan_inputs=1, **axes)[1]
-
-
-def _body(b: Builder, inputs: Sequence[Tensor], state: Tensor, outer: list[Call]) -> Body:
-    """End the step of a Scan, whose new state is also its output, and return to the outer calls."""
-    outputs = state, b.Identity(state)
-    calls, b.calls = b.calls, outer
-    return Body(calls, *([(x.name, x.dtype) for x in part] for part in (inputs, outputs)))
 
 
 def _arg_reduce(b: Builder, op: ArgReduce, x: Tensor) -> Tensor:
@@ -223,13 +223,9 @@ def _recurrence(b: Builder, op: Recurrence, node: Node, *operands: Tensor) -> Te
     fed_spec, state, running_spec, *others = (value.spec for value in node.inputs)
     rows = [spec.with_shape(spec.shape[1:]) for spec in (fed_spec, running_spec)]
     step = trace(functools.partial(op.advance, xp), [state, *rows, *others])
-    outer, b.calls = b.calls, []
-    inputs = [Tensor(b, next(b.names), value.dtype) for value in step.inputs[:3]]
-    failures: list[str] = []
-    (fresh,) = translate(b, step, [*inputs, *parameters], failures)
-    body = _body(b, inputs, fresh, outer)
-    if failures:
-        raise Inexpressible
+    inputs = [b.variable(value.spec) for value in step.inputs[:3]]
+    with b.body(inputs) as body:
+        b.end(body, translate(b, step, [*inputs, *parameters]) * 2)
     _, states = b.call("Scan", first, i2h, running, count=2, body=body, num_scan_inputs=2)
     return b.Concat(b.Unsqueeze(first, [0]), states, axis=0)
 
@@ -265,7 +261,7 @@ def _apply(b: Builder, node: Node, *operands: Any) -> Any:
         case Take():
             return b.Gather(x, b.Clip(operands[1], 0, shape[op.axis] - 1), axis=op.axis)
         case GatherTaps():
-            return translate(b, trace(op.definition, [v.spec for v in node.inputs]), operands, [])
+            return translate(b, trace(op.definition, [v.spec for v in node.inputs]), operands)
         case Guard():  # ONNX cannot raise an error
             return x
         case InRange():
@@ -287,7 +283,9 @@ def _apply(b: Builder, node: Node, *operands: Any) -> Any:
         case BiasAdd():
             return b.Add(x, b.Reshape(operands[1], op.spread(shape)))
         case Pool():
-            return _pool(b, op, *operands)
+            return pool(b, op, *operands)
+        case Suppress():
+            return suppress(b, op, *operands)
         case PoolGrad():
             return _repeat_pixels(b, op, operands[0])
         case Recurrence():
@@ -307,17 +305,16 @@ def needed_nodes(graph: Graph) -> list[Node]:
 
 
 def translate(
-    b: Builder, graph: Graph, inputs: Sequence[Tensor], failures: list[str]
+    b: Builder, graph: Graph, inputs: Sequence[Tensor], rules: Mapping[type, Rule] | None = None
 ) -> list[Tensor]:
-    """The graph's outputs. The label of each node that ONNX cannot express joins `failures`."""
+    """The graph's outputs. `rules` take the place of those for some primitives."""
+    if graph.draws:
+        raise Inexpressible
     known: dict[Any, Any] = dict(zip(graph.inputs, inputs))
     for node in needed_nodes(graph):
-        b.label = node.label or b.label
-        try:
-            result = _apply(b, node, *map(known.get, node.inputs))
-        except Inexpressible:
-            failures.append(node.label)
-            result = [Tensor(b, "", value.dtype) for value in node.outputs]
+        operands = [known.get(value) for value in node.inputs]
+        rule = (rules or {}).get(type(node.op))
+        result = rule(b, node.op, *operands) if rule else _apply(b, node, *operands)
         for value, item in zip(
             node.outputs, result if isinstance(result, list | tuple) else [result]
         ):

@@ -29,7 +29,7 @@ def ours(symbol, values):
 
 # The operators that cannot be exported.
 REFUSED = re.compile(
-    "random|sample|shuffle|_update|ROI|Proposal|MultiBox(Target|Detection)|box_nms|matching|erase"
+    "random|sample|shuffle|_update|ROIPooling|RROI|Proposal|MultiBoxTarget|matching|erase"
     "|_image_resize|scatter_nd|CTCLoss|erfinv|gamma|Custom"
     "|potr|trsm|gelqf|syevd|inverse|_det$|slogdet|fft|all_finite|_slice_assign$"
     "|maketrian|col2im|histogram|index_copy|_set_nd|_backward_gather|sketch|retain"  # which scatter
@@ -106,20 +106,20 @@ def test_files_in_labels_out_and_names_kept(tmp_path):
 
 def test_one_error_lists_what_cannot_be_exported(tmp_path):
     x, path = sym.var("x"), tmp_path / "a"
-    symbol = sym.Group([sym.gamma(x, name="g"), sym.contrib.box_nms(x, name="nms"), sym.relu(x)])
-    with pytest.raises(mx.MXNetError, match=r"ONNX: gamma \(g\); _contrib_box_nms \(nms\)$"):
+    symbol = sym.Group([sym.gamma(x, name="g"), sym.erfinv(x, name="e"), sym.relu(x)])
+    with pytest.raises(mx.MXNetError, match=r"ONNX: gamma \(g\); erfinv \(e\)$"):
         mx.onnx.export_model(symbol, {}, [(2, 6)], np.float32, path)
     with pytest.raises(mx.MXNetError, match="not parameters are x, f_weight, f_bias"):
         mx.onnx.export_model(sym.FullyConnected(x, num_hidden=1, name="f"), {}, [(2, 6)])
-    with pytest.raises(mx.MXNetError, match="cannot stay open: boxes depends on them too closely"):
-        corners = sym.contrib.MultiBoxPrior(x.reshape((1, 1, -1, 6)), name="boxes")
-        mx.onnx.export_model(corners, {}, [(2, 6)], np.float32, path, dynamic=True)
+    with pytest.raises(mx.MXNetError, match="open: _contrib_div_sqrt_dim 'd' depends on them too"):
+        scaled = sym.contrib.div_sqrt_dim(x.transpose(), name="d")
+        mx.onnx.export_model(scaled, {}, [(2, 6)], np.float32, path, dynamic=True)
     with pytest.raises(mx.MXNetError, match="cannot stay open, as others do not fit: Reshape 'r'"):
         fixed = x.reshape((3, 4), name="r")
         mx.onnx.export_model(fixed, {}, [(2, 6)], np.float32, path, dynamic=True)
-    with pytest.raises(mx.MXNetError, match="only longer inputs are cut by head"):
-        head = x.slice(begin=(0,), end=(50,), name="head")
-        mx.onnx.export_model(head.mean(), {}, [(2, 6)], np.float32, path, dynamic=True)
+    with pytest.raises(mx.MXNetError, match="cannot stay open: they change how mean 'm' works"):
+        pair = x.slice(begin=(0,), end=(2,)).mean(0, name="m")
+        mx.onnx.export_model(pair, {}, [(2, 6)], np.float32, path, dynamic=True)
     assert not path.exists()
 
 
@@ -163,6 +163,11 @@ IMAGE_LAYERS = {
         axes=(2, 3),
     ),
     "upsampled": lambda x: sym.UpSampling(x, scale=2, sample_type="nearest"),
+    "same": lambda x: pooled(x, pool_type="avg", pooling_convention="same"),
+    "resized": lambda x: sym.contrib.BilinearResize2D(x, scale_height=0.7, scale_width=2),
+    "pooled and resized": lambda x: sym.contrib.BilinearResize2D(
+        sym.contrib.AdaptiveAvgPooling2D(x, output_size=(3, 5)), x, mode="like", align_corners=False
+    ),
     "reflected": lambda x: x.pad(mode="reflect", pad_width=(0, 0, 0, 0, 1, 2, 2, 1)),
     "relu": lambda x: convolved(x).relu(),
     "relu6": lambda x: convolved(x).clip(0, 6),
@@ -182,6 +187,35 @@ def test_one_export_serves_images_of_each_size(layer, tmp_path):
     for shape in (1, 2, 16, 16), (3, 2, 9, 14), (2, 2, 23, 11):
         x = np.random.default_rng(0).normal(size=shape).astype("f")
         assert_close(run(path, x=x), ours(symbol, params | {"x": x}), "float32")
+
+
+def head(x, end, begin=0):
+    return x.slice(begin=(begin,), end=(end,))
+
+
+CUTS = {
+    "first": lambda x: head(x, 50).mean(),
+    "last": lambda x: head(x, None, -50).mean(),
+    "beyond all trials": lambda x: head(x, 1000).mean() - x.mean(),
+    "in pairs": lambda x: head(x, 50).reshape((-1, 2)).mean(0),
+    "tied": lambda x: (head(x, 50) * head(x * 2, 50)).mean() + head(x, 20).mean(),
+}
+
+
+@pytest.mark.parametrize("cut", CUTS)
+def test_a_slice_of_an_open_axis_keeps_what_each_input_has(cut, tmp_path):
+    symbol = CUTS[cut](sym.var("x"))
+    path = mx.onnx.export_model(symbol, {}, [(100,)], "f", tmp_path / "a", dynamic=True)
+    for size in 4, 30, 100, 1200:
+        x = np.arange(size, dtype="f")
+        assert_close(run(path, x=x), ours(symbol, {"x": x}), "float32")
+
+
+def test_a_given_size_of_one_stays_open(tmp_path):
+    path = mx.onnx.export_model(
+        sym.var("x").mean(), {}, [(1, 3)], "f", tmp_path / "a", dynamic=True
+    )
+    assert_close(run(path, x=np.ones((4, 3), "f")), [[1]], "float32")
 
 
 def test_open_sizes_are_shared_only_where_the_model_ties_them(tmp_path):

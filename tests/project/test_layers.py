@@ -25,7 +25,7 @@ LAYERS = [
     "ops.cpu ops.cuda",
     "graph",
     "execution",
-    "onnx.builder onnx.pointwise onnx.rules",
+    "onnx.builder onnx.detection onnx.pointwise onnx.rules",
     "ops.library",
     "ops",
     "imperative",
