@@ -5,8 +5,6 @@ from typing import Any, NoReturn
 
 from .errors import MXNetError
 
-_IMPORTING = "reading ONNX files"
-
 _SVRG = "SVRG, the stochastic variance-reduced gradient"
 
 _MANAGER = "the executor manager; a Module takes a list of contexts"
@@ -17,9 +15,6 @@ _UNLISTED = "amp needs no such list here, since each operator says so itself"
 
 # By the path of the attribute, from the package.
 FEATURES = {
-    "onnx.import_model": _IMPORTING,
-    "onnx.import_to_gluon": _IMPORTING,
-    "onnx.get_model_metadata": _IMPORTING,
     "contrib.tensorboard": "TensorBoard",
     "contrib.quantization": "int8 quantization",
     "contrib.tensorrt": "TensorRT",

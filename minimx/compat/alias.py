@@ -32,6 +32,9 @@ _MOVED = {
     "contrib.amp.amp": "contrib.amp",
     "contrib.onnx": "onnx",
     "contrib.onnx.mx2onnx": "onnx",
+    "contrib.onnx.onnx2mx": "onnx",
+    "contrib.onnx.onnx2mx.import_model": "onnx",
+    "contrib.onnx.onnx2mx.import_to_gluon": "onnx",
     "onnx.mx2onnx": "onnx",
     **{
         f"gluon.model_zoo.vision.{family}": "gluon.model_zoo.vision"
