@@ -8,14 +8,13 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from .. import name as naming, ndarray as nd
 from ..base.errors import ArgumentTypeError, MXNetError
 from ..base.faces import holds, in_np, write_in_nd
 from ..base.interruption import change_all
 from ..base.modes import modes
-from ..base.unsupported import UnsupportedError
 from ..files.access import Path
 from ..files.saves import repeatable
 from .outline import follow_outline, write_outline
@@ -191,12 +190,18 @@ class Block:
         """
         return HookHandle().attach(self._forward_hooks, hook)
 
-    def register_op_hook(self, callback: Callable[..., Any], monitor_all: bool = False) -> NoReturn:
-        """Not supported: a graph's operators are fused. Use `register_forward_hook`."""
-        raise UnsupportedError(
-            "minimx does not support register_op_hook; use register_forward_hook "
-            "on the layers of a block that is not hybridized"
-        )
+    def register_op_hook(
+        self, callback: Callable[..., Any] | None, monitor_all: bool = False
+    ) -> None:
+        """Watch the operators of the hybridized blocks in this one, which then run unfused.
+
+        Args:
+            callback: `callback(name, operator, array)` gets each output as an NDArray, and the
+                two names as bytes, such as b"dense0_fwd_output". None removes the hook.
+            monitor_all: Whether it also gets each operator's inputs, before its outputs.
+        """
+        for child in self._children.values():
+            child.register_op_hook(callback, monitor_all)
 
     def apply(self, fn: Callable[[Block], Any]) -> Self:
         """Call `fn` on each block inside this one, and then on this one. Returns this block."""

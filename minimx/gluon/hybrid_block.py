@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from .. import context, ndarray as nd, symbol as sym
@@ -20,6 +20,7 @@ from ..symbol import Symbol
 from ..symbol.checkpoint import epoch_path, save_checkpoint, symbol_path
 from .base import Block
 from .hybrid_cache import TracedBlock, flatten, regroup
+from .op_hook import OpHook
 from .parameter import Parameter, settling, shape_is_known
 from .parameter_dict import ParameterDict
 
@@ -40,6 +41,7 @@ class HybridBlock(Block):
     """
 
     _passes_arrays_on = True
+    _op_hook: OpHook | None = None
     _has_code = True  # whether it can run without its graph
 
     def __init__(self, prefix: str | None = None, params: ParameterDict | None = None) -> None:
@@ -86,6 +88,12 @@ class HybridBlock(Block):
         if clear:
             self._clear_cached_op()
         super().hybridize(active, **kwargs)
+
+    def register_op_hook(
+        self, callback: Callable[..., Any] | None, monitor_all: bool = False
+    ) -> None:
+        self._op_hook = None if callback is None else OpHook(callback, monitor_all)
+        super().register_op_hook(callback, monitor_all)
 
     def optimize_for(self, *args: Any, **kwargs: Any) -> NoReturn:
         """Not supported: there are no subgraph back ends. `hybridize` optimizes the graph."""
@@ -179,6 +187,8 @@ class HybridBlock(Block):
         traced, arrays = self._traced(args)
         if [param for param in traced._params.values() if param._deferred_init]:
             self._settle(args, traced.params)
+        if self._op_hook:
+            return self._op_hook.run(traced, arrays)
         return traced(arrays, self.name)
 
     def hybrid_forward(self, F: Any, *args: Any, **params: Any) -> Any:

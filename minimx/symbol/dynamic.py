@@ -5,7 +5,7 @@ Each node is an imperative call, which the tape records like any other.
 """
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..backends import Device
@@ -104,13 +104,19 @@ def _call_on_dense(
 
 
 def interpret(
-    heads: Sequence[Port], variables: Mapping[SymbolNode, NDArray], device: Device
+    heads: Sequence[Port],
+    variables: Mapping[SymbolNode, NDArray],
+    device: Device,
+    observe: Callable[[SymbolNode, Sequence[NDArray], Sequence[NDArray]], None] | None = None,
 ) -> list[NDArray]:
-    """The heads' arrays, given one for each variable."""
+    """The heads' arrays, given one for each variable. `observe` sees each node's arrays."""
     specs = {node: array.spec for node, array in variables.items()}
     arrays = {Port(node, 0): array for node, array in variables.items()}
     for node, op in completed(topological(heads), specs).items():
+        inputs = [arrays[port] for port in node.inputs]
         with naming_errors(type(op), node.name), labelled(node.name):
-            results = call_operator(op, [arrays[port] for port in node.inputs], device)
+            results = call_operator(op, inputs, device)
+        if observe:
+            observe(node, inputs, results)
         arrays.update(zip(node.outputs(), results))
     return [arrays[port] if port.node.op else arrays[port].copy() for port in heads]

@@ -326,7 +326,23 @@ def test_a_hook_may_detach_itself(register):
     assert len(calls) == 1
 
 
-@pytest.mark.parametrize("method", ["register_op_hook", "optimize_for"])
-def test_a_method_that_is_left_out_is_named(method):
-    with pytest.raises(mx.MXNetError, match=f"does not support {method}"):
-        getattr(nn.Flatten(), method)(print)
+def test_a_method_that_is_left_out_is_named():
+    with pytest.raises(mx.MXNetError, match="does not support optimize_for"):
+        nn.Flatten().optimize_for(print)
+
+
+def test_an_op_hook_sees_each_operator_of_a_graph_that_still_trains():
+    net, seen = nn.HybridSequential(), {}
+    net.add(nn.Dense(1, "relu", use_bias=False, prefix="fc_"))
+    net.initialize(mx.init.Constant(2))
+    net.hybridize()
+    net.register_op_hook(lambda name, op, array: seen.update({name: (op, array.item())}), True)
+    with mx.autograd.record():
+        y = net(nd.array([[3]]))
+    y.backward()
+    assert seen[b"fc_fwd_weight"] == (b"FullyConnected", 2)
+    assert seen[b"fc_relu_fwd_output"] == (b"Activation", 6)
+    assert net[0].weight.grad().item() == 3
+    net.register_op_hook(None)
+    seen.clear()
+    assert net(nd.array([[4]])).item() == 8 and not seen
