@@ -41,6 +41,7 @@ from .creation import *
 from .dynamic import *
 from .editing import *
 from .elementwise import *
+from .hosted import *
 from .inspection import *
 from .joining import *
 from .manipulation import *

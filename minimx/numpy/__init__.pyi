@@ -137,6 +137,18 @@ def any(a: Any, axis: Any = ..., out: Any = ..., keepdims: Any = ...) -> Any:
 def append(arr: Any, values: Any, axis: Any = ...) -> Any:
     """`concatenate([arr, values], axis)`. By default both are flattened."""
 
+def apply_along_axis(*args: Any, **kwargs: Any) -> Any:
+    """A function of each vector along an axis.
+
+    It is `numpy.apply_along_axis`, with those arguments, on the host and without a gradient.
+    """
+
+def apply_over_axes(*args: Any, **kwargs: Any) -> Any:
+    """A reduction along each of several axes in turn.
+
+    It is `numpy.apply_over_axes`, with those arguments, on the host and without a gradient.
+    """
+
 def arange(start: Any, stop: Any = ..., step: Any = ..., dtype: Any = ..., ctx: Any = ...) -> Any:
     """The vector start, start + step, start + 2 * step, ..., which ends before `stop`.
 
@@ -428,6 +440,12 @@ def copysign(x1: Any, x2: Any, out: Any = ..., **options: Any) -> Any:
 
 def corrcoef(x: Any, y: Any = ..., rowvar: Any = ...) -> Any:
     """Pearson's correlations, c[i, j] / sqrt(c[i, i] * c[j, j]) for c = cov(x, y, rowvar)."""
+
+def correlate(*args: Any, **kwargs: Any) -> Any:
+    """c[k] = sum(a[n + k] * v[n]) over n, for two vectors.
+
+    It is `numpy.correlate`, with those arguments, on the host and without a gradient.
+    """
 
 def cos(x: Any, out: Any = ..., **options: Any) -> Any:
     """The cosine of x, for each element x.
@@ -803,6 +821,12 @@ def fmod(x1: Any, x2: Any, out: Any = ..., **options: Any) -> Any:
         out: An array to write the result to.
     """
 
+def frexp(*args: Any, **kwargs: Any) -> Any:
+    """The mantissa m and the exponent e of each x = m * 2 ** e.
+
+    It is `numpy.frexp`, with those arguments, on the host and without a gradient.
+    """
+
 def full(
     shape: Any,
     fill_value: Any,
@@ -925,6 +949,24 @@ def histogram(
         density: Whether each count is divided by its bin's width and by the sum of the counts.
     """
 
+def histogram2d(*args: Any, **kwargs: Any) -> Any:
+    """How many points (x, y) lie in each bin, and the edges along both axes.
+
+    It is `numpy.histogram2d`, with those arguments, on the host and without a gradient.
+    """
+
+def histogram_bin_edges(*args: Any, **kwargs: Any) -> Any:
+    """The edges that `histogram` would use.
+
+    It is `numpy.histogram_bin_edges`, with those arguments, on the host and without a gradient.
+    """
+
+def histogramdd(*args: Any, **kwargs: Any) -> Any:
+    """How many rows of (points, axes) lie in each bin, and the edges.
+
+    It is `numpy.histogramdd`, with those arguments, on the host and without a gradient.
+    """
+
 def hsplit(ary: Any, indices_or_sections: Any) -> Any:
     """`split` along the second axis, or a vector's only one."""
 
@@ -937,6 +979,12 @@ def hypot(x1: Any, x2: Any, out: Any = ..., **options: Any) -> Any:
     Args:
         x1, x2: Numbers, or arrays that broadcast. They are combined element by element.
         out: An array to write the result to.
+    """
+
+def i0(*args: Any, **kwargs: Any) -> Any:
+    """The modified Bessel function of the first kind and order 0, for each element.
+
+    It is `numpy.i0`, with those arguments, on the host and without a gradient.
     """
 
 def identity(n: Any, dtype: Any = ..., ctx: Any = ...) -> Any:
@@ -1300,6 +1348,12 @@ def min(a: Any, axis: Any = ..., out: Any = ..., keepdims: Any = ..., initial: A
         out: An array to write the result to, in the place of a new one.
     """
 
+def min_scalar_type(*args: Any, **kwargs: Any) -> Any:
+    """The smallest dtype that holds a number.
+
+    It is `numpy.min_scalar_type`, with those arguments, on the host and without a gradient.
+    """
+
 def minimum(x1: Any, x2: Any, out: Any = ..., **options: Any) -> Any:
     """The lesser of x1 and x2.
 
@@ -1391,6 +1445,18 @@ def nanargmin(a: Any, axis: Any = ..., out: Any = ..., keepdims: Any = ...) -> A
             None.
         keepdims (bool; default False): Whether the reduced axes stay, with size one.
         out: An array to write the result to, in the place of a new one.
+    """
+
+def nancumprod(*args: Any, **kwargs: Any) -> Any:
+    """`cumprod`, with 1 for each NaN.
+
+    It is `numpy.nancumprod`, with those arguments, on the host and without a gradient.
+    """
+
+def nancumsum(*args: Any, **kwargs: Any) -> Any:
+    """`cumsum`, with 0 for each NaN.
+
+    It is `numpy.nancumsum`, with those arguments, on the host and without a gradient.
     """
 
 def nanmax(a: Any, axis: Any = ..., out: Any = ..., keepdims: Any = ..., initial: Any = ...) -> Any:
@@ -1558,6 +1624,12 @@ def ones_like(a: Any, dtype: Any = ..., order: Any = ..., ctx: Any = ..., out: A
 def outer(a: Any, b: Any) -> Any:
     """y[i, j] = a[i] * b[j], for the flattened arrays."""
 
+def packbits(*args: Any, **kwargs: Any) -> Any:
+    """Eight truth values in each uint8.
+
+    It is `numpy.packbits`, with those arguments, on the host and without a gradient.
+    """
+
 def pad(
     x: Any,
     pad_width: Any,
@@ -1605,6 +1677,54 @@ def percentile(
         overwrite_input: Changes nothing: the input is never written.
         interpolation, method: What a position between two elements gives: "linear", "lower",
             "higher", "midpoint" or "nearest". These are two names for one argument.
+    """
+
+def piecewise(*args: Any, **kwargs: Any) -> Any:
+    """Each element through the function whose condition it meets.
+
+    It is `numpy.piecewise`, with those arguments, on the host and without a gradient.
+    """
+
+def poly(*args: Any, **kwargs: Any) -> Any:
+    """The coefficients of the polynomial with these roots.
+
+    It is `numpy.poly`, with those arguments, on the host and without a gradient.
+    """
+
+def polyadd(*args: Any, **kwargs: Any) -> Any:
+    """The coefficients of the sum of two polynomials.
+
+    It is `numpy.polyadd`, with those arguments, on the host and without a gradient.
+    """
+
+def polydiv(*args: Any, **kwargs: Any) -> Any:
+    """The coefficients of the quotient and the remainder of two polynomials.
+
+    It is `numpy.polydiv`, with those arguments, on the host and without a gradient.
+    """
+
+def polyfit(*args: Any, **kwargs: Any) -> Any:
+    """The coefficients of the polynomial of a degree that fits (x, y) by least squares.
+
+    It is `numpy.polyfit`, with those arguments, on the host and without a gradient.
+    """
+
+def polyint(*args: Any, **kwargs: Any) -> Any:
+    """The coefficients of a polynomial's antiderivative.
+
+    It is `numpy.polyint`, with those arguments, on the host and without a gradient.
+    """
+
+def polymul(*args: Any, **kwargs: Any) -> Any:
+    """The coefficients of the product of two polynomials.
+
+    It is `numpy.polymul`, with those arguments, on the host and without a gradient.
+    """
+
+def polysub(*args: Any, **kwargs: Any) -> Any:
+    """The coefficients of the difference of two polynomials.
+
+    It is `numpy.polysub`, with those arguments, on the host and without a gradient.
     """
 
 def polyval(p: Any, x: Any) -> Any:
@@ -1718,6 +1838,12 @@ def radians(x: Any, out: Any = ..., **options: Any) -> Any:
 def ravel(x: Any, order: Any = ...) -> Any:
     """A copy with one axis. The last axis changes fastest, or with `order="F"` the first."""
 
+def real(*args: Any, **kwargs: Any) -> Any:
+    """The real part, which is all of each element.
+
+    It is `numpy.real`, with those arguments, on the host and without a gradient.
+    """
+
 def reciprocal(x: Any, out: Any = ..., **options: Any) -> Any:
     """1 / x, in the type of x, for each element x.
 
@@ -1826,6 +1952,12 @@ def rollaxis(
         out: An array to write the result to, in the place of a new one.
     """
 
+def roots(*args: Any, **kwargs: Any) -> Any:
+    """The zeros of a polynomial; complex ones stay in an array of NumPy.
+
+    It is `numpy.roots`, with those arguments, on the host and without a gradient.
+    """
+
 def rot90(m: Any, k: Any = ..., axes: Any = ...) -> Any:
     """Turn by k right angles, from the first of two axes toward the second: counterclockwise."""
 
@@ -1914,6 +2046,12 @@ def sort(a: Any, axis: Any = ..., kind: Any = ..., order: Any = ...) -> Any:
     """A copy in ascending order along an axis, or with `axis=None` flattened. NaN comes last.
 
     The sort is stable whatever `kind` is, and `order` must be None.
+    """
+
+def spacing(*args: Any, **kwargs: Any) -> Any:
+    """The distance from each element to the next number of its type.
+
+    It is `numpy.spacing`, with those arguments, on the host and without a gradient.
     """
 
 def split(ary: Any, indices_or_sections: Any, axis: Any = ...) -> Any:
@@ -2210,10 +2348,28 @@ def unique(
         axis: The axis whose slices are compared; the flattened array's if None.
     """
 
+def unpackbits(*args: Any, **kwargs: Any) -> Any:
+    """The eight bits of each uint8.
+
+    It is `numpy.unpackbits`, with those arguments, on the host and without a gradient.
+    """
+
 def unravel_index(indices: Any, shape: Any, order: Any = ...) -> Any:
     """Positions in a flattened array as coordinates: a tuple with an array for each axis.
 
     For shape (R, C), they are indices // C and indices % C.
+    """
+
+def unwrap(*args: Any, **kwargs: Any) -> Any:
+    """Angles with multiples of a period added, so that neighbours are closest.
+
+    It is `numpy.unwrap`, with those arguments, on the host and without a gradient.
+    """
+
+def vander(*args: Any, **kwargs: Any) -> Any:
+    """The matrix of (len(x), N) whose columns are the powers of x.
+
+    It is `numpy.vander`, with those arguments, on the host and without a gradient.
     """
 
 def var(

@@ -59,6 +59,15 @@ class ndarray(NDArray):
 
     # Leaving minimx.
 
+    def __ceil__(self) -> Any:
+        return protocols.counterpart("ceil")(self)
+
+    def __floor__(self) -> Any:
+        return protocols.counterpart("floor")(self)
+
+    def __trunc__(self) -> Any:
+        return protocols.counterpart("trunc")(self)
+
     def __index__(self) -> int:
         if self.ndim or self.spec.dtype.kind not in "iu":
             raise ArgumentTypeError(f"an array of {self.spec} is not an integer")
@@ -116,6 +125,10 @@ class ndarray(NDArray):
         if not copy and as_dtype(dtype) == self.spec.dtype:
             return self
         return call("_npi_cast", self, dtype=dtype)
+
+    def reshape_view(self, *shape: Any, **options: Any) -> Any:
+        """The same memory in another shape, as `reshape` of `mx.nd` gives it."""
+        return self.as_nd_ndarray().reshape(*shape, **options).as_np_ndarray()
 
     def reshape(self, *shape: Any, **options: Any) -> NDArray:
         """A copy with another shape, given as sizes or a tuple. One size may be -1."""

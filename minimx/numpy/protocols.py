@@ -9,6 +9,7 @@ import numpy as np
 from ..base.dtypes import CODES
 from ..base.errors import check_argument, warn_once
 from ..base.modes import modes
+from ..context import Context
 from ..ndarray import NDArray
 from .creation import array
 from .operands import beside
@@ -37,13 +38,20 @@ def _on_host(path: str, function: Any, like: NDArray, args: Any, kwargs: dict[st
         not isinstance(target, NDArray), f"mx.np has no {path}; NumPy's writes to a copy"
     )
     warn_once(f"mx.np has no {path}, so NumPy computes it on the host, without a gradient")
+    return call_numpy(function, like.context, args, kwargs, target)
+
+
+def call_numpy(
+    function: Any, ctx: Context | None, args: Any, kwargs: dict[str, Any], target: Any = None
+) -> Any:
+    """Call a function of NumPy on copies of our arrays. Its results but `target` go to `ctx`."""
 
     def leave(x: Any) -> Any:
         return x.asnumpy() if isinstance(x, NDArray) else x
 
     def enter(x: Any) -> Any:
         is_known = isinstance(x, np.ndarray) and x.dtype.name in CODES and x is not target
-        return array(x, ctx=like.context) if is_known else x
+        return array(x, ctx=ctx) if is_known else x
 
     named = {name: _mapped(leave, value) for name, value in kwargs.items()}
     return _mapped(enter, function(*_mapped(leave, args), **named))

@@ -17,6 +17,11 @@ from .methods import add_methods, packed
 class _Symbol(Symbol):
     is_numpy = True
 
+    @property
+    def num_outputs(self) -> int:
+        """How many outputs it has: more than one if it is a group."""
+        return len(self._heads)
+
     def as_np_ndarray(self) -> _Symbol:
         return self
 
