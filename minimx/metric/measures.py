@@ -11,6 +11,7 @@ from ..base.errors import check_argument
 from ..base.faces import in_nd
 from ..base.lists import as_list
 from ..base.modes import mode_scope
+from ..base.unsupported import refused
 from ..imperative.dispatch import evaluate
 from ..ir import Operand, Value
 from ..ndarray import NDArray, concatenate, moveaxis
@@ -295,6 +296,10 @@ class PearsonCorrelation(_Pooled):
         average: str = "macro",
     ) -> None:
         super().__init__(name, output_names, label_names, average)
+
+    reset_micro = refused("PearsonCorrelation.reset_micro; call reset")
+    update_cov = refused("PearsonCorrelation.update_cov; call update")
+    update_variance = refused("PearsonCorrelation.update_variance; call update")
 
     def _clear(self) -> None:
         super()._clear()

@@ -22,6 +22,7 @@ class CachedOp:
     """
 
     def __init__(self, sym: Any, flags: Sequence[tuple[str, Any]] = ()) -> None:
+        self.is_np_sym: bool = sym.is_numpy
         nodes, _, states = sym._interface
         self._variables = [node for node in nodes if node.op is None]
         split = importlib.import_module("minimx.symbol.splitting")

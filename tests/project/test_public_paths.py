@@ -45,6 +45,7 @@ def test_names_and_keywords_that_mxnet_also_has():
     x = mx.sym.var("x")
     assert mx.sym.pow(exp=x, base=2).eval(x=mx.nd.array([3]))[0].asscalar() == 8
     assert mx.sym.Group([x, x], create_fn=mx.np._Symbol).is_numpy
+    assert mx.nd.CachedOp(x.as_np_ndarray()).is_np_sym and not mx.nd.CachedOp(x).is_np_sym
 
 
 def test_every_registered_operator_tells_its_arguments():
@@ -70,6 +71,8 @@ def test_amp_lists_each_operator_once():
         "mx.test_utils.download_model",
         "mx.nd._internal._cvimresize",
         "mx.sym.reset_arrays",
+        "mx.metric.PearsonCorrelation().update_cov",
+        "mx.gluon.data.DataLoader([1], 1).refresh",
         "mx.io.ImageRecordInt8Iter",
         "mx.executor_manager.DataParallelExecutorManager",
         "mx.onnx.get_operator_support",

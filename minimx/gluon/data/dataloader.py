@@ -14,6 +14,7 @@ from ...base import seeding
 from ...base.errors import ArgumentError, check_argument
 from ...base.faces import in_face, in_nd
 from ...base.modes import mode_scope, modes
+from ...base.unsupported import refused
 from ...context import cpu_pinned, device_of
 from ...io.prefetch import Prefetcher, timed
 from ...io.ring import Arena
@@ -174,6 +175,9 @@ class DataLoader:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_prefetcher"}
+
+    refresh = refused("DataLoader.refresh; each loop over the loader starts an epoch")
+    clean = refused("DataLoader.clean; drop the loader to end its workers")
 
     def __len__(self) -> int:
         return len(self._batch_sampler)
