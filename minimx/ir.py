@@ -36,17 +36,21 @@ class Spec(NamedTuple):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The bytes that the elements take."""
         return self.size * self.dtype.itemsize
 
     def with_shape(self, shape: Iterable[int]) -> Spec:
+        """The same dtype, with another shape."""
         return Spec(tuple(shape), self.dtype)
 
     def __str__(self) -> str:
@@ -87,18 +91,22 @@ class Value:
 
     @property
     def shape(self) -> Shape:
+        """The size of each axis."""
         return self.spec.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return self.spec.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self.spec.ndim
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return self.spec.size
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
@@ -130,24 +138,31 @@ class Value:
         raise TypeError("a traced Value has no elements yet, so it is neither true nor false")
 
     def astype(self, dtype: DType) -> Value:
+        """The elements converted to a dtype."""
         return METHODS["cast"](self, dtype)
 
     def reshape(self, shape: Iterable[int]) -> Value:
+        """The same elements in another shape."""
         return METHODS["reshape"](self, shape)
 
     def transpose(self, axes: Iterable[int]) -> Value:
+        """Axis i of the result is axis `axes[i]` of this value."""
         return METHODS["transpose"](self, axes)
 
     def sum(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        """The sum along some axes, or all. With `keepdims` they stay, with size 1."""
         return METHODS["reduce"]("sum", self, axes, keepdims)
 
     def max(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        """The maximum along some axes, as in `sum`."""
         return METHODS["reduce"]("max", self, axes, keepdims)
 
     def min(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        """The minimum along some axes, as in `sum`."""
         return METHODS["reduce"]("min", self, axes, keepdims)
 
     def mean(self, axes: Axes = None, keepdims: bool = False) -> Value:
+        """The mean along some axes, as in `sum`."""
         return METHODS["mean"](self, axes, keepdims)
 
     @property
@@ -157,6 +172,7 @@ class Value:
 
     @property
     def inputs(self) -> tuple[Value, ...]:
+        """What its operator reads; nothing for an input of the graph."""
         return self.node.inputs if self.node else ()
 
     def __repr__(self) -> str:
@@ -192,9 +208,11 @@ class Op:
         raise AttributeError(f"{self.name} is immutable")
 
     def parameters(self) -> dict[str, Any]:
+        """Every parameter's value, by name."""
         return {name: vars(self)[name] for name in self.defaults}
 
     def replace(self, **changes: Any) -> Self:
+        """The same operator with some parameters changed."""
         return type(self)(**self.parameters() | changes)
 
     def __eq__(self, other: object) -> bool:

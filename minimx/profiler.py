@@ -118,15 +118,16 @@ def _check_process(name: str) -> None:
 
 
 def set_config(**kwargs: Any) -> None:
-    """Options that are left out take their defaults.
+    """Choose what the profiler records. Options that are left out take their defaults.
 
-    filename: Where `dump` writes the trace, as it does at exit too. By default "profile.json".
-    profile_symbolic: Whether to record graphs: executors, modules, hybridized blocks. By default.
-    profile_imperative: Whether to record single operators. By default.
-    profile_memory: Whether the trace shows each device's memory in use.
-    profile_all: All three.
-    continuous_dump: Whether to write the trace every `dump_period` seconds, and on stopping.
-    aggregate_stats: The table is always kept. Nor does `profile_api` matter: there is no C API.
+    Args:
+        filename: Where `dump` writes the trace, as it does at exit too. By default "profile.json".
+        profile_symbolic: Record graphs: executors, modules, hybridized blocks. On by default.
+        profile_imperative: Record single operators. On by default.
+        profile_memory: Show each device's memory in use.
+        profile_all: All three.
+        continuous_dump: Write the trace every `dump_period` seconds, and on stopping.
+        aggregate_stats, profile_api: Change nothing: there is always a table, and no C API.
     """
     for name in kwargs.keys() - _DEFAULTS.keys():
         raise ArgumentError(f"the profiler has no option {name!r}{suggestion(name, _DEFAULTS)}")
@@ -140,7 +141,7 @@ def profiler_set_config(mode: str = "symbolic", filename: str = "profile.json") 
 
 
 def set_state(state: str = "stop", profile_process: str = "worker") -> None:
-    """ "run" or "stop"."""
+    """Start the profiler with "run", or stop it with "stop"."""
     check_argument(state in ("run", "stop"), f"the state must be 'run' or 'stop', not {state!r}")
     _check_process(profile_process)
     _profile.is_running = state == "run"
@@ -156,11 +157,13 @@ profiler_set_state = set_state
 
 
 def pause(profile_process: str = "worker") -> None:
+    """Record nothing until `resume`."""
     _check_process(profile_process)
     observers.clear()
 
 
 def resume(profile_process: str = "worker") -> None:
+    """Record again, if the state is "run"."""
     _check_process(profile_process)
     observers[:] = [_profile.observe] * _profile.is_running
 
@@ -178,6 +181,7 @@ def dump(finished: bool = True, profile_process: str = "worker") -> None:
 
 
 def dump_profile() -> None:
+    """The older name of `dump`."""
     dump()
 
 
@@ -209,7 +213,7 @@ def dumps(
 
     The JSON also has the levels of counters, and of memory in bytes.
 
-    sort_by: "total", "avg", "min", "max" or "count".
+    `sort_by` is "total", "avg", "min", "max" or "count".
     """
     check_argument(format in ("table", "json"), f"format is 'table' or 'json', not {format!r}")
     check_argument(sort_by.title() in _COLUMNS, f"there is no column {sort_by!r} to sort by")
@@ -246,15 +250,19 @@ class Domain:
         return self.name
 
     def new_task(self, name: str) -> Task:
+        """A `Task` on this track."""
         return Task(self, name)
 
     def new_frame(self, name: str) -> Task:
+        """A `Task` on this track, for a span that comes again and again."""
         return Task(self, name)
 
     def new_counter(self, name: str, value: float | None = None) -> Counter:
+        """A `Counter` on this track, which starts at `value` or 0."""
         return Counter(self, name, value)
 
     def new_marker(self, name: str) -> Marker:
+        """A `Marker` on this track."""
         return Marker(self, name)
 
 
@@ -272,9 +280,11 @@ class Task(_Named):
     _event: dict[str, Any] | None = None
 
     def start(self) -> None:
+        """Begin the span, if the profiler is recording."""
         self._event = _profile.event("X", str(self.domain), self.name) if observers else None
 
     def stop(self) -> None:
+        """End the span, and add it to the trace and the table."""
         event, self._event = self._event, None
         if event:
             _profile.finish(event, time.perf_counter() - event["ts"] / 1e6, self.name)
@@ -284,32 +294,42 @@ Frame = Task
 
 
 class Event(Task):
+    """A `Task` that needs no domain: it is on the track "events"."""
+
     def __init__(self, name: str) -> None:
         super().__init__(Domain("events"), name)
 
 
 class Counter(_Named):
+    """A number on a domain's track, which starts at `value` or 0. It takes `+=` and `-=`."""
+
     def __init__(self, domain: Domain, name: str, value: float | None = None) -> None:
         super().__init__(domain, name)
         self.set_value(value or 0)
 
     def set_value(self, value: float) -> None:
+        """Record a new value."""
         self._value = value
         if observers:
             _profile.level(str(self.domain), self.name, "value", float(value))
 
     def increment(self, delta: float = 1) -> Self:
+        """Add `delta`, and return the counter."""
         self.set_value(self._value + delta)
         return self
 
     def decrement(self, delta: float = 1) -> Self:
+        """Subtract `delta`, and return the counter."""
         return self.increment(-delta)
 
     __iadd__, __isub__ = increment, decrement
 
 
 class Marker(_Named):
+    """A moment on a domain's track."""
+
     def mark(self, scope: str = "process") -> None:
+        """Mark this moment. Its line spans the `scope`: "global", "process" or "thread"."""
         if observers:
             reach = {"global": "g", "process": "p"}.get(scope, "t")
             _profile.events.append(_profile.event("i", str(self.domain), self.name, s=reach))

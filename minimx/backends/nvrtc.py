@@ -124,7 +124,7 @@ _kernels: dict[tuple[str, str, bool], CudaKernel] = {}
 
 
 def cuda_kernel(source: str, name: str, exact: bool = False) -> CudaKernel:
-    """The function `name` in `source`, which may be an instance such as "scale<float>".
+    """The function `name` in `source`, which may be an instance such as `scale<float>`.
 
     With `exact`, a product is rounded before it is added, so that a formula gives the same bits
     in whichever kernel it stands.

@@ -48,15 +48,19 @@ class KVStoreBase:
         raise self._lacks("pushpull")
 
     def is_capable(self, capability: str) -> bool:
+        """Whether the store has a capability. There is one: "optimizer", for `set_optimizer`."""
         raise self._lacks("is_capable")
 
     def set_optimizer(self, optimizer: Optimizer) -> None:
+        """From now on, take an optimizer's step on a stored value with each pushed gradient."""
         raise self._lacks("set_optimizer")
 
     def save_optimizer_states(self, fname: Path, dump_optimizer: bool = False) -> None:
+        """Save the optimizer's states; with `dump_optimizer`, the optimizer itself too."""
         raise self._lacks("save_optimizer_states")
 
     def load_optimizer_states(self, fname: Path) -> None:
+        """Take the states that `save_optimizer_states` wrote."""
         raise self._lacks("load_optimizer_states")
 
     def _barrier(self) -> None:

@@ -62,6 +62,11 @@ class KVStore(KVStoreBase):
 
     @in_nd
     def push(self, key: Any, value: Any, priority: int = 0) -> None:
+        """Sum a key's arrays over devices and ranks. The sum replaces the stored value.
+
+        With an optimizer, the sum is the gradient of a step on that value instead. `key` may be a
+        list, with an array or a list of them for each. `priority` changes nothing.
+        """
         sums = {each: (self._stored(each), total(arrays)) for each, arrays in _by_key(key, value)}
         if self._job and sums:
             home = next(iter(sums.values()))[1]
@@ -133,6 +138,7 @@ class KVStore(KVStoreBase):
         self._updater = updater
 
     def set_gradient_compression(self, compression_params: dict[str, Any]) -> None:
+        """Gradient compression is not supported, so asking for any raises MXNetError."""
         check_no_compression(compression_params)
 
     def _own_updater(self) -> Updater:

@@ -36,7 +36,9 @@ def _tallied(scope: str, index: int) -> Any:
         self._collect()
         vars(self)[scope][index] = value
 
-    return property(read, write)
+    what = ("The total of the measure", "The count that the total is divided by")[index]
+    since = "`reset_local`" if scope == "_local" else "`reset`"
+    return property(read, write, doc=f"{what}, since the last {since}.")
 
 
 class Tally(EvalMetric):

@@ -59,6 +59,8 @@ class SparseEmbedding(Embedding):
 
 
 class Identity(HybridBlock):
+    """Gives its input as it is, as for a shortcut among the branches of a `HybridConcurrent`."""
+
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         return x
 

@@ -150,10 +150,13 @@ def _are_parts(given: Any) -> bool:
 
 
 def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: Any = None) -> Any:
-    """A `csr` matrix. Its dtype is that of the source, or float32 for lists.
+    """A `csr` matrix of (rows, columns).
 
-    arg1: A matrix that is dense, sparse or SciPy's; `(data, indices, indptr)`;
-        `(data, (row, col))`; or a shape, for zeros.
+    Args:
+        arg1: A matrix that is dense, sparse or SciPy's; `(data, indices, indptr)`;
+            `(data, (row, col))`; or a shape, for zeros.
+        shape, ctx: Its shape, where `arg1` does not tell all of it, and its device.
+        dtype: By default that of the source, or float32 for lists.
     """
     shape = None if shape is None else _shape(shape)
     if hasattr(arg1, "tocsr"):
@@ -175,9 +178,11 @@ def csr_matrix(arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: 
 def row_sparse_array(
     arg1: Any, shape: Any = None, ctx: Context | None = None, dtype: Any = None
 ) -> Any:
-    """A `row_sparse` array. Its dtype is that of the source, or float32 for lists.
+    """A `row_sparse` array, which stores only some slices along its first axis.
 
-    arg1: An array that is dense or sparse; `(data, indices)`; or a shape, for zeros.
+    Args:
+        arg1: An array that is dense or sparse; `(data, indices)`; or a shape, for zeros.
+        shape, ctx, dtype: As in `csr_matrix`.
     """
     shape = None if shape is None else _shape(shape)
     if not _are_parts(arg1):

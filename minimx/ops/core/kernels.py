@@ -42,6 +42,7 @@ class Call(NamedTuple):
 
     @staticmethod
     def of(inputs: Iterable[Value], outputs: Iterable[Value], target: Target) -> "Call":
+        """The call of a node with these inputs and outputs, on a target."""
         reads, writes = (tuple(value.spec for value in part) for part in (inputs, outputs))
         return Call(reads, writes, target.device.kind, target.device.index, False, target.options)
 

@@ -48,6 +48,7 @@ class NamedOperator(Op):
         raise NotImplementedError
 
     def outputs_by_name(self, names: Sequence[str], inputs: Sequence[Value]) -> tuple[Value, ...]:
+        """The outputs, for inputs that have these names."""
         return self.outputs(*inputs)
 
     def input_names(self) -> tuple[str, ...] | None:
@@ -58,6 +59,7 @@ class NamedOperator(Op):
         return tuple(item.name for item in declared if item.default is REQUIRED)
 
     def output_names(self) -> tuple[str, ...]:
+        """A name for each output, which a symbol puts after the node's own."""
         return ("output",)
 
     def input_shapes(self, data: Shape) -> Mapping[str, Shape]:
@@ -65,6 +67,7 @@ class NamedOperator(Op):
         return {}
 
     def has_own_dtype(self, name: str, dtype: DType | None) -> bool:
+        """Whether an input of this name and dtype may differ in dtype from the others."""
         is_integer = dtype is not None and dtype.kind in "iu"
         return name in self.any_dtype or (is_integer and name in self.may_be_integer)
 

@@ -106,4 +106,5 @@ def with_gradient(value: Value, operands: Sequence[Value], rule: Callable[..., A
 
 
 def stop_gradient(value: Value) -> Value:
+    """The same value, through which no gradient passes."""
     return with_gradient(value, (), lambda dy, y: ())
