@@ -14,6 +14,7 @@ from minimx.base.dtypes import bool_, float16
 from minimx.gluon import nn
 from minimx.io import gpu_decoder
 from minimx.ops import Call, Spec
+from minimx.ops.cuda import launch
 from minimx.ops.primitives.multi_tensor import AllFinite
 
 from support.calling import TYPED_SAMPLES, eager, inputs_of, watching_choices
@@ -44,6 +45,7 @@ def test_nvrtc_compiles_every_kernel():
     planned(block(*layers, nn.Conv2D(8, 1), nn.GlobalAvgPool2D()), (4, 3, 64, 64))
     layers = nn.Conv2D(8, 1), nn.BatchNorm(), nn.Conv2D(8, 3, groups=8), nn.BatchNorm()
     planned(block(*layers), (2, 8, 9, 9), dtype="float16")
+    launch.kernel("gather.cu", "put_rows", float16)  # which is no operator's
     kernels = nvrtc.known_kernels()
     files = [f for f in resources.files("minimx.ops.cuda").iterdir() if f.name.endswith(".cu")]
     pattern = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\("

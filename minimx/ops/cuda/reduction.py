@@ -1,4 +1,4 @@
-"""The positions of extremes on the GPU, and reductions for other kernels to use."""
+"""The positions of extremes and running sums on the GPU, and reductions for other kernels to use."""
 
 import math
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ import numpy as np
 from ...base.dtypes import DType
 from ...ir import Spec
 from ..core.kernels import Call, Plan, implement, require
-from ..primitives.reduction import ArgReduce, Reduce, Reduction, accumulator
-from .launch import kernel, one_launch
+from ..primitives.reduction import ArgReduce, Reduce, Reduction, RunningSum, accumulator
+from .launch import THREADS, kernel, one_launch
 from .loops import traced_plan
 
 
@@ -28,4 +28,16 @@ def cuda_arg_reduce(op: ArgReduce, call: Call) -> Plan:
     return one_launch(function, rows * lanes, *map(np.int64, (rows, size, inner)))
 
 
+def cuda_running_sum(op: RunningSum, call: Call) -> Plan:
+    (x,) = call.inputs
+    size, inner = x.shape[op.axis], math.prod(x.shape[op.axis + 1 :])
+    rows = x.size // size
+    require(size <= 1 << 16 or rows >= 256, "a few very long rows would leave the GPU idle")
+    by_block = size > 32 and (inner == 1 or rows < 4096)
+    function = kernel("scan.cu", "running_sum", x.dtype, accumulator(x.dtype), by_block)
+    threads = rows * THREADS if by_block else rows
+    return one_launch(function, threads, *map(np.int64, (rows, size, inner)))
+
+
 implement(ArgReduce, "gpu", cuda_arg_reduce)
+implement(RunningSum, "gpu", cuda_running_sum)

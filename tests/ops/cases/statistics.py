@@ -65,6 +65,13 @@ CASES = [
         [
             Sample("flat", (3, 4), expect=np.cumsum),
             Sample(
+                "longer than a block of threads",
+                Draw((2, 300, 2), -3, 4, whole=True),
+                axis=1,
+                expect=lambda x: x.cumsum(1),
+                gpu="cuda_running_sum",
+            ),
+            Sample(
                 "types",
                 Draw((3, 4), 0, 9, whole=True),
                 axis=0,
