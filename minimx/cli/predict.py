@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import image, ndarray as nd
 from ..base.errors import MXNetError, check, printable
-from ..context import Context
+from ..context import Context, cpu
 from ..files.access import read_text
 from ..gluon.model_zoo import hub
 from ..onnx.export import label_names, without_outputs
@@ -94,7 +94,7 @@ def _checkpoint(path: str, pixels: Pixels, ctx: Context) -> Classifier:
         len(inputs) == 1 and output.ndim > 1 and output.size == output.shape[1],
         f"{path} is no classifier: it takes {', '.join(inputs)}, and gives {output.shape}",
     )
-    mean, std = (nd.array(numbers) for numbers in (pixels.mean or [0], pixels.std or [1]))
+    mean, std = (nd.array(numbers, cpu()) for numbers in (pixels.mean or [0], pixels.std or [1]))
     fits = {mean.size, std.size} <= {1, channels}
     check(fits, f"--mean and --std take one number, or one for each of {channels} channels")
     check(std.min() > 0, "--std must be positive")
