@@ -1,4 +1,4 @@
-"""The positions of extremes and running sums on the GPU, and reductions for other kernels to use."""
+"""Positions of extremes and running sums on the GPU, and reductions for other kernels to use."""
 
 import math
 from collections.abc import Sequence

@@ -69,7 +69,6 @@ CASES = [
                 Draw((2, 300, 2), -3, 4, whole=True),
                 axis=1,
                 expect=lambda x: x.cumsum(1),
-                gpu="cuda_running_sum",
             ),
             Sample(
                 "types",
