@@ -95,6 +95,17 @@ def test_foreach_loops_over_sequences_of_each_length(tmp_path):
     assert_both_ways(symbol, {"w": normal(3, 3)}, [(None, None, 3)], feeds, tmp_path / "a")
 
 
+def test_fixed_sizes_hold_after_an_import_but_for_the_batch(tmp_path):
+    pooled = sym.var("x").mean((1, 2)).reshape((-1, 1))
+    net = mx.onnx.import_to_gluon(
+        mx.onnx.export_model(pooled, {}, [(1, 2, 3)], "f", tmp_path / "a")
+    )
+    assert net(mx.nd.ones((4, 2, 3))).asnumpy().tolist() == [[1]] * 4
+    for shape in (1, 3, 2), (1, 1, 3):
+        with pytest.raises(mx.MXNetError, match=r"x_\w*declare"):
+            net(mx.nd.ones(shape))
+
+
 def test_batch_norm_comes_back_with_its_states_and_constants_stay_constant(tmp_path):
     y = sym.BatchNorm(sym.var("x"), fix_gamma=False, momentum=0.5, name="b")
     params = {

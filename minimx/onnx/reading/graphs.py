@@ -70,6 +70,15 @@ def free_inputs(graph: Any) -> list[Any]:
     return [end for end in graph.input if end.name not in stored]
 
 
+def _held_to_shape(name: str, x: Operand) -> Operand:
+    """Exporters build fixed sizes into constants, so others fail, but for the batch size."""
+    if not any(sizes := [size or 0 for size in (x.shape or ())[1:]]):
+        return x
+    declared = call("broadcast_to", x, shape=[0, *sizes], name=f"{name}_as_the_file_declares")
+    unstretched = call("reshape_like", declared, x, name=f"{name}_with_its_declared_sizes")
+    return Operand(unstretched, x.dtype, x.shape)
+
+
 class GraphReader:
     """`outputs` are the model's symbols, and `arrays` has the elements of each stored variable."""
 
@@ -82,6 +91,7 @@ class GraphReader:
         self.arrays: dict[str, Array] = {}
         scope: Scope = {end.name: self._input(end) for end in free_inputs(graph)}
         self.inputs = [x.symbol for x in scope.values()]
+        scope = {name: _held_to_shape(name, x) for name, x in scope.items()}
         self.outputs = [y.symbol for y in self._graph(graph, scope)]
 
     def _input(self, end: Any) -> Operand:
