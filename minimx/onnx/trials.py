@@ -90,22 +90,27 @@ def grouped(translated: Translator, specs: Mapping[str, Spec], places: Sequence[
     return Inputs(specs, sorted(groups, key=lambda group: places.index(group[0])))
 
 
-def _shortened(translated: Translator, trials: Sequence[Translation]) -> Iterator[Translation]:
-    """Translations in which slices of open axes keep less.
+def _shortened(
+    translated: Translator, first: Translation, cuts: Sequence[Cut]
+) -> Iterator[Translation]:
+    """Translations in which these slices keep less.
 
     `x[:50]` has 50 rows in every trial, and `x[:5000]` as many as x, but neither always has.
     """
-    first, by_length = trials[0], dict[int, list[Cut]]()
-    for cut, (size, length) in first.cuts.items():
-        if any(trial.cuts[cut][0] != size for trial in trials):
-            by_length.setdefault(length, []).append(cut)
-    for length, cuts in by_length.items():
+    by_length: dict[int, list[Cut]] = {}
+    for cut in cuts:
+        by_length.setdefault(first.cuts[cut][1], []).append(cut)
+    for length, alike in by_length.items():
         # What follows may tie cuts to each other, or split a length into equal parts.
-        for chosen in dict.fromkeys([*((cut,) for cut in cuts), tuple(cuts)]):
+        for chosen in dict.fromkeys([*((cut,) for cut in alike), tuple(alike)]):
             for less in (n for n in range(1, length) if length % n == 0):
                 with contextlib.suppress(MXNetError):
                     yield translated(first.inputs, dict.fromkeys(chosen, length - less))
                     break
+
+
+def _open_cuts(trials: Sequence[Translation]) -> list[Cut]:
+    return [cut for cut in trials[0].cuts if len({it.cuts[cut][0] for it in trials}) > 1]
 
 
 def _form(trial: Translation) -> tuple[Any, ...]:
@@ -124,7 +129,10 @@ def trials_for(translated: Translator, inputs: Inputs) -> list[Translation]:
         with contextlib.suppress(MXNetError):
             by_sizes[sizes] = translated(inputs.at(sizes))
     trials = list(by_sizes.values())
-    trials += _shortened(translated, trials[:])
+    tried: list[Cut] = []
+    while cuts := [cut for cut in _open_cuts(trials) if cut not in tried]:  # one may feed another
+        tried += cuts
+        trials += _shortened(translated, trials[0], cuts)
     # Small sizes may by chance make a node idle, or drop an axis. If not, they count too.
     small = [as_given]
     for least in 2, 3:

@@ -197,6 +197,7 @@ CUTS = {
     "first": lambda x: head(x, 50).mean(),
     "last": lambda x: head(x, None, -50).mean(),
     "beyond all trials": lambda x: head(x, 1000).mean() - x.mean(),
+    "twice": lambda x: head(head(x, 50), 40).mean(),
     "in pairs": lambda x: head(x, 50).reshape((-1, 2)).mean(0),
     "tied": lambda x: (head(x, 50) * head(x * 2, 50)).mean() + head(x, 20).mean(),
 }
