@@ -22,6 +22,7 @@ from .creation import array as make_array
 from .ndarray import _STORAGE_TYPE_STR_TO_ID, NDArray, sparse_module
 
 _LIST_MAGIC = 0x112
+_LIST_START = struct.pack("<QQ", _LIST_MAGIC, 0)
 # Before these marks, an array began with its number of axes, and sizes had 32 bits.
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA  # V3 is V2 with NumPy's reading of shapes
 _DENSE, _ROW_SPARSE, _CSR = 0, 1, 2
@@ -59,7 +60,7 @@ def _write_safetensors(file: BinaryIO, names: Sequence[str], arrays: Sequence[ND
 
 
 def _write_list(file: BinaryIO, names: Sequence[str], arrays: Sequence[NDArray]) -> None:
-    file.write(struct.pack("<QQQ", _LIST_MAGIC, 0, len(arrays)))
+    file.write(_LIST_START + struct.pack("<Q", len(arrays)))
     for array in arrays:
         write_array(file, array)
     file.write(struct.pack("<Q", len(names)))
@@ -105,12 +106,15 @@ def restore_array(content: bytes, device_type: str, device_id: int) -> NDArray:
 
 
 def load(fname: Path) -> Loaded:
-    """The list or dict of arrays in a file, on the CPU. Its name tells the format, as in `save`."""
-    if safetensors.is_safetensors(fname):
-        named = safetensors.read(fname).items()
-        return {name: make_array(x, Context("cpu"), x.dtype) for name, x in named}
-    with open_to_read(fname) as file:
-        return Reader(file if file.seekable() else io.BytesIO(file.read()), fname).read_all()
+    """The list or dict of arrays in a file of MXNet's format or in a .safetensors, on the CPU."""
+    with open_to_read(fname) as opened:
+        file = opened if opened.seekable() else io.BytesIO(opened.read())
+        is_mxnets = file.read(len(_LIST_START)) == _LIST_START  # whatever it is called
+        file.seek(0)
+        if is_mxnets or not safetensors.is_safetensors(fname):
+            return Reader(file, fname).read_all()
+    named = safetensors.read(fname).items()
+    return {name: make_array(x, Context("cpu"), x.dtype) for name, x in named}
 
 
 def load_frombuffer(buf: bytes) -> Loaded:

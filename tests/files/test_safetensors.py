@@ -54,3 +54,9 @@ def test_a_file_that_cannot_be_read_gets_its_cause(tmp_path):
     path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(mx.MXNetError, match="it is damaged"):
         mx.nd.load(path)
+
+
+def test_a_file_of_mxnets_format_opens_under_that_name_too(tmp_path):
+    mx.nd.save(tmp_path / "old", [mx.nd.ones(2)])
+    (array,) = mx.nd.load((tmp_path / "old").rename(tmp_path / "old.safetensors"))
+    assert array.asnumpy().tolist() == [1, 1]
