@@ -112,9 +112,9 @@ def classifier():
     """As PyTorch writes a fresh network, with one array for all that are equal."""
     return model(
         """mean = Constant<value=float[2, 1, 1] {0.5, -0.5}>()  centred = Sub(x, mean)
-        [conv] c = Conv(centred, w)  gamma = Identity(ones)
+        c = Conv(centred, w)  gamma = Identity(ones)
         b = BatchNormalization(c, gamma, zeros, zeros, ones)  r = Clip(b, low)
-        p = GlobalAveragePool(r)  [features] f = Flatten(p)  y = Gemm<transB=1>(f, head)""",
+        p = GlobalAveragePool(r)  features = Flatten(p)  y = Gemm<transB=1>(features, head)""",
         w=normal(4, 2, 3, 3),
         ones=np.ones(4, "f"),
         zeros=np.zeros(4, "f"),
@@ -159,7 +159,7 @@ def test_metadata_leaves_out_parameters_and_gives_zero_for_open_sizes(tmp_path):
     ("text", "cause"),
     [
         ("a = Det(x)  b = my.Relu(a)  y = Hardmax(b)", "are not read: Det, Hardmax, my.Relu$"),
-        (f"[p] y = MaxPool<{POOL}, dilations=[2, 2]>(x)", r"MaxPool 'p': dilations=\[2, 2\]"),
+        (f"y = MaxPool<{POOL}, dilations=[2, 2]>(x)", r"MaxPool 'y': dilations=\[2, 2\]"),
         ("y = Dropout<seed=1>(x)", "attributes are not read: seed"),
         (f"y, at = MaxPool<{POOL}>(x)  z = Abs(at)", "outputs at are not read"),
         (

@@ -20,6 +20,8 @@ from .operands import READERS, Array, Known, Node, Operand, Parameter, call, sin
 
 _STANDARD_DOMAINS = "", "ai.onnx"
 _WALKED = "Identity", "If", "Scan"  # the operators that GraphReader reads itself
+# Older releases of onnx infer nothing for these on their own.
+_INFERRED_AS = {"LessOrEqual": "Less", "GreaterOrEqual": "Greater"}
 _MOST_SETTINGS = 64  # the elements of a constant that shape inference may look at
 
 Scope = MutableMapping[str, Operand]
@@ -194,13 +196,14 @@ class GraphReader:
             onnx.defs.SchemaError,
         )
         try:
-            schema = onnx.defs.get_schema(node.op_type, self._opset)
+            schema = onnx.defs.get_schema(_INFERRED_AS.get(node.op_type, node.op_type), self._opset)
             opsets = [onnx.helper.make_opsetid("", self._opset)]
             found = onnx.shape_inference.infer_node_outputs(
                 schema, node, kinds, settings, None, opsets
             )
         except refusals as error:
             raise MXNetError(" ".join(str(error).split())) from None
+        check(node.output[0] in found, f"onnx {onnx.__version__} infers no type for it")
         return [found.get(name, found[node.output[0]]) for name in node.output if name]
 
     def _identity(self, node: Any, scope: Scope, x: Operand) -> list[Operand]:
