@@ -90,6 +90,7 @@ class Array:
 
     @classmethod
     def allocate(cls, spec: Spec, device: Device) -> Self:
+        """A new array of this spec on a device, with its elements uninitialized."""
         return cls(device.empty(spec), spec, device, Storage())
 
     def view(self, buffer: Buffer) -> Self:

@@ -6,7 +6,7 @@ import functools
 import importlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import attribute, name as naming
 from ..base import NotImplementedForSymbol
@@ -464,6 +464,22 @@ class Symbol(Methods):
 
     def __bool__(self) -> bool:
         raise NotImplementedForSymbol("a Symbol has no values yet, so it is neither true nor false")
+
+    def item(self, *index: Any) -> NoReturn:
+        """Refused: only an array has elements."""
+        _refuse_elements("item()")
+
+    def __format__(self, spec: str) -> str:
+        if spec:
+            _refuse_elements(f"the format {spec!r}")
+        return str(self)
+
+
+def _refuse_elements(reader: str) -> NoReturn:
+    raise NotImplementedForSymbol(
+        f"a Symbol has no elements for {reader} to read: "
+        "return it from the block, or bind it, and read the resulting array"
+    )
 
 
 add_methods(Symbol, operator_function)

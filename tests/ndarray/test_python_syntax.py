@@ -48,6 +48,15 @@ def test_several_elements_are_no_number(face):
         f"{x:.3f}"
 
 
+def test_a_symbol_has_no_element_to_show():
+    for x in mx.sym.var("x"), mx.sym.var("x").as_np_ndarray():
+        assert f"{x}" == str(x)
+        with pytest.raises(MXNetError, match=r"a Symbol has no elements for item\(\)"):
+            x.item()
+        with pytest.raises(MXNetError, match=r"a Symbol has no elements for the format '\.3f'"):
+            f"{x:.3f}"
+
+
 @pytest.mark.parametrize(
     ("left", "right"),
     [((3, 4), (4, 2)), ((4,), (4, 2)), ((3, 4), (4,)), ((4,), (4,)), ((2, 1, 3, 4), (5, 4, 2))],

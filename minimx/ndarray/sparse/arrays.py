@@ -333,7 +333,7 @@ class RowSparseNDArray(BaseSparseNDArray):
         return self
 
     def retain(self, *args: Any, **kwargs: Any) -> Any:
-        """The operator `sparse.retain`, with this as its data."""
+        """`mx.nd.sparse.retain`, with this as its first argument."""
         return operator_function("_sparse_retain")(self, *args, **kwargs)
 
 

@@ -196,7 +196,8 @@ def add_methods(cls: type, functions: Callable[[str], Callable[..., Any]]) -> No
         def method(self: Any, *args: Any, **kwargs: Any) -> Any:
             return functions(name)(self, *args, **kwargs)
 
-        method.__name__, method.__doc__ = name, f"The operator `{name}`, with this as its data."
+        method.__name__ = name
+        method.__doc__ = f"`mx.nd.{name}`, with this as its first argument."
         return method
 
     for name in METHOD_NAMES:
