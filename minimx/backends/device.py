@@ -133,9 +133,6 @@ class Device:
         backlog.settle(buffer, to_write=True)
         return buffer.__dlpack__(**options)
 
-    def is_aligned(self, buffer: Buffer) -> bool:
-        return self.alignment == 1 or self.address(buffer) % self.alignment == 0
-
     def is_on_own_stream(self) -> bool:
         """Whether the script has left the stream alone. It activates the device."""
         return True
