@@ -175,6 +175,11 @@ class Value:
         """What its operator reads; nothing for an input of the graph."""
         return self.node.inputs if self.node else ()
 
+    @property
+    def label(self) -> str:
+        """The name of the symbol node that it came from; empty for an input of the graph."""
+        return self.node.label if self.node else ""
+
     def __repr__(self) -> str:
         return f"<Value {self.spec}>"
 

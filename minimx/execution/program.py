@@ -148,7 +148,7 @@ class Program:
             self.last_reads.update((self.owners[operand], number) for operand in step.operands)
 
     def _copy(self, value: Value) -> Value:
-        with labelled(value.node.label if value.node else ""):
+        with labelled(value.label):
             copy = Broadcast(value.shape)(value)
         assert copy.node is not None
         self._append(self._step(copy.node))

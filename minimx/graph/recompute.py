@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from ..codegen.lowering import is_fusible
 from ..ir import NUMBER, Graph, Node, Value, labelled
 from ..ops.primitives.movement import Broadcast
-from ..ops.primitives.pointwise import Pointwise, relu_gradient
+from ..ops.primitives.pointwise import Pointwise, is_result_of, relu_gradient
 from ..ops.primitives.reduction import Reduce
 from ..ops.primitives.signs import PackSigns, UnpackSigns
 from ..ops.primitives.views import Reshape, WithGradient, unreshaped
@@ -25,8 +25,7 @@ def _is_fused(node: Node) -> bool:
 
 def _gates(node: Node) -> Sequence[Value]:
     """The operands of which the node needs only the signs."""
-    is_gated = isinstance(node.op, Pointwise) and node.op.function is relu_gradient
-    return node.inputs[1:] if is_gated else ()
+    return node.inputs[1:] if is_result_of(node.outputs[0], relu_gradient) else ()
 
 
 def _packs_for_free(y: Value) -> bool:
@@ -35,7 +34,7 @@ def _packs_for_free(y: Value) -> bool:
 
 
 def _packed(y: Value) -> Value:
-    with labelled(y.node.label if y.node else ""):
+    with labelled(y.label):
         return PackSigns()(y)
 
 

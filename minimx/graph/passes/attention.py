@@ -57,7 +57,7 @@ def fuse_attention(node: Node, reads: Counter[Value], target: Target, trains: bo
     first, (q, k), v = product.op, product.inputs, node.inputs[1]
     assert isinstance(first, MatMul)
     # Mixed precision widens v to meet the float32 weights.
-    v = v.inputs[0] if _is_cast(v) and v.inputs[0].dtype == q.dtype else v
+    v = v.inputs[0] if p.is_float_cast(v) and v.inputs[0].dtype == q.dtype else v
     (q, q_scale), (k, k_scale) = _unscaled(q, reads), _unscaled(k, reads)
     batch = (mask.masked if mask else product).shape[:-2]
     q, k, v = (
@@ -93,7 +93,7 @@ def fuse_attention(node: Node, reads: Counter[Value], target: Target, trains: bo
 
 def _match(weights: Value, reads: Counter[Value]) -> _Form | None:
     x, kept = _behind_views(weights, reads), None
-    if _applies(x, p.where) and reads[x] == 1 and _number(x.inputs[2]) == 0:
+    if p.is_result_of(x, p.where) and reads[x] == 1 and _number(x.inputs[2]) == 0:
         kept, x = x.inputs[0], _behind_views(x.inputs[1], reads)
     if x.op != Softmax(x.ndim - 1) or reads[x] != 1:
         return None
@@ -111,10 +111,10 @@ def _match(weights: Value, reads: Counter[Value]) -> _Form | None:
 
 def _masks(masked: Value, scale: float) -> Sequence[tuple[Value, _Mask | None]]:
     """The ways to read a value as scores under a mask."""
-    if _applies(masked, p.add):
+    if p.is_result_of(masked, p.add):
         pairs = masked.inputs, masked.inputs[::-1]
         return [(x, _Mask(masked, array, scale)) for x, array in pairs if array.spec != NUMBER]
-    if _applies(masked, p.where):
+    if p.is_result_of(masked, p.where):
         holds, x, y = masked.inputs
         for scores, other, is_shown in ((x, y, True), (y, x, False)):
             fill = _number(other)
@@ -175,18 +175,10 @@ def _compact(x: Value, ndim: int, depth: int = 4) -> Value:
     return x.reshape((1,) * (ndim - x.ndim) + x.shape)
 
 
-def _applies(x: Value, function: p.Function) -> bool:
-    return isinstance(x.op, p.Pointwise) and x.op.function is function
-
-
-def _is_cast(x: Value) -> bool:
-    return _applies(x, p.identity) and is_float(x.dtype) and is_float(x.inputs[0].dtype)
-
-
 def _behind_views(x: Value, reads: Counter[Value]) -> Value:
     """Look through casts, and through reshapes of the batch, that nothing else reads."""
     while reads[x] == 1 and (
-        _is_cast(x) or (isinstance(x.op, Reshape) and x.inputs[0].shape[-2:] == x.shape[-2:])
+        p.is_float_cast(x) or (isinstance(x.op, Reshape) and x.inputs[0].shape[-2:] == x.shape[-2:])
     ):
         (x,) = x.inputs
     return x
@@ -194,8 +186,8 @@ def _behind_views(x: Value, reads: Counter[Value]) -> Value:
 
 def _unscaled(x: Value, reads: Counter[Value]) -> tuple[Value, float]:
     """x as an array times a positive factor, which may be 1."""
-    is_quotient = _applies(x, p.divide)
-    if reads[x] == 1 and (is_quotient or _applies(x, p.multiply)):
+    is_quotient = p.is_result_of(x, p.divide)
+    if reads[x] == 1 and (is_quotient or p.is_result_of(x, p.multiply)):
         for array, other in (x.inputs,) if is_quotient else (x.inputs, x.inputs[::-1]):
             if array.spec == x.spec and 0 < (number := _number(other) or 0) < math.inf:
                 return array, 1 / number if is_quotient else number

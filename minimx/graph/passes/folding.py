@@ -5,14 +5,14 @@ from collections import Counter
 from ...ir import Node, Value, labelled
 from ...ops.primitives.batch_norm import BatchNormalize, normalize
 from ...ops.primitives.conv import BiasAdd, Conv
-from ...ops.primitives.pointwise import Pointwise, multiply
+from ...ops.primitives.pointwise import is_result_of, multiply
 from ...ops.primitives.relayout import uncast
 from ..rewrite import Replacement
 
 
 def fold_batch_norm(node: Node, reads: Counter[Value]) -> Replacement:
     """With fixed statistics, scale a convolution's weights in the place of its result."""
-    if not (isinstance(node.op, Pointwise) and node.op.function is normalize):
+    if not is_result_of(node.outputs[0], normalize):
         return None
     (y, *vectors), bias = node.inputs, None
     if isinstance(y.op, BiasAdd) and reads[y] == 1:
@@ -31,7 +31,7 @@ def fold_batch_norm(node: Node, reads: Counter[Value]) -> Replacement:
     centre, scale, shift = (vector.reshape((-1,)) for vector in vectors)
     w = multiply(uncast(w), scale.reshape((-1, *[1] * (w.ndim - 1))), dtype=w.dtype)
     bias = normalize(0 if bias is None else uncast(bias), centre, scale, shift, dtype=w.dtype)
-    with labelled(y.node.label if y.node else ""):
+    with labelled(y.label):
         return adding(y.op(x, w), bias)
 
 

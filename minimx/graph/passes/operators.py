@@ -20,7 +20,7 @@ def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Re
     """A bias, then a residual, then a ReLU. The result keeps the convolution's name."""
 
     def extended(y: Value, op: Op, *more: Value) -> Value:
-        with labelled(y.node.label if y.node else ""):
+        with labelled(y.label):
             return op(*y.inputs, *more)
 
     def is_open(y: Value) -> bool:
@@ -57,7 +57,7 @@ def _with_scales(y: Value, geometry: Geometry, vectors: Sequence[Value], z: Valu
         return None
     centre, scale, shift = (vector.reshape((1, -1)).astype(float32) for vector in vectors)
     rows = concatenate([scale, shift - centre * scale], 0)
-    with labelled(y.node.label if y.node else ""):
+    with labelled(y.label):
         return FusedConv(geometry, scales=True)(*y.inputs, rows)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ...base.dtypes import DType, is_float
+from ...base.dtypes import DType
 from ...ir import Graph, Value, labelled
-from ...ops.primitives.pointwise import Pointwise, identity
+from ...ops.primitives.pointwise import is_float_cast
 from ...ops.primitives.relayout import Repack, uncast
 from ...ops.primitives.views import unreshaped
 from ..rewrite import count_reads
@@ -14,11 +14,6 @@ def batch_repacking(graph: Graph) -> Graph:
     return _at_the_end(_at_the_start(graph))
 
 
-def _is_cast(value: Value) -> bool:
-    is_identity = isinstance(value.op, Pointwise) and value.op.function is identity
-    return is_identity and is_float(value.dtype) and is_float(value.inputs[0].dtype)
-
-
 def _together(values: Sequence[Value], sources: Sequence[Value]) -> list[Value]:
     """Repacked or cast values, by one Repack for each pair of dtypes."""
     batches: dict[tuple[DType, DType], dict[Value, Value]] = {}
@@ -26,8 +21,8 @@ def _together(values: Sequence[Value], sources: Sequence[Value]) -> list[Value]:
         batches.setdefault((source.dtype, value.dtype), {})[value] = source
     results: dict[Value, Value] = {}
     for (_, dtype), batch in batches.items():
-        arrays = [x.reshape((1, 1, -1)) if _is_cast(y) else x for y, x in batch.items()]
-        shapes = tuple((1, y.size, 1) if _is_cast(y) else y.shape for y in batch)
+        arrays = [x.reshape((1, 1, -1)) if is_float_cast(y) else x for y, x in batch.items()]
+        shapes = tuple((1, y.size, 1) if is_float_cast(y) else y.shape for y in batch)
         with labelled(""):
             results.update(zip(batch, Repack(shapes, dtype).outputs(*arrays)))
     return [results[value].reshape(value.shape) for value in values]
@@ -37,13 +32,17 @@ def _is_single_repack(value: Value) -> bool:
     return isinstance(value.op, Repack) and len(value.inputs) == 1
 
 
+def _is_widening(value: Value) -> bool:
+    return is_float_cast(value) and value.dtype.itemsize > value.inputs[0].dtype.itemsize
+
+
 def _at_the_start(graph: Graph) -> Graph:
     inputs = set(graph.inputs)
     values = [
         y
         for node in graph.nodes
         if (y := node.outputs[0]).size
-        and (_is_single_repack(y) or (_is_cast(y) and uncast(y) is not y))
+        and (_is_single_repack(y) or (is_float_cast(y) and uncast(y) is not y))
         if unreshaped(node.inputs[0]) in inputs
     ]
     if len(values) < 2:
@@ -61,7 +60,7 @@ def _at_the_end(graph: Graph) -> Graph:
         y
         for output in graph.outputs
         if (y := unreshaped(output)).size and reads[y] == reads[output] == 1
-        if _is_single_repack(y) or (_is_cast(y) and y.dtype.itemsize > y.inputs[0].dtype.itemsize)
+        if _is_single_repack(y) or _is_widening(y)
     ]
     if len(values) < 2:
         return graph

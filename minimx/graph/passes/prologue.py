@@ -7,7 +7,7 @@ from ...ops.core.kernels import Target
 from ...ops.primitives.batch_norm import normalize
 from ...ops.primitives.conv import Conv
 from ...ops.primitives.fused_conv import Activation, ConvWithSums, NormalizedConv
-from ...ops.primitives.pointwise import Function, Pointwise, clip, multiply, relu, sigmoid
+from ...ops.primitives.pointwise import Function, clip, is_result_of, multiply, relu, sigmoid
 from ...ops.primitives.views import Number, WithGradient, with_gradient
 from ..rewrite import Replacement, has_kernel
 
@@ -41,7 +41,7 @@ def normalize_on_load(node: Node, reads: Counter[Value], target: Target) -> Repl
 
 def _operands(function: Function, y: Value) -> tuple[Value, ...]:
     """The operands of y if this function computes it, or else none."""
-    return y.inputs if isinstance(y.op, Pointwise) and y.op.function is function else ()
+    return y.inputs if is_result_of(y, function) else ()
 
 
 def _activation(y: Value, reads: Counter[Value]) -> tuple[Activation, Value]:

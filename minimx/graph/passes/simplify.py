@@ -9,7 +9,7 @@ from ...ir import Node, Value
 from ...ops.primitives.batch_norm import column_sums, squared_deviation
 from ...ops.primitives.conv import BiasAdd, BiasGrad, ConvDataGrad
 from ...ops.primitives.movement import Unslice, broadcast_to
-from ...ops.primitives.pointwise import Pointwise, divide, identity, relu, square
+from ...ops.primitives.pointwise import Pointwise, divide, is_float_cast, relu, square
 from ...ops.primitives.pooling import Pool, PoolGrad
 from ...ops.primitives.reduction import Reduce, Softmax, accumulator, reduce
 from ...ops.primitives.views import Number, Reshape, unreshaped
@@ -92,8 +92,7 @@ def variance_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:
 def _narrowest(x: Value) -> Value:
     """The 16-bit floats of which x is a wider copy, or else x."""
     whole = unreshaped(x)
-    is_cast = isinstance(whole.op, Pointwise) and whole.op.function is identity
-    if is_cast and is_float(whole.inputs[0].dtype) and whole.inputs[0].dtype.itemsize == 2:
+    if is_float_cast(whole) and whole.inputs[0].dtype.itemsize == 2:
         return whole.inputs[0].reshape(x.shape)
     return x
 

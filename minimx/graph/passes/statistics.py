@@ -19,7 +19,7 @@ def statistics_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:
     if op.axis != x.ndim - 1 or x.dtype == float64:  # there is nothing wider to sum it in
         return None
     if isinstance(x.op, Conv) and x.op.geometry.window.channel_last and reads[x] == 1:
-        with labelled(x.node.label if x.node else ""):
+        with labelled(x.label):
             x, *sums = ConvWithSums(x.op.geometry).outputs(*x.inputs)
         return op.by_sums(x, gamma, beta, *sums)
     return op.by_sums(x, gamma, beta, *column_sums(x, op.other_axes(x)))

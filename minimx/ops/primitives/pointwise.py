@@ -154,6 +154,16 @@ class Pointwise(Primitive):
         ]
 
 
+def is_result_of(x: Value, function: Function) -> bool:
+    """Whether this function computes x, as `relu` does `relu(a + b)`."""
+    return isinstance(x.op, Pointwise) and x.op.function is function
+
+
+def is_float_cast(x: Value) -> bool:
+    """Whether x is another float array, converted."""
+    return is_result_of(x, identity) and is_float(x.dtype) and is_float(x.inputs[0].dtype)
+
+
 def unbroadcast(gradient: Value, operand: Spec) -> Value:
     """Sum a gradient over the axes along which its operand was repeated."""
     padded = (1,) * (gradient.ndim - operand.ndim) + operand.shape

@@ -10,7 +10,7 @@ from ...base.dtypes import DType
 from ...ir import Spec, Value
 from ..core.primitive import Compound, Primitive
 from .movement import concatenate, pad_zeros
-from .pointwise import Pointwise, identity
+from .pointwise import identity, is_result_of
 from .window import Window
 
 
@@ -40,7 +40,7 @@ class Repack(Primitive):
 
 def uncast(x: Value) -> Value:
     """What x was converted from, if it was a wider float, so that one kernel can do both."""
-    if isinstance(x.op, Pointwise) and x.op.function is identity:
+    if is_result_of(x, identity):
         (source,) = x.inputs
         if source.dtype.kind == "f" and source.dtype.itemsize > x.dtype.itemsize:
             return source
