@@ -15,6 +15,7 @@ import numpy as np
 
 from ..base.dtypes import DType, float32, int32, int64, is_float
 from .index import ALWAYS, Affine, count, size_of
+from .reductions import identity_of
 from .scalar import Scalar, constant
 from .tiling import THREADS, Tiling, is_uniform
 
@@ -48,10 +49,7 @@ def _literal(x: Scalar) -> str:
 
 
 def _identity(reduction: Scalar) -> str:
-    dtype = reduction.dtype
-    least, most = (-math.inf, math.inf) if is_float(dtype) else (-(2**63), 2**63 - 1)
-    start = {"sum": 0, "prod": 1, "max": least, "min": most}[reduction.attribute]
-    return _literal(constant(start, dtype))
+    return _literal(constant(identity_of(reduction.attribute, reduction.dtype), reduction.dtype))
 
 
 def _subscripts(dims: str) -> str:
@@ -67,10 +65,18 @@ def _loops(dims: str, statements: Iterable[str]) -> str:
     return heads + "{\n    " + "\n    ".join(statements) + "\n  }"
 
 
-def _division_by(divisor: int) -> list[int]:
-    """With the multiplier and the shift that divide by it (Granlund and Montgomery, 1994)."""
+def magic_numbers(divisor: int) -> tuple[int, int]:
+    """The multiplier and the shift that replace a division (Granlund and Montgomery, 1994).
+
+    (2**32 + multiplier) / 2**(32 + shift) is just over 1 / divisor.
+    """
     shift = (divisor - 1).bit_length()
-    multiplier = 2**32 * (2**shift - divisor) // divisor + 1
+    return 2 ** (32 + shift) // divisor + 1 - 2**32, shift
+
+
+def _division_by(divisor: int) -> list[int]:
+    """The members of a `Divisor` in loop.cuh. The multiplier's bits are passed as an int32."""
+    multiplier, shift = magic_numbers(divisor)
     return [divisor, multiplier - 2**32 * (multiplier >= 2**31), shift]
 
 

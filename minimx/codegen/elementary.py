@@ -4,14 +4,24 @@ Each reduces its argument to a short range, where a polynomial serves. The coeff
 fits, highest power first. There is no branch, so a vector's lanes all take the same instructions.
 """
 
-import functools
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from ..base.dtypes import float32, int32
-from .scalar import Formula, Scalar, apply, cast, constant, equal, fabs, fma, make, select
+from .scalar import (
+    Formula,
+    Scalar,
+    apply,
+    cast,
+    constant,
+    equal,
+    fabs,
+    fma,
+    make,
+    polynomial,
+    select,
+)
 
 _LN2_HIGH = float(np.float32(math.log(2)))
 _LN2_LOW = math.log(2) - _LN2_HIGH
@@ -28,11 +38,6 @@ _TAIL = (
     0.000111883106, -4.012678e-06, -0.0012300535, -0.00067360315, 0.007970224, 0.0014328873,
     -0.059882976, 0.13601859, -0.10269339, -0.13811566, 0.15438251,
 )  # fmt: skip
-
-
-def _polynomial(coefficients: Sequence[float], x: Scalar) -> Scalar:
-    first = constant(coefficients[0], x.dtype)
-    return functools.reduce(lambda y, c: fma(y, x, c), coefficients[1:], first)
 
 
 def _bits(x: Scalar) -> Scalar:
@@ -54,7 +59,7 @@ def _reduced(x: Scalar, low: Scalar | None = None) -> tuple[Scalar, Scalar]:
     r = fma(whole, -_LN2_HIGH, x)
     r = fma(whole, -_LN2_LOW, r) if low is None else r + fma(whole, -_LN2_LOW, low)
     n = _bits(shifted) - int(np.float32(_ROUNDER).view(int32))
-    return n, fma(_polynomial(_EXP, r), r * r, r)
+    return n, fma(polynomial(_EXP, r), r * r, r)
 
 
 def _times_exp(factor: Scalar, x: Scalar, low: Scalar | None = None) -> Scalar:
@@ -94,7 +99,7 @@ def log(x: Scalar) -> Scalar:
     n = apply("shift_right", bits - int(np.float32(math.sqrt(0.5)).view(int32)), _FRACTION_BITS)
     f = _from_bits(bits - n * (1 << _FRACTION_BITS)) - 1
     s = f / (2 + f)
-    near = fma(s, fma(_polynomial([2 / 9, 2 / 7, 2 / 5, 2 / 3], s * s), s * s, -f), f)
+    near = fma(s, fma(polynomial([2 / 9, 2 / 7, 2 / 5, 2 / 3], s * s), s * s, -f), f)
     whole = cast(n, float32) - select(is_subnormal, _FRACTION_BITS, constant(0, float32))
     result = fma(whole, _LN2_HIGH, fma(whole, _LN2_LOW, near))
     special = select(equal(x, 0), -math.inf, select(x < 0, math.nan, x))
@@ -110,7 +115,7 @@ def log1p(x: Scalar) -> Scalar:
 def times_normcdf(factor: Scalar, x: Scalar) -> Scalar:
     """As one function, since the product may be normal where the probability is subnormal."""
     size = select(fabs(x) > 14.5, 14.5, fabs(x))
-    ratio = (_polynomial(_TAIL, (size - 3) / (size + 3)) + 1) / fma(size, 2.5, 2)
+    ratio = (polynomial(_TAIL, (size - 3) / (size + 3)) + 1) / fma(size, 2.5, 2)
     half = size * -0.5
     exponent = half * size  # its rounding would be magnified a hundredfold, so that is added back
     tail = _times_exp(ratio * factor, exponent, fma(half, size, -exponent))
@@ -119,7 +124,7 @@ def times_normcdf(factor: Scalar, x: Scalar) -> Scalar:
 
 def erf(x: Scalar) -> Scalar:
     far = 1 - times_normcdf(constant(2, float32), fabs(x) * -math.sqrt(2))
-    return select(fabs(x) < 1, fma(_polynomial(_ERF, x * x), x, x), apply("copysign", far, x))
+    return select(fabs(x) < 1, fma(polynomial(_ERF, x * x), x, x), apply("copysign", far, x))
 
 
 FLOAT32: dict[str, Formula] = {

@@ -7,7 +7,6 @@ arguments, so a new shape needs no new text.
 
 from __future__ import annotations
 
-import math
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from ..base.dtypes import DType, bool_, float64, int64, is_float, uint8
 from .index import ALWAYS, Affine, size_of
 from .llvm_operations import Builder, Register, expanded, literal, suffix, type_of
 from .loop import Array
+from .reductions import identity_of
 from .scalar import Scalar, in_order
 from .tasks import GRAIN, Tasks, accumulator_of
 
@@ -32,9 +32,7 @@ class Word(NamedTuple):
 
 def _identity(reduction: Scalar, lanes: int) -> Register:
     dtype = accumulator_of(reduction)
-    least, most = (-math.inf, math.inf) if is_float(dtype) else (-(2**63), 2**63 - 1)
-    start = {"sum": 0, "prod": 1, "max": least, "min": most}[reduction.attribute]
-    return literal(start, dtype, lanes)
+    return literal(identity_of(reduction.attribute, dtype), dtype, lanes)
 
 
 class Kernel(Builder):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection
 
 from ..base.attributes import Shape
+from ..base.dtypes import DType, is_float
 from ..ir import Node
 from ..ops.primitives import pointwise as p
 from ..ops.primitives.reduction import Reduce
@@ -23,6 +24,12 @@ class Form(enum.Enum):
     UNROLLED = enum.auto()  # so few terms that it is plain arithmetic
     ROW = enum.auto()  # its terms stay at hand, so its result can be broadcast back to them
     TOTAL = enum.auto()  # known only after the whole loop
+
+
+def identity_of(kind: str, dtype: DType) -> float:
+    """What a reduction starts from. Integers are reduced in int64."""
+    least, most = (-math.inf, math.inf) if is_float(dtype) else (-(2**63), 2**63 - 1)
+    return {"sum": 0, "prod": 1, "max": least, "min": most}[kind]
 
 
 def runs_of(shape: Shape, axes: Collection[int]) -> Runs:

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 from ..base.dtypes import DType, bool_, is_float, widened
@@ -87,6 +87,14 @@ equal, fma, fabs, floor, ceil = map(library, ("equal", "fma", "fabs", "floor", "
 exp, log, log1p = map(library, ("exp", "log", "log1p"))
 # Good to about 20 bits, and without subnormal numbers: enough for operands of 16 bits.
 rough_exp2, rough_reciprocal = map(library, ("rough_exp2", "rough_reciprocal"))
+
+
+def polynomial(coefficients: Sequence[float], x: Scalar) -> Scalar:
+    """By Horner's rule. The highest power's coefficient comes first."""
+    total = constant(coefficients[0], x.dtype)
+    for coefficient in coefficients[1:]:
+        total = fma(total, x, coefficient)
+    return total
 
 
 def isnan(x: Scalar) -> Scalar:

@@ -5,18 +5,13 @@ import math
 import numpy as np
 
 from ...backends import Buffer
+from ...codegen.cuda import magic_numbers
 from ..core.kernels import Call, Plan, implement, require
 from ..primitives.erase import Erase
 from .launch import THREADS, blocks, kernel, struct
 
 _PACKS = 4  # of 16 bytes, that a thread has in flight
 _NULL = np.uintp(0)
-
-
-def _divisor(value: int) -> tuple[int, int, int]:
-    """The members of `Divisor`. 1 / value is just under (2**32 + multiplier) / 2**(32 + shift)."""
-    shift = (value - 1).bit_length()
-    return value, 2 ** (32 + shift) // value + 1 - 2**32, shift
 
 
 def cuda_erase(op: Erase, call: Call) -> Plan:
@@ -32,7 +27,7 @@ def cuda_erase(op: Erase, call: Call) -> Plan:
     plane = math.prod(data.shape[op.layout.index("C") + 1 :]) if fill.size > 1 else 1
     divisors = [data.shape[axis] for axis in axes]
     divisors += [row_bytes, sample_bytes, anchor.shape[1], row_lanes, plane, plane * fill.size]
-    members = [member for divisor in divisors for member in _divisor(divisor)]
+    members = [n for divisor in divisors for n in (divisor, *magic_numbers(divisor))]
     members += [named.index(axis) if axis in named else len(named) for axis in axes]
     members += [len(named), fill.size, step]
     members += [op.normalized_anchor, op.normalized_shape, op.centered_anchor]

@@ -17,11 +17,17 @@ def reduction_plan(kind: Reduction, x: Spec, axes: Sequence[int], dtype: DType) 
     return traced_plan(Reduce(kind, tuple(axes), dtype), [x], Call((), (), "gpu"))
 
 
-def cuda_arg_reduce(op: ArgReduce, call: Call) -> Plan:
-    (x,) = call.inputs
-    size, inner = x.shape[op.axis], math.prod(x.shape[op.axis + 1 :])
+def _rows_along(x: Spec, axis: int) -> tuple[int, int, int]:
+    """How many rows run along an axis, their length, and the stride between their elements."""
+    size, inner = x.shape[axis], math.prod(x.shape[axis + 1 :])
     rows = x.size // size
     require(size <= 1 << 16 or rows >= 256, "a few very long rows would leave the GPU idle")
+    return rows, size, inner
+
+
+def cuda_arg_reduce(op: ArgReduce, call: Call) -> Plan:
+    (x,) = call.inputs
+    rows, size, inner = _rows_along(x, op.axis)
     lanes = 32 if size > 16 and (inner == 1 or rows < 4096) else 1
     template = x.dtype, accumulator(x.dtype), lanes, op.kind == "max"
     function = kernel("arg_reduce.cu", "arg_reduce", *template)
@@ -30,9 +36,7 @@ def cuda_arg_reduce(op: ArgReduce, call: Call) -> Plan:
 
 def cuda_running_sum(op: RunningSum, call: Call) -> Plan:
     (x,) = call.inputs
-    size, inner = x.shape[op.axis], math.prod(x.shape[op.axis + 1 :])
-    rows = x.size // size
-    require(size <= 1 << 16 or rows >= 256, "a few very long rows would leave the GPU idle")
+    rows, size, inner = _rows_along(x, op.axis)
     by_block = size > 32 and (inner == 1 or rows < 4096)
     function = kernel("scan.cu", "running_sum", x.dtype, accumulator(x.dtype), by_block)
     threads = rows * THREADS if by_block else rows

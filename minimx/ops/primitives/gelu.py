@@ -1,6 +1,5 @@
 """GELU, which is x times the normal distribution function of x, and its slope."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -31,8 +30,7 @@ def _exact_cdf(factor: Scalar, x: Scalar) -> Scalar:
 
 def _rough_cdf(factor: Scalar, x: Scalar) -> Scalar:
     size = s.apply("fmin", s.fabs(x), _FITTED_UP_TO)
-    first = s.constant(_LOG2_TAIL[0], x.dtype)
-    tail = s.rough_exp2(functools.reduce(lambda y, c: s.fma(y, size, c), _LOG2_TAIL[1:], first))
+    tail = s.rough_exp2(s.polynomial(_LOG2_TAIL, size))
     return factor * select(x < 0, tail, 1 - tail)
 
 
