@@ -56,7 +56,7 @@ def _handle(device_index: int) -> _Handle:
 
 
 def current_handle() -> _Handle:
-    """It serves cuBLASLt too."""
+    """The current device's handle, which serves cuBLASLt too."""
     return _handle(import_cupy().cuda.runtime.getDevice())
 
 

@@ -82,7 +82,7 @@ class Product:
         self._has_bias = bias
 
     def algorithms(self, most: int) -> list[Algorithm]:
-        """Likely fastest first."""
+        """Up to `most` algorithms from cuBLASLt's heuristic, the likely fastest first."""
         wishes = _Descriptor("MatmulPreference")
         wishes.set(_MOST_WORKSPACE, c_uint64(WORKSPACE_BYTES))
         wishes.set(_REDUCTION_SCHEMES, c_int(_REDUCE_IN_COMPUTE_TYPE))

@@ -61,7 +61,7 @@ def import_cupy() -> Any:
 
 
 def device_count() -> int:
-    """Raises, with the cause, where there is no GPU to count."""
+    """The number of GPUs. Raises, with the cause, if CuPy or the driver is missing."""
     global _is_started
     _check_not_forked()
     runtime = import_cupy().cuda.runtime
@@ -84,7 +84,7 @@ def _check_not_forked() -> None:
 
 
 def _has_foreign_thread() -> bool:
-    """Whether another thread is in code that is not ours and has imported a CUDA library."""
+    """Whether another thread may be using CUDA: it runs code that has imported a CUDA library."""
     stacks = sys._current_frames()
     del stacks[threading.get_ident()]
     frames = (frame for top in stacks.values() for frame, _ in traceback.walk_stack(top))
@@ -192,7 +192,10 @@ class CudaDevice(Device):
             target.data.copy_from_device_async(memory, size)
 
     def _upload(self, target: Buffer, source: Buffer) -> None:
-        """The source is read before this returns, without waiting for the kernels before it."""
+        """Copy from the host without waiting for earlier kernels. The source is free on return.
+
+        A small array goes through pinned memory, and a large one over a stream of its own.
+        """
         size = target.nbytes
         if size < _LARGE_UPLOAD_BYTES:
             pinned = self.xp.cuda.alloc_pinned_memory(size)
@@ -218,7 +221,10 @@ class CudaDevice(Device):
         return self.xp.cuda.Stream(non_blocking=True)
 
     def keep_until_read(self, memory: object, size: int) -> Any:
-        """Hold memory until the event that this returns. If too much is held, wait for some."""
+        """Keep an asynchronous copy's memory alive, and return the event that marks the copy's end.
+
+        If too much is being kept, this waits for the oldest copies.
+        """
         read = self.xp.cuda.Event(block=size >= _LARGE_UPLOAD_BYTES, disable_timing=True)
         read.record()
         with self._lock:
@@ -248,7 +254,7 @@ class CudaDevice(Device):
         return not self.xp.cuda.get_current_stream().ptr
 
     def may_capture(self) -> bool:
-        """While a capture is open, CUDA refuses any thread's wait for the whole device."""
+        """Not beside other CUDA code: during a capture, no thread may wait for the whole device."""
         return not (pending or _has_foreign_thread())
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
@@ -292,7 +298,7 @@ class CudaDevice(Device):
         return functools.partial(main.wait_event, side.record())
 
     def time(self, work: Callable[[], object]) -> float:
-        """As a replay, since a launch from Python takes longer than many a kernel."""
+        """Timed as a CUDA graph, since a launch from Python takes longer than many a kernel."""
 
         def repeated() -> None:
             for _ in range(_TIMED_RUNS):
@@ -310,6 +316,7 @@ class CudaDevice(Device):
 
     @functools.cached_property
     def _pause(self) -> Any:
+        """A kernel that only keeps the GPU busy for a moment."""
         code = "for (long long start = clock64(); clock64() - start < 400000;) {}"
         return self.xp.RawKernel(f'extern "C" __global__ void pause() {{ {code} }}', "pause")
 
@@ -341,7 +348,7 @@ class CudaDevice(Device):
 
     @contextlib.contextmanager
     def _compute_stream(self) -> Iterator[Any]:
-        """The default stream, after any that the script has made current."""
+        """Enter the default stream, ordered after any stream that the script has made current."""
         current, default = self.xp.cuda.get_current_stream(), self.xp.cuda.Stream.null
         if current.ptr:
             default.wait_event(current.record())
@@ -377,7 +384,10 @@ class CudaDevice(Device):
             return buffer.__dlpack__(**options)
 
     def deferred_error(self, message: str, kind: type[MXNetError] = MXNetError) -> tuple[int, int]:
-        """An address and a code. If a kernel writes that there, the next wait raises this error."""
+        """How a kernel raises: it writes the returned code to the returned address.
+
+        The next wait for the device finds the code there, and raises this error.
+        """
         with self._lock:
             code = self._error_codes.setdefault((kind, message), len(self._error_codes) + 1)
         return self._error.ctypes.data, code

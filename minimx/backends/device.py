@@ -46,19 +46,20 @@ class Device:
     # What the passes ask:
     compiles_kernels = False  # always, and for any function; a CPU needs llvmlite and a formula
     least_compiled = 1 << 16  # elements; for fewer, compiling takes longer than it ever saves
-    launch_bytes = 1 << 16  # what it could move in the time that a kernel takes to start
+    launch_bytes = 1 << 16  # a launch's cost: the bytes that could be moved in its time
     channel_bytes = 0  # the multiple that convolutions want their channels padded to
     xp: Any = np
     first_seed = secrets.randbits(63)  # what a generator starts from until it is seeded
 
     def __init__(self, name: str, index: int) -> None:
         self.name, self.index = name, index
-        self.home = self  # for pinned and shared memory the CPU, whose arrays theirs may meet
+        self.home = self  # cpu_pinned and cpu_shared have the CPU here, and mix with its arrays
 
     def __str__(self) -> str:
         return f"{self.name}({self.index})"
 
     def is_usable(self) -> bool:
+        """Whether this process can use it. A forked child cannot use its parent's GPU."""
         return True
 
     def activate(self) -> None:
@@ -84,7 +85,7 @@ class Device:
             raise MXNetError(f"cannot allocate {spec} on {self}: {error}") from None
 
     def allocator(self, spec: Spec) -> Callable[[], Buffer]:
-        """`empty`, made ready. A small array on the host needs no word about why it failed."""
+        """A function that returns a new buffer of this spec, with less overhead than `empty`."""
         is_small = self.xp is np and spec.nbytes < _WORTH_ALIGNING
         return (
             functools.partial(np.empty, *spec) if is_small else functools.partial(self.empty, spec)
@@ -124,7 +125,10 @@ class Device:
         return np.array(to_host(buffer))
 
     def read_later(self, buffer: Buffer) -> Callable[[bool], Any]:
-        """Start a copy to the host. The result gives it; or None, unless asked to wait for it."""
+        """Start a copy to the host, and return a function of `wait` that gives the copy.
+
+        Without `wait`, that function returns None while the copy is under way.
+        """
         contents = self.read(buffer)
         return lambda wait: contents
 
@@ -134,15 +138,15 @@ class Device:
         return buffer.__dlpack__(**options)
 
     def is_on_own_stream(self) -> bool:
-        """Whether the script has left the stream alone. It activates the device."""
+        """Activate the device, and say whether the current stream is the default one."""
         return True
 
     def may_capture(self) -> bool:
-        """Whether this is a safe moment."""
+        """Whether a CUDA graph can be captured now."""
         return self.captures
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
-        """A cheaper way to do the same work again, where `captures` is set."""
+        """Record work as a CUDA graph and return its replay, or else return `work` itself."""
         return work
 
     def fork(self, work: Callable[[], object]) -> Callable[[], None]:
@@ -155,7 +159,7 @@ class Device:
         return self.stopwatch(work)()
 
     def stopwatch(self, work: Callable[[], object]) -> Callable[[], float]:
-        """Do work once. The result gives the seconds that it took on the device."""
+        """Do work once, and return a function that gives the seconds it took on the device."""
         start = time.perf_counter()
         work()
         seconds = time.perf_counter() - start
@@ -182,6 +186,7 @@ class Device:
     @property
     @unique
     def generator(self) -> Buffer:
+        """The device's random state: its seed, and the number of draws made so far."""
         return self.copy(self._generator_state(Device.first_seed))
 
     def seed(self, seed: int, distinct: bool = True) -> None:

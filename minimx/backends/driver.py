@@ -43,7 +43,7 @@ def capability() -> int:
 
 
 def launcher(address: Callable[[], int], blocks: int, threads: int) -> Callable[..., None]:
-    """For the function at `address()`. It takes the bytes of up to two arguments."""
+    """A function that launches the kernel at `address()`, given the bytes of up to 2 arguments."""
     by_stream: dict[int, tuple[Any, ...]] = {}
 
     def prepare(stream: int) -> tuple[Any, ...]:

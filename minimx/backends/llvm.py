@@ -14,7 +14,7 @@ at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_loc
 
 
 class Compiler:
-    """MINIMX_CPU_TARGET may name an older processor, such as "x86-64-v3" for AVX2."""
+    """A JIT for this processor, or for the one that MINIMX_CPU_TARGET names, as "x86-64-v3"."""
 
     def __init__(self) -> None:
         import llvmlite.binding as llvm
@@ -36,7 +36,7 @@ class Compiler:
         self._llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
 
     def address(self, text: str, name: str = "run") -> int:
-        """Of a function in the text, which is compiled once."""
+        """The address of the function `name` in a module of LLVM IR, which is compiled once."""
         with _lock:
             if text + name not in self._addresses:
                 own = f"{name}{len(self._addresses)}"
@@ -49,7 +49,7 @@ class Compiler:
             return self._addresses[text + name]
 
     def _optimize(self, module: Any) -> None:
-        """The printer has vectorized and hoisted, so a few quick passes do."""
+        """A few quick passes suffice, since the printer has vectorized and hoisted already."""
         passes = self._llvm.create_new_module_pass_manager()
         for name in ("sroa", "instruction_combine", "simplify_cfg", "loop_rotate"):
             getattr(passes, f"add_{name}_pass")()

@@ -53,7 +53,7 @@ class World:
         self._watch_for_failure()
 
     def _watch_for_failure(self) -> None:
-        """Otherwise the process would wait for the others in MPI's exit, while they wait for it."""
+        """End the job when this rank fails, or else it and the others would wait for each other."""
         report, leave = sys.excepthook, sys.exit
 
         def on_exception(kind: Any, error: BaseException, trace: TracebackType | None) -> None:
@@ -86,11 +86,12 @@ class World:
             os._exit(1)
 
     def gather(self, item: Any) -> list[Any]:
-        """Each rank's item."""
+        """Every rank's item, on every rank (an all-gather)."""
         self.failure, self._has_called_exit = "", False  # that exit was caught
         return list(self._comm.allgather(item))
 
     def share(self, item: Any, root: int) -> Any:
+        """The root's item, on every rank (a broadcast of a Python object)."""
         from mpi4py.util import pkl5
 
         return pkl5.Intracomm(self._comm).bcast(item, root)
@@ -131,7 +132,7 @@ def _parts(flat: Buffer) -> list[Buffer]:
 
 
 def _card(device: Device) -> str:
-    """What tells a GPU from every other; empty where NCCL cannot serve."""
+    """A name for the GPU that is unique across hosts; empty where NCCL cannot be used."""
     if device.kind != "gpu":
         return ""
     from cupy.cuda import nccl

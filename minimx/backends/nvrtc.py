@@ -34,7 +34,7 @@ class CudaKernel:
         return module.get_function(symbol.decode())
 
     def machine_code(self, architecture: str) -> tuple[bytes, bytes]:
-        """`compile`, unless memory or the disk has its result."""
+        """The result of `compile`, cached in memory and on disk."""
         if architecture in self._code:
             return self._code[architecture]
         from pathlib import Path
@@ -69,7 +69,7 @@ class CudaKernel:
         )
 
     def launcher(self, blocks: int, threads: int) -> Callable[..., None]:
-        """For a kernel that awaits the one before it by itself. See driver.py."""
+        """A faster `launch`, for a kernel that runs `griddepcontrol.wait`: see driver.py."""
         return driver.launcher(lambda: self._function().ptr, blocks, threads)
 
     def _function(self) -> Any:
@@ -100,7 +100,7 @@ _planned: list[CudaKernel] = []  # since kernels were last compiled
 
 
 def _compile_planned(architecture: str) -> None:
-    """A graph's kernels are all planned before its first launch, so they compile side by side."""
+    """Compile the kernels planned so far in parallel. A graph plans all before its first launch."""
     from concurrent.futures import ThreadPoolExecutor
 
     kernels, _planned[:] = _planned[:], []
@@ -134,4 +134,5 @@ def cuda_kernel(source: str, name: str, exact: bool = False) -> CudaKernel:
 
 
 def known_kernels() -> list[CudaKernel]:
+    """Every kernel that has been planned, so that tests can compile them without a GPU."""
     return list(_kernels.values())

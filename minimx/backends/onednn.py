@@ -82,7 +82,7 @@ class Library:
         return pointer
 
 
-loaded: list[Library] = []  # for those who would not have it loaded just to ask
+loaded: list[Library] = []  # lets callers see whether it is loaded, without loading it
 
 
 @unique
@@ -105,7 +105,7 @@ def library() -> Library:
 
 
 class _Object:
-    """Something that oneDNN made, which is destroyed with this. It passes as its pointer."""
+    """An object of oneDNN's, which is destroyed with this one. ctypes passes it as its pointer."""
 
     def __init__(self, kind: str, function: str, *arguments: Any) -> None:
         self._as_parameter_ = library().create(function, *arguments)
@@ -128,6 +128,7 @@ def layout(shape: Shape, strides: Shape | None, dtype: DType = float32) -> _Obje
 
 
 def _attributes(adds_to_output: bool, ceiling: float | None) -> _Object:
+    """The post-ops: add the output's old contents, and then a ReLU that is capped at `ceiling`."""
     dnnl, steps = library(), _Object("post_ops", "post_ops_create")
     if adds_to_output:
         dnnl.call("post_ops_append_sum", steps, c_float(1), 0, 0)
@@ -167,6 +168,7 @@ class Description(_Object):
         return int(library().memory_desc_get_size(self.layout_of(argument)))
 
     def takes(self, argument: int, given: _Object) -> bool:
+        """Whether the primitive wants this argument in the given layout."""
         return bool(library().memory_desc_equal(self.layout_of(argument), given))
 
     @property

@@ -16,7 +16,7 @@ from ..base.cache import unique
 from ..base.forking import at_fork
 from . import llvm, onednn
 
-# The shares turn with each job, so that many jobs of one task go to different threads.
+# The shares rotate from job to job, so that many jobs of one task go to different threads.
 _SHARE = """
 define void @share(ptr %jobs, i64 %thread, i64 %threads) {
 start:
@@ -72,7 +72,7 @@ def run_alone(jobs: bytes) -> None:
 
 @unique
 def team(uses_onednn: bool) -> Callable[[bytes], None]:
-    """What runs jobs on all threads."""
+    """The function that runs jobs on all threads: oneDNN's OpenMP team, or else a pool of ours."""
     library = onednn.load() if uses_onednn else ""
     openmp = None if isinstance(library, str) else library.openmp
     if openmp is None:
@@ -97,7 +97,10 @@ at_fork(after_in_child=_pool.cache_clear)
 
 
 def _run_on_own_threads(jobs: bytes) -> None:
-    """ctypes lets go of the GIL. Even after Ctrl-C, no thread may outlast the arrays."""
+    """Python's threads, which run in parallel since ctypes releases the GIL.
+
+    They are awaited even after Ctrl-C, since they hold bare addresses of the arrays.
+    """
     (pool, count), share, started = _pool(), _share(), []
     try:
         with contextlib.suppress(RuntimeError):  # once the main thread has ended, no pool works
@@ -111,7 +114,7 @@ def _run_on_own_threads(jobs: bytes) -> None:
 
 
 def use_one_thread() -> None:
-    """For a forked worker, whose siblings fill the other cores."""
+    """Compute on one thread from now on, as a data loader's worker should."""
     os.environ["OMP_NUM_THREADS"] = "1"
     _pool.cache_clear()
     if onednn.loaded and (openmp := onednn.loaded[0].openmp):

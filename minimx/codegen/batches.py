@@ -19,7 +19,7 @@ Batch = list[tuple[Loop, Sequence[int]]]  # each with the call's buffer for each
 
 
 def for_each_loops(op: ForEach, call: Call) -> Batch:
-    """A group's slots are its numbers, which the table serves, its arrays and its results."""
+    """A loop for each group of arrays, which loads its numbers from its row of the table."""
     step, loops = Fused(Graph(op.body.inputs, op.body.results)), Batch()
     results = iter(range(len(call.inputs), len(call.inputs) + len(call.outputs)))
     for row, group in enumerate(op.groups(range(1, len(call.inputs)))):
@@ -42,7 +42,7 @@ def repack_loops(op: Repack, call: Call) -> Batch:
 
 
 def concat_loops(op: Concat, call: Call) -> Batch:
-    """Each part stores at its place in each row of the result."""
+    """A loop for each part, which copies it to its columns of the result."""
     (out,), loops, start = call.outputs, Batch(), 0
     rows, width = math.prod(out.shape[: op.axis]), math.prod(out.shape[op.axis :])
     for slot, part in enumerate(call.inputs):

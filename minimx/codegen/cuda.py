@@ -81,7 +81,7 @@ def _division_by(divisor: int) -> list[int]:
 
 
 class Kernel:
-    """The `text`, and its arguments: a word for each of `words`, then `grid` and `sizes`."""
+    """A loop's CUDA `text`, and its arguments: 8 bytes for each of `words`, `grid` and `sizes`."""
 
     def __init__(self, tiling: Tiling) -> None:
         self.tiling, loop = tiling, tiling.loop
@@ -193,7 +193,7 @@ __global__ void finish_loop(const __grid_constant__ Arguments a, const char* par
 
 
 class _Stage:
-    """The statements of the main loop, or of the late stage, in which nothing varies."""
+    """Prints the statements of the main loop, or of the late stage, which has no inner loops."""
 
     def __init__(self, kernel: Kernel, scalars: Sequence[Scalar], is_late: bool = False) -> None:
         self._kernel, self._tiling, self._is_late = kernel, kernel.tiling, is_late
@@ -232,7 +232,7 @@ class _Stage:
         return has_one_mask and fills_bytes and self._is_uniform(x)
 
     def variables(self, axes: Sequence[Scalar], dims: str, number: str) -> Iterator[str]:
-        """Take the digits of a number as these loop variables."""
+        """Statements that decompose the flat index `number` into these loop variables."""
         if not axes:
             return
         yield f"Index {', '.join(self._names[v] + _extents(dims) for v in axes)};"
@@ -268,7 +268,7 @@ class _Stage:
         return f"i64({self._index(x)})" if x.op == "affine" else self._element(x)
 
     def statements(self, scalars: Iterable[Scalar]) -> Iterator[str]:
-        """Loads come as early as they can, and stores last, so that it may work in place."""
+        """The scalars' statements: loads first, to overlap, and stores last, to work in place."""
 
         def order(x: Scalar) -> tuple[float, bool, int, str]:
             waits = math.inf if x.op == "store" else self._waits[x]

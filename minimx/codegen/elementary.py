@@ -113,7 +113,7 @@ def log1p(x: Scalar) -> Scalar:
 
 
 def times_normcdf(factor: Scalar, x: Scalar) -> Scalar:
-    """As one function, since the product may be normal where the probability is subnormal."""
+    """factor * cdf(x), as one function: the product may be normal where the cdf is subnormal."""
     size = select(fabs(x) > 14.5, 14.5, fabs(x))
     ratio = (polynomial(_TAIL, (size - 3) / (size + 3)) + 1) / fma(size, 2.5, 2)
     half = size * -0.5

@@ -63,7 +63,11 @@ class Affine:
         return least, least + sum(map(abs, reaches))
 
     def __divmod__(self, divisor: int) -> tuple[Affine, Affine]:
-        """(12 * i + j) // 4 is 3 * i, if j < 4. If j < 12, the loop over j is asked to split."""
+        """Divide an index, keeping it affine where that can be done.
+
+        (12 * i + j) // 4 is 3 * i, if j < 4. If j < 12, SplitAxis asks for j to become two loop
+        variables. Where neither works, the kernel divides at run time.
+        """
         low = Affine({v: n for v, n in self.terms.items() if n % divisor}, self.constant)
         carry, most = (bound // divisor for bound in low.bounds())
         if carry == most:
@@ -128,7 +132,7 @@ def offset(place: Position) -> Affine:
 
 
 def unravel(place: Position, shape: Shape) -> list[Affine]:
-    """An index for each axis. Digits are combined only as far as the shape needs it."""
+    """A place as an index along each axis of a shape, dividing as little as possible."""
     digits, indices = list(place), []
     rest, held = Affine(), 1
     for size in reversed(shape):

@@ -64,7 +64,7 @@ class Kernel(Builder):
         return self._arguments[key]
 
     def _size(self, key: object, value: int) -> Register:
-        """The key says what it is the size of, since equal sizes must not share a word."""
+        """A size as an argument. Its key says what it measures, so equal sizes stay apart."""
         return self._argument(key, Word(None, int64, value))
 
     def _variable(self, start: Register) -> str:
@@ -115,6 +115,7 @@ class Kernel(Builder):
         self._for(variable, whole, end, self._lanes, masked)
 
     def _task(self) -> None:
+        """Emit one task: find its ranges, reset its partial totals, and run its loops."""
         loop, rest = self._loop, self._known["task"]
         part, parts = literal(0, int64), literal(1, int64)
         for variable in reversed(loop.axes):
@@ -157,7 +158,7 @@ class Kernel(Builder):
         self._elements(places, indices)
 
     def _elements(self, places: dict[Scalar, tuple[Array, Scalar]], indices: list[Scalar]) -> None:
-        """Inside the loops over all other axes come a row's, or else the last that are summed."""
+        """Emit the loop nest. The innermost loops are the row's, or else the last summed axes."""
         loop, inner = self._loop, list(self._loop.row)
         outer = [variable for variable in loop.axes if variable not in inner]
         while outer and outer[-1] in loop.summed and not loop.row:
@@ -196,7 +197,7 @@ class Kernel(Builder):
         self._nest(outer, [*loop.early, *indices], row)
 
     def _reduce_rows(self) -> None:
-        """Those that need none of the others' results share a pass over the row."""
+        """Emit the row reductions. Those that do not depend on each other share a pass."""
         pending = [x for x in self._loop.early if x.op == "row_reduction"]
         while pending:
             ready = [x for x in pending if set(pending).isdisjoint(in_order(x.operands))]
@@ -255,7 +256,7 @@ class Kernel(Builder):
         return self.apply("add", first, steps)
 
     def _value(self, x: Scalar) -> Register:
-        """An index is kept as that of a vector's first lane, if the others follow evenly."""
+        """A Scalar's register. An index is stored as its first lane, and is made a vector here."""
         found, vector_axis = self._known[x], self._vector_axis
         if x.op == "affine" and vector_axis in x.operands:
             return self._with_lanes(found, self._stride(x, vector_axis))
@@ -313,7 +314,7 @@ class Kernel(Builder):
     def _access(
         self, array: Array, index: Scalar, mask: Register | None
     ) -> tuple[str, str, Register | None]:
-        """How it reaches its elements, their address or addresses, and the lanes that take part."""
+        """A load's or store's kind (one, contiguous or scattered), address and lane mask."""
         first, base = self._known[index], self._argument(array.slot, Word(array.slot))
         varies = self._vector_axis in index.operands or first.lanes or (mask and mask.lanes)
         is_contiguous = Affine.of(index).terms.get(self._vector_axis) == 1 and not first.lanes  # type: ignore[arg-type]

@@ -32,7 +32,7 @@ _ANY_TYPE = "constant", "cast", "bitcast", "select", "operand"
 
 
 def expanded(x: Scalar) -> Scalar:
-    """In simpler operations, if LLVM has no instruction for it."""
+    """x in simpler operations if LLVM has no instruction for it, and else x itself."""
     formula = x.dtype == float32 and elementary.FLOAT32.get(x.op)
     formula = formula or elementary.DERIVED.get(x.op)
     return formula(*x.operands) if formula else x
@@ -53,7 +53,7 @@ def calls_library(x: Scalar) -> bool:
 
 
 def operand(dtype: DType, position: int) -> Scalar:
-    """One to try a formula on."""
+    """A placeholder to call a formula on, to see which operations it uses."""
     return make("operand", dtype, attribute=position)
 
 
@@ -160,7 +160,7 @@ class Builder:
         )
 
     def _divide(self, op: str, a: Register, b: Register) -> Register:
-        """The least integer over -1 would stop the process."""
+        """Signed division. x86 traps on the least integer over -1, so -1 is handled apart."""
         negates = self.apply("equal", b, -1)
         result = self._binary(op, a, self.apply("select", negates, 1, b))
         return (

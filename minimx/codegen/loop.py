@@ -39,7 +39,7 @@ def load(array: Array, offset: Affine, mask: Scalar = ALWAYS) -> Scalar:
 
 
 def store(array: Array, offset: Affine, value: Scalar) -> Scalar:
-    """It is made once for each value of the loop variables in its offset."""
+    """A write to an array, made once for each value of the loop variables in its offset."""
     return make("store", array.dtype, offset.scalar(), value, attribute=array)
 
 
@@ -49,6 +49,7 @@ def number(slot: int, dtype: DType) -> Scalar:
 
 
 def reduction(kind: str, x: Scalar, along_row: bool) -> Scalar:
+    """x reduced along the loop's `row` axes, or else, as a total, along its `summed` axes."""
     return make("row_reduction" if along_row else "total", x.dtype, x, attribute=kind)
 
 
@@ -83,7 +84,7 @@ class Loop:
     def in_place(
         self, inputs: Sequence[Spec], outputs: Sequence[Spec]
     ) -> frozenset[tuple[int, int]]:
-        """For `Plan.in_place`: where each element is read only by what overwrites it."""
+        """`Plan.in_place`: an output may reuse an input that is read only where it is written."""
         loads = [
             (x.attribute, (x.operands[0], is_late))
             for is_late, stage in enumerate((self.early, self.late))
@@ -104,7 +105,10 @@ class Loop:
         return frozenset((y, x) for y, x in pairs if outputs[y].size == inputs[x].size)
 
     def merged(self) -> Loop:
-        """The same with as few axes as can be: neighbours that every index steps through alike."""
+        """The same loop with neighbouring axes merged, wherever every index treats them as one.
+
+        `x[i * 8 + j]`, for j in range(8), becomes `x[k]`.
+        """
         scalars = in_order([*self.stores, *self.late_stores])
         indices = [Affine.of(x).terms for x in scalars if x.op == "affine"]
 

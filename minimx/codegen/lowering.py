@@ -61,13 +61,13 @@ def is_fusible(node: Node) -> bool:
 
 
 def space_of(node: Node) -> int:
-    """How many iterations the node takes on its own."""
+    """The size of a node's iteration space: that of its output, or for a reduction its input."""
     is_shrinking = isinstance(node.op, PackSigns) or form_of(node) in (Form.ROW, Form.TOTAL)
     return (node.inputs if is_shrinking else node.outputs)[0].size
 
 
 class _Part(NamedTuple):
-    """The ranges of an iteration space of this shape that one loop takes."""
+    """A box of an iteration space of this shape, which one loop covers."""
 
     shape: Shape
     ranges: Sequence[range]
@@ -78,7 +78,11 @@ class _Part(NamedTuple):
 
 
 def lower(body: Graph, numbers: Mapping[Value, Scalar] | None = None) -> Loop:
-    """The slots are the inputs and then the outputs. `numbers` gives inputs another source."""
+    """The Loop that computes a graph. It declines if the graph does not fit one.
+
+    The loop's buffer slots are the graph's inputs and then its outputs. `numbers` maps some
+    inputs to Scalars that replace them, such as loads from an optimizer's table of rates.
+    """
     reduced: dict[Form, set[Runs]] = {Form.ROW: set(), Form.TOTAL: set()}
     for node in body.nodes:
         if isinstance(node.op, Reduce) and (form := form_of(node)) in reduced:
@@ -100,9 +104,10 @@ def lower(body: Graph, numbers: Mapping[Value, Scalar] | None = None) -> Loop:
 
 
 def lower_by_parts(body: Graph) -> list[Loop]:
-    """Index-set splitting: a loop for each part of a join, so that none computes the others'.
+    """Index-set splitting: for a map over a concatenation, a loop for each of its parts.
 
-    There are none if the body is no plain map over a join.
+    One loop would compute every part at each element, and then select one. The list is empty if
+    the graph has no such form.
     """
     sizes = {y.size for y in body.outputs}
     joins = (n for n in body.nodes if isinstance(n.op, Concat) and sizes == {n.outputs[0].size})
@@ -124,7 +129,7 @@ def _map_over(body: Graph, part: _Part, axes: Sequence[Scalar]) -> Loop:
 
 
 def _with_enough_axes(make: Callable[[Sequence[Scalar]], Loop], strides: set[int]) -> Loop:
-    """Start with axes of these strides, split them as indices need it, and merge what is left."""
+    """Make a loop over axes of these strides, and try again whenever an index needs one split."""
     while True:
         pairs = itertools.pairwise(sorted(strides, reverse=True))
         try:
@@ -210,13 +215,13 @@ class _Lowering:
         return self._known[key]
 
     def _load(self, array: Array, place: Position, masks: Masks) -> Scalar:
-        """A mask on other axes is left off, so that the load may move out of their loops."""
+        """A masked load. Masks on other axes are dropped, so that it can leave their loops."""
         index = offset(place)
         kept = [mask for mask in masks if _axes_of(mask) & _axes_of(index.scalar())]
         return load(array, index, functools.reduce(Scalar.__and__, kept) if kept else ALWAYS)
 
     def _number(self, x: Value, dtype: DType) -> Scalar:
-        """A double cannot hold every integer, so those arrive as what they are."""
+        """A NUMBER operand in `dtype`. Integers arrive in int64, since float64 would round some."""
         if x in self._numbers:
             found = self._numbers[x]
         elif x in self._slots:
@@ -238,6 +243,7 @@ class _Lowering:
         return self._at(x, place, masks)
 
     def _compute(self, node: Node, place: Position, masks: Masks) -> Scalar:
+        """The element of a node's result at a place."""
         op, (y,) = node.op, node.outputs
         match op, node.inputs:
             case Pointwise(function=function), operands:
@@ -265,6 +271,7 @@ class _Lowering:
         return self._move(node, unravel(place, y.shape), masks)
 
     def _move(self, node: Node, indices: list[Affine], masks: Masks) -> Scalar:
+        """The element of a node that only moves data: its input's, at other indices."""
         x = node.inputs[0]
         zero = constant(0, widened(x.dtype))
         match node.op:
@@ -294,7 +301,7 @@ class _Lowering:
     def _inside(
         self, x: Value, indices: Sequence[Affine], masks: Masks, outside: Scalar, *more: Scalar
     ) -> Scalar:
-        """The element of x where the indices lie in it and `more` conditions hold."""
+        """The element of x if the indices are in range and `more` hold, and else `outside`."""
         tests = [*more, *(within(index, size) for index, size in zip(indices, x.shape))]
         tests = [test for test in tests if test is not ALWAYS]
         if NEVER in tests:

@@ -22,7 +22,7 @@ Runs = tuple[tuple[int, bool], ...]
 
 class Form(enum.Enum):
     UNROLLED = enum.auto()  # so few terms that it is plain arithmetic
-    ROW = enum.auto()  # its terms stay at hand, so its result can be broadcast back to them
+    ROW = enum.auto()  # its terms stay in registers or cache, so the loop can use its result
     TOTAL = enum.auto()  # known only after the whole loop
 
 
@@ -33,7 +33,10 @@ def identity_of(kind: str, dtype: DType) -> float:
 
 
 def runs_of(shape: Shape, axes: Collection[int]) -> Runs:
-    """Each run of neighbouring axes: its size, and whether it is reduced. Reshapes keep these."""
+    """A reduction with neighbouring axes merged: each run's size, and whether it is reduced.
+
+    Shape (2, 3, 4, 5) with axes (2, 3) gives ((6, False), (20, True)).
+    """
     long_axes = (axis for axis, size in enumerate(shape) if size > 1)
     return tuple(
         (math.prod(shape[axis] for axis in run), is_reduced)
@@ -42,7 +45,7 @@ def runs_of(shape: Shape, axes: Collection[int]) -> Runs:
 
 
 def form_of(node: Node) -> Form | None:
-    """None for a node that is no reduction, or an empty one."""
+    """How a loop computes this reduction; None if the node is none, or its input is empty."""
     if not (isinstance(node.op, Reduce) and node.inputs[0].size):
         return None
     (x,), (y,) = node.inputs, node.outputs

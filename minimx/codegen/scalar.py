@@ -56,17 +56,18 @@ _PREDICATES = {"less", "less_equal", "equal", "and", "or", "not"}
 
 
 def make(op: str, dtype: DType, *operands: Scalar, attribute: Hashable = None) -> Scalar:
+    """The one Scalar with these fields (hash-consing)."""
     key = op, dtype, operands, attribute
     return _interned.setdefault(key, Scalar(*key))
 
 
 def constant(value: float, dtype: DType) -> Scalar:
-    """A float is kept as text, in which 0 and -0 differ and NaN equals itself."""
+    """A literal. A float is kept as hex text, in which 0 and -0 differ and NaN equals itself."""
     return make("constant", dtype, attribute=float(value).hex() if is_float(dtype) else int(value))
 
 
 def _alike(operands: Iterable[Operand], default: DType | None = None) -> list[Scalar]:
-    """Numbers take the type of the Scalars beside them."""
+    """The operands as Scalars. A Python number takes the type of the Scalars beside it."""
     operands = list(operands)
     dtype = next((x.dtype for x in operands if isinstance(x, Scalar)), default)
     assert dtype is not None
@@ -121,6 +122,7 @@ def rounded(x: Scalar, dtype: DType) -> Scalar:
 
 
 def _fits(x: Scalar, dtype: DType) -> bool:
+    """Whether x is known to be exact in `dtype`, so that it needs no rounding."""
     match x.op, x.operands:
         case "cast", [source]:
             return source.dtype in (dtype, bool_)

@@ -21,7 +21,7 @@ _GATHERED_SPAN = 64  # so that a transpose comes back to its cache lines while t
 
 
 def accumulator_of(x: Scalar) -> DType:
-    """Sums are taken in float64, which makes their order of no account."""
+    """Float sums and products are taken in float64, so that their order hardly matters."""
     return float64 if is_float(x.dtype) and x.attribute in ("sum", "prod") else x.dtype
 
 
@@ -69,7 +69,7 @@ class Tasks:
         return Array(self._workspace, dtype), index
 
     def finish(self) -> Tasks:
-        """Those of the second loop, which runs along the parts as along a row."""
+        """The tasks of the second loop, which adds up the parts and runs the late stage."""
         new: dict[Scalar, Scalar] = {}
         part = axis(self.part.attribute[0], self.parts)
         for x in in_order(self.loop.late_stores, lambda x: x.op == "total"):

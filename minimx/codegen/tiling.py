@@ -44,9 +44,11 @@ def is_uniform(index: Affine, variable: Scalar, width: int) -> bool:
 
 
 class Tiling:
-    """A block has `slots` leads, each with `lanes` rows of `tile` threads.
+    """The launch geometry of a loop: a block has `slots` leads, each `lanes` by `tile` threads.
 
-    The loops of a `batch` share one launch, so they vary as little as they can.
+    `tile` threads lie along the columns, and each takes `vectors` vectors of `width` elements.
+    `lanes` threads lie along the rows. The loops of a `batch` share one launch if their text is
+    the same, so their geometry depends on the shape as little as it can.
     """
 
     def __init__(self, loop: Loop, multiprocessors: int, batch: bool = False) -> None:
@@ -101,12 +103,13 @@ class Tiling:
         return columns
 
     def _is_streamed(self, access: Scalar) -> bool:
-        """Whether it reaches other elements in each row and in each column."""
+        """Whether a load or store varies with both row and column, unlike a channel's scale."""
         reached = set(in_order(access.operands[:1]))
         outer = [variable for variable in self.loop.axes if variable not in self.columns]
         return all(not axes or axes[-1] in reached for axes in (outer, self.columns))
 
     def _width(self, batch: bool) -> int:
+        """The elements in a vector: up to 16 bytes, and a divisor of the innermost axis."""
         if self.vector_axis is None:
             return 1
         streamed = [x for x in self._accesses if self._is_streamed(x)]
@@ -120,7 +123,7 @@ class Tiling:
         return width
 
     def _depth(self) -> int:
-        """As many rows as registers hold. Row reductions and long formulas need many more."""
+        """How many rows a thread loads at once: fewer if the formula needs the registers."""
         loads = [x for x in self._accesses if x.op == "load"]
         streamed = list(filter(self._is_streamed, loads))
         sizes = (x.dtype.itemsize * (1 if x.operands[1] is ALWAYS else _MASKED) for x in streamed)
@@ -130,7 +133,11 @@ class Tiling:
         return 1 if self.vectors > 2 else max(min(round(_IN_FLIGHT / nbytes), deepest), 1)
 
     def _leads_and_rows(self) -> tuple[Sequence[Scalar], Sequence[Scalar]]:
-        """Totals need their kept axes to lead. So does a load that then leaves the rows' loop."""
+        """Split the outer axes into leads, which are fixed for a thread, and rows, which it walks.
+
+        The axes that a total keeps are leads. So are those that a load depends on, if it can then
+        be hoisted out of a long loop over rows.
+        """
         outer = [variable for variable in self.loop.axes if variable not in self.columns]
         kept = [v for v in outer if v not in self.loop.summed] if self.loop.summed else []
         rest, hoisted = [variable for variable in outer if variable not in kept], 0
@@ -142,13 +149,14 @@ class Tiling:
         return kept + rest[:hoisted], rest[hoisted:]
 
     def _vectors(self, columns: int) -> int:
-        """One block holds a whole row. The longer it is, the more of it each thread takes."""
+        """How many vectors of a row a thread takes, so that one block holds a whole reduced row."""
         if not self.loop.row:
             return 1
         least = max(min(ceil_div(columns, THREADS), 4), ceil_div(columns, _MOST_THREADS))
         return _power_of_two(least)
 
     def _tile(self, columns: int, lanes: int) -> int:
+        """How many of a block's threads lie along the columns."""
         if self.loop.row:  # shuffles combine a power of two of threads, or whole warps
             return _power_of_two(columns) if columns <= WARP else ceil_div(columns, WARP) * WARP
         is_transposing = self.rows and any(

@@ -17,11 +17,11 @@ from .tuning import autotune
 
 
 class Frame:
-    """Runs a program on the same buffers every time. For each that is None it makes its own.
+    """Runs a program on the same buffers every time. It allocates those that are given as None.
 
-    A frame that `consumes` another takes over its arena: it overwrites those of the other's
-    outputs that are its own inputs, and all the rest. `allocate` may give it an arena that it
-    shares with frames which run at other times.
+    A backward frame that `consumes` a forward one reuses its arena, and overwrites each saved
+    value once it has read it. `allocate` may supply an arena that is shared with frames which run
+    at other times.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ class Frame:
         return self._main.graphs
 
     def run(self, versions: object = None) -> None:
-        """`versions` equal to the last promise that the program's constants have not changed."""
+        """Run it. The constant steps are skipped if `versions` are those of the last run."""
         if self.program.constant_steps and (versions is None or versions != self._versions):
             self._versions = None
             self._constant_launches.run()
@@ -88,7 +88,7 @@ class Frame:
 
 
 class _LaunchSequence:
-    """Launches that are made in order, or replayed."""
+    """Launches that are made one by one at first, and on a GPU are then tuned and replayed."""
 
     def __init__(self, program: Program, launches: Sequence[Launch]) -> None:
         self._program, self._launches = program, launches

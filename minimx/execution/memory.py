@@ -9,7 +9,7 @@ from ..ir import Node, Value
 from .program import Program
 
 _GRAIN = 256  # bytes; every block starts at a multiple
-_LAG = 8  # for how many steps a block stays in use after one on the side stream
+_LAG = 8  # steps for which a block stays reserved after a step on the side stream used it
 
 Block = tuple[int, int]  # its start and its end
 
@@ -23,7 +23,7 @@ class _Arena:
     """Best fit among the gaps; the arena grows only when none is large enough."""
 
     def __init__(self, inherited_bytes: int, in_use: Collection[Block]) -> None:
-        # What is added lies in another allocation, so a grain that is never free parts the two.
+        # New bytes lie in another allocation. One grain is never free, so no block spans both.
         self.size = inherited_bytes and inherited_bytes + _GRAIN
         edges = [0, *(edge for block in sorted(in_use) for edge in block), inherited_bytes]
         # Sorted, and never adjacent.
@@ -58,10 +58,11 @@ def plan_memory(
     inherited: Mapping[Value, Block] | None = None,
     inherited_bytes: int = 0,
 ) -> MemoryPlan:
-    """A block is reused after its last reader, or by that reader if its kernel allows.
+    """Give each temporary a block, which is reused after its last reader, or in place by that one.
 
-    `kept` are outputs that lie in the arena too. The arena may begin with that of an earlier
-    program, in which the `inherited` inputs lie: then they are overwritten once they are read.
+    `kept` are outputs that lie in the arena too, and are never reused. The first
+    `inherited_bytes` are an earlier program's arena, in which the `inherited` inputs lie. Their
+    blocks are reused like any other.
     """
     live = dict(inherited or {})
     arena = _Arena(inherited_bytes, live.values())

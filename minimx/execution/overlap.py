@@ -11,7 +11,7 @@ from .program import Launch, Program
 
 
 def launch_overlapped(program: Program, launches: Sequence[Launch]) -> None:
-    """Fork steps to the side stream. A later one awaits those whose memory it would disturb."""
+    """Launch with some steps on the side stream. Main steps wait for those they conflict with."""
     device = program.device
     pending: list[tuple[Callable[[], None], list[Block], list[Block]]] = []
 

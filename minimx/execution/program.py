@@ -27,6 +27,8 @@ class _Preconverted(Primitive):
 
 
 class Step(NamedTuple):
+    """A node with its kernel, and the values that the kernel reads."""
+
     node: Node
     operands: Sequence[Value]
     choice: Choice | None  # None for an Alias
@@ -38,6 +40,8 @@ class Step(NamedTuple):
 
 
 class Launch(NamedTuple):
+    """A plan with the buffers to run it on."""
+
     plan: Plan
     buffers: Sequence[Buffer]
     step: int  # its number; a copy that stages a buffer has one before the first or after the last
@@ -46,15 +50,18 @@ class Launch(NamedTuple):
 Allocate = Callable[[Value | Node, Spec], Buffer]  # for a temporary, or for a node's workspace
 
 
-# While there is one, such as the profiler, it is given each launch to make, and nothing replays.
+# While there is an observer, such as the profiler, it makes each launch, and nothing is replayed.
 observers: list[Callable[[Step, Device, bool, Callable[[], object]], None]] = []
 
 
 class Program:
-    """Its external buffers are the graph's inputs followed by its outputs.
+    """A graph's nodes in order, each with a kernel, and where each result is to be written.
 
-    The first `constant_steps` steps read only the inputs at `constants`. So their results, the
-    `constant_values`, hold until one of those changes.
+    Its external buffers are the graph's inputs followed by its outputs. A value's owner is the
+    value whose memory it uses: a reshape's is its source's, and a kernel's result is its own.
+
+    The first `constant_steps` steps read only the inputs at `constants`, such as weights in
+    inference. So their results, the `constant_values`, hold until one of those changes.
     """
 
     def __init__(
@@ -78,11 +85,11 @@ class Program:
         for step in hoisted + rest:
             self._append(step)
         self._place_results()
-        # Then any later step may have to wait, so each is launched by itself.
+        # After a step that waits for other devices any step may have to, so none is replayed.
         self.waits = any(waits_for_devices(step.node.op) for step in self.steps)
 
     def _hoist_constants(self, steps: Iterable[Step]) -> tuple[list[Step], list[Step]]:
-        """Constant folding: in conv(x, w * scale), with w and scale constant, the product leads."""
+        """Split off the steps that read only constants, such as `*` in conv(x, w * scale)."""
         hoisted: dict[Node | None, list[Step]] = {None: []}  # each with its preconversions
         rest = []
         for step in steps:
@@ -112,6 +119,7 @@ class Program:
                 self.external[self._copy(owner)] = position
 
     def _step(self, node: Node) -> Step:
+        """Choose a node's kernel."""
         op, operands, training = node.op, node.inputs, False
         if isinstance(op, Alias):
             return Step(node, op.reads(operands), None)
@@ -155,7 +163,10 @@ class Program:
         return copy
 
     def _claim(self, value: Value) -> Value:
-        """An owner of the value's contents that a kernel writes, and nothing else has claimed."""
+        """An owner that can be written straight to an external buffer: the value's own, or a copy.
+
+        An input, a constant, or a value that is already another output must be copied.
+        """
         owner = self.owners[value]
         is_taken = owner in self._inputs or owner in self.external or owner in self.constant_values
         return self._copy(value) if is_taken else owner
@@ -169,7 +180,7 @@ class Program:
 
     @functools.cached_property
     def in_place(self) -> set[tuple[int, int]]:
-        """The positions of each output and input that may be one buffer."""
+        """The (output, input) positions that may be given the same buffer."""
         inputs = self.graph.inputs
         return {
             (position - len(inputs), index)
@@ -195,9 +206,10 @@ class Program:
 
     @functools.cached_property
     def side_stream_steps(self) -> set[int]:
-        """The steps that may run beside later ones, since only light work waits for them.
+        """The steps off the critical path, which may run on a side stream.
 
-        A weight's gradient is one: only its cast reads it. The data's gradient is not.
+        Only light work reads their results. A weight's gradient is one, since only its cast reads
+        it. The data's gradient is not: the next layer's gradients wait for it.
         """
         if not self._overlaps:
             return set()
@@ -226,9 +238,9 @@ class Program:
     def launches(
         self, external: Sequence[Buffer], allocate: Allocate, disjoint: Collection[int] = ()
     ) -> Iterator[Launch]:
-        """The work, in order. A buffer that a kernel may not be given is staged through a copy.
+        """The launches, in order. A misaligned or overlapping buffer is staged through a copy.
 
-        The outputs at the positions `disjoint` are known to disturb no other buffer.
+        The outputs at the positions `disjoint` are known to overlap no other buffer.
         """
         write, given, external = Plan(self.device.write, capturable=True), external, list(external)
         staged = self._needs_staging(given, disjoint)
@@ -300,6 +312,7 @@ class Program:
                 plan.run(*buffers)
 
     def _submit(self, step: Step, plan: Plan, buffers: Sequence[Buffer], is_framed: bool) -> None:
+        """Launch a step through the backlog, and through the profiler if that is on."""
         op, device, count = step.node.op, self.device, len(step.operands)
         if isinstance(op, AllReduce) and waits_for_devices(op):
             backlog.arrive(backlog.Arrival(op.among, op.title, op.devices, device, buffers))
@@ -311,7 +324,7 @@ class Program:
 
 
 def _overlapping(spans: Sequence[tuple[int, int, int]]) -> Iterator[tuple[int, int, bool]]:
-    """Of sorted (address, size, index): each two indices that meet, and whether they coincide."""
+    """The pairs of sorted (address, size, index) that overlap, and whether each is one span."""
     still_open: list[tuple[int, int, int]] = []
     for start, size, index in spans:
         still_open = [span for span in still_open if span[0] + span[1] > start]

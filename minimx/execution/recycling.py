@@ -1,8 +1,9 @@
 """Reusing the buffers of recurring calls, so that each step of a loop has the same addresses.
 
-CuPy's pool hands out equal blocks in no fixed order, and making an array takes it as long as a
-small kernel runs. Here the arrays themselves are kept, and the first that nothing else refers to
-is taken. Only small ones are: a large one's kernel hides the host's time.
+A CUDA graph can only be replayed on the same addresses, but CuPy's pool hands out equal blocks in
+no fixed order, and making an array takes as long as a small kernel. So the arrays themselves are
+kept, and the first that nothing else refers to is taken. Large arrays are not kept: their kernels
+hide the host's time.
 """
 
 import sys
@@ -13,15 +14,16 @@ from ..base.dtypes import uint8
 from ..ir import Spec
 
 LARGEST_BYTES = 32 << 20
-_MOST_ALIKE = 256  # since they are searched in turn
-_SPARE, _SPARE_BYTES = 2, 8 << 20  # it holds no more than this times the most that were in use
-_SHARE = 16  # nor more than this part of the device's memory
-_PAUSE = 8  # misses for which it does not look for room again, once it was full
+_MOST_ALIKE = 256  # buffers of one spec, since they are searched in turn
+# The budget is _SPARE times the peak in use plus _SPARE_BYTES, up to 1 / _SHARE of the device.
+_SPARE, _SPARE_BYTES = 2, 8 << 20
+_SHARE = 16
+_PAUSE = 8  # after the budget was full, this many misses pass before it looks for room again
 _NONE: list[Buffer] = []
 
 
 def _idle(buffers: list[Buffer]) -> Buffer:
-    """A view refers to its base, so it keeps that busy too."""
+    """The first buffer that only this list refers to, or None. A view counts as a reference."""
     for buffer in buffers:
         if sys.getrefcount(buffer) <= _UNUSED:
             return buffer
@@ -38,6 +40,8 @@ _UNUSED = _references([object()])  # what the search itself adds depends on Pyth
 
 
 class Recycler:
+    """The buffers that one device keeps for reuse, by spec."""
+
     def __init__(self, device: Device) -> None:
         self._device, self._lock = device, threading.Lock()
         self._kept: dict[Spec, list[Buffer]] = {}  # the most recently missed last
@@ -49,7 +53,7 @@ class Recycler:
         return self._new(spec) if found is None else found
 
     def take_arena(self, size: int) -> Buffer:
-        """Calls run in turn, so they share one, which is as large as any has needed."""
+        """A buffer for a call's temporaries. All calls share one, of the largest size so far."""
         arena = self._arena
         if size > arena.shape[0]:
             arena = self._arena = arena.with_shape([size])
@@ -68,6 +72,7 @@ class Recycler:
         return buffer
 
     def _make_room(self, wanted: int) -> bool:
+        """Drop idle buffers until `wanted` more bytes fit the budget, and say whether they do."""
         sizes = {spec: spec.nbytes for spec in self._kept}
         busy = {
             spec: [buffer for buffer in buffers if sys.getrefcount(buffer) > _UNUSED]

@@ -18,10 +18,10 @@ from .program import Program, observers
 from .recycling import LARGEST_BYTES, Recycler
 from .tuning import RECURRING, autotune
 
-_MOST_SIGHTINGS = 512  # of one program's addresses
+_MOST_SIGHTINGS = 512  # sets of addresses that one program counts
 _LARGEST_ARENA = 4 * LARGEST_BYTES
 
-# Each with its plans, whose kernels and constants must outlive it.
+# Each replay is kept with its plans, whose kernels and constants must outlive it.
 _replays: Cache[tuple[Callable[[], None], object]] = Cache("replayed calls", 8192)
 
 
@@ -31,7 +31,7 @@ def is_small(program: Program) -> bool:
 
 
 class Replaying:
-    """It takes what the wrapper code `run` takes."""
+    """Calls the wrapper code `run`, or replays a CUDA graph of it once its addresses recur."""
 
     def __init__(self, program: Program, run: Callable[..., Sequence[Buffer]]) -> None:
         self._program, self._run, self._device = program, run, program.device
@@ -42,7 +42,7 @@ class Replaying:
 
     @functools.cached_property
     def _arena_bytes(self) -> int | None:
-        """None if a replay cannot be, or gains nothing."""
+        """The size of its temporaries; None if it cannot be replayed, or would gain nothing."""
         plans = [step.plan for step in self._program.steps if step.plan]
         size = plan_memory(self._program).arena_bytes
         is_worth = len(plans) > 1 or any(plan.workspace_bytes for plan in plans)
@@ -73,10 +73,11 @@ class Replaying:
         return outputs
 
     def _recurs(self, addresses: tuple[Any, ...]) -> bool:
+        """Count a call on these addresses, and say whether to capture it now."""
         if len(self._sightings) > _MOST_SIGHTINGS:
             self._sightings.clear()
         count = self._sightings[addresses] = self._sightings.get(addresses, 0) + 1
-        # Where a capture is not to be had, it is tried less and less often.
+        # A capture may be refused, so it is tried at counts of 2, 4, 8 and so on.
         if count < 2 or count & count - 1:
             return False
         return not any(type(it) is int and it % self._device.alignment for it in addresses)

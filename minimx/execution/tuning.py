@@ -10,13 +10,13 @@ from ..base.cache import Cache
 from ..ops.core.kernels import Plan
 from .program import Launch, Program
 
-RECURRING = 3  # single calls, after which more are expected; many a shape is seen only once
+RECURRING = 3  # calls of one signature before it is tuned, since many are seen only once
 
 _winners: Cache[Plan] = Cache("timed kernels", 8192)
 
 
 def fastest(plan: Plan, buffers: Sequence[Buffer], device: Device) -> Plan:
-    """The plan itself, if it has no candidates. The outputs are overwritten."""
+    """The fastest of a plan's candidates, or the plan if it has none. Timing overwrites outputs."""
     winner = _winners.get(plan)
     if plan.tuning_candidates and winner is None:
         works = {it: functools.partial(it.run, *buffers) for it in plan.tuning_candidates()}

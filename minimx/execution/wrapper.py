@@ -29,7 +29,10 @@ from .tuning import RECURRING, fastest
 
 
 def wrapper(program: Program) -> Callable[..., Sequence[Buffer]]:
-    """It takes the inputs, and then any of the outputs, which must overlap nothing else."""
+    """The program as a function of its input buffers, which returns its output buffers.
+
+    Outputs may be given after the inputs, if they overlap nothing else.
+    """
     writer = _Writer(program)
     exec("\n    ".join(writer.lines()), writer.namespace)
     run = writer.namespace.pop("run")
@@ -43,7 +46,10 @@ class LoneKernel(NamedTuple):
 
 
 def lone_kernel(program: Program) -> LoneKernel | None:
-    """Where one kernel on the host does all there is, even wrapper code is a tenth of its time."""
+    """The kernel to call directly, if the program is just one on the CPU.
+
+    For a small array, that spares the tenth of the call's time that wrapper code would take.
+    """
     graph, (node, operands, choice) = program.graph, program.steps[0]
     is_all = list(program.external) == list(node.outputs) and operands == graph.inputs
     if not (is_all and choice and choice.plan):
@@ -56,6 +62,8 @@ def lone_kernel(program: Program) -> LoneKernel | None:
 
 
 class _Writer:
+    """Writes the lines of the wrapper code, and collects the objects they name in `namespace`."""
+
     def __init__(self, program: Program) -> None:
         self._program, device = program, program.device
         self.namespace: dict[str, Any] = {"__name__": __name__, "observers": observers}
@@ -122,7 +130,7 @@ class _Writer:
         return f"b{position}" if is_alike else f"b{position}.reshape({value.shape})"
 
     def _kernel(self, plan: Plan) -> str:
-        """One that has candidates puts the fastest in its own place, once it proves to recur."""
+        """The name by which the code calls a plan. A recurring call rebinds it to the fastest."""
         name, namespace, device = self._constant(plan.run), self.namespace, self._program.device
         calls = 0
 

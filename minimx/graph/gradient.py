@@ -21,21 +21,7 @@ def gradients(
 ) -> list[Value | None]:
     """The gradient of each wanted input, given (output, its gradient) pairs; None if it is zero."""
     nodes = walk([output for output, _ in seeds], inputs)
-    varying = {value for value in wanted if value.spec != NUMBER}
-    for node in nodes:
-        if reached := varying.intersection(node.inputs):
-            # Integers have gradients only from a rule that says so, such as Cast's, onward.
-            has_integers = isinstance(node.op, WithGradient) or not all(
-                is_float(v.dtype) for v in reached
-            )
-            is_open = (
-                has_integers and isinstance(node.op, Primitive) and node.op.gradient is not None
-            )
-            kinds = "iub" if any(v.dtype.kind == "b" for v in reached) else "iu"
-            kept = (
-                v for v in node.outputs if is_float(v.dtype) or (is_open and v.dtype.kind in kinds)
-            )
-            varying.update(v for v in kept if v not in inputs)
+    varying = _varying(nodes, wanted, inputs)
     totals: dict[Value, Value] = {}
 
     def add(value: Value, part: Value | None) -> None:
@@ -53,12 +39,37 @@ def gradients(
     return [totals.get(value) for value in wanted]
 
 
+def _varying(
+    nodes: Sequence[Node], wanted: Sequence[Value], inputs: Collection[Value]
+) -> set[Value]:
+    """The values that depend on the wanted ones, and so get a gradient.
+
+    Any float that is computed from them does. An integer does only if it comes from a rule that
+    says so, such as Cast's, or from another integer that has a gradient.
+    """
+    varying = {value for value in wanted if value.spec != NUMBER}
+    for node in nodes:
+        op, reached = node.op, varying.intersection(node.inputs)
+        if not reached:
+            continue
+        has_integers = isinstance(op, WithGradient) or not all(is_float(x.dtype) for x in reached)
+        passes_integers = has_integers and isinstance(op, Primitive) and op.gradient is not None
+        kinds = "iub" if any(x.dtype.kind == "b" for x in reached) else "iu"
+        for y in node.outputs:
+            has_gradient = is_float(y.dtype) or (passes_integers and y.dtype.kind in kinds)
+            if has_gradient and y not in inputs:
+                varying.add(y)
+    return varying
+
+
 def _apply_rule(node: Node, dy: Sequence[Value | None]) -> Sequence[Value | None]:
+    """The gradients of a node's inputs, given those of its outputs."""
     op, inputs, outputs = node.op, node.inputs, node.outputs
     if isinstance(op, Substitute):
         return dy
     if isinstance(op, Compound) and op.gradient is None:
-        apart = [with_gradient(x, [x], lambda dy, y, x: dy) for x in inputs]  # even if one repeats
+        # Differentiate its definition. An input that is given twice must become two values.
+        apart = [with_gradient(x, [x], lambda dy, y, x: dy) for x in inputs]
         pairs = zip(as_values(op.definition(*apart)), dy)
         return gradients([(y, seed) for y, seed in pairs if seed is not None], apart, set(apart))
     if not isinstance(op, Primitive) or op.gradient is None:
@@ -107,6 +118,7 @@ class Derivative:
     ) -> None:
         self._wanted = [index for index, is_wanted in enumerate(wanted) if is_wanted]
         self.forward = graph
+        # Backward may read any of these. It is traced once here, to see which it does.
         computed = (node for node in walk(graph.outputs, set(graph.inputs)) if not _is_free(node))
         self._stops = {*graph.inputs, *graph.outputs, *(y for n in computed for y in n.outputs)}
         seeds = [Value(output.spec) for output in graph.outputs]
@@ -131,16 +143,16 @@ class Derivative:
         self.forward = Graph(graph.inputs, (*graph.outputs, *extra), graph.updates, graph.draws)
         self.saved = tuple(places[value] for value in read)
         self._saved_values = tuple(read)
-        # With packed copies saved in their place, changing these is still the user's mistake.
+        # Until backward, users must change neither what is saved nor a packed copy's source.
         originals = {_original(value) for value in read}
         self.watched = sorted({*self.saved, *(places[v] for v in originals if v in places)})
 
     def _nodes(self, results: Sequence[Value], seeds: Sequence[Value | None]) -> list[Node]:
-        """Those that backward runs."""
+        """The nodes that backward runs, from the saved values and seeds to the results."""
         return walk(results, self._stops.union(seed for seed in seeds if seed is not None))
 
     def _gradients(self, seeds: Sequence[Value | None]) -> dict[int, Value]:
-        """By the input's position. Those that are zero are left out."""
+        """The wanted inputs' gradients, by position. Those that are zero are left out."""
         graph = self.forward
         pairs = [(output, seed) for output, seed in zip(graph.outputs, seeds) if seed is not None]
         found = gradients(pairs, [graph.inputs[index] for index in self._wanted], set(graph.inputs))
@@ -178,6 +190,7 @@ class Derivative:
 
 
 def _original(value: Value) -> Value:
+    """The value of which this one is only a reshaped or repacked copy."""
     while isinstance(value.op, Reshape | Repack | SpaceToDepth) and len(value.inputs) == 1:
         (value,) = value.inputs
     return value

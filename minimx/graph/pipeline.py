@@ -42,7 +42,7 @@ PASSES = {
     "packing": "weights are packed in one launch; in inference, only when they have changed",
     "overlap": "weight gradients run beside the rest of backward",
 }
-_LAUNCHED_BY_HOST = 6  # times the cost of a launch in a replay
+_LAUNCHED_BY_HOST = 6  # a launch from Python costs this many times one in a CUDA graph
 
 
 def _checked(names: Collection[str]) -> Collection[str]:
@@ -83,6 +83,7 @@ def generates_kernels(graph: Graph, target: Target) -> bool:
 
 
 def _fusible(target: Target) -> Callable[[Node], bool]:
+    """The test of whether this device can generate code for a node."""
     if target.device.compiles_kernels:
         return is_fusible
     from ..ops.cpu.loops import is_compilable
@@ -91,10 +92,10 @@ def _fusible(target: Target) -> Callable[[Node], bool]:
 
 
 def for_single_call(graph: Graph, target: Target) -> Target | None:
-    """None if the call is best run as it was traced."""
+    """The target for compiling one imperative call; None if the passes would gain nothing."""
     if not generates_kernels(graph, target):
         return None
-    # Its operands and results lie in their own order, so another layout would have no neighbours.
+    # A lone convolution would have to convert its operands and its result, so it keeps its layout.
     off = {"overlap", "layout"} if _has(graph, Conv) or _has(graph, ConvDataGrad) else {"overlap"}
     passes_off = target.options.passes_off | off
     return target._replace(options=target.options.replace(passes_off=passes_off, single_call=True))
@@ -105,7 +106,7 @@ def _has(graph: Graph, kind: type[Op]) -> bool:
 
 
 def _rewritten(graph: Graph, kind: type[Op], *rules: Rule) -> Graph:
-    """Rules that have work only where there is a node of this kind."""
+    """`rewrite`, skipped unless the graph has a node of this kind."""
     return rewrite(graph, *rules) if _has(graph, kind) else graph
 
 
@@ -146,12 +147,15 @@ def after_gradient(graph: Graph, target: Target, has_constants: bool = False) ->
     if is_on("layout", target) and _has(graph, Transpose):
         graph = cancel_transposes(graph)
     generates = target.device.compiles_kernels or generates_kernels(graph, target)
-    # Constants are packed only when they change, so their launches need no saving.
+    # Constants are packed only when they change, so merging their launches would gain nothing.
     if is_on("packing", target) and generates and not has_constants:
         graph = batch_repacking(graph)
     if generates_kernels(graph, target):
         graph = rewrite(graph, variance_in_one_pass, blocks_as_axes, strides_as_slices)
-        by_host = target.device.launch_bytes * _LAUNCHED_BY_HOST * target.options.single_call
-        graph = rewrite(graph, partial(long_runs_first, least_bytes=2 * by_host))
-        return fuse_loops(graph, _fusible(target), by_host or target.device.launch_bytes)
+        launch_bytes, least_bytes = target.device.launch_bytes, 0
+        if target.options.single_call:
+            launch_bytes *= _LAUNCHED_BY_HOST
+            least_bytes = 2 * launch_bytes  # of a reduction that is worth a second launch
+        graph = rewrite(graph, partial(long_runs_first, least_bytes=least_bytes))
+        return fuse_loops(graph, _fusible(target), launch_bytes)
     return graph

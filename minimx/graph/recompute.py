@@ -20,6 +20,7 @@ _WHOLE_VECTOR = 8  # elements, whose signs one thread packs
 
 
 def _is_fused(node: Node) -> bool:
+    """Whether a node can be part of a loop, in which recomputing an operand costs no memory."""
     return isinstance(node.op, WithGradient) or is_fusible(node)
 
 
@@ -29,7 +30,7 @@ def _gates(node: Node) -> Sequence[Value]:
 
 
 def _packs_for_free(y: Value) -> bool:
-    """Whether the loop that computes it can pack it too."""
+    """Whether the loop that computes y can pack its signs too."""
     return isinstance(y.op, Pointwise) and y.size > 1 and y.shape[-1] % _WHOLE_VECTOR == 0
 
 
@@ -39,7 +40,11 @@ def _packed(y: Value) -> Value:
 
 
 class Recomputation:
-    """Chosen from the forward graph, and the backward nodes as the gradient rules made them."""
+    """The choice of what to recompute, made from the forward graph and the backward nodes.
+
+    Values that follow elementwise from one root are recomputed together, if backward's loops
+    read that root anyway, or if saving it takes no more memory than saving them.
+    """
 
     def __init__(
         self, forward: Graph, backward: Sequence[Node], results: Sequence[Value], packs_signs: bool
@@ -64,11 +69,11 @@ class Recomputation:
 
     @property
     def packed(self) -> Collection[Value]:
-        """The values that forward must compute besides."""
+        """The sign masks, which forward must compute as further outputs."""
         return self._signs.values()
 
     def apply(self, backward: Sequence[Node]) -> dict[Value, Value]:
-        """A copy of each backward value. Each chain stands just before its first reader."""
+        """Copy the backward nodes, each after what it recomputes. Maps old values to new ones."""
         new: dict[Value, Value] = {}
         again: dict[Value, Value] = {}
 
@@ -98,17 +103,20 @@ class Recomputation:
 def _chains(
     graph: Graph, read: Collection[Value]
 ) -> tuple[dict[Value, list[Node]], dict[Value, Value | None]]:
-    """The nodes behind each value that follows elementwise from one large array; and that root."""
+    """For each value that follows elementwise from one large array: the nodes, and that root.
+
+    In `relu(x * scale + shift)` with small `scale` and `shift`, the root is x.
+    """
     chains: dict[Value, list[Node]] = {}
     roots: dict[Value, Value | None] = {}
-    # The user may change an input that backward does not read. Statistics are too small to matter.
+    # No root may be a state, or an input that backward does not read and so the user may change.
     barred = {graph.inputs[index] for index, _ in graph.updates}
     barred.update(x for x in graph.inputs if x not in read)
-    statistics: set[Value] = set()
+    statistics: set[Value] = set()  # such as a batch's mean: small enough to save
     for node in graph.nodes:
         y = node.outputs[0]
         large = [x for x in node.inputs if 2 * x.size > y.size and x.spec != NUMBER]
-        statistics.update(node.outputs[not isinstance(node.op, Reduce) :])
+        statistics.update(node.outputs if isinstance(node.op, Reduce) else node.outputs[1:])
         if not isinstance(node.op, Pointwise | Broadcast | Reshape | WithGradient):
             continue
         if not statistics.isdisjoint(large):

@@ -1,4 +1,4 @@
-"""The driver of the passes: it does the walking, and a rule does the thinking."""
+"""The driver of the passes: it walks a graph, and asks rules for a replacement of each node."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -44,7 +44,7 @@ def has_kernel(node: Node, target: Target) -> bool:
 
 
 def expand(graph: Graph, target: Target) -> Graph:
-    """Put its definition in the place of each Compound that no kernel of the device takes."""
+    """Replace each Compound that no kernel of the device takes with its definition."""
 
     def is_stranded(node: Node) -> bool:
         return isinstance(node.op, Compound) and not has_kernel(node, target)
@@ -61,12 +61,12 @@ def expand(graph: Graph, target: Target) -> Graph:
 
 
 def drop_substitutes(node: Node, reads: Counter[Value], target: Target) -> Replacement:
-    """Where a composite has no kernel for the device, its definition is open to the passes."""
+    """Remove a Substitute that has no kernel for the device, so passes can see its definition."""
     op = node.op
     is_idle = isinstance(op, Substitute) and not kernels_of(type(op.op), target.device.kind)
     return node.inputs[: len(node.outputs)] if is_idle else None
 
 
 def drop_gradient_rules(node: Node, reads: Counter[Value]) -> Replacement:
-    """Once no gradient is to be taken, they only hide what lies behind them."""
+    """Remove WithGradient nodes once the gradient is taken, since they would hide patterns."""
     return node.inputs[0] if isinstance(node.op, WithGradient) else None

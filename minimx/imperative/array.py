@@ -27,7 +27,7 @@ class Storage:
 
 
 def versions(storages: Iterable[Storage]) -> list[int] | None:
-    """What stays equal for as long as the contents do; None if that cannot be known."""
+    """The storages' write counts; None if another library shares one, and may write unseen."""
     found = [-1 if storage.is_shared else storage.version for storage in storages]
     return None if -1 in found else found
 
@@ -51,10 +51,10 @@ at_fork(
 
 
 def writing(written: Sequence[Storage], draws: bool, run: Callable[..., T], *args: Any) -> T:
-    """Run a graph that writes these storages. Two threads must not draw from one random state.
+    """Call `run(*args)`, and count it as a write to these storages.
 
-    Writes are counted before, since Ctrl-C may come between any two of them, and after, since
-    another thread may have looked meanwhile.
+    The write is counted before, in case Ctrl-C interrupts it, and again after, in case another
+    thread has read the version meanwhile. Graphs that draw random numbers run one at a time.
     """
     for storage in written:
         storage.version += 1

@@ -54,7 +54,7 @@ def _fresh_ones(head: A) -> A:
 
 
 def _kept_ones(head: A) -> A:
-    """Small ones are kept for as long as nothing writes to them, since each step asks again."""
+    """A head's default gradient, all ones. Small ones are cached until something writes to them."""
     key = head.spec, head.device
     kept = _ones.get(key)
     if kept is None or kept.storage.version or kept.storage.is_shared:
@@ -125,7 +125,7 @@ def grad(
 
 
 class _FunctionOf(Entry):
-    """A gradient depends on every variable, if only as a constant: its derivative is then zero."""
+    """Ties a gradient to every variable, so that a constant one has the derivative zero."""
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
         return seeds

@@ -52,7 +52,7 @@ class FramePool:
         return sum(bound.arena_bytes for idle in list(self._idle.values()) for bound in idle)
 
     def scratch(self, spec: Spec) -> Buffer:
-        """Backward graphs run in turn, so those of an unrolled cell can share one arena."""
+        """An arena for backward graphs. They run in turn, so an unrolled cell's calls share one."""
         found = self._scratch.get(spec)
         return (
             self._scratch.put(spec, self._function.device.empty(spec)) if found is None else found
@@ -64,7 +64,7 @@ class FramePool:
         return TracedFunction(function.graph, function.target, function.title, is_forward=True)
 
     def _own_function(self) -> TracedFunction:
-        """A CustomOp keeps state between forward and backward, so each user needs its own."""
+        """The function for one more frame: traced again if it has state, as a CustomOp does."""
         return self._function if self._is_pure else self._trace()
 
     def __call__(self, inputs: Sequence[Array], wrap: type[A]) -> list[A]:
@@ -92,7 +92,10 @@ class FramePool:
     def _borrow(
         self, wanted: tuple[bool, ...], inputs: Sequence[Array], wrap: type[Array]
     ) -> tuple[Any, list[Any]]:
-        """A BoundDerivative, or a BoundGraph if nothing is wanted; and where to put it back."""
+        """An idle bound graph or a new one, and the list to return it to.
+
+        It is a BoundDerivative if any gradient is `wanted`, and else a BoundGraph.
+        """
         idle = self._idle.get(wanted)
         if idle is None:
             idle = self._idle.put(wanted, [])
@@ -108,20 +111,21 @@ class FramePool:
         return bound, idle
 
     def frames(self) -> dict[str, Frame]:
-        """Those of the latest call, for `explain`."""
+        """The frames of the latest call, for `explain`."""
         graph = self._function.graph
         unbound = [None] * (len(graph.inputs) - graph.draws)
         return (self._latest() or BoundGraph(self._function, unbound, (), Array)).frames()
 
 
 class RecentPools:
-    """The signatures of one function that keep their frames: the few that were called last."""
+    """Bounds a function's memory: only the signatures that were called last keep their frames."""
 
     def __init__(self) -> None:
         self.framed: list[FramePool] = []
         self.latest: FramePool | None = None
 
     def turn_to(self, pool: FramePool) -> None:
+        """Note a call of this signature, and drop older ones' frames beyond the limits."""
         if pool is self.latest:
             return
         framed = [other for other in self.framed if other is not pool]
@@ -133,6 +137,8 @@ class RecentPools:
 
 
 class _Borrowed(BoundDerivative):
+    """The BoundDerivative that a recorded call holds until its backward pass."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._upstream_seeds: dict[int, Array] = {}
@@ -140,8 +146,9 @@ class _Borrowed(BoundDerivative):
     def upstream_seed(
         self, index: int, source: Origin | None, target: Array | None
     ) -> Array | None:
-        """The target for a given input's gradient, if it is where the block before reads it.
+        """Where to write an input's gradient so that the block before needs no copy, or None.
 
+        In `loss(net(x))`, the loss writes straight to the seed of the network's backward graph.
         Each new target needs a new frame, so only the first block to feed this input is served.
         """
         if target is None or source is None or not isinstance(source[0], _BlockEntry):
@@ -150,7 +157,7 @@ class _Borrowed(BoundDerivative):
 
 
 class _BlockEntry(CallEntry):
-    """It holds its bound graph until backward or, if that never comes, until it is dropped."""
+    """A block's call on the tape. It returns its bound graph after backward, or when dropped."""
 
     def __init__(
         self,

@@ -23,10 +23,10 @@ Arrays = Sequence[Array | None]
 
 
 class BoundGraph:
-    """A function with its arrays. In the place of each that is None or missing, it has its own.
+    """A function bound to its arrays. It allocates those that are None or missing.
 
-    Its own outputs lie in the frame's arena, and so share one Storage. `consumes` and `allocate`
-    are as for Frame.
+    The outputs that it allocates lie in the frame's arena, and so share one Storage. `consumes`
+    and `allocate` are as for Frame.
     """
 
     def __init__(
@@ -118,7 +118,7 @@ class BoundDerivative:
         return self._seeds[index]
 
     def fill_seed(self, index: int, given: Array) -> None:
-        """A loss gets the same ones in every step, and then they are there already."""
+        """Copy in an output's gradient, unless it is there already, as a loss's ones are."""
         seed, source = self.seed(index), given.storage
         if given is not seed:
             contents = source, source.version, given.device.address(given.buffer)

@@ -99,9 +99,10 @@ _NUMBERS = (float, int, np.number)
 def _run_time_numbers(
     cls: type[NamedOperator], inputs: Sequence[Array], attributes: Mapping[str, Any]
 ) -> tuple[str, ...]:
-    """Which attributes are operands, so that a new number needs no new plan.
+    """The attributes to pass as operands, so that a new value of one needs no new plan.
 
-    Not one such as 300 beside uint8 data: the operator must see it, to compute in a wider type.
+    A number that the data's type cannot hold, such as 300 beside uint8, stays an attribute: the
+    operator must see it while tracing, to compute in a wider type.
     """
     numbers = [
         n for n in attributes if n in scalar_parameters(cls) and isinstance(attributes[n], _NUMBERS)
@@ -118,7 +119,7 @@ def _plain(number: Any) -> float:
 def _describing(
     cls: type[NamedOperator], attributes: Mapping[str, Any], out: Sequence[Array] | None
 ) -> Mapping[str, Any]:
-    """For an operator without inputs, `out` says what the attributes leave open."""
+    """The attributes of an operator without inputs, with shape, dtype and ctx filled from `out`."""
     if not (out and isinstance(out[0], Array)):
         return attributes
     facts = {"shape": out[0].spec.shape, "dtype": out[0].spec.dtype, "ctx": str(out[0].device)}
@@ -135,7 +136,7 @@ def _common_device(first: Device, second: Device) -> Device:
 
 
 def _holds_array(value: Any) -> bool:
-    """An array can change, so an attribute that was read from one must be read again."""
+    """Whether an attribute has an NDArray in it. That may change, so the call is not cached."""
     if isinstance(value, list | tuple):
         return any(map(_holds_array, value))
     return isinstance(value, Array)

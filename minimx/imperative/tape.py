@@ -39,14 +39,17 @@ class Entry:
             self.site = Site(self.title)
 
     def target(self, index: int) -> Array | None:
-        """Where an output's gradient is best written, if it has only one source."""
+        """An array that an output's gradient may be written straight to, which spares a copy."""
         return None
 
     def verify(self) -> None:
         """Raise if `backward` could not give the right result."""
 
     def backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
-        """The inputs' gradients; None is zero. One may be written to its target, if it has one."""
+        """The inputs' gradients, given the outputs' `seeds`. None stands for zero.
+
+        A gradient may be written to the input's array in `targets`, where that is not None.
+        """
         raise MXNetError(f"{type(self).__name__} has no gradient")
 
     def last_backward(self, seeds: Gradients, targets: Gradients) -> Gradients:
@@ -67,7 +70,7 @@ class Variable(Entry):
         self.is_fresh = False  # whether backward has written `grad` since it was last used
 
     def target(self, index: int) -> Array | None:
-        """Not in y.backward(x.grad), where the old gradient is read until the end."""
+        """Its `grad`, unless backward may still read that, as in `y.backward(x.grad)`."""
         grad = self.grad
         is_free = self.request == "write" and not (grad.storage.is_saved or grad.is_sparse)
         return grad if is_free else None
@@ -85,11 +88,11 @@ class Linear(Entry):
         return [self._transpose(seeds[0])]
 
     def release(self) -> None:
-        """With nothing saved, a view made once may serve many passes."""
+        """It saves nothing, so it stays usable: a view made once may serve many backward passes."""
 
 
 class ThroughView(Linear):
-    """An array of which a view was written."""
+    """Links an array to a recorded write to one of its views: see `record_through_view`."""
 
 
 def record_through_view(view: Array) -> None:
@@ -126,9 +129,10 @@ def propagate(
     retain: bool,
     wanted: Sequence[Origin] | None = None,
 ) -> dict[Origin, Array | None]:
-    """Gradients, by origin: of each Variable that the heads depend on, and of those of `wanted`.
+    """Walk the tape back from the heads, and return the gradients by origin.
 
-    Without `wanted`, a result may already be the Variable's own `grad`.
+    They are those of each Variable that the heads depend on, and of the origins in `wanted`.
+    Without `wanted`, a result may have been written to the Variable's own `grad` already.
     """
     origins = [head.origin for head in heads if head.origin is not None]
     check(
@@ -146,7 +150,7 @@ def propagate(
         entry.verify()
     totals: dict[Origin, Array | None] = dict.fromkeys(uses)
     kept = set(wanted or ())
-    # These gradients are sums, or go to the caller, so they are written to no target.
+    # These gradients are sums of several parts, or go to the caller, so they get no target.
     untargeted = set(totals) if wanted is not None else _repeated(uses, len(totals))
     for seed in seeds:
         seed.storage.is_saved = True

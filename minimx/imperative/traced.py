@@ -42,7 +42,7 @@ class Passes(enum.Enum):
 
 @contextlib.contextmanager
 def _without_collections() -> Iterator[None]:
-    """Passes make so many objects that looking for garbage among them would double their time."""
+    """Pause the garbage collector, which would double the time of the passes."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -53,9 +53,11 @@ def _without_collections() -> Iterator[None]:
 
 
 class TracedFunction:
-    """A graph, compiled when it is first needed. The inputs at `constants` seldom change.
+    """A graph that can be called on arrays. It is compiled when it is first needed.
 
-    The write-backs of a network's forward pass in training, `is_forward`, can be undone.
+    The inputs at `constants` seldom change, so what depends only on them is computed once.
+    `is_forward` marks a network's forward pass, whose writes to states are undone if a float16
+    step is skipped: see undo.py.
     """
 
     def __init__(
@@ -124,7 +126,7 @@ class TracedFunction:
         return self.run(inputs, wrap, out or ())
 
     def run(self, inputs: Sequence[Array], wrap: type[A], out: Sequence[A | None] = ()) -> list[A]:
-        """Without recording. An output is new where `out` has None for it, or has ended."""
+        """Call it without recording. Outputs that are None or missing in `out` are allocated."""
         buffers = [array.buffer for array in inputs]
         graph, device = self.graph, self.device
         if not (out or graph.updates):
@@ -152,7 +154,7 @@ class TracedFunction:
         return outputs
 
     def _may_overlap(self, inputs: Sequence[Array], out: Sequence[Array | None]) -> bool:
-        """Arrays of different storages never do, unless another library has had them."""
+        """Whether an array of `out` may overlap another operand, other than safely in place."""
         seen = set()
         for position, output in enumerate(out):
             if output is None:
@@ -239,7 +241,10 @@ class ForwardBackward:
         return found
 
     def single_backward(self, seeds: tuple[Seed, ...]) -> _SingleBackward:
-        """For a call without a frame. An addition's gradient is its seed, and needs no copy."""
+        """The backward part of an imperative call.
+
+        A gradient that is just a seed, as an addition's is, is passed on and not copied.
+        """
         if (found := self._single_backwards.get(seeds)) is None:
             whole, positions = self.backward(seeds)
             given = whole.graph.inputs[len(self.derivative.saved) :]

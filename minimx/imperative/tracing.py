@@ -56,7 +56,7 @@ class NamedCall:
 
 
 class Step(NamedTuple):
-    """Its last outputs are the new values of the inputs at `states`."""
+    """One traced call. Its last outputs are the new values of the inputs at `states`."""
 
     function: Callable[..., Any]
     inputs: Sequence[Value]
@@ -68,13 +68,18 @@ class Step(NamedTuple):
 
 @dataclass
 class _Memory:
+    """The latest Value of the memory that a traced array shares with its views."""
+
     value: Value
     version: int = 0
 
 
 @dataclass
 class Placeholder:
-    """A traced array's buffer: its `value`, as of a version of the memory that it lies in."""
+    """Stands for a traced array's buffer, which begins `start` elements into its `memory`.
+
+    Its `value` is current if its `version` is that of the memory.
+    """
 
     tracer: Tracer
     memory: _Memory
@@ -100,7 +105,10 @@ def _straight_through(new: Value, old: Value) -> Value:
 
 
 class Tracer:
-    """`arrays` are the real ones that were read, each with its Value: the arguments first."""
+    """Notes the calls that a function makes, as `steps`.
+
+    `arrays` are the real arrays that it read, by their Values, with the arguments first.
+    """
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -152,9 +160,10 @@ class Tracer:
             return value
         if all(shape) and shape:
             return self._named("Reshape", value, shape=shape)
-        return self._step(Reshape(shape), [value])[0][0]  # MXNet's has no word for these
+        return self._step(Reshape(shape), [value])[0][0]  # MXNet's Reshape cannot say 0 or ()
 
     def read(self, array: Array) -> Value:
+        """An array's current Value. A view is sliced anew if its memory was written since."""
         own = self._placeholder(array)
         if own.version != own.memory.version:
             value, size = own.memory.value, array.spec.size
@@ -167,6 +176,7 @@ class Tracer:
         return own.value
 
     def write(self, array: Array, value: Value) -> None:
+        """Give an array a new Value, and with it the memory that it is a part of."""
         own = self._placeholder(array)
         if self.records and (own.is_detached or not modes.recording):  # the tape would not see it
             seen = Placeholder(self, own.memory, value, own.start, -1)
@@ -190,6 +200,7 @@ class Tracer:
         device: Device,
         out: Sequence[A] | None = None,
     ) -> list[A]:
+        """Note a call of a function of Values, and return traced arrays for its results."""
         if modes.recording and not self.records:
             refuse_in_trace("autograd.record")
         outputs, states = self._step(function, list(map(self.read, inputs)))

@@ -1,8 +1,8 @@
 """Undoing what forward passes wrote to states, such as BatchNorm's moving statistics.
 
-In float16 training it only shows after backward that a step must be skipped. So each state has a
-backup, of its value after the last step or the script's last own write. The step then keeps the
-state or the backup, on the device.
+In float16 training, it only shows after backward that a step overflowed and must be skipped. By
+then forward has updated the states. So each state has a backup: its value after the last step, or
+after the script last wrote to it. The step then keeps the state or the backup, on the device.
 """
 
 import threading
@@ -19,7 +19,7 @@ class Backup:
     state: Buffer
     copy: Buffer
     device: Device
-    version: int = -1  # of the state's storage, after the last write that the copy outlasts
+    version: int = -1  # of the state's storage after the last undoable write
 
 
 class _Touched(threading.local):
@@ -48,7 +48,7 @@ def undoable(states: Sequence[Array], write: Callable[[], T]) -> T:
 
 
 def keeping_backups(storages: Sequence[Storage], write: Callable[[], T]) -> T:
-    """Bring the backups up to date with others' writes, but not with this one."""
+    """Make a write that the backups do not follow, after refreshing them with any earlier one."""
     backups = [(s, backup) for s in storages for backup in s.backups.values()]
     for storage, backup in backups:
         if backup.version != storage.version or storage.is_shared:

@@ -182,7 +182,7 @@ class Engine:
     """One way to run an operation graph."""
 
     def __init__(self, graph: Descriptor, config: Descriptor, promises_nan: bool) -> None:
-        self.promises_nan = promises_nan  # by its note; the ReLU's own attribute is deprecated
+        self.promises_nan = promises_nan  # whether its notes say that a ReLU propagates NaN
         self._handle, self._graph = current_handle(), graph
         with self._handle.lock:
             self._plan = Descriptor("plan", handle=self._handle.pointer, config=config)
@@ -210,13 +210,16 @@ def _uids(count: int) -> tuple[Any, c_int64]:
 
 
 def graph_of(operations: Sequence[Descriptor], handle: Any = None) -> Descriptor:
-    """It needs the library, but no GPU."""
+    """The operation graph of these operations. Making it needs the library, but no GPU."""
     owner = {} if handle is None else {"handle": handle}
     return Descriptor("graph", operations=operations, **owner)
 
 
 def engines_of(graph: Descriptor, modes: Iterable[int], unwanted: Set[int]) -> Iterator[Engine]:
-    """What these heuristics name, likely fastest first, but for engines with an unwanted note."""
+    """The engines that cuDNN's heuristics propose, the likely fastest first.
+
+    Those with a numerical note in `unwanted`, such as FFT, are left out.
+    """
     for mode in modes:
         heuristic = Descriptor("heuristic", graph=graph, mode=mode)
         blanks = [Descriptor("config") for _ in range(_MOST_ENGINES)]

@@ -1,8 +1,8 @@
 """Attention, as users write it, becomes one node that keeps its scores out of memory.
 
 The form is `softmax(q @ k') @ v`. Casts, reshapes of the batch, factors and one mask may stand
-around the softmax. A kernel knows a mask only as a bias in the operands' type, so plain primitives
-make one of it, and see to the rows that are masked whole.
+around the softmax. The kernel takes a mask only as an added bias in the operands' type. So plain
+primitives turn the mask into such a bias, and correct the rows in which every key is masked.
 """
 
 import math
@@ -46,7 +46,7 @@ class _Form(NamedTuple):
 
 
 def fuse_attention(node: Node, reads: Counter[Value], target: Target, trains: bool) -> Replacement:
-    """Only where kernels take it, since its definition is slower than what the user wrote."""
+    """Replace the second product, if kernels take the node: its definition would be slower."""
     op = node.op
     if not isinstance(op, MatMul) or op.transpose_a or not all(x.size for x in node.inputs):
         return None
@@ -92,6 +92,7 @@ def fuse_attention(node: Node, reads: Counter[Value], target: Target, trains: bo
 
 
 def _match(weights: Value, reads: Counter[Value]) -> _Form | None:
+    """Read `weights` as a softmax of scaled, perhaps masked scores that nothing else reads."""
     x, kept = _behind_views(weights, reads), None
     if p.is_result_of(x, p.where) and reads[x] == 1 and _number(x.inputs[2]) == 0:
         kept, x = x.inputs[0], _behind_views(x.inputs[1], reads)
@@ -127,8 +128,11 @@ def _masks(masked: Value, scale: float) -> Sequence[tuple[Value, _Mask | None]]:
 def _with_added_mask(
     attend: Callable[..., Value], q: Value, k: Value, v: Value, mask: _Mask
 ) -> Value:
-    """A softmax ignores a shift of its row, so each row's maximum goes, which 16 bits might not
-    hold. Where that is huge, as in a row of padding, adding it would have wiped out the scores.
+    """Attention with a mask that is added to the scores.
+
+    16 bits may not hold the mask, so each row's maximum is subtracted, which a softmax ignores.
+    Where that maximum is huge, as in a row of padding, the user's sum would have rounded the
+    scores away. Zeroing that row's query gives the same weights.
     """
     array = _compact(mask.array, q.ndim).astype(widened(mask.masked.dtype))
     top = stop_gradient(array.max(-1, keepdims=True))
@@ -142,7 +146,7 @@ def _with_added_mask(
 def _with_chosen_keys(
     attend: Callable[..., Value], q: Value, k: Value, v: Value, mask: _Mask, of_empty_row: float
 ) -> Value:
-    """`of_empty_row` is the weight that each key gets from a query that is shown none."""
+    """Attention with a boolean mask. A query that sees no key gives each `of_empty_row`."""
     shown = _compact(mask.array, q.ndim)
     shows_any, is_seen = (reduce("max", shown.astype(q.dtype), axis, True) > 0 for axis in (-1, -2))
     bias = p.where(shown | ~shows_any, 0, _LOWEST_BIAS, dtype=q.dtype)
@@ -157,7 +161,10 @@ def _with_chosen_keys(
 
 
 def _with_broken_keys_moved(q: Value, k: Value, shown: Value) -> tuple[Value, Value]:
-    """A key that is not finite must spoil only the queries that are shown it. So they get NaN."""
+    """Zero the keys that are not finite, and put NaN in the queries that may see them.
+
+    In the kernel such a key would spoil every query, since a bias cannot hide NaN.
+    """
     is_broken = p.isnan(reduce("sum", stop_gradient(k) * 0, -1, True))
     meets = (shown & move_axis(is_broken, -1, -2)).astype(q.dtype)
     is_spoiled = reduce("max", meets, -1, True) > 0
@@ -165,7 +172,7 @@ def _with_broken_keys_moved(q: Value, k: Value, shown: Value) -> tuple[Value, Va
 
 
 def _compact(x: Value, ndim: int, depth: int = 4) -> Value:
-    """What broadcasts to x, with `ndim` axes. It looks through `depth` pointwise functions."""
+    """The smallest array of `ndim` axes that broadcasts to x, looking `depth` functions back."""
     if x.spec == NUMBER:
         return x
     if isinstance(x.op, Broadcast):
@@ -205,7 +212,7 @@ def _scaled_scores(x: Value, reads: Counter[Value]) -> tuple[Value, float]:
 
 
 def _number(x: Value, depth: int = 4) -> float | None:
-    """What each element is, if at most `depth` nodes tell, as in `ones_like(x) * -1e9`."""
+    """The value of all of x's elements, if it is a constant such as `ones_like(x) * -1e9`."""
     if isinstance(x.op, Number):
         return x.op.value
     if not (depth and isinstance(x.op, p.Pointwise | Fill | Broadcast | Reshape)):

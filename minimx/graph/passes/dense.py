@@ -18,10 +18,10 @@ _LEAST_SIZE, _LEAST_PRODUCTS = 256, 10**9
 
 
 def fuse_into_product(node: Node, reads: Counter[Value], target: Target) -> Replacement:
-    """A bias and then a ReLU; or the cast to float32 of a weight's gradient, which is a' @ b.
+    """Fuse into a matrix product its bias and then a ReLU, or a weight gradient's cast to float32.
 
-    The data's gradient keeps its cast, since a fused kernel reads it, and 16 bits are fewer bytes.
-    Dense has no gradient of its own, so this comes after the gradient.
+    The data's gradient keeps its cast: a fused loop reads it next, and 16 bits are fewer bytes.
+    Dense has no gradient rule, so this pass comes after the gradient.
     """
     if not isinstance(node.op, Pointwise):
         return None
@@ -56,9 +56,9 @@ def _is_bias(bias: Value, product: Value, total: Value) -> bool:
 
 
 def pad_product(node: Node, reads: Counter[Value], target: Target) -> Replacement:
-    """Pad with zeros each size that is the length of a row in memory, in an operand or the result.
+    """Pad a large product's operands with zeros, so that every row starts at an aligned address.
 
-    The fast tensor-core kernels load rows that start at multiples of `channel_bytes`.
+    The fast tensor-core kernels need rows that are multiples of `channel_bytes` long.
     """
     op = node.op
     if not isinstance(op, MatMul):

@@ -11,7 +11,7 @@ from ..rewrite import Replacement
 
 
 def fold_batch_norm(node: Node, reads: Counter[Value]) -> Replacement:
-    """With fixed statistics, scale a convolution's weights in the place of its result."""
+    """In inference, BatchNorm(conv(x, w)) becomes conv(x, w * scale) + bias."""
     if not is_result_of(node.outputs[0], normalize):
         return None
     (y, *vectors), bias = node.inputs, None
@@ -36,12 +36,12 @@ def fold_batch_norm(node: Node, reads: Counter[Value]) -> Replacement:
 
 
 def drop_bias_before_norm(node: Node, reads: Counter[Value]) -> Replacement:
-    """Subtracting the batch's mean takes a bias out again, so it only moves that mean."""
+    """In training, BatchNorm(x + bias) is BatchNorm(x): the bias only moves the batch's mean."""
     match node.outputs[0]:
         case Value(BatchNormalize() as op, [Value(BiasAdd(axis=axis), [x, bias]), gamma, beta]):
             if axis == op.axis:
                 bias = uncast(bias).astype(beta.dtype)
-                zero = 0 * bias * bias  # through which NaN goes, both ways, as it would have
+                zero = 0 * bias * bias  # a NaN bias must still spoil the result and the gradients
                 y, mean, variance = op.outputs(x, gamma + zero, beta + zero)
                 return y, mean + bias, variance + zero
     return None

@@ -1,9 +1,9 @@
 """The first step of loop fusion: which nodes share an iteration space.
 
-Nodes are taken in order. Each joins the groups of its operands, and those that read the same
-array, where it can. A group runs at one position: that of its last node, until something outside
-reads it; then it stays put. A merge is allowed if all that the group reads is ready by then, which
-keeps the graph free of cycles.
+Nodes are taken in order. Each tries to join the groups that compute its operands, and those that
+read the same array. A group runs at the position of its last node, until something outside reads
+it, which fixes its position. A merge is allowed only if all that the merged group reads is ready
+by then, which keeps the graph free of cycles.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def is_paired(node: Node, x: Value) -> bool:
 
 
 def _repetition(node: Node, x: Value) -> Runs | None:
-    """Along which runs of axes the node broadcasts x."""
+    """The runs of axes along which the node broadcasts x; None if it is no broadcasting node."""
     if not isinstance(node.op, Pointwise | Broadcast):
         return None
     shape = node.outputs[0].shape
@@ -48,7 +48,7 @@ def _repetition(node: Node, x: Value) -> Runs | None:
 
 
 class Group:
-    """Nodes that become one kernel. `levels` has the values that it may store."""
+    """Nodes that become one kernel. `levels` gives the Level of each value that it may store."""
 
     def __init__(self, node: Node, position: int, is_fusible: bool) -> None:
         self.position, self.is_fusible = position, is_fusible
@@ -70,13 +70,14 @@ class Group:
 
 
 def operands_of(nodes: Sequence[Node]) -> list[Value]:
+    """What these nodes read from outside themselves."""
     inner = {value for node in nodes for value in node.outputs}
     read = dict.fromkeys(unreshaped(value) for node in nodes for value in node.inputs)
     return [value for value in read if value not in inner]
 
 
 def group_nodes(graph: Graph, is_fusible: Callable[[Node], bool]) -> list[Group]:
-    """In the order in which they can run."""
+    """The graph's nodes in groups, in the order in which those can run."""
     grouping = _Grouping()
     for position, node in enumerate(graph.nodes):
         if not isinstance(node.op, Alias):
@@ -97,6 +98,7 @@ class _Grouping:
         return self.groups.get(unreshaped(value))
 
     def add(self, own: Group) -> None:
+        """Merge a new group of one node with as many earlier groups as it can join."""
         partners: list[Group] = []
         level = Level.ELEMENT
         # A group that is refused may be taken once another that the node reads has joined.
@@ -108,7 +110,7 @@ class _Grouping:
         self._merge(own, partners, level)
 
     def _candidates(self, own: Group) -> list[Group]:
-        """The groups of a node's operands, the reducing ones first, and then its siblings."""
+        """The groups to try: its operands', reductions first, and then those that load the same."""
         groups = [self.groups[value] for value in own.operands if value in self.groups]
         groups = sorted((g for g in groups if g.is_fusible), key=lambda group: not group.reduced)
         read = [value for group in (own, *groups) for value in group.operands]
@@ -132,7 +134,11 @@ class _Grouping:
         )
 
     def _level_among(self, own: Group, partners: Sequence[Group]) -> Level | None:
-        """The level at which the node would run, and with it any group that is as small."""
+        """The Level at which a node would run in these groups' loop; None if it does not fit.
+
+        A node smaller than the loop runs once for each row or total, as `sqrt(variance)` does.
+        Groups of the node's size then take that level too.
+        """
         (node,), everyone = own.nodes, (own, *partners)
         size = max(group.size for group in everyone)
         reduced = {form: runs for group in everyone for form, runs in group.reduced.items()}
@@ -176,7 +182,10 @@ class _Grouping:
 
 
 def _cross(reduced: dict[Form, Runs]) -> bool:
-    """With both forms, the totals must run down the very columns that make up a row."""
+    """Whether a row reduction and a total fit one loop: the total must keep the row's axes.
+
+    In LayerNorm's gradient, the means run along each row, and d_gamma down the columns.
+    """
     if len(reduced) < 2:
         return True
     *lead, (length, is_last) = reduced[Form.ROW]

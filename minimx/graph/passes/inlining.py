@@ -25,13 +25,14 @@ _MOST_OPERATIONS = 128  # in a loop's text
 
 
 class _Form(NamedTuple):
-    """What a group might become."""
+    """A candidate for a group's nodes and outputs."""
 
     nodes: Sequence[Node]
     outputs: Sequence[Value]
 
 
 def _needed(nodes: Iterable[Node], outputs: Iterable[Value]) -> list[Node]:
+    """Those of the nodes that the outputs depend on, in order."""
     wanted, kept = set(outputs), []
     for node in sorted(set(nodes), key=lambda node: -node.time):
         if node.outputs[0] in wanted:
@@ -41,12 +42,16 @@ def _needed(nodes: Iterable[Node], outputs: Iterable[Value]) -> list[Node]:
 
 
 def _repeats(node: Node, x: Value) -> bool:
+    """Whether the node may read one element of x for several of its own."""
     is_index = isinstance(node.op, Take) and x is node.inputs[1]
     return is_index or isinstance(node.op, Pointwise | Broadcast)
 
 
 def _cost(form: _Form, launch_bytes: int) -> float:
-    """In bytes moved. A value that is read at several places is evaluated for each."""
+    """A kernel's estimated time, in bytes moved: its loads, stores, arithmetic and launch.
+
+    A value that is read at several indices is computed once for each.
+    """
     places: defaultdict[Value, dict[Hashable, float]] = defaultdict(dict)  # and their elements
     for y in form.outputs:
         places[y][y.size] = y.size
@@ -74,6 +79,7 @@ def _cost(form: _Form, launch_bytes: int) -> float:
 
 
 def inline(groups: Sequence[Group], results: Sequence[Value], launch_bytes: int) -> list[Group]:
+    """Recompute values in the groups that read them, wherever that lowers the total cost."""
     inliner = _Inliner(groups, results, launch_bytes)
     for group in groups:
         for value in list(group.outputs) if group.is_fusible else ():
@@ -96,13 +102,14 @@ class _Inliner:
                 self._readers[value].append(group)
 
     def offer(self, value: Value, source: Group) -> None:
-        """To all its readers, after which it need not be stored; or else to each."""
+        """Try to inline a value into all its readers, sparing its store; or else into each."""
         takers = [group for group in self._readers[value] if group.is_fusible]
         if takers and not self._try(value, source, takers) and len(takers) > 1:
             for taker in takers:
                 self._try(value, source, [taker])
 
     def _try(self, value: Value, source: Group, takers: Sequence[Group]) -> bool:
+        """Inline a value into the `takers` if that costs less, and say whether it did."""
         stops = {v for v, level in source.levels.items() if level is not Level.ELEMENT}
         stops.update(v for v in source.outputs if v is not value)
         chain = _needed((node for node in source.nodes if node.outputs[0] not in stops), [value])

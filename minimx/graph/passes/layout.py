@@ -1,11 +1,11 @@
-"""The layout pass: each value has an order of its axes in memory, and perhaps spare channels.
+"""The layout pass: each value gets an order of its axes in memory, and perhaps padded channels.
 
 A convolution wants its channels last, and a transpose only renames an order. Each primitive with
-a rule here runs on the arrays as they lie, and its result lies alike. So in
+a rule here runs on the arrays as they lie in memory, and its result keeps their order. So in
 
     conv(x).transpose(0, 2, 3, 1) -> layer_norm -> transpose(0, 3, 1, 2) -> conv
 
-nothing moves. A value is made in its own order only if something without a rule still reads it.
+nothing moves. A value is put back in its logical order only if a node without a rule reads it.
 """
 
 import functools
@@ -31,19 +31,19 @@ from ...ops.primitives.views import Reshape, WithGradient, with_gradient
 from ..rewrite import Replacement, rewrite
 from .stem import FEW_CHANNELS, stem
 
-# Convolutions multiply spare channels by zero. These functions keep them finite.
+# Convolutions multiply padded channels by zero, so those must stay finite. These keep them so.
 _KEEP_PADDING_FINITE = {
     p.identity, p.add, p.multiply, p.relu, p.clip, p.tanh, p.sigmoid, p.leak, normalize, gelu,
 }  # fmt: skip
 
 
 def choose_layouts(graph: Graph, alignment: int = 0) -> Graph:
-    """With an `alignment` in bytes, the channels of convolutions are padded to a multiple of it."""
+    """Run convolutions channel-last, with channels padded to a multiple of `alignment` bytes."""
     return rewrite(graph, _Layouts(alignment, spreads=True).rule)
 
 
 def cancel_transposes(graph: Graph) -> Graph:
-    """For those that gradient rules made. The orders that were chosen before stay."""
+    """Remove the transposes that gradient rules made, keeping the layouts chosen before."""
     return rewrite(graph, _Layouts(0, spreads=False).rule)
 
 
@@ -86,7 +86,10 @@ def _converted(laid: _Laid, shape: Shape, order: Shape, width: int) -> Value:
 
 
 def _matching_runs(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
-    """A reshape as the shortest runs of axes that it turns into each other. Ones are left out."""
+    """A reshape as pairs of the old and the new axes that hold the same elements.
+
+    (6, 4, 5) to (2, 3, 20) gives ([0], [0, 1]) and ([1, 2], [2]). Axes of size one are left out.
+    """
     olds, news = ([axis for axis, size in enumerate(shape) if size > 1] for shape in (old, new))
     runs = []
     while olds:
@@ -99,7 +102,10 @@ def _matching_runs(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
 
 
 def _rule_on_arrays(rule: Callable[..., Any], orders: Sequence[Shape], *arrays: Value) -> list[Any]:
-    """A gradient rule sees values in their own order. `cancel_transposes` makes that free."""
+    """Call a gradient rule on arrays in other orders, by transposing them there and back.
+
+    `cancel_transposes` later removes those transposes.
+    """
     result = rule(*(x.transpose(_inverse(order)) for x, order in zip(arrays, orders)))
     parts = [result] if isinstance(result, Value) else result
     return [
@@ -108,7 +114,11 @@ def _rule_on_arrays(rule: Callable[..., Any], orders: Sequence[Shape], *arrays: 
 
 
 class _Layouts:
-    """Where as many operands have another order as their own, that wins if it `spreads`."""
+    """The rewrite rule, with the layout of each value so far.
+
+    If a node's operands are evenly split between their logical order and another, the other
+    wins if it `spreads`.
+    """
 
     def __init__(self, alignment: int, spreads: bool) -> None:
         self._alignment, self._spreads = alignment, spreads
@@ -116,6 +126,10 @@ class _Layouts:
         self._made: dict[tuple[Value, Shape, int], Value] = {}
 
     def rule(self, node: Node, reads: Counter[Value]) -> Replacement:
+        """Run a node on its operands as they lie, and return its result in the logical order.
+
+        That conversion is dead code if all its readers take the laid-out array in their turn.
+        """
         op, y = node.op, node.outputs[0]
         if not all(value.size for value in (*node.inputs, *node.outputs)):
             return None
@@ -143,7 +157,7 @@ class _Layouts:
         return self._laid.get(x) or _Laid(x, _plain(x.ndim))
 
     def _array(self, x: Value, order: Shape, width: int | None = None) -> Value:
-        """x in an order, which may have more axes; by default with no spare channels."""
+        """x as an array in `order`, which may have more axes, its last padded to `width`."""
         if not order:
             return x
         (array, own), extra = self._of(x), len(order) - x.ndim
@@ -187,6 +201,7 @@ class _Layouts:
         return _Laid(y, order), [resized(vector, x.shape[op.axis]) for vector in statistics]
 
     def _follow(self, node: Node) -> _Laid | None:
+        """The result of a node that can keep its operands' order; None if it cannot."""
         op, (x, *others), y = node.op, node.inputs, node.outputs[0]
         match op:
             case p.Pointwise():
@@ -220,7 +235,7 @@ class _Layouts:
                 return _Laid(op.replace(axes=reduced)(padded if keeps_padding else array), order)
             case Softmax():
                 return _Laid(op.replace(axis=order.index(op.axis))(array), order)
-            # Odd channels load slowly, so a map that grows leaves them while it is still small.
+            # A padded map that grows is converted first, while it is still small.
             case Take(axis=taken) if padded.size == x.size or y.size < 2 * x.size:
                 count = others[0].ndim
                 result = Take(order.index(taken))(array if order[-1] == taken else padded, *others)
@@ -235,7 +250,7 @@ class _Layouts:
         return None
 
     def _vote(self, operands: Sequence[Value]) -> Shape | None:
-        """The order of the most elements, unless that is the operands' own."""
+        """The order of most of the operands' elements; None if that is the logical one."""
         votes: Counter[Shape] = Counter()
         for x in operands:
             votes[self._of(x).order] += 2 * x.size + (self._spreads == (x in self._laid))
@@ -263,7 +278,7 @@ class _Layouts:
         return _Laid(op(*map(operand, operands)), order)
 
     def _reshape(self, x: Value, shape: Shape) -> _Laid | None:
-        """Axes that merge must lie together. If they do not, they move to the longest one."""
+        """Reshape x as it lies. Axes to merge that are apart first move to the longest one."""
         padded, order = self._laid[x]
         runs = sorted(
             _matching_runs(x.shape, shape),
@@ -281,7 +296,7 @@ class _Layouts:
         return _Laid(array.reshape((*_arranged(shape, order[:-1]), -1)), order)
 
     def _product(self, op: MatMul, a: Value, b: Value) -> _Laid:
-        """A matrix that lies transposed is read as it is."""
+        """A matrix that lies transposed is not moved: the product's transpose flag is flipped."""
         swapped = (*range(a.ndim - 2), a.ndim - 1, a.ndim - 2)
         flips = [self._of(x).order == swapped for x in (a, b)]
         arrays = (self._array(x, swapped) if flip else x for x, flip in zip((a, b), flips))

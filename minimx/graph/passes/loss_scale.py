@@ -18,8 +18,9 @@ def _restored(dy: Value, y: Value, x: Value, scale: Value) -> Value:
 
 
 def scale_gradients(graph: Graph, wanted: Sequence[bool]) -> Graph:
-    """The graph with one more input, a float32 factor. All gradients inside it are that much
-    larger, and those of its wanted inputs are the true ones again.
+    """Add an input, the float32 loss scale, by which gradients inside the graph are multiplied.
+
+    They are divided by it again at the `wanted` inputs, which so get their true gradients.
     """
     scale = Value(Spec((), float32))
     count = len(graph.inputs) - graph.draws
@@ -43,7 +44,7 @@ def scale_gradients(graph: Graph, wanted: Sequence[bool]) -> Graph:
 
 
 def _may_make_gradients(node: Node) -> bool:
-    """A loss makes its own gradient, which must be enlarged too. A user's operator may be one."""
+    """Whether it may be a loss, such as SoftmaxOutput, whose gradient ignores a scaled `dy`."""
     may_be_loss = isinstance(node.op, Primitive) and node.op.may_be_loss
     has_rule = isinstance(node.op, WithGradient) and len(node.inputs) > 1
     return (has_rule or may_be_loss) and node.outputs[0].dtype.itemsize > 2

@@ -17,7 +17,7 @@ from ..rewrite import Replacement
 
 
 def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Replacement:
-    """A bias, then a residual, then a ReLU. The result keeps the convolution's name."""
+    """Fuse a bias, then a residual, then a ReLU into a convolution, which keeps its label."""
 
     def extended(y: Value, op: Op, *more: Value) -> Value:
         with labelled(y.label):
@@ -50,6 +50,7 @@ def fuse_into_convolution(node: Node, reads: Counter[Value], trains: bool) -> Re
 
 
 def _with_scales(y: Value, geometry: Geometry, vectors: Sequence[Value], z: Value) -> Replacement:
+    """Fuse BatchNorm for inference into a 16-bit convolution, as a scale and a shift."""
     channels = y.shape[-1]
     is_per_channel = all(v.size == channels and v.shape[-1:] == (channels,) for v in vectors)
     is_narrow = y.dtype.itemsize == 2 and z.spec == y.spec
@@ -62,7 +63,7 @@ def _with_scales(y: Value, geometry: Geometry, vectors: Sequence[Value], z: Valu
 
 
 def record_maxima(node: Node, reads: Counter[Value]) -> Replacement:
-    """A byte for each maximum spares backward the search for it, and its input being saved."""
+    """Let max pooling note which tap won, in a byte, so that backward needs neither x nor y."""
     op, (y, *_) = node.op, node.outputs
     if isinstance(op, Pool) and op.kind == "max" and is_float(y.dtype):
         fits = math.prod(op.window.kernel) <= MaxPool.MOST_TAPS

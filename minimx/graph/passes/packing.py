@@ -11,6 +11,7 @@ from ..rewrite import count_reads
 
 
 def batch_repacking(graph: Graph) -> Graph:
+    """Merge the casts and repackings of the graph's inputs, and those of its outputs."""
     return _at_the_end(_at_the_start(graph))
 
 

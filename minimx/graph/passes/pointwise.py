@@ -14,7 +14,7 @@ from .inlining import inline
 
 
 def fuse_loops(graph: Graph, is_fusible: Callable[[Node], bool], launch_bytes: int) -> Graph:
-    """`launch_bytes` is what a kernel's launch costs."""
+    """Replace groups of nodes with Fused ones. `launch_bytes` is what a launch costs."""
     if not any(map(is_fusible, graph.nodes)):
         return graph
     groups = inline(group_nodes(graph, is_fusible), graph.results, launch_bytes)

@@ -13,9 +13,10 @@ from ..rewrite import Replacement, has_kernel
 
 
 def normalize_on_load(node: Node, reads: Counter[Value], target: Target) -> Replacement:
-    """The activated array is then neither written nor saved.
+    """Replace conv(activation(normalize(x))) with one node, if a kernel takes it.
 
-    It stays in the graph as the way that the gradient takes, and goes with the gradient rules.
+    The activated array is then neither written nor saved. It stays in the graph only as the path
+    that the gradient takes, and is dropped with the gradient rules.
     """
     op = node.op
     if not (isinstance(op, Conv | ConvWithSums) and op.geometry.window.channel_last):

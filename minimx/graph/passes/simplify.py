@@ -19,7 +19,7 @@ _SHORT_RUN = 64  # of elements that are too few to be read on their own at full 
 
 
 def plain_forms(node: Node, reads: Counter[Value]) -> Replacement:
-    """A bias is an addition like any other, and two reshapes may cancel."""
+    """Write a bias and its gradient as a plain addition and sum, and merge chains of reshapes."""
     match node.op, node.inputs:
         case Reshape(shape=shape), [x]:
             return unreshaped(x).reshape(shape)
@@ -31,12 +31,12 @@ def plain_forms(node: Node, reads: Counter[Value]) -> Replacement:
 
 
 def open_softmax(node: Node, reads: Counter[Value]) -> Replacement:
-    """So that it fuses with its neighbours, and backward can compute it again."""
+    """Replace Softmax with its definition, which can be fused and recomputed."""
     return node.op.definition(*node.inputs) if isinstance(node.op, Softmax) else None
 
 
 def blocks_as_axes(node: Node, reads: Counter[Value]) -> Replacement:
-    """Where windows tile a map, pooling is a reduction, and its gradient or upsampling repeats."""
+    """Pooling whose windows tile the map becomes a reshape and a sum; its gradient, a broadcast."""
     op, y = node.op, node.outputs[0]
     if not (isinstance(op, Pool | PoolGrad) and op.kind in ("sum", "avg") and is_float(y.dtype)):
         return None
@@ -55,7 +55,7 @@ def blocks_as_axes(node: Node, reads: Counter[Value]) -> Replacement:
 
 
 def strides_as_slices(node: Node, reads: Counter[Value]) -> Replacement:
-    """The data's gradient of a strided 1x1 convolution is mostly zeros, which need no memory."""
+    """A strided 1x1 convolution's dx is mostly zeros: compute the rest, and Unslice that."""
     op = node.op
     if not (isinstance(op, ConvDataGrad) and all(x.size for x in node.inputs)):
         return None
@@ -68,7 +68,10 @@ def strides_as_slices(node: Node, reads: Counter[Value]) -> Replacement:
 
 
 def variance_in_one_pass(node: Node, reads: Counter[Value]) -> Replacement:
-    """Where a loop cannot keep the terms until their mean is known, sum their squares as well."""
+    """sum((x - mean)**2) becomes sum(x**2) - sum(x)**2 / n, in a wider type.
+
+    This is for reductions too long for a loop to hold x until the mean is known.
+    """
     match node.outputs[0]:
         case Value(
             Reduce(kind="sum", axes=axes),
@@ -98,7 +101,10 @@ def _narrowest(x: Value) -> Value:
 
 
 def long_runs_first(node: Node, reads: Counter[Value], least_bytes: int) -> Replacement:
-    """GroupNorm with its channels last sums each channel, and then the few of each group."""
+    """Split a reduction whose innermost run is short into two, so that the first reads long runs.
+
+    GroupNorm with its channels last then sums each channel, and after that each group's few.
+    """
     op = node.op
     if not (isinstance(op, Reduce) and form_of(node) is Form.TOTAL):
         return None

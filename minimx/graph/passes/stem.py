@@ -12,10 +12,11 @@ _SMALL_PATCH = 32
 
 
 def stem(old: Geometry, x: Value, w: Value, padded: Callable[[int], int]) -> Value:
-    """The result, channel-last. A block of pixels is a whole window if that is small or overlaps
-    no other, and else one row of it.
+    """A convolution of few channels as space-to-depth and one of many. The result is channel-last.
 
-    Blocks must tile the window, since a spare weight of zero would make NaN of an infinity.
+    The block of pixels that becomes channels is the whole window, if that is small or overlaps no
+    other, and else one row of it. Blocks must tile the window exactly: padding it with a zero
+    weight would turn an infinite input into NaN.
     """
     window, filters = old.window, padded(old.y[1])
     is_whole = math.prod(w.shape[1:]) <= _SMALL_PATCH or window.kernel == window.stride

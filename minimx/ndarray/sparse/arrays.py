@@ -32,7 +32,7 @@ from .kernels import xp_of
 
 
 class Parts(Storage):
-    """A write replaces them all, so the handles of one array share this. Indices never change."""
+    """The buffers that a sparse array's handles share. Indices are replaced, never edited."""
 
     values: Buffer
     indices: Buffer
@@ -65,6 +65,7 @@ def _methods(name: str) -> tuple[Any, Any, Any]:
 
 
 def _linked(source: NDArray, result: NDArray, back: Callable[[NDArray], NDArray]) -> Any:
+    """The result, recorded on the tape with `back` as its gradient if the source is tracked."""
     if is_tracked(source):
         Linear(source, result, lambda grad: back(as_ndarray(grad)))
     return result
@@ -78,7 +79,7 @@ class BaseSparseNDArray(NDArray):
     _num_aux: ClassVar[int]  # how many arrays of indices it has
 
     def __new__(cls, *dense: Any) -> Any:
-        """Code that knows only buffers makes arrays of its operands' class: those are dense."""
+        """Generic code makes its results with `type(operand)(buffer, ...)`: those are dense."""
         return NDArray(*dense)
 
     @classmethod
@@ -131,7 +132,7 @@ class BaseSparseNDArray(NDArray):
         return self._keys(), self.storage.values
 
     def _values_at(self, keys: Buffer) -> Buffer:
-        """With zeros for the keys that it lacks."""
+        """The entries at these keys, with zeros for the keys that it lacks."""
         xp, (own, values) = xp_of(self.device), self._in_order()
         if not (len(own) and len(keys)):
             return xp.zeros((len(keys), *values.shape[1:]), values.dtype)
@@ -147,7 +148,7 @@ class BaseSparseNDArray(NDArray):
         return False
 
     def _expanded(self) -> Buffer:
-        """A new buffer."""
+        """Its dense form, in a new buffer."""
         kernels.check_fits(self.spec, self.device)
         dense = xp_of(self.device).zeros(self._as_entries(self.shape), self.spec.dtype)
         if self.storage.values.size:
@@ -155,7 +156,7 @@ class BaseSparseNDArray(NDArray):
         return dense.reshape(self.shape)
 
     def _dense(self, reader: str = "") -> NDArray:
-        """To be read. It has this array's place on the tape, where gradients are dense anyway."""
+        """Its dense form to read, at the same place on the tape. A named `reader` warns once."""
         if self._is_full:
             dense = NDArray(self.storage.values, self.spec, self.device, self.storage)
         else:
@@ -168,6 +169,7 @@ class BaseSparseNDArray(NDArray):
         return dense
 
     def _stored(self) -> NDArray:
+        """Its stored values as a dense array that shares them, padded with zeros to `capacity`."""
         parts, count = self.storage, len(self.storage.values)
         longer = kernels.padded(self.device, parts.values, kernels.capacity(count))
         parts.values = longer[:count]
@@ -175,7 +177,7 @@ class BaseSparseNDArray(NDArray):
 
     @property
     def buffer(self) -> Buffer:
-        """For all the code that knows nothing of sparse arrays, and only reads."""
+        """Its dense form, for code that knows nothing of sparse arrays and only reads."""
         return self._dense("an operation").buffer
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
@@ -257,7 +259,7 @@ class BaseSparseNDArray(NDArray):
         self._adopt(self._from_dense(self.device.copy(source), self.device))
 
     def _receive(self, grad: NDArray | None, request: str) -> None:
-        """As the gradient of a variable. None is zero."""
+        """Write or add a gradient to this array, as `request` says. None is zero."""
         if request == "write":
             self[:] = 0 if grad is None else grad
         elif request == "add" and grad is not None:
@@ -459,7 +461,7 @@ def convert(array: NDArray, stype: str) -> NDArray:
 
 
 def summed(arrays: list[BaseSparseNDArray]) -> BaseSparseNDArray:
-    """Of arrays of one kind, spec and device."""
+    """The sum of sparse arrays of one kind, spec and device."""
     first = arrays[0]
     join = functools.partial(xp_of(first.device).concatenate, axis=0)
     keys, values = join([a._keys() for a in arrays]), join([a.storage.values for a in arrays])

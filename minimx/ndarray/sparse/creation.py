@@ -51,7 +51,7 @@ def _values(given: Any, ctx: Context | None, dtype: Any) -> NDArray:
 
 
 def checked_indices(given: Any, name: str, limit: int | None = None) -> Buffer:
-    """On the host, and in int64."""
+    """The indices on the host in int64. They must be whole numbers from 0 to below `limit`."""
     numbers = np.asarray(given)
     check_argument(numbers.ndim == 1, f"{name} must have one axis, not the shape {numbers.shape}")
     check_argument(numbers.dtype.kind in "iuf", f"{name} must be numbers, not {numbers.dtype}")
@@ -76,7 +76,7 @@ def _is_ascending(keys: Buffer) -> bool:
 
 
 def checked_csr(values: Buffer, indices: Any, indptr: Any, shape: Shape | None) -> CSRNDArray:
-    """On the CPU. Values that are given for the same element are summed."""
+    """A csr matrix on the CPU, from parts that are checked. Repeated elements are summed."""
     if shape is not None:
         CSRNDArray._as_entries(shape)
     columns = checked_indices(indices, "indices", shape and shape[1])  # type: ignore[arg-type]
@@ -104,7 +104,7 @@ def checked_csr(values: Buffer, indices: Any, indptr: Any, shape: Shape | None) 
 def checked_rows(
     values: Buffer, indices: Any, shape: Shape | None, device: Device
 ) -> RowSparseNDArray:
-    """The values are on the device already."""
+    """A row_sparse array from values that are on the device, and indices that are checked."""
     if shape is not None:
         RowSparseNDArray._as_entries(shape)
     rows = checked_indices(indices, "indices", shape and shape[0])  # type: ignore[arg-type]

@@ -28,7 +28,7 @@ def xp_of(device: Device) -> Any:
 
 
 def check_fits(spec: Spec, device: Device) -> None:
-    """The system would grant the memory, and end the process once it is written."""
+    """Refuse a dense form that exceeds the memory. Linux would grant it, and kill us on writing."""
     if spec.nbytes < _SURELY_FITS:
         return
     if device.kind == "gpu":
@@ -43,13 +43,16 @@ def check_fits(spec: Spec, device: Device) -> None:
 
 
 def capacity(count: int) -> int:
-    """One of four lengths an octave: the number of entries varies, and each shape is traced."""
+    """Round a count up to one of four lengths between each two powers of two.
+
+    Each new shape is traced anew, so arrays of entries are padded to these few lengths.
+    """
     step = 1 << max(count.bit_length() - 3, 4)
     return max(-(-count // step), 1) * step
 
 
 def padded(device: Device, buffer: Buffer, length: int) -> Buffer:
-    """With zeros after its end."""
+    """The buffer, padded with zeros to this length."""
     if len(buffer) == length:
         return buffer
     longer = xp_of(device).zeros((length, *buffer.shape[1:]), buffer.dtype)
@@ -60,7 +63,7 @@ def padded(device: Device, buffer: Buffer, length: int) -> Buffer:
 def on_entries(
     function: Callable[..., NDArray], device: Device, *entries: Buffer, spare: int = 0
 ) -> Buffer:
-    """A dense function of each entry. The result has `spare` more, for entries that are zero."""
+    """Apply a dense function to stored entries, followed by `spare` entries of zero."""
     count = len(entries[0]) + spare
     arrays = [NDArray.own(padded(device, part, capacity(count)), device) for part in entries]
     with mode_scope(recording=False):
@@ -75,7 +78,7 @@ def search(device: Device, ordered: Buffer, keys: Buffer, side: str = "left") ->
 
 
 def distinct(device: Device, keys: Buffer) -> tuple[Buffer, Buffer]:
-    """The keys in order and once each, and the place among them of each that was given."""
+    """The sorted unique keys, and each given key's position among them."""
     if not keys.size:
         return keys, keys
     found, places = xp_of(device).unique(keys, return_inverse=True)
@@ -95,7 +98,7 @@ def _scattered(values: Value, places: Value, count: int) -> Value:
 
 
 def segment_sums(device: Device, values: Buffer, places: Buffer, count: int) -> Buffer:
-    """`count` sums, to one of which each of the values goes."""
+    """`count` sums, where values[i] is added to the sum at places[i]."""
     xp, shape = xp_of(device), (count, *values.shape[1:])
     if not values.size:
         return xp.zeros(shape, values.dtype)
@@ -109,7 +112,7 @@ def segment_sums(device: Device, values: Buffer, places: Buffer, count: int) -> 
 
 
 def _coalesced(keys: Value, values: Value) -> tuple[Value, Value, Value]:
-    """As long as the inputs, with the number of distinct keys."""
+    """`coalesce` as a graph. Its results are as long as the inputs, so it gives their count too."""
     count, order = keys.size, argsort(keys)
     ordered, positions = take(keys, order), iota(count)
     is_first = (positions < 1) | not_equal(ordered, take(ordered, positions - 1))

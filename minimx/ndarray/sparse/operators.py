@@ -1,4 +1,4 @@
-"""Operators on sparse arrays: those that have a sparse form, and the way out for all others."""
+"""Operators on sparse arrays: those that have a sparse form, and a dense fallback for the rest."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -62,7 +62,7 @@ _greater_equal_scalar _lesser_scalar _lesser_equal_scalar
 
 @_form(POINTWISE)
 def _pointwise(call: Call, x: BaseSparseNDArray) -> NDArray | None:
-    """It keeps sparsity if it takes zero to zero, which one more entry tells."""
+    """The result stays sparse if the function takes 0 to 0, which one spare entry tests."""
     if type(call.op) is lookup("zeros_like"):
         return x._zeros(x.spec, x.device)
     values = kernels.on_entries(call.on, x.device, x.storage.values, spare=1)
@@ -89,7 +89,7 @@ def _subtract(call: Call, lhs: Any, rhs: Any) -> NDArray | None:
 
 
 def _beside_entries(call: Call, x: NDArray, other: NDArray) -> NDArray | None:
-    """The operator on the entries of `x`, and what the other array has in their places."""
+    """Apply the operator to the entries of x and the other array's elements at the same places."""
     if not isinstance(x, BaseSparseNDArray) or x.shape != call.result.shape:
         return None
     if isinstance(other, BaseSparseNDArray) and _are_alike([x, other]):
@@ -270,7 +270,7 @@ _ALWAYS_LAZY = "ftrl_update", "_sparse_adagrad_update", "_contrib_group_adagrad_
 
 
 def _result_spec(op: NamedOperator, inputs: Sequence[NDArray]) -> Spec:
-    """The dense operator says it, and raises for inputs that do not fit."""
+    """The spec of the dense operator's result. That raises for inputs that do not fit."""
     specs = [array.spec for array in inputs]
     key = op, current_options(), modes.np_shape, *specs
     if (found := _results.get(key)) is None:
@@ -287,13 +287,13 @@ def _checked(op: NamedOperator, inputs: Sequence[NDArray]) -> Spec:
 
 
 def _made_dense(op: NamedOperator, inputs: Sequence[NDArray]) -> list[NDArray]:
-    """A sparse array no larger than a dense one beside it is no cause for a warning."""
+    """The inputs' dense forms. It warns of those that are larger than every dense input."""
     largest = max((array.size for array in inputs if not array.is_sparse), default=0)
     names = op.input_names() or [""] * len(inputs)
     return [
         array._for_writing()
         if name in op.states
-        else array._dense(op.name * (array.size > largest))
+        else array._dense(op.name if array.size > largest else "")
         for name, array in zip(names, inputs)
     ] + list(inputs[len(names) :])
 

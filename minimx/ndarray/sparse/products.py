@@ -20,7 +20,7 @@ Rule = Callable[[NDArray], NDArray]  # from the result's gradient to an input's
 
 
 class SparseEntry(Entry):
-    """A recorded call whose gradients may be sparse. Only a sparse `grad` gets them so."""
+    """A recorded call whose gradients stay sparse if they go straight to a sparse `grad`."""
 
     title = "a sparse operator"
 
@@ -55,7 +55,7 @@ class SparseEntry(Entry):
 
 
 def rows_at(table: NDArray, rows: Buffer) -> Buffer:
-    """Of a dense or a `row_sparse` array."""
+    """These rows of a dense or a `row_sparse` array."""
     if isinstance(table, RowSparseNDArray) and not table._is_full:
         return table._values_at(rows)
     table.device.activate()
@@ -67,7 +67,7 @@ def _clipped(indices: Value, size: int) -> Value:
 
 
 def embed(data: NDArray, weight: NDArray, dense: Callable[[Sequence[NDArray]], NDArray]) -> NDArray:
-    """`dense` is the operator, for a table that has all its rows."""
+    """Embedding, with a `row_sparse` gradient for the weight. `dense` is the dense operator."""
     device, shape, dtype = weight.device, weight.shape, weight.dtype
     is_partial = isinstance(weight, RowSparseNDArray) and not weight._is_full
     data, is_wanted = data._dense("Embedding"), is_tracked(weight)
@@ -90,7 +90,7 @@ def embed(data: NDArray, weight: NDArray, dense: Callable[[Sequence[NDArray]], N
 
 
 def _csr_times(matrix: CSRNDArray, other: NDArray, transposes: bool) -> NDArray:
-    """With `transposes` the result has just the rows in whose columns the matrix has entries."""
+    """matrix @ other; or with `transposes` matrix.T @ other, which is `row_sparse`."""
     device, parts = matrix.device, matrix.storage
     columns, height, rest = parts.indices, matrix.shape[0], other.shape[1:]
     if transposes:
@@ -114,7 +114,7 @@ def _transposed(matrix: NDArray, is_asked: bool = True) -> NDArray:
 
 
 def dot(lhs: NDArray, rhs: NDArray, transpose_a: bool, transpose_b: bool) -> NDArray | None:
-    """None unless one is a `csr` matrix, and the other a matrix or a vector."""
+    """The product, if one operand is a `csr` matrix and the other a matrix or vector; else None."""
     if max(lhs.ndim, rhs.ndim) > 2 or "csr" not in (lhs.stype, rhs.stype):
         return None
     with mode_scope(recording=False):
@@ -155,6 +155,6 @@ def _record_dot(a: NDArray, b: NDArray, flips_a: bool, flips_b: bool, result: ND
 
 
 def retain(table: NDArray, rows: Buffer) -> BaseSparseNDArray:
-    """The rows are in range, and on the table's device."""
+    """These rows as a `row_sparse` array. Their numbers are in range, and on the table's device."""
     rows, _ = kernels.distinct(table.device, rows)
     return RowSparseNDArray._of(table.shape, table.device, rows_at(table, rows), rows)

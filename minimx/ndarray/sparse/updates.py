@@ -41,7 +41,7 @@ def _rows_of(rows: Value, *tables: Value) -> list[Value]:
 
 
 def _put_rows(table: NDArray, rows: Buffer, values: Buffer) -> None:
-    """There may be more values than rows."""
+    """`table[rows] = values`, ignoring any padding at the end of `values`."""
     table.storage.version += 1
     if table.device.kind == "gpu":
         from ...ops.cuda.gather import put_rows

@@ -77,7 +77,7 @@ def explanations(cls: type[NamedOperator]) -> dict[str, str]:
 
 
 def docstring(cls: type[NamedOperator], array_type: str) -> str:
-    """That of the generated function, in Google's style."""
+    """The docstring of an operator's generated function, in Google's style."""
     texts, entries = explanations(cls), []
     for item in declared_inputs(cls):
         star = "*" if item.kind is item.VAR_POSITIONAL else ""
@@ -110,7 +110,7 @@ def _shown(default: object) -> object:
 
 
 def signature(cls: type[NamedOperator], array_type: str) -> inspect.Signature:
-    """That of the generated function. What must be given has the default `...`."""
+    """The signature of an operator's generated function. Required parameters default to `...`."""
     Parameter = inspect.Parameter
     kind: Any = Parameter.POSITIONAL_OR_KEYWORD
     listed = []

@@ -47,7 +47,7 @@ class Call(NamedTuple):
         return Call(reads, writes, target.device.kind, target.device.index, False, target.options)
 
     def elementwise(self) -> frozenset[tuple[int, int]]:
-        """`Plan.in_place` for a kernel that computes each element from those at its place."""
+        """`Plan.in_place` for an elementwise kernel: any input of the output's spec will do."""
         return frozenset(
             (0, index) for index, spec in enumerate(self.inputs) if spec == self.outputs[0]
         )
@@ -75,7 +75,10 @@ class Plan:
 
 
 class Preconversion(NamedTuple):
-    """A plan in two parts, for when its input at `position` seldom changes."""
+    """A plan split in two, so that a constant input is converted only when it changes.
+
+    oneDNN, for example, reorders a convolution's weights, which in inference stay the same.
+    """
 
     position: int
     spec: Spec  # of that input in the kernel's own form
@@ -153,6 +156,7 @@ def implement(op: str | type[Op], device: str, *kernels: FCompute) -> None:
 
 
 def has_kernels(cls: type[Op]) -> bool:
+    """Whether a kernel has been registered for an operator, on any device."""
     return (cls, "cpu") in _lists or (cls, "gpu") in _lists
 
 
@@ -184,14 +188,17 @@ def prefer_kernels(*names: str) -> Iterator[None]:
 
 
 def choose(op: Op, call: Call) -> Choice:
-    """The first kernel that takes the call. The plan is None if a definition must serve."""
+    """The first kernel that takes the call. If none does, the plan is None: run the definition."""
     if not op.is_pure:
         return _ask(op, call)
     return _choices.get((op, call)) or _choices.put((op, call), _ask(op, call))
 
 
 def runner(op: Primitive, inputs: Sequence[Spec], call: Call) -> Callable[..., object]:
-    """Another operator with one output, for a CPU's kernel to call. It allocates its workspace."""
+    """A function that runs another operator, so that a CPU kernel can build on that one's kernel.
+
+    It takes the input buffers and the one output buffer, and allocates any workspace itself.
+    """
     plan = choose(op, call._replace(inputs=tuple(inputs), outputs=(op.infer(*inputs),))).plan
     assert plan is not None
     size = plan.workspace_bytes

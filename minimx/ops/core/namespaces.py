@@ -130,7 +130,7 @@ trunc where zeros_like
 
 
 class SparseNamespace(Namespace):
-    """For the prefix "_sparse_"."""
+    """`mx.nd.sparse` or `mx.sym.sparse`: the "_sparse_" operators, and those of _SPARSE_NAMES."""
 
     def names(self) -> list[str]:
         return [*super().names(), *_SPARSE_NAMES]
@@ -143,9 +143,9 @@ class Forms(NamedTuple):
     """The operators behind one arithmetic function. A symbol's automatic name follows them."""
 
     broadcast: str
-    alike: str
-    scalar: str
-    reflected: str
+    alike: str  # for operands of one shape
+    scalar: str  # for an array and a number
+    reflected: str  # for a number and an array
 
 
 def _forms(broadcast: str, alike: str, reflected: str = "") -> Forms:

@@ -18,7 +18,7 @@ from .precision import Precision
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class CompileOptions:
-    """Equal options are one object, since a key is hashed on every call."""
+    """Equal options are interned as one object, so that each call's cache key hashes quickly."""
 
     passes_off: frozenset[str] = frozenset()
     preferred_kernels: tuple[str, ...] = ()
@@ -50,8 +50,10 @@ _FLAGS = {
 
 
 class _Process:
-    """The options of all threads. Scripts set environment variables after their imports, but
-    reading those takes as long as a small call: so they are read when something is compiled.
+    """The options that all threads share.
+
+    Scripts often set environment variables after their imports, yet reading them takes as long
+    as a small call. So `update` reads them, and it is called only when something is compiled.
     """
 
     def __init__(self) -> None:
@@ -81,7 +83,7 @@ def current_options() -> CompileOptions:
 
 @contextlib.contextmanager
 def using_options(options: CompileOptions) -> Iterator[None]:
-    """For what this thread traces or binds meanwhile."""
+    """Use these options for whatever this thread traces or binds inside the scope."""
     token = _scoped.set(options)
     try:
         yield

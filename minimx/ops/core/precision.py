@@ -41,7 +41,10 @@ WIDE_IF = (("Activation", "act_type", ("softrelu",)), ("LeakyReLU", "act_type", 
 
 
 class Precision(NamedTuple):
-    """Operators that are in none of the lists compute in the widest type of their inputs."""
+    """AMP's policy: `narrow` operators compute in `dtype`, and `wide` ones in float32.
+
+    All others compute in the widest type of their inputs.
+    """
 
     dtype: DType
     narrow: frozenset[str]

@@ -9,7 +9,7 @@ from ...ir import Node, Op, Spec, Value, as_values
 
 
 class Primitive(Op):
-    """It says what its results are, how to compute them on any device, and what its gradient is."""
+    """An operator that is one node: it defines its shapes, a reference kernel and its gradient."""
 
     host_only: ClassVar[bool] = False  # `reference` needs NumPy, so a GPU copies to the host
     may_be_loss: ClassVar[bool] = False  # its gradient need not be in proportion to `dy`
@@ -50,10 +50,11 @@ class Compound(Primitive):
 
 
 class Substitute(Primitive):
-    """A composite that has kernels of its own.
+    """Offers a composite's own kernel in the place of its definition, while keeping both.
 
-    Its inputs are the outputs of the composite's definition, then the composite's inputs.
-    Where a kernel takes the call, the definition is only run as far as the gradient needs it.
+    Its inputs are the `count` outputs of the definition, and then the composite's inputs. If a
+    kernel takes the call, it computes the outputs from the latter, and the definition runs only
+    as far as the gradient needs it. If none does, the former pass through.
     """
 
     op: Op

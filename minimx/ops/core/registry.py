@@ -80,7 +80,7 @@ class NamedOperator(Op):
         return None
 
     def output_dtypes(self, shared: DType) -> Sequence[DType]:
-        """By default a parameter called `dtype` decides."""
+        """The outputs' dtypes: the parameter `dtype` if there is one, or else the inputs' dtype."""
         chosen = vars(self).get("dtype")
         return [shared if chosen is None else chosen] * len(self.output_names())
 
@@ -202,7 +202,7 @@ def _families() -> list[str]:
 
 
 def find(name: str) -> type[NamedOperator] | None:
-    """The families are imported only as far as it takes, which keeps `import minimx` quick."""
+    """The operator of this name, or None. It imports families only until the name turns up."""
     if name not in _operators and name.startswith("_np"):
         importlib.import_module("minimx.numpy_extension")  # with all of mx.np
     for family in () if name in _operators else _families():

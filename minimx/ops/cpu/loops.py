@@ -42,7 +42,7 @@ def _scalars(node: Node) -> list[Scalar]:
 
 
 def is_compilable(node: Node) -> bool:
-    """A user's own function has no formula, so it ends a group."""
+    """Whether LLVM can print the node. A user's `ops.Function` has no formula, so it cannot."""
     is_packed = isinstance(node.op, PackSigns | UnpackSigns)
     return is_fusible(node) and not is_packed and all(map(is_printable, _scalars(node)))
 
@@ -65,7 +65,7 @@ def _require_printable(body: Graph) -> None:
 
 
 def _job(tasks: Tasks, slots: Sequence[int]) -> Callable[[Sequence[Buffer]], bytes]:
-    """What packs it, as backends/threads.py wants. The words that vary are filled in."""
+    """Compile a loop, and return the function that packs its job for backends/threads.py."""
     compiler = llvm.compiler()
     kernel = Kernel(tasks, compiler.lanes)
     head = len(kernel.words) + 3, compiler.address(kernel.text), tasks.count
@@ -136,7 +136,7 @@ def llvm_fused(op: Fused, call: Call) -> Plan:
 
 
 def llvm_for_each(op: ForEach, call: Call) -> Plan:
-    """Even on small arrays, since an optimizer takes many steps."""
+    """An optimizer's step. It is compiled even for small arrays, since it runs so often."""
     _require_compiler(call)
     _require_printable(op.body)
     plan = batch_plan(for_each_loops(op, call), call)

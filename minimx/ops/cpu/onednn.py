@@ -43,7 +43,7 @@ _recurring: Cache[Plan] = Cache("oneDNN's kernels", 2048)
 
 
 def _on_onednn(kernel: FCompute) -> FCompute:
-    """Switched off, oneDNN declines silently. If it cannot be loaded, the user is told once."""
+    """Make a kernel decline without oneDNN, with a warning unless that is switched off."""
 
     @functools.wraps(kernel)
     def asking(op: Any, call: Call) -> Plan:
@@ -62,7 +62,11 @@ def _on_onednn(kernel: FCompute) -> FCompute:
 
 
 class _Rebuildable:
-    """oneDNN generates code for each shape. Only so much is kept, and little for passing shapes."""
+    """A plan whose oneDNN code may be evicted from a cache, and is then built again.
+
+    oneDNN generates code for each shape. A plan starts in a small cache, so that shapes which are
+    seen once cost little memory, and moves to a large one when it is built a third time.
+    """
 
     def __init__(self, build: Callable[[], Plan]) -> None:
         self._build, self._builds = build, 0
@@ -103,7 +107,7 @@ def _map(window: Window, shape: Shape, dtype: DType) -> Any:
 
 
 class _Convolution:
-    """Channel-last maps are taken as they are. Others, and the weights, as oneDNN likes them."""
+    """A convolution's layouts. Channel-last maps stay as they are; oneDNN chooses for the rest."""
 
     def __init__(self, geometry: Geometry, call: Call) -> None:
         window, groups, dtype = geometry.window, geometry.groups, call.inputs[0].dtype
@@ -215,7 +219,7 @@ def onednn_weight_gradient(op: ConvWeightGrad, call: Call) -> Plan:
 def _pooling(
     op: Pool | PoolGrad | MaxPool | Unpool, dtype: DType
 ) -> tuple[Description, Sequence[Any]]:
-    """The forward pass, and the arguments of the backward one."""
+    """The forward pass's description, and the arguments that describe the backward pass."""
     window, after = op.window, op.window.pad_after(op.x, op.y)
     require(op.kind in _POOLING, "it has no plain sum")
     require(op.kind != "avg" or after == window.pad, "it would count what lies past the padding")

@@ -38,7 +38,7 @@ def _loops(function: Callable[..., Any], inputs: Sequence[Spec], call: Call) -> 
 def _step_specs(
     states: Spec, i2h: Spec, running: Spec, parameters: Sequence[Spec], call: Call
 ) -> list[Spec]:
-    """Those of one step's state, hidden values, gates and `running`."""
+    """The specs of one step's state, hidden values, gates and `running`."""
     require(len(parameters) == 2, "it has no projection")
     require(i2h.dtype == states.dtype == float32, "it takes float32")
     require_large(call)
@@ -50,8 +50,8 @@ def stepped_recurrence(op: Recurrence, call: Call) -> Plan:
     (i2h, _, running, *parameters), (states,) = call.inputs, call.outputs
     state, hidden, gates, is_running = _step_specs(states, i2h, running, parameters, call)
 
-    def advance(fed: Value, echo: Value, bias: Value, old: Value, runs: Value) -> Value:
-        return p.where(runs, op.rule(_ON_VALUES, fed, echo + bias, old)[0], old)
+    def advance(i2h: Value, h2h: Value, bias: Value, old: Value, runs: Value) -> Value:
+        return p.where(runs, op.rule(_ON_VALUES, i2h, h2h + bias, old)[0], old)
 
     cell = _loops(advance, [gates, gates, parameters[1], state, is_running], call)
     transpose = runner(Transpose((1, 0)), parameters[:1], call)
@@ -60,11 +60,11 @@ def stepped_recurrence(op: Recurrence, call: Call) -> Plan:
     def run(
         i2h: Buffer, first: Buffer, running: Buffer, weight: Buffer, bias: Buffer, out: Buffer
     ) -> None:
-        out[0], echo, transposed = first, np.empty(*gates), np.empty(weight.shape[::-1], float32)
+        out[0], h2h, transposed = first, np.empty(*gates), np.empty(weight.shape[::-1], float32)
         transpose(weight, transposed)
         for step in range(len(i2h)):
-            multiply(np.ascontiguousarray(out[step, :, : hidden.shape[1]]), transposed, echo)
-            cell(i2h[step], echo, bias, out[step], running[step], out[step + 1])
+            multiply(np.ascontiguousarray(out[step, :, : hidden.shape[1]]), transposed, h2h)
+            cell(i2h[step], h2h, bias, out[step], running[step], out[step + 1])
 
     return Plan(run)
 
@@ -79,9 +79,9 @@ def stepped_recurrence_gradient(op: RecurrenceGrad, call: Call) -> Plan:
     )
 
     def retreat(
-        d: Value, dy: Value, fed: Value, echo: Value, bias: Value, old: Value, runs: Value
+        d: Value, dy: Value, i2h: Value, h2h: Value, bias: Value, old: Value, runs: Value
     ) -> list[Value]:
-        *d_gates, d_old = op.rule(_ON_VALUES, fed, echo + bias, old)[1](d)
+        *d_gates, d_old = op.rule(_ON_VALUES, i2h, h2h + bias, old)[1](d)
         return [*(p.where(runs, part, 0) for part in d_gates), p.where(runs, d_old, d) + dy]
 
     cell = _loops(retreat, [state, state, gates, gates, parameters[1], state, is_running], call)
@@ -100,10 +100,10 @@ def stepped_recurrence_gradient(op: RecurrenceGrad, call: Call) -> Plan:
     ) -> None:
         (d_i2h, d_first, d_weight, d_bias), d_hidden = out, np.empty(*hidden)
         before = np.where(running, states[:-1, :, :width], 0)
-        echoes, d_h2h, d_state = np.empty_like(i2h), np.empty_like(i2h), dy[-1]
-        to_gates(before.reshape(all_hidden.shape), weight, echoes.reshape(all_gates.shape))
+        h2h_steps, d_h2h, d_state = np.empty_like(i2h), np.empty_like(i2h), dy[-1]
+        to_gates(before.reshape(all_hidden.shape), weight, h2h_steps.reshape(all_gates.shape))
         for step in reversed(range(len(i2h))):
-            reads = d_state, dy[step], i2h[step], echoes[step], bias, states[step], running[step]
+            reads = d_state, dy[step], i2h[step], h2h_steps[step], bias, states[step], running[step]
             d_state = np.empty(*state) if step else d_first
             cell(*reads, d_i2h[step], d_h2h[step], d_state)
             to_hidden(d_h2h[step], weight, d_hidden)

@@ -20,7 +20,7 @@ _COMBINE: dict[str, Any] = {
 
 
 def sum_rows(x: Buffer, out: Buffer) -> None:
-    """In two levels: NumPy adds rows one by one, which is slow for short ones and loses digits."""
+    """Sum axis -2 in two levels. NumPy adds rows one by one, which is slow and loses digits."""
     *lead, rows, columns = x.shape
     if columns == 1:
         np.add.reduce(x, -2, None, out)

@@ -20,7 +20,7 @@ _KEY_TILE = 128
 
 
 def attention_problem(operands: Sequence[Spec], call: Call) -> attention.Problem:
-    """Of q, k, v and any bias. The axes of the batch become cuDNN's batch and heads."""
+    """cuDNN's problem for q, k, v and any bias. The batch's axes fold into its batch and heads."""
     q, k, v, *bias = operands
     require(q.dtype.name in ("float16", "bfloat16"), "it takes 16-bit floats")
     require(all(spec.dtype == q.dtype for spec in operands), "the operands differ in type")

@@ -179,7 +179,7 @@ def _legacy_specs(array: Spec, axis: int) -> tuple[Spec, Spec]:
 def _legacy_call(
     name: cudnn.LegacyName, source: Spec, target: Spec, channel_last: bool, call: Call
 ) -> Callable[[int, int], None]:
-    """These calls refuse only when they run, so they are tried on scratch memory first."""
+    """A legacy cuDNN call. It refuses only when it runs, so it is tried on scratch memory first."""
     xp = get_device(call.device, call.device_id).xp
     small = [spec.with_shape(min(size, 2) for size in spec.shape) for spec in (source, target)]
     scratch = [xp.zeros(spec.nbytes, uint8) for spec in small]

@@ -100,7 +100,7 @@ def _filter(
     is_flipped: bool = False,
     has_bias: bool = False,
 ) -> Plan:
-    """Further outputs are the sums. In the place of what it does not use, the kernel is given x."""
+    """The plan of `filter_strips`. Outputs after y are the sums. Unused pointers are given x."""
     strips, split, extents = _strips(geometry, call, is_flipped)
     prologue, limits = _prologue(activation, call)
     count, has_sums = len(call.inputs), len(call.outputs) > 1

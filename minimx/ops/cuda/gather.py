@@ -44,7 +44,7 @@ def atomic_scatter_add(op: ScatterAdd, call: Call) -> Plan:
 
 
 def sorted_scatter_add(op: ScatterAdd, call: Call) -> Plan:
-    """It gives the same bits in every run."""
+    """Sort the indices and add in that order, which gives the same bits in every run."""
     (out,), order = call.outputs, Spec((call.inputs[1].size,), int64)
     require(is_float(out.dtype), "it takes floats")
     sort = merge_sort(
@@ -76,7 +76,7 @@ def cuda_in_range(op: InRange, call: Call) -> Plan:
 
 
 def put_rows(table: Buffer, rows: Buffer, values: Buffer) -> None:
-    """In place, which no primitive is. It takes the host a fraction of CuPy's `table[rows] =`."""
+    """`table[rows] = values`, in a fraction of CuPy's host time. Being in place, it is no node."""
     inner = table.size // len(table)
     sizes = np.int64(len(rows) * inner), np.int64(inner)
     function = kernel("gather.cu", "put_rows", table.dtype)

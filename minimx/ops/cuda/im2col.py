@@ -76,6 +76,7 @@ class _Chunks:
         return Matrix(self.patch, self.fan_out * self.patch, transposed)
 
     def counts(self) -> set[int]:
+        """The lengths that chunks have. Each needs a product of its own."""
         return {count for _, count in self.spans}
 
 

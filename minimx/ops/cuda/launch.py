@@ -59,6 +59,7 @@ def window_members(window: Window, x: Shape, y: Shape) -> list[int]:
 
 
 def blocks(count: int, per_block: int = THREADS) -> int:
+    """How many blocks hold `count` items: the quotient, rounded up."""
     return -(-count // per_block)
 
 

@@ -13,7 +13,10 @@ from ..core.kernels import Call, Decline, Plan, require
 
 @contextlib.contextmanager
 def asking_cudnn(is_off: bool, call: Call, warns: bool = True) -> Iterator[None]:
-    """Switched off, cuDNN declines silently. Its own refusal comes with a warning."""
+    """The scope in which a kernel plans with cuDNN. If cuDNN refuses, the kernel declines.
+
+    That comes with a warning, unless cuDNN is switched off or `warns` is false.
+    """
     require(not is_off, "cudnn_off is set")
     require(call.options.cudnn, "MINIMX_CUDNN is 0")
     try:

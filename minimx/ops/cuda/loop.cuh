@@ -60,7 +60,7 @@ struct Divisor {
     else return (__umulhi(n, multiplier) + unsigned(n)) >> shift;
   }
   __device__ Index residue(Index n) const { return n - quotient(n) * size; }
-  // The last digit of n, which is left with the others.
+  // Returns n % size, and leaves n / size in n.
   __device__ Index peel(Index& n) const {
     const Index digit = residue(n);
     n = quotient(n);

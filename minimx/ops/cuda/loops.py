@@ -72,7 +72,7 @@ def loop_plan(loop: Loop, call: Call) -> Plan:
 
 
 def batch_plan(loops: Sequence[tuple[Loop, Sequence[int]]], call: Call) -> Plan:
-    """Loops without reductions, each with the buffers of its slots. Those alike share a launch."""
+    """Launch many loops, each with the buffers of its slots. Those of one text share a launch."""
     alike: dict[str, list[tuple[_Printed, Sequence[int]]]] = {}
     for loop, slots in loops:
         printed = _Printed(loop, call, batch=True)
@@ -115,7 +115,7 @@ def traced_plan(function: Callable[..., Any], inputs: Sequence[Spec], call: Call
 
 
 def filler(spec: Spec, call: Call) -> Callable[..., object]:
-    """It takes a number and the output."""
+    """A function of a number and a buffer of this spec, which fills the buffer."""
 
     def fill(number: Value) -> Value:
         return full(spec, number)

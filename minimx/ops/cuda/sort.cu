@@ -200,7 +200,7 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // Merges each WAYS runs. An item's new rank is its old one, plus the lesser items of the other
-// runs, which it counts by binary searches that go abreast.
+// runs, which it counts by interleaved binary searches.
 template <class Key, int WAYS>
 __global__ void merge_runs(const Item<Key>* items, void* out, Rows rows, Runs from, Runs to) {
   if (thread_index() >= i64(rows.rows) * from.total) return;

@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(PANEL)
   for (int word = 0; word < PANEL / 32; ++word) {
     if (32 * word >= panel.size) break;
     if (word == warp) {
-      // Each round settles at least one more lane, and few chains of rivals are long.
+      // Each round settles at least one more lane, and few chains of overlapping boxes are long.
       unsigned guess, votes = __ballot_sync(~0u, survives);
       do {
         guess = votes;

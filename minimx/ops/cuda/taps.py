@@ -46,7 +46,7 @@ def cuda_dot_taps(op: DotTaps, call: Call) -> Plan:
 
 
 def _term_bits(call: Call) -> Buffer:
-    """What a term may take up in fixed point, even if all go to one sum."""
+    """How many bits a fixed-point term may have, so that even the sum of all cannot overflow."""
     return np.int32(62 - call.inputs[1].size.bit_length())
 
 
@@ -77,7 +77,7 @@ def atomic_scatter_taps(op: ScatterTaps, call: Call) -> Plan:
 
 
 def fixed_point_scatter_taps(op: ScatterTaps, call: Call) -> Plan:
-    """The same bits on every run."""
+    """Add in fixed point, where the order does not matter, so every run gives the same bits."""
     (table,) = call.outputs
     steps = [_scatter(call, name, "FixedSum") for name in ("Measure", "AddFixed")]
     workspace_bytes = table.size * _FIXED_SUM_BYTES

@@ -1,7 +1,7 @@
-"""The recursion of connectionist temporal classification, which sums over all alignments.
+"""The forward-backward recursion of CTC, which sums over all alignments.
 
-A path moves along a track. At every step it stays, advances by one place, or by two if the class
-there is another than the one that it leaves. All probabilities are logarithms.
+A track is the label with its blanks. At every step a path stays on its place in the track, moves
+to the next, or skips one if the classes on both sides differ. All probabilities are logarithms.
 """
 
 import math

@@ -91,6 +91,8 @@ class _Patches:
 
 
 class Conv(Primitive):
+    """y from x and w."""
+
     geometry: Geometry
 
     def infer(self, x: Spec, w: Spec) -> Spec:
@@ -110,6 +112,8 @@ class Conv(Primitive):
 
 
 class ConvDataGrad(Primitive):
+    """dx from dy and w. It is also a deconvolution's forward pass."""
+
     geometry: Geometry
 
     def infer(self, dy: Spec, w: Spec) -> Spec:
@@ -132,6 +136,8 @@ class ConvDataGrad(Primitive):
 
 
 class ConvWeightGrad(Primitive):
+    """dw from x and dy."""
+
     geometry: Geometry
 
     def infer(self, x: Spec, dy: Spec) -> Spec:

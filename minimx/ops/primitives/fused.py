@@ -25,7 +25,7 @@ class Fused(Compound):
         return [values[value] for value in self.body.outputs]
 
     def _structure(self) -> tuple[object, ...]:
-        """Bodies that compute alike are equal, so that they share a plan."""
+        """The body with its values numbered, so that bodies which compute alike share a plan."""
         if "structure" not in vars(self):
             nodes = self.body.nodes
             values = (*self.body.inputs, *(v for node in nodes for v in node.outputs))

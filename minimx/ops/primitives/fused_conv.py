@@ -13,10 +13,10 @@ from .pointwise import add, clip, relu, relu_gradient, sigmoid
 
 
 class FusedConv(Compound):
-    """Takes x, w, a bias and perhaps a residual to add. `ceiling` asks for a ReLU, up to there.
+    """conv(x, w) + bias, perhaps plus a residual, and then a ReLU if there is a `ceiling`.
 
-    With `scales`, the bias is float32 and has two rows: each channel's factor, and what is added
-    then. That is BatchNorm for inference in 16 bits.
+    The ceiling is infinite for a plain ReLU, and 6 for ReLU6. With `scales`, the bias is float32
+    and has two rows, each channel's scale and shift: that is BatchNorm for inference in 16 bits.
     """
 
     geometry: Geometry

@@ -27,6 +27,8 @@ def replaced(sizes: Sequence[int], axis: int, *replacement: int) -> Shape:
 
 
 class Fill(Primitive):
+    """An array in which every element is the given number."""
+
     spec: Spec
 
     def infer(self, number: Spec) -> Spec:
@@ -47,6 +49,8 @@ def zeros(spec: Spec) -> Value:
 
 
 class Iota(Primitive):
+    """0, 1, ... size - 1, in int64."""
+
     size: int
 
     def infer(self) -> Spec:

@@ -64,7 +64,7 @@ def builtin(
     gradient: Callable[..., Any] | None = None,
     **traits: Any,
 ) -> Function:
-    """A text in the formula's place names an operation of the scalar core."""
+    """A built-in Function. `formula` may be the name of an operation of the scalar core."""
     formula = s.library(formula) if isinstance(formula, str) else formula
     return Function(name, numpy, "", gradient, formula=formula, **traits)
 
@@ -109,6 +109,8 @@ def holds(dtype: DType, number: Any) -> bool:
 
 
 class Pointwise(Primitive):
+    """A Function applied to each element of its operands, which broadcast."""
+
     function: Function
     dtype: DType | None = None  # of the result, if it is not the operands'
 
@@ -119,7 +121,7 @@ class Pointwise(Primitive):
         return self.function.name
 
     def operand_dtype(self, operands: Sequence[Spec]) -> DType:
-        """Numbers and conditions have no say, unless there is nothing else."""
+        """The operands' common dtype. Numbers and bools count only if there is nothing else."""
         if dtypes := [spec.dtype for spec in operands if spec != NUMBER and spec.dtype != bool_]:
             return promote(dtypes)
         if NUMBER not in operands:
@@ -127,6 +129,7 @@ class Pointwise(Primitive):
         return float32 if self.dtype is None or self.dtype == bool_ else self.dtype
 
     def working_dtype(self, operands: Sequence[Spec]) -> DType:
+        """The dtype to compute in: float32 for 16-bit floats, float64 for `exp` of integers."""
         dtype = self.operand_dtype(operands)
         return widened(dtype) if is_float(dtype) or self.function.takes_integers else float64
 

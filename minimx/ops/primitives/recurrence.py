@@ -139,7 +139,7 @@ class Recurrence(_Stepping):
 
 
 class RecurrenceGrad(_Stepping):
-    """The gradients of `i2h`, the first state and the parameters. Gates are computed again."""
+    """The gradients of `i2h`, the first state and the parameters. It recomputes the gates."""
 
     def infer(
         self, dy: Spec, states: Spec, i2h: Spec, running: Spec, *parameters: Spec

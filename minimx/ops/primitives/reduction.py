@@ -26,11 +26,12 @@ def normalize_axes(axes: Axes, ndim: int) -> Shape:
 
 
 def accumulator(dtype: DType) -> DType:
+    """The dtype that sums are taken in: at least float32 for floats, and int64 for the rest."""
     return widened(dtype) if is_float(dtype) else int64
 
 
 class Reduce(Primitive):
-    """The reduced axes stay, with size one. NaN wins over any number."""
+    """Reduce along `axes`, which stay with size one. NaN propagates, also through max and min."""
 
     kind: Reduction
     axes: Shape
@@ -93,7 +94,7 @@ def mean(x: Value, axes: Axes, keepdims: bool = False, dtype: DType | None = Non
 
 
 class ArgReduce(Primitive):
-    """The int64 position of the first extreme along an axis, which stays. NaN is the extreme."""
+    """The int64 argmax or argmin along an axis, which stays. The first wins, or any NaN."""
 
     kind: Literal["max", "min"]
     axis: int
@@ -139,6 +140,8 @@ def softmax(x: Value, axis: int = -1, log: bool = False) -> Value:
 
 
 class RunningSum(Primitive):
+    """The cumulative sum along an axis."""
+
     axis: int
 
     def infer(self, x: Spec) -> Spec:

@@ -15,8 +15,10 @@ from .window import Window
 
 
 class Repack(Primitive):
-    """For each of several arrays of three axes: swap the last two, then cut or pad with zeros
-    to its shape in `shapes`, and convert.
+    """Transpose, pad and cast in one pass, as from float32 NCHW to padded float16 NHWC.
+
+    Each input has three axes. Its last two are swapped, it is cut or padded with zeros to its
+    shape in `shapes`, and it is converted to `dtype`.
     """
 
     shapes: tuple[Shape, ...]
@@ -39,7 +41,7 @@ class Repack(Primitive):
 
 
 def uncast(x: Value) -> Value:
-    """What x was converted from, if it was a wider float, so that one kernel can do both."""
+    """The wider float that x is a cast of, or else x. A kernel that reads that can do the cast."""
     if is_result_of(x, identity):
         (source,) = x.inputs
         if source.dtype.kind == "f" and source.dtype.itemsize > x.dtype.itemsize:

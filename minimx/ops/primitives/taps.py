@@ -1,9 +1,9 @@
-"""Weighted sums of taps, which is what every interpolation comes to.
+"""Weighted sums of gathered elements (taps), which is what every interpolation comes to.
 
-The table is (outer, size, inner). Each point has a few taps, and each tap an index into the table's
-middle axis and a weight: both are (taps, points). Values at the points are (outer, points, inner).
-A tap outside the table reads zero. One whose weight is zero reads nothing, not even NaN.
-All but the indices are float32 or float64.
+A bilinear sample, for example, is a point with four taps. The table is (outer, size, inner). Each
+tap has an index into the table's middle axis and a weight: both are (taps, points). Values at the
+points are (outer, points, inner). A tap outside the table reads zero. One whose weight is zero
+reads nothing, not even NaN. All but the indices are float32 or float64.
 
 The three primitives are the derivatives of one form, which is linear in the table, the weights and
 the values. So each has the other two for its gradients.

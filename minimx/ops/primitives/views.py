@@ -20,17 +20,20 @@ def method(function: F) -> F:
 
 
 class Alias(Primitive):
-    """Its result is a number, or shares the memory of its first input."""
+    """A node that launches nothing: its result is a number, or a view of its first input."""
 
     def reads(self, inputs: Sequence[Value]) -> Sequence[Value]:
         """The inputs that must have been computed."""
         return inputs
 
     def resolve(self, *operands: Buffer) -> Buffer:
+        """The result, given the buffers of what it `reads`."""
         return operands[0]
 
 
 class Number(Alias):
+    """A Python number that is known while tracing."""
+
     value: float
 
     def infer(self) -> Spec:
@@ -83,6 +86,8 @@ def unreshaped(value: Value) -> Value:
 
 
 class WithGradient(Alias):
+    """Its first input as it is, with a gradient rule of its own: see `with_gradient`."""
+
     rule: Callable[..., Any]
 
     def infer(self, value: Spec, *operands: Spec) -> Spec:

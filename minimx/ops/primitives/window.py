@@ -21,6 +21,8 @@ def per_axis(name: str, given: Shape, ndim: int, least: int) -> Shape:
 
 
 class Window(NamedTuple):
+    """A tap is one position of the kernel, and a place is one position of the output."""
+
     kernel: Shape
     stride: Shape
     pad: Shape
@@ -59,7 +61,7 @@ class Window(NamedTuple):
         return tuple(d * (k - 1) + 1 for k, d in zip(self.kernel, self.dilate))
 
     def pad_after(self, x: Shape, y: Shape) -> Shape:
-        """Between arrays of these shapes. It is more than `pad` where y's size was rounded up."""
+        """The trailing padding between input x and output y: above `pad` if y was rounded up."""
         sizes = zip(self.split(x)[2], self.split(y)[2], self.stride, self.reach, self.pad)
         return tuple(max((places - 1) * s + reach - n - p, p) for n, places, s, reach, p in sizes)
 
@@ -96,8 +98,10 @@ class Window(NamedTuple):
         return buffer.transpose(self.channel_axis, *others)
 
     def taps(self, sizes: Shape, places: Sequence[range]) -> Iterator[tuple[int, Slices, Slices]]:
-        """For each tap of the kernel that meets an input of these sizes at any of the places:
-        its number, those places (counted from the first), and the input that it meets there.
+        """The slices that make a convolution or a pooling a loop over the kernel's taps.
+
+        For each tap it gives its number, a slice of the output `places`, and the slice of the
+        input that the tap reads for them. What would fall in the padding is left out.
         """
         axes = []
         for size, span, k, s, p, d in zip(sizes, places, *self[:4]):
