@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import io
 import os
 import runpy
 import signal
@@ -48,15 +49,19 @@ def main() -> None:
         return
     options = vars(parser().parse_args())
     name = options.pop("command")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         getattr(importlib.import_module(f".cli.{name}", __package__), name)(**options)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         print("minimx: interrupted", file=sys.stderr)
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:  # such as into `head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (MXNetError, OSError) as error:
-        sys.exit(f"minimx: {printable(error)}")
+        sys.exit(141)  # as after SIGPIPE: the work may be unfinished
+    except (MXNetError, OSError, MemoryError) as error:
+        sys.exit(f"minimx: {printable(error) or type(error).__name__}")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import importlib
 import linecache
 import sys
 import traceback
+import unicodedata
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -67,7 +68,10 @@ def suggestion(name: object, known: Iterable[str]) -> str:
 
 def printable(text: object) -> str:
     """A name from a file, which cannot then move a terminal's cursor or start a new line."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+    return "".join(
+        char if char.isprintable() or unicodedata.category(char) == "Zs" else ascii(char)[1:-1]
+        for char in str(text)
+    )
 
 
 def users_line() -> str:

@@ -20,13 +20,16 @@ _TOLERANCE = 1e-4  # of an output's scale
 def _default_path(model: str) -> str:
     if checkpoint := find_checkpoint(model):
         return f"{prefix_of(checkpoint)}.onnx"
-    if os.path.isdir(model):
-        return os.path.join(model, "model.onnx")
-    return f"{os.path.basename(model)}.onnx"
+    is_folder = os.path.isdir(model)
+    path = os.path.join(model, "model.onnx") if is_folder else f"{os.path.basename(model)}.onnx"
+    check(not os.path.exists(path), f"{path} exists: give -o, with that name to replace it")
+    return path
 
 
 def export(model: str, shape: Sequence[str], output: str | None, dynamic: bool) -> None:
     found, path = open_model(model, shape), output or _default_path(model)
+    is_free = path.endswith(".onnx") or not os.path.exists(path)
+    check(is_free, f"{path} exists, and only an .onnx file is replaced: give another -o")
     check(found.path, f"{model} has no weights: there is no file PREFIX-NNNN.params beside it")
     check(not found.hint(), f"the inputs' shapes are not in the model: add {found.hint()}")
     found.symbol = without_outputs(found.symbol, label_names(found.symbol))

@@ -21,7 +21,9 @@ from ..visualization import Layers
 
 
 def choose_context(name: str | None) -> Context:
-    return Context(name or ("gpu" if num_gpus() else "cpu"))
+    context = Context(name or ("gpu" if num_gpus() else "cpu"))
+    nd.empty(1, context)  # so that a missing GPU is not taken for a fault of the model's
+    return context
 
 
 def prefix_of(model: str) -> str:
@@ -32,6 +34,8 @@ def find_checkpoint(model: str) -> str | None:
     """Its prefix or one of its files. None for what `hub.load` takes: a folder or a hub name."""
     if model.endswith((".params", ".json")) or os.path.isfile(symbol_path(model)):
         return model
+    kinds = "a model's folder, a hub name, or a checkpoint"
+    check(not os.path.isfile(model), f"{model} cannot stand for a model: give {kinds}")
     if not os.path.isdir(model):
         is_hub_name = model.count("/") == 1 and not os.path.isdir(os.path.dirname(model))
         return None if is_hub_name else model

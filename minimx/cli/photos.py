@@ -1,7 +1,9 @@
 """A folder of photos as the data of `minimx train`: checked, split and augmented."""
 
+import contextlib
 import hashlib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -17,10 +19,21 @@ from ..files.access import read_bytes
 from ..gluon.data import DataLoader, ShardSampler
 from ..gluon.data.vision import ImageFolderDataset, transforms
 from ..gluon.model_zoo.hub import Preprocessing
+from .quiet import quiet_decoders
 
 _VALIDATION_SHARE, _MOST_VALIDATED = 0.2, 100  # of each class
 _LEAST_AREA = 0.5  # of a random crop
-_MOST_WORKERS = 16
+_WORKERS = min(os.cpu_count() or 1, 16)
+
+
+def _check_is_not_split(folder: str, names: Sequence[str]) -> None:
+    """The parts of a data set, such as train/ and val/, would pass for its classes."""
+    if not any(re.search("val|test", name.lower()) for name in names):
+        return
+    for part in (os.path.join(folder, name) for name in names if "train" in name.lower()):
+        inside = [name for name in os.listdir(part) if not name.startswith(".")]
+        has_classes = sum(os.path.isdir(os.path.join(part, name)) for name in inside) > 1
+        check(not has_classes, f"{folder} holds a data set's parts, and not classes: give {part}")
 
 
 def open_folder(folder: str) -> ImageFolderDataset:
@@ -29,6 +42,7 @@ def open_folder(folder: str) -> ImageFolderDataset:
         warnings.simplefilter("always")
         photos = ImageFolderDataset(folder)
     classes = photos.synsets
+    _check_is_not_split(folder, classes)
     check(
         len(classes) > 1,
         f"training needs a subfolder for each of two or more classes; {folder} has {len(classes)}",
@@ -50,13 +64,12 @@ def fingerprint(photos: ImageFolderDataset, folder: str) -> str:
         name = os.fsencode(os.path.relpath(path, folder))
         return hashlib.sha256(name + b"\0" + read_bytes(path)).digest()
 
-    pool = ThreadPoolExecutor()
-    try:
+    with quiet_decoders(), contextlib.ExitStack() as ending:
+        pool = ThreadPoolExecutor(_WORKERS)
+        ending.callback(pool.shutdown, cancel_futures=True)
         digests = pool.map(digest, [path for path, _ in photos.items])
         shown = tqdm(digests, "checking", len(photos), leave=False, unit=" photos", disable=None)
         return hashlib.sha256(b"".join(shown)).hexdigest()
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def split(labels: Sequence[int], seed: int) -> tuple[list[int], list[int]]:
@@ -93,19 +106,18 @@ class Batches:
                 transforms.Normalize(preprocessing.mean, preprocessing.std),
             ]
         )
-        workers = min(os.cpu_count() or 1, _MOST_WORKERS)
         self._order = ShardSampler(len(training), 1, 0, shuffle=True, seed=seed)
         self._training = DataLoader(
             photos.sample(training).transform_first(augment),
             min(batch_size, len(training)),
             sampler=self._order,
             last_batch="discard",  # a few samples would upset BatchNorm's statistics
-            num_workers=workers,
+            num_workers=_WORKERS,
         )
         self.validation = DataLoader(
             photos.sample(validation).transform_first(preprocessing),
             batch_size,
-            num_workers=workers,
+            num_workers=_WORKERS,
         )
         self.per_epoch = len(self._training)
 

@@ -15,11 +15,13 @@ from ..onnx.export import label_names, without_outputs
 from ..symbol import Symbol
 from ..symbol.executor import Executor
 from .models import Model, choose_context, find_checkpoint, open_model
+from .quiet import quiet_decoders
 
 _BATCH_SIZE = 16
 _PROBABILITIES = {
     "SoftmaxOutput", "SoftmaxActivation", "softmax", "sigmoid", "LogisticRegressionOutput",
 }  # fmt: skip
+_EMBEDDINGS = {"L2Normalization", "BatchNorm"}  # as networks for faces end
 _RESHAPES = {"Flatten", "Reshape", "squeeze", "BlockGrad", "_copy"}
 
 
@@ -54,30 +56,36 @@ def _pretrained(name: str, pixels: Pixels, ctx: Context) -> Classifier:
     )
 
 
-def _gives_probabilities(output: Symbol) -> bool:
+def _last_operator(output: Symbol) -> str:
+    """An activation goes by its kind."""
     node = output._port().node
     while node.op and node.op.name in _RESHAPES:
         node = node.inputs[0].node
-    is_sigmoid = getattr(node.op, "act_type", "") == "sigmoid"
-    return is_sigmoid or (node.op is not None and node.op.name in _PROBABILITIES)
+    return getattr(node.op, "act_type", node.op.name) if node.op else ""
+
+
+def _gives_probabilities(output: Symbol) -> bool:
+    return _last_operator(output) in _PROBABILITIES
 
 
 def _class_output(model: Model) -> Symbol:
     outputs = list(without_outputs(model.symbol, label_names(model.symbol)))
     chosen = list(filter(_gives_probabilities, outputs)) or outputs
     check(len(chosen) == 1, f"{model.path} is no classifier: it has {len(chosen)} outputs")
+    last = _last_operator(chosen[0])
+    check(last not in _EMBEDDINGS, f"{model.path} is no classifier: it ends in {last}")
     return chosen[0]
 
 
 def _bind(model: Model, name: str, size: tuple[int, int], ctx: Context) -> Executor:
     """For colour pictures, or else for grey ones: the weights decide."""
     errors = []
-    for channels in (3, 1):
+    for kind, channels in ("colour", 3), ("grey", 1):
         try:
             return model.bind(ctx, {name: (1, channels, *size)})
         except MXNetError as error:
-            errors.append(error)
-    raise MXNetError(f"{model.path} takes no pictures of {size[0]}x{size[1]}: {errors[0]}")
+            errors.append(f"in {kind}, {error}")
+    raise MXNetError(f"{model.path} takes no pictures of {size[0]}x{size[1]}: {'; '.join(errors)}")
 
 
 def _checkpoint(path: str, pixels: Pixels, ctx: Context) -> Classifier:
@@ -120,7 +128,8 @@ def _batches(classifier: Classifier, paths: Sequence[str]) -> Iterator[list[tupl
         batch = []
         for path in paths[start : start + classifier.batch_size]:
             try:
-                batch.append((path, classifier.read(path)))
+                with quiet_decoders():
+                    batch.append((path, classifier.read(path)))
             except (MXNetError, OSError) as error:
                 print(f"minimx: {printable(error)}", file=sys.stderr)
         if batch:

@@ -14,6 +14,7 @@ from ..files.access import atomic_writer
 from ..gluon import Block, Trainer
 
 _RECORD, _LOCK = "run.json", ".lock"
+_DRAFT = r"\..+\.[0-9a-f]{16}\.partial"  # what a kill leaves of a file that was being written
 
 
 @dataclasses.dataclass
@@ -46,6 +47,8 @@ class RunFolder:
             saved = {name: run.settings[name] for name in self._settings}
         except (ValueError, TypeError, KeyError):
             raise MXNetError(f"{self.path / _RECORD} is not a run's record: {way_out}") from None
+        if not run.step:  # it failed at the start, and other settings may be the cure
+            return Run(self._settings)
         for name, value in saved.items():
             shown = "its default" if value is None else value
             other = "other photos" if name == "photos" else f"{shown} for {name}"
@@ -96,5 +99,5 @@ class RunFolder:
     def _drop_snapshots(self, kept: int | None = None) -> None:
         for file in self.path.iterdir():
             found = re.fullmatch(r"step-(\d+)\.(params|states)", file.name)
-            if found and int(found[1]) != kept:
+            if (found and int(found[1]) != kept) or re.fullmatch(_DRAFT, file.name):
                 file.unlink()

@@ -121,6 +121,9 @@ class FineTuning:
         validation_loss, matrix = self.validate()
         accuracy = float(matrix.trace() / matrix.sum())
         run.history.append({"loss": loss, "validation_loss": validation_loss, "accuracy": accuracy})
+        is_sound = math.isfinite(validation_loss) or len(run.history) < self._epochs
+        check(is_sound, "the last validation loss is not finite: try a lower --lr")
+        self._folder.save(self._net, self._trainer)  # first, since a closed pipe ends the program
         print(
             f"epoch {len(run.history)}/{self._epochs}: loss {loss:.3f}, "
             f"validation loss {validation_loss:.3f}, accuracy {accuracy:.1%}",
@@ -132,9 +135,10 @@ class FineTuning:
         with _asked_to_stop() as stop:
             for epoch in range(len(self._run.history), self._epochs):
                 self._train_epoch(epoch, stop)
-                if not stop.is_set():
+                if stop.is_set():
+                    self._folder.save(self._net, self._trainer)
+                else:
                     self._end_epoch()
-                self._folder.save(self._net, self._trainer)
                 if stop.is_set():
                     where = f"after step {self._run.step} in {printable(self._folder.path)}"
                     print(f"minimx: saved {where}; the same command resumes", file=sys.stderr)
@@ -170,6 +174,6 @@ def train(folder: str, out: str | None, ctx: str | None, **settings: Any) -> Non
         charts.draw_curves(target.run.history, target.path / "curves.svg")
         charts.draw_confusion(tuning.validate()[1], pictures.synsets, target.path / "confusion.svg")
         if util.find_spec("onnx"):
-            export(out, shape=(), output=None, dynamic=True)
+            export(out, shape=(), output=str(target.path / "model.onnx"), dynamic=True)
         target.finish()
     print(f"The model is in {printable(out)}")

@@ -1,5 +1,8 @@
 """The `minimx` command."""
 
+import contextlib
+import io
+import os
 import sys
 
 import cv2
@@ -18,7 +21,7 @@ def small_net():
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
+def command(tmp_path, monkeypatch, capfd):
     module = mx.mod.Module(small_net())
     module.bind([("data", (1, 2, 5, 5))], [("softmax_label", (1,))])
     module.init_params()
@@ -29,7 +32,7 @@ def command(tmp_path, monkeypatch, capsys):
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["minimx", *arguments])
         main()
-        return capsys.readouterr().out
+        return capfd.readouterr().out
 
     return run
 
@@ -78,10 +81,10 @@ def test_export(command, tmp_path):
     assert (tmp_path / "net [1].onnx").exists()
 
 
-def test_version(command, capsys):
+def test_version(command, capfd):
     with pytest.raises(SystemExit):
         command("--version")
-    assert capsys.readouterr().out == f"minimx {mx.__version__}\n"
+    assert capfd.readouterr().out == f"minimx {mx.__version__}\n"
 
 
 def test_a_folder_stands_for_its_one_checkpoint(command):
@@ -97,6 +100,8 @@ def colours(command, tmp_path):
     mx.model.save_checkpoint(
         "soft", 0, mx.sym.SoftmaxOutput(logits), {"fc_weight": mx.nd.eye(3)}, {}
     )
+    face = mx.sym.L2Normalization(logits)
+    mx.model.save_checkpoint("face", 0, face, {"fc_weight": mx.nd.eye(3)}, {})
     cv2.imwrite("red.png", np.full((9, 14, 3), (10, 20, 40), np.uint8))
     (tmp_path / "names.txt").write_text("rot\r\ngrün\r\nblau\r\n\r\n", "utf-16")
 
@@ -114,10 +119,10 @@ def test_predict_with_a_checkpoint(model, command, ctx):
 
 
 @pytest.mark.usefixtures("colours")
-def test_predict_goes_on_after_a_picture_that_cannot_be_read(command, capsys):
+def test_predict_goes_on_after_a_picture_that_cannot_be_read(command, capfd):
     with pytest.raises(SystemExit, match="1"):
         command("predict", "soft", "names.txt", "none.png", "red.png", "--size", "4")
-    out, err = capsys.readouterr()
+    out, err = capfd.readouterr()
     assert out.startswith("red.png\t0") and len(err.splitlines()) == 2
 
 
@@ -127,6 +132,9 @@ def test_predict_goes_on_after_a_picture_that_cannot_be_read(command, capsys):
     [
         (["predict", "soft", "red.png"], "add --size"),
         (["predict", "net [1]", "red.png", "--size", "5"], "takes no pictures of 5x5"),
+        (["predict", "face", "red.png", "--size", "5"], "no classifier: it ends in L2Norm"),
+        (["predict", "red.png", "red.png"], "red.png cannot stand for a model"),
+        (["export", "soft", "--shape", "1,3,5,5", "-o", "soft-0000.params"], "give another -o"),
         (["predict", "soft", "red.png", "--size", "5", "--mean", "1,2"], "each of 3 channels"),
         (
             ["predict", "soft", "red.png", "--size", "5", "--labels", "soft-symbol.json"],
@@ -146,3 +154,31 @@ def test_an_error_is_one_line(arguments, cause, command):
     with pytest.raises(SystemExit) as exit:
         command(*arguments)
     assert cause in exit.value.code and "\n" not in exit.value.code
+
+
+@pytest.mark.usefixtures("colours")
+def test_a_decoder_adds_no_lines_of_its_own(command, tmp_path, capfd):
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    (tmp_path / "cut.jpg").write_bytes(cv2.imencode(".jpg", noise)[1][:2000])
+    with pytest.raises(SystemExit):
+        command("predict", "soft", "cut.jpg", "--size", "4")
+    assert capfd.readouterr().err == "minimx: cut.jpg is not an image that can be decoded\n"
+
+
+@pytest.mark.usefixtures("colours")
+@pytest.mark.parametrize(
+    ("encoding", "shown"), [("utf-8", "9\u202fAM 猫.png"), ("ascii", r"9\u202fAM \u732b.png")]
+)
+def test_names_are_escaped_only_where_they_must_be(encoding, shown, command):
+    os.rename("red.png", "9\u202fAM 猫.png")  # the space of a Mac's screenshots
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), encoding)) as out:
+        command("predict", "soft", "9\u202fAM 猫.png", "--size", "4")
+    assert out.buffer.getvalue().decode().startswith(f"{shown}\t")
+
+
+def test_a_closed_pipe_is_quiet_but_no_success(command):
+    reader, writer = os.pipe()
+    os.close(reader)
+    ending = pytest.raises(SystemExit, match="141")
+    with open(writer, "w") as pipe, contextlib.redirect_stdout(pipe), ending:
+        command("inspect", "net [1]")

@@ -15,7 +15,7 @@ import onnx
 import pytest
 
 from minimx.__main__ import main
-from minimx.cli import photos, train
+from minimx.cli import photos, runs, train
 
 from support.timm_folders import write_model
 
@@ -125,6 +125,11 @@ def test_a_finished_run_is_left_alone(command, tmp_path):
         ("", ["nowhere"], "there is no folder nowhere"),
         ("mkdir one; cp -r photos/g* one", ["one"], "two or more classes; one has 1"),
         ("", ["photos/größe 猫"], "has pictures outside any class folder"),
+        (
+            "mkdir set; cp -r photos set/train; cp -r photos set/val",
+            ["set"],
+            "not classes: give set/train",
+        ),
         ("mkdir photos/none", ["photos", "--out", "new"], "photos/none has no pictures"),
         (
             "cd photos/g*; echo > 'a\nb.jpg'",
@@ -147,6 +152,23 @@ def test_bad_input_is_one_line_and_changes_nothing(change, arguments, cause, com
         command("train", *OPTIONS, *arguments)
     assert cause in exit.value.code and "\n" not in exit.value.code
     assert contents(tmp_path) == before and not (tmp_path / "new").exists()
+
+
+def test_a_run_that_failed_at_the_start_makes_way_for_other_settings(command, tmp_path):
+    with pytest.raises(SystemExit, match="try a lower --lr"):
+        command("train", "photos", "--out", "new", *OPTIONS, "--lr", "1e30")
+    (tmp_path / "new" / ".step-9.params.0123456789abcdef.partial").touch()
+    folder = runs.RunFolder("new", {"lr": 0.01})
+    with folder.claimed():
+        folder.finish()
+    assert json.loads((tmp_path / "new" / "run.json").read_text())["settings"] == {"lr": 0.01}
+    assert not list(tmp_path.glob("new/.*.partial"))
+
+
+def test_export_leaves_the_file_of_a_run_alone(command, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["minimx", "export", "photos-model"])
+    with pytest.raises(SystemExit, match=r"model\.onnx exists"):
+        main()
 
 
 def test_two_processes_do_not_share_a_folder(command):
