@@ -19,11 +19,11 @@ def _values(array: Array) -> Buffer:
     return parts.values if array.is_sparse else array.buffer
 
 
-def _anomaly(device: Device, buffer: Buffer) -> str:
-    """Which of the kinds that are looked for a buffer holds; empty if none."""
+def _anomaly(device: Device, buffer: Buffer, kinds: Sequence[str]) -> str:
+    """Which of the kinds a buffer holds; empty if none."""
     wide = device.run(lambda: buffer.astype(widened(buffer.dtype), copy=False))
-    kinds = {"NaN": device.xp.isnan, "infinity": device.xp.isinf}
-    return next((kind for kind in process.options.anomalies if kinds[kind](wide).any()), "")
+    tests = {"NaN": device.xp.isnan, "infinity": device.xp.isinf}
+    return next((kind for kind in kinds if tests[kind](wide).any()), "")
 
 
 def _floats(arrays: Sequence[Array | None]) -> dict[int, Array]:
@@ -50,6 +50,7 @@ class Site:
     def __init__(self, operator: str) -> None:
         self._operator = operator.lstrip("_")
         self._node, self._block, self._line = current_label(), _innermost_block(), users_line()
+        self._kinds = process.options.anomalies  # the scope may end before the gradient is taken
 
     def check_forward(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         """The blocks and nodes that an error passes through put their own names before it."""
@@ -71,8 +72,11 @@ class Site:
         self, subject: str, results: Sequence[Array | None], sources: dict[str, Array]
     ) -> None:
         def inspect(device: Device, buffer: Buffer) -> None:
-            if kind := _anomaly(device, buffer):
-                held = ((name, _anomaly(it.device, _values(it))) for name, it in sources.items())
+            if kind := _anomaly(device, buffer, self._kinds):
+                held = (
+                    (name, _anomaly(source.device, _values(source), self._kinds))
+                    for name, source in sources.items()
+                )
                 causes = "".join(f"; {name} already held {what}" for name, what in held if what)
                 raise AnomalyError(f"{subject} {kind}{causes}\n  called at {self._line}")
 

@@ -178,8 +178,8 @@ def propagate(
             ]
             backward = entry.backward if retain else entry.last_backward
             grads = backward(incoming, targets)
-            if entry.site:
-                entry.site.check_backward(incoming, grads)
+            if entry.site or process.options.anomalies:
+                (entry.site or Site(entry.title)).check_backward(incoming, grads)
             accumulate(entry.sources, grads)
         if not retain:
             entry.release()

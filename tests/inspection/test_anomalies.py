@@ -44,6 +44,19 @@ def test_the_backward_pass_names_the_call_that_was_recorded(ctx, form):
     assert error.match(f"^Root 'root': the gradient of sqrt gave infinity{LINE}")
 
 
+def test_a_scope_around_either_pass_checks_the_gradient(ctx):
+    x = nd.zeros(2)
+    x.attach_grad()
+    with autograd.detect_anomaly(), autograd.record():
+        inside = x.sqrt()
+    with autograd.record():
+        outside = x.sqrt()
+    with pytest.raises(FloatingPointError, match="the gradient of sqrt gave infinity"):
+        inside.backward()
+    with autograd.detect_anomaly(), pytest.raises(FloatingPointError, match="gradient of sqrt"):
+        outside.backward()
+
+
 def test_an_input_that_was_at_fault_is_named(ctx):
     net, _ = network("hybridized")
     net[0].weight.set_data(nd.array([[1, np.nan], [1, 1]]))
