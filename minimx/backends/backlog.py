@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.errors import check
+from ..base.errors import MXNetError, check
 from ..base.forking import at_fork
 
 _PATIENCE = 60  # seconds, for which a worker thread waits for the devices of other threads
@@ -42,6 +42,7 @@ class Arrival(_Task):
         super().__init__(work)
         self.name, self.expected, self.device = name, expected, device
         self.source, self.target = buffers
+        self.least = 1  # how many devices must meet with it
 
 
 class _Thread(threading.local):
@@ -54,6 +55,7 @@ _ready: collections.deque[_Task] = collections.deque()
 _writer: dict[Hashable, _Task] = {}  # of each allocation, the last
 _readers: dict[Hashable, list[_Task]] = {}  # since that write
 _met_early: dict[str, list[Any]] = {}  # the devices of each all-reduce that did not wait for all
+_went_ahead: dict[str, set[Any]] = {}  # the first such devices since the last step
 _progress, _thread = threading.Condition(), _Thread()
 at_fork(after_in_child=pending.clear)
 
@@ -107,12 +109,14 @@ def submit(work: Callable[[], object], reads: Sequence[Any], writes: Sequence[An
 
 def arrive(arrival: Arrival) -> None:
     with _progress:
-        earlier = _met_early.pop(arrival.name, None)
-        check(
-            earlier is None or arrival.device in earlier,
-            f"{arrival.name} on {arrival.device} comes too late: another device's result was "
-            "needed before. Run a pass on all contexts before you read the results of any",
-        )
+        if earlier := _met_early.get(arrival.name):
+            finish()  # a device that comes again starts a new pass, so the last one is over
+            _met_early.clear()
+            check(
+                arrival.device in earlier,
+                f"{arrival.name} on {arrival.device} comes too late: another device's result was "
+                "needed before. Run a pass on all contexts before you read the results of any",
+            )
         _add(arrival, [arrival.source], [arrival.target])
         _arrivals.append(arrival)
         _advance()
@@ -141,6 +145,11 @@ def _advance() -> None:
 def _meet(group: Sequence[Arrival]) -> None:
     for arrival in group:
         _arrivals.remove(arrival)
+    # A device that has already come again must be followed by the same others. If it is not, it
+    # was a call ahead of them, and these sums are of different batches.
+    for arrival in _arrivals:
+        if arrival.name == group[0].name:
+            arrival.least = len(group)
     _run(group, group)
 
 
@@ -165,11 +174,27 @@ def _run(tasks: Sequence[_Task], *arguments: Any) -> None:
 def _insist(is_done: Callable[[], bool]) -> None:
     """Go on with the devices that have come: a last batch may be too small to reach them all."""
     _advance()
-    while not is_done():
+    uneven = ""
+    while pending if uneven else not is_done():  # an error leaves nothing behind
         group = next(iter(_meetings()))
-        _met_early[group[0].name] = [arrival.device for arrival in group]
+        name, devices = group[0].name, [arrival.device for arrival in group]
+        has_fallen_behind = _went_ahead.setdefault(name, set(devices)).isdisjoint(devices)
+        if has_fallen_behind or any(len(group) < arrival.least for arrival in group):
+            uneven = uneven or f"{name} on {devices[0]} is out of step with the other contexts"
+        _met_early[name] = devices
         _meet(group)
         _advance()
+    if uneven:
+        _forget_early_meetings()
+        raise MXNetError(
+            f"{uneven}, so batches were mixed. Call mx.nd.waitall() after a pass that fails, "
+            "or that does not reach all contexts, and read no result in the middle of a pass"
+        )
+
+
+def _forget_early_meetings() -> None:
+    _met_early.clear()
+    _went_ahead.clear()
 
 
 def settle(buffer: Any, to_write: bool = False) -> None:
@@ -189,8 +214,8 @@ def settle(buffer: Any, to_write: bool = False) -> None:
 
 def finish(ends_step: bool = False) -> None:
     """Have all pending work done. After a step, no device is late for what came before it."""
-    if (pending or _met_early) and not _thread.is_in_task:
+    if (pending or _went_ahead) and not _thread.is_in_task:
         with _progress:
             _insist(lambda: not pending)
             if ends_step:
-                _met_early.clear()
+                _forget_early_meetings()

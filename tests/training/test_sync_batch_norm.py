@@ -97,6 +97,52 @@ def test_a_context_that_comes_after_a_result_was_read_is_an_error(ctx):
             layer(second)
 
 
+def test_a_pass_that_was_given_up_does_not_silently_join_the_next(ctx):
+    layer, first, second = two_halves(ctx)
+    with mx.autograd.train_mode():
+        layer(first * 5)
+        y, _ = layer(first), layer(second)
+        with pytest.raises(mx.MXNetError, match="out of step"):
+            y.asnumpy()
+        layer(first * 5)
+        nd.waitall()
+        y, _ = layer(first), layer(second)
+    assert_close(y.asnumpy(), [[-1, -1], [-1, 1]])
+
+
+def test_no_context_is_late_after_a_short_batch_without_a_trainer(ctx):
+    halves = {ctx: slice(6), mx.cpu(1): slice(6, 12)}
+    net, grads = shared.network(list(halves), False), []
+    for shards in {ctx: slice(None)}, halves:
+        losses = shared.losses_of(net, 0, shards)
+        mx.autograd.backward(losses)
+        losses[0].wait_to_read()
+        grads.append(sum(net.conv.weight.grad(context).copyto(ctx) for context in shards))
+    np.testing.assert_allclose(grads[0].asnumpy(), grads[1].asnumpy(), atol=1e-4)
+
+
+def test_reading_between_two_calls_of_a_layer_is_an_error(ctx):
+    layer, *halves = two_halves(ctx)
+    with mx.autograd.train_mode(), pytest.raises(mx.MXNetError, match="out of step"):
+        for half in halves:
+            layer(half).asnumpy()
+            layer(-half)
+        nd.waitall()
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda y: gluon.data.dataloader.default_batchify_fn([y])[0],
+        lambda y: nd.sparse.row_sparse_array((y, [0, 1]), shape=(2, 2)),
+    ],
+)
+def test_what_reads_at_once_gets_the_finished_result(ctx, read):
+    layer, first, _ = two_halves(ctx)
+    with mx.autograd.train_mode():
+        assert_close(read(layer(first)).asnumpy(), [[0, -1], [0, 1]])
+
+
 def test_one_device_keeps_its_own_statistics_if_asked_to(ctx):
     layer, first, _ = two_halves(ctx, num_devices=1)
     with mx.autograd.train_mode():

@@ -31,7 +31,7 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
         return [default_batchify_fn(part) for part in zip(*data)]
     if isinstance(first, NDArray) and first.device.kind != "cpu":
         return nd.stack(*data)
-    arrays = [item.buffer if isinstance(item, NDArray) else np.asarray(item) for item in data]
+    arrays = [x._dense("a batch").buffer if isinstance(x, NDArray) else np.asarray(x) for x in data]
     if not isinstance(first, NDArray) and arrays[0].dtype.kind in "OSU":
         kind = type(first).__name__
         raise ArgumentError(f"a {kind} of a sample does not make an array: give a batchify_fn")

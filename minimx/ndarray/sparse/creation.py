@@ -47,7 +47,8 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> N
 def _values(given: Any, ctx: Context | None, dtype: Any) -> NDArray:
     if dtype is None and isinstance(given, np.ndarray):
         dtype = given.dtype
-    return dense.array(given.detach() if isinstance(given, NDArray) else given, ctx, dtype)
+    source = given.detach() if isinstance(given, NDArray) else given
+    return dense.array(source, ctx, dtype)._dense()
 
 
 def checked_indices(given: Any, name: str, limit: int | None = None) -> Buffer:
