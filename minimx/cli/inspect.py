@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from .. import ndarray as nd
+from ..base.attributes import Shape
 from ..base.errors import check, printable
 from ..context import Context
 from ..execution.explain import explain
@@ -15,10 +16,12 @@ from ..ops.primitives.conv import Conv, ConvDataGrad
 from ..ops.primitives.matmul import MatMul
 from ..symbol.checkpoint import symbol_path
 from ..symbol.executor import Executor
-from ..visualization import print_summary
+from ..symbol.node import Port
+from ..visualization import Layers, print_summary
 from .models import Model, open_model, prefix_of
 
 _MOST_ROWS = 40  # more layers or arrays than these are summed up
+_MOST_STAGES = 10
 
 
 def _multiply_adds(graph: Graph) -> int:
@@ -52,12 +55,25 @@ def _print_total(path: str, arrays: Collection[Any]) -> None:
     print(f"{printable(path)} holds {len(arrays)} arrays, with {values:,} values")
 
 
-def _print_ends(model: Model, executor: Executor | None) -> None:
+def _print_stages(model: Model) -> None:
+    """The first layer at each resolution."""
+    layers, firsts = Layers.of(model.symbol, model.shapes), dict[Shape, str]()
+    for node in layers.nodes:
+        if node.op and (shape := layers.shapes.get(Port(node, 0))):
+            sizes = "x".join(map(str, shape[1:]))
+            firsts.setdefault(shape[2:], f"  {sizes:14} from {node.name} ({node.op.name})")
+    for line in list(firsts.values())[:_MOST_STAGES]:
+        print(printable(line))
+
+
+def _print_outline(model: Model, executor: Executor | None) -> None:
     inputs = [f"{name} {model.shapes.get(name, '')}".strip() for name in model.inputs]
     outputs = model.symbol.list_outputs()
     if executor:
         outputs = [f"{name} {array.shape}" for name, array in zip(outputs, executor.outputs)]
     print("Inputs:", printable(", ".join(inputs)))
+    if executor:
+        _print_stages(model)
     print("Outputs:", printable(", ".join(outputs)))
 
 
@@ -79,7 +95,7 @@ def inspect(model: str, shape: Sequence[str], ctx: str, everything: bool) -> Non
     if is_listed:
         print_summary(found.symbol, found.shapes if executor else None, line_length=100)
     else:
-        _print_ends(found, executor)
+        _print_outline(found, executor)
     print("Operators:", _counted(operators))
     if found.path:
         _print_total(found.path, found.arrays.values())

@@ -85,7 +85,7 @@ def test_it_learns_and_names_stay_text_in_every_output(command, tmp_path):
 def test_inspect_takes_the_folder_and_sums_it_up(command):
     short, whole = command("inspect", "photos-model"), command("inspect", "photos-model", "--all")
     assert "Inputs: data (1, 3, 32, 32)" in short and "add --all" in short
-    assert len(short.splitlines()) < 12 and "Total params" in whole
+    assert "x16x16" in short and len(short.splitlines()) < 20 and "Total params" in whole
 
 
 def test_interrupted_and_resumed_it_ends_with_the_same_weights(
