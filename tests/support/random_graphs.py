@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 import minimx as mx
+from minimx.ops.core.options import current_options, using_options
 
 sym = mx.sym
 LAYERS = {}  # by kind: functions of (network, x, shape), which give None if the shape does not suit
@@ -415,7 +416,8 @@ class RandomNetwork:
         how far float32 is off without any pass. NaN must be where float32 has it without any pass,
         since the types' kernels differ in whether they multiply a NaN by the zeros of padding.
         """
-        with mx.without_passes("all"):
+        # Without LLVM too, so that the generated loops are not checked against themselves.
+        with mx.without_passes("all"), using_options(current_options().replace(llvm=False)):
             exact, plain = (self.results(ctx, dtype, 1, values) for dtype in ("float64", "float32"))
         states = self.symbol.list_auxiliary_states()
         floor = max(largest(array) for name, array in exact.items() if name not in states) / 30
