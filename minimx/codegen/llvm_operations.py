@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -72,6 +73,7 @@ class Register(NamedTuple):
         return f"{self.type} {self.name}"
 
 
+@functools.cache
 def type_of(dtype: DType, lanes: int = 0) -> str:
     element = _FLOATS.get(dtype.name, "i1" if dtype == bool_ else f"i{8 * dtype.itemsize}")
     return f"<{lanes} x {element}>" if lanes else element
