@@ -24,6 +24,12 @@ def small_arrays_fuse(monkeypatch):
     monkeypatch.setattr(Device, "least_compiled", 1)
 
 
+def mostly_slow(seeds):
+    """Each compiles dozens of loops, so a plain run takes a third of them."""
+    marks = [(), pytest.mark.slow, pytest.mark.slow]
+    return [pytest.param(seed, marks=marks[at // 2 % 3]) for at, seed in enumerate(seeds)]
+
+
 def rewritten_results(network, values=None):
     with with_the_gpus_rewrites():
         return network.results(mx.cpu(), runs=1, values=values)
@@ -63,7 +69,7 @@ def test_the_seeds_with_a_nan_draw_every_kind_of_layer():
     assert drawn == set(KINDS)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", mostly_slow(SEEDS))
 def test_each_pass_preserves_outputs_and_gradients(seed, ctx, full_precision, small_arrays_fuse):
     network = RandomNetwork(seed)
     check = network.checker(ctx)
@@ -93,7 +99,7 @@ def test_fusion_keeps_sixteen_bit_results(seed, dtype):
         assert np.linalg.norm(a - b) <= 0.1 * max(np.linalg.norm(b), floor), name
 
 
-@pytest.mark.parametrize("seed", NAN_SEEDS)
+@pytest.mark.parametrize("seed", mostly_slow(NAN_SEEDS))
 def test_a_nan_reaches_the_same_places(seed, ctx, full_precision, small_arrays_fuse):
     network, values = with_a_nan(seed)
     check = network.checker(ctx, values)
