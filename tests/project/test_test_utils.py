@@ -228,6 +228,6 @@ def test_matrices_have_the_structure_that_their_names_promise():
     symmetric = utils.new_sym_matrix_with_real_eigvals_nd((2, 4, 4))
     np.testing.assert_allclose(symmetric, symmetric.swapaxes(1, 2), atol=1e-12)
     general = utils.new_matrix_with_real_eigvals_nd((3, 2, 4, 4))
-    assert np.isrealobj(np.linalg.eigvals(general))
+    assert not np.linalg.eigvals(general).imag.any()
     assert not np.allclose(general, general.swapaxes(2, 3))
     assert utils.rand_coord_2d(2**40, 2**40 + 1, 5, 6) == (2**40, 5)
