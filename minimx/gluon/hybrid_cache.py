@@ -30,7 +30,7 @@ from ..symbol.splitting import SplitSymbol
 from ..symbol.storage import asks_for_sparse
 from .parameter import Parameter
 
-_KEPT_SIGNATURES = 128
+_KEPT_SIGNATURES = 64
 _WEIGHTS_OUTWEIGH = 16  # times the inputs
 
 _clock = itertools.count()
