@@ -8,9 +8,11 @@ from ....base.attributes import Few, Positive, Shape
 from ....base.errors import check
 from ....ir import Value
 from ...core.registry import NamedOperator, composite
-from ...primitives.batch_norm import moments, normalize, standardize
+from ...primitives.batch_norm import centred, moments, normalize, standardize
 from ...primitives.movement import broadcast_to, normalize_axis, pad_zeros, replaced
 from ...primitives.pointwise import multiply, rsqrt, square
+from ...primitives.reduction import mean
+from ...primitives.views import with_gradient
 from ..tensor.unary import widen
 
 
@@ -24,6 +26,18 @@ def _affine_shapes(size: int) -> dict[str, Shape]:
 
 def _with_statistics(op: NamedOperator) -> tuple[str, ...]:
     return ("output", "mean", "std") if vars(op)["output_mean_var"] else ("output",)
+
+
+def _layer_gradient(
+    dy: Value, y: Value, x: Value, gamma: Value, beta: Value, centre: Value, inverse: Value
+) -> tuple[Value, Value, Value]:
+    """The closed form has two sums along a row, where differentiating the statistics has five."""
+    along, across = ([at for at, size in enumerate(v.shape) if size == 1] for v in (centre, gamma))
+    standard, d_standard = centred(widen(x), centre, inverse), dy * gamma
+    shift, slope = (mean(d, along, keepdims=True) for d in (d_standard, d_standard * standard))
+    dx = (d_standard - shift - standard * slope) * inverse
+    d_gamma, d_beta = (d.sum(across, keepdims=True) for d in (dy * standard, dy))
+    return dx.astype(x.dtype), d_gamma.astype(gamma.dtype), d_beta.astype(beta.dtype)
 
 
 @composite(
@@ -55,7 +69,9 @@ def layer_norm(
     spread = replaced((1,) * x.ndim, axis, x.shape[axis])
     centre, variance = moments(x, [axis])
     inverse = rsqrt(variance + eps)
-    y = normalize(x, centre, inverse * gamma.reshape(spread), beta.reshape(spread))
+    gamma, beta = gamma.reshape(spread), beta.reshape(spread)
+    y = normalize(x, centre, inverse * gamma, beta)
+    y = with_gradient(y, (data, gamma, beta, centre, inverse), _layer_gradient)
     return [
         part.astype(data.dtype) for part in ((y, centre, 1 / inverse) if output_mean_var else (y,))
     ]
