@@ -1,5 +1,6 @@
 """Decoding and resizing images with OpenCV, which is an extra and loads when first needed."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from . import jpeg
 _AUTOMATIC, ANY_METHOD = 9, 10
 
 
+@functools.cache
 def opencv() -> Any:
     return import_extra("cv2", "image")
 
