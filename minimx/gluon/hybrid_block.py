@@ -188,7 +188,7 @@ class HybridBlock(Block):
         if [param for param in traced._params.values() if param._deferred_init]:
             self._settle(args, traced.params)
         if self._op_hook:
-            return self._op_hook.run(traced, arrays)
+            return traced.observed(arrays, self._op_hook)
         return traced(arrays, self.name)
 
     def hybrid_forward(self, F: Any, *args: Any, **params: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from .. import name as naming, symbol as sym
 from ..backends import Device
@@ -25,10 +25,13 @@ from ..symbol import Symbol
 from ..symbol.dynamic import interpret
 from ..symbol.infer import as_partial, infer_dtypes, infer_shapes, to_mxnet_shape
 from ..symbol.lowering import evaluate, lower
-from ..symbol.node import Port, topological
+from ..symbol.node import Port, SymbolNode, topological
 from ..symbol.splitting import SplitSymbol
 from ..symbol.storage import asks_for_sparse
+from .op_hook import OpHook
 from .parameter import Parameter
+
+T = TypeVar("T")
 
 _KEPT_SIGNATURES = 64
 _WEIGHTS_OUTWEIGH = 16  # times the inputs
@@ -127,17 +130,32 @@ class TracedBlock:
 
     def on_values(self, *values: Value) -> list[Value]:
         """As a part of another graph. It takes the inputs, and then the parameters."""
-        return evaluate(self.symbol._heads, dict(zip([*self._input_nodes, *self._params], values)))
+        return evaluate(self.symbol._heads, self._variables(values))
 
     def on_symbols(self, symbols: Sequence[Symbol]) -> Symbol:
         """Likewise. Its nodes get new names, since it may be a part several times."""
-        ports = zip([*self._input_nodes, *self._params], (symbol._port() for symbol in symbols))
-        result = self.symbol._rebuilt(dict(ports))
-        given = set(topological([symbol._port() for symbol in symbols]))
+        ports = [symbol._port() for symbol in symbols]
+        result, given = self.symbol._rebuilt(self._variables(ports)), set(topological(ports))
         for node in result._interface.nodes:
             if node not in given:
                 node.name = naming.current().get(None, f"{node.name}_")
         return result
+
+    def observed(self, arrays: Sequence[NDArray], hook: OpHook) -> Any:
+        """The outputs, computed node by node, so that the hook sees each node's arrays."""
+        check(not modes.tracer, "an op hook needs elements, which arrays lack under mx.compile")
+        params = [param.data(arrays[0].context) for param in self._params.values()]
+        return self._interpreted([*arrays, *params], hook)
+
+    def _variables(self, given: Sequence[T]) -> dict[SymbolNode, T]:
+        """What is given for the inputs and then for the parameters, by their nodes."""
+        return dict(zip([*self._input_nodes, *self._params], given))
+
+    def _interpreted(self, given: Sequence[NDArray], hook: OpHook | None = None) -> Any:
+        variables = self._variables(in_face(given, False))
+        observe = hook.report if hook else None
+        outputs = interpret(self.symbol._heads, variables, given[0].device, observe)
+        return regroup(self.structure, iter(outputs))
 
     def __call__(self, arrays: Sequence[NDArray], title: str) -> Any:
         device, self.called_at = arrays[0].device, next(_clock)
@@ -154,14 +172,12 @@ class TracedBlock:
         is_sparse = self._asks_for_sparse
         for array in arrays:
             is_sparse |= array.is_sparse
-        if is_sparse or self._is_dynamic or process.options.anomalies:
-            variables = dict(
-                zip([*self._input_nodes, *self._params], in_face([*arrays, *params], False))
-            )
-            if is_sparse and not process.options.anomalies:
-                self.recent = self._split.recent
-                return regroup(self.structure, iter(self._split(variables, device)))
-            return regroup(self.structure, iter(interpret(self.symbol._heads, variables, device)))
+        if is_sparse and not process.options.anomalies:
+            self.recent = self._split.recent
+            variables = self._variables(in_face([*arrays, *params], False))
+            return regroup(self.structure, iter(self._split(variables, device)))
+        if self._is_dynamic or process.options.anomalies:
+            return self._interpreted([*arrays, *params])
         identity = [id(array.buffer) for array in params]
         if identity != self._bound_to.get(device, ((), ()))[0]:
             self._rebind(device, identity, params)
@@ -215,9 +231,7 @@ class TracedBlock:
         for array in arrays:
             is_together = array.device is target.device
             check_argument(is_together, f"the inputs are on {target.device} and {array.device}")
-        variables = dict(
-            zip([*self._input_nodes, *self._params], [a.spec for a in (*arrays, *params)])
-        )
+        variables = self._variables([array.spec for array in (*arrays, *params)])
         heads, training = self.symbol._heads, modes.training
         constants = range(len(arrays), len(variables))
 
