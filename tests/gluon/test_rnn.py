@@ -217,12 +217,37 @@ def test_all_of_mxnets_positional_arguments_are_taken():
     assert cell(nd.full((1, 1), 2), cell.begin_state(1))[0].asscalar() == 8
 
 
-def test_a_hybridized_zoneout_cell_keeps_its_last_output():
-    base = rnn.RNNCell(32, "relu", h2h_weight_initializer="zeros")
-    cell = rnn.ZoneoutCell(base, zoneout_outputs=0.5)
+def stacked(cell):
+    stack = rnn.HybridSequentialRNNCell()
+    stack.add(cell)
+    return stack
+
+
+def steps_on_ones(modifier, wrap):
+    """The outputs of four steps in training and one in inference. The inner cell gives ones."""
+    cell = wrap(modifier(rnn.RNNCell(64, "relu", h2h_weight_initializer="zeros")))
     cell.initialize(mx.init.One())
     cell.hybridize()
+    x, states = nd.ones((1, 1)), cell.begin_state(1)
     with autograd.train_mode():
-        outputs = cell.unroll(4, nd.ones((1, 4, 1)), merge_outputs=True)[0].asnumpy()
-    # The inner cell always gives 1, so an element that has been 1 stays so.
-    assert set(outputs.flat) == {0, 1} and (np.diff(outputs, axis=1) >= 0).all()
+        trained = np.concatenate([cell(x, states)[0].asnumpy() for _ in range(4)])
+    cell.reset()
+    return trained, cell(x, states)[0].asnumpy()
+
+
+WRAPPERS = [lambda cell: cell, stacked, lambda cell: stacked(stacked(cell))]
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_a_hybridized_zoneout_cell_keeps_its_last_output(wrap):
+    trained, inferred = steps_on_ones(lambda base: rnn.ZoneoutCell(base, 0.5), wrap)
+    assert set(trained.flat) == {0, 1} and (np.diff(trained, axis=0) >= 0).all()
+    assert (inferred == 1).all()
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
+def test_hybridized_variational_dropout_keeps_its_mask(wrap):
+    dropping = mx.gluon.contrib.rnn.VariationalDropoutCell
+    trained, inferred = steps_on_ones(lambda base: dropping(base, drop_outputs=0.5), wrap)
+    assert set(trained.flat) == {0, 2} and (trained == trained[0]).all()
+    assert (inferred == 1).all()

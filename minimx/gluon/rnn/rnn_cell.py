@@ -10,6 +10,7 @@ from ... import ndarray as nd
 from ...base.attributes import Shape
 from ...base.errors import MXNetError
 from ...base.lists import as_list
+from ...base.modes import modes
 from ..block import Block, HybridBlock
 from .unrolling import States, Unrolling, is_merged
 
@@ -40,6 +41,10 @@ class RecurrentCell(Block):
         self._counter = self._init_counter = -1
         for cell in _inner_cells(self):
             cell.reset()
+
+    def _remembers(self) -> bool:
+        """Whether training keeps more than the states between steps, which a graph cannot."""
+        return any(cell._remembers() for cell in _inner_cells(self))
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """A dict for each state, with its "shape" for `batch_size` and its "__layout__".
@@ -109,6 +114,9 @@ class RecurrentCell(Block):
 
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A cell that defines `hybrid_forward(F, x, states)`, so that a step can be hybridized."""
+
+    def _must_run_eagerly(self) -> bool:
+        return (modes.training and self._remembers()) or super()._must_run_eagerly()
 
 
 class _GatedCell(HybridRecurrentCell):
@@ -480,11 +488,8 @@ class ZoneoutCell(ModifierCell):
         super().reset()
         self._last_output = None
 
-    def hybridize(self, *args: Any, **kwargs: Any) -> None:
-        """With `zoneout_outputs` only the inner cell is compiled: a graph keeps no last output."""
-        super().hybridize(*args, **kwargs)
-        if self.zoneout_outputs:
-            self._active = False
+    def _remembers(self) -> bool:
+        return bool(self.zoneout_outputs) or super()._remembers()
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         def mixed(rate: float, new: Any, old: Any) -> Any:

@@ -96,10 +96,8 @@ class VariationalDropoutCell(ModifierCell):
         super().reset()
         self._masks = {}
 
-    def hybridize(self, *args: Any, **kwargs: Any) -> None:
-        """Only the cell inside runs as a graph: a graph of one step would draw masks each time."""
-        super().hybridize(*args, **kwargs)
-        self._active = False
+    def _remembers(self) -> bool:
+        return True
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         def dropped(role: str, rate: float, x: Any) -> Any:
