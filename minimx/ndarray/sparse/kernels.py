@@ -29,7 +29,7 @@ def xp_of(device: Device) -> Any:
 
 def check_fits(spec: Spec, device: Device) -> None:
     """Refuse a dense form that exceeds the memory. Linux would grant it, and kill us on writing."""
-    if spec.nbytes < _SURELY_FITS:
+    if spec.nbytes < _SURELY_FITS or os.name == "nt":  # Windows refuses it itself
         return
     if device.kind == "gpu":
         total = device.memory_info()[1]
