@@ -132,6 +132,18 @@ def test_class_names_follow_the_head(tmp_path):
     assert hub.load(tmp_path).class_names is None
 
 
+def test_only_timms_own_imagenet_models_get_its_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    net = hub.load(write_model(tmp_path), classes=1000)
+    own, *others = "timm/small.c3_in1k", "timm/small.other", "mine/small.c3_in1k"
+    for name in own, *others:
+        hub.save(net, name)
+    names = hub.load(own).class_names
+    assert (len(names), names[0], names[281]) == (1000, "tench, Tinca tinca", "tabby, tabby cat")
+    write_model(tmp_path / "timm/five.in1k")
+    assert all(hub.load(name).class_names is None for name in (*others, "timm/five.in1k"))
+
+
 def test_save_refuses_what_it_would_lose_and_keeps_the_old_files(tmp_path):
     net = hub.load(write_model(tmp_path), classes=["a", "b"])
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

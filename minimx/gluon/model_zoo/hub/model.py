@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import resources
 from numbers import Integral
 from typing import Any
 
@@ -88,7 +89,7 @@ def load(
         net = Pretrained(config, family, weights, preprocessing.size)
         net.preprocessing = preprocessing
         _add_head(net, weights, count)
-        net.class_names = config.class_names(net.head._units) if count is None else names
+        net.class_names = _own_names(name, config, net.head._units) if count is None else names
         _check_all_claimed(net, weights)
     except MXNetError as error:
         raise type(error)(printable(f"cannot load {os.fspath(name)}: {error}")) from None
@@ -113,6 +114,14 @@ def _parse_classes(classes: Any) -> tuple[int, list[str] | None]:
         f"classes must be a count or a list of names, not {classes!r:.60}",
     )
     return len(classes), list(classes)
+
+
+def _own_names(name: Path, config: Config, count: int) -> list[str] | None:
+    """timm's configs leave ImageNet's out. Only its own models' names tell: a copy may be tuned."""
+    if config.labels or not re.fullmatch(r"timm/[^/]+in1k[^/]*", os.fspath(name)):
+        return config.class_names(count)
+    names = resources.files(__package__).joinpath("imagenet.txt").read_text("utf-8").splitlines()
+    return names if len(names) == count else None
 
 
 def _family(architecture: str) -> Family:
