@@ -49,6 +49,9 @@ def main() -> None:
         return
     options = vars(parser().parse_args())
     name = options.pop("command")
+    if sys.stderr is None:  # it was closed, and the next file to be opened would take its number
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        sys.stderr = open(2, "w", errors="backslashreplace")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack a name's letters
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
