@@ -19,7 +19,8 @@ from ..files.access import read_bytes
 from ..gluon.data import DataLoader, ShardSampler
 from ..gluon.data.vision import ImageFolderDataset, transforms
 from ..gluon.model_zoo.hub import Preprocessing
-from .quiet import quiet_decoders
+from ..image.image import decode_image
+from .decoding import on_white, quiet_decoders, read_photo
 
 _VALIDATION_SHARE, _MOST_VALIDATED = 0.2, 100  # of each class
 _LEAST_AREA = 0.5  # of a random crop
@@ -36,11 +37,40 @@ def _check_is_not_split(folder: str, names: Sequence[str]) -> None:
         check(not has_classes, f"{folder} holds a data set's parts, and not classes: give {part}")
 
 
-def open_folder(folder: str) -> ImageFolderDataset:
+class Photos(ImageFolderDataset):
+    """Its samples are as `read_photo` gives them, once `fingerprint` has looked at each."""
+
+    def __init__(self, root: str) -> None:
+        super().__init__(root)
+        self._transparent: set[str] = set()  # the others need only one decoding
+
+    def __getitem__(self, idx: int) -> Any:
+        path, label = self.items[idx]
+        return read_photo(path) if path in self._transparent else image.imread(path), label
+
+    def _digest(self, path: str) -> bytes:
+        content = read_bytes(path)
+        if on_white(content, path) is not content:
+            self._transparent.add(path)
+        decode_image(content, path)
+        name = os.fsencode(os.path.relpath(path, self._root))
+        return hashlib.sha256(name + b"\0" + content).digest()
+
+    def fingerprint(self) -> str:
+        """A hash of the names and the contents. Each photo is decoded, so a bad one shows now."""
+        with quiet_decoders(), contextlib.ExitStack() as ending:
+            pool = ThreadPoolExecutor(_WORKERS)
+            ending.callback(pool.shutdown, cancel_futures=True)
+            digests = pool.map(self._digest, [path for path, _ in self.items])
+            shown = tqdm(digests, "checking", len(self), leave=False, unit=" photos", disable=None)
+            return hashlib.sha256(b"".join(shown)).hexdigest()
+
+
+def open_folder(folder: str) -> Photos:
     check(os.path.isdir(folder), f"there is no folder {folder}")
     with warnings.catch_warnings(record=True) as left_out:
         warnings.simplefilter("always")
-        photos = ImageFolderDataset(folder)
+        photos = Photos(folder)
     classes = photos.synsets
     _check_is_not_split(folder, classes)
     check(
@@ -54,22 +84,6 @@ def open_folder(folder: str) -> ImageFolderDataset:
         more = f" (and {len(left_out) - 1} more)" if left_out[1:] else ""
         print(f"minimx: {printable(left_out[0].message)}{more}", file=sys.stderr)
     return photos
-
-
-def fingerprint(photos: ImageFolderDataset, folder: str) -> str:
-    """A hash of the names and the contents. Each photo is decoded, so that a bad one shows now."""
-
-    def digest(path: str) -> bytes:
-        image.imread(path)
-        name = os.fsencode(os.path.relpath(path, folder))
-        return hashlib.sha256(name + b"\0" + read_bytes(path)).digest()
-
-    with quiet_decoders(), contextlib.ExitStack() as ending:
-        pool = ThreadPoolExecutor(_WORKERS)
-        ending.callback(pool.shutdown, cancel_futures=True)
-        digests = pool.map(digest, [path for path, _ in photos.items])
-        shown = tqdm(digests, "checking", len(photos), leave=False, unit=" photos", disable=None)
-        return hashlib.sha256(b"".join(shown)).hexdigest()
 
 
 def split(labels: Sequence[int], seed: int) -> tuple[list[int], list[int]]:
@@ -89,7 +103,7 @@ class Batches:
 
     def __init__(
         self,
-        photos: ImageFolderDataset,
+        photos: Photos,
         preprocessing: Preprocessing,
         batch_size: int,
         mirror: bool,

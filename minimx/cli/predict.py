@@ -14,8 +14,8 @@ from ..gluon.model_zoo import hub
 from ..onnx.export import label_names, without_outputs
 from ..symbol import Symbol
 from ..symbol.executor import Executor
+from .decoding import quiet_decoders, read_photo
 from .models import Model, choose_context, find_checkpoint, open_model
-from .quiet import quiet_decoders
 
 _BATCH_SIZE = 16
 _PROBABILITIES = {
@@ -49,7 +49,7 @@ def _pretrained(name: str, pixels: Pixels, ctx: Context) -> Classifier:
     check(height == width, f"{name} takes square pictures, so --size is one number")
     net = hub.load(name, ctx=ctx, size=height)
     return Classifier(
-        lambda path: net.preprocessing(image.imread(path)),
+        lambda path: net.preprocessing(read_photo(path)),
         lambda batch: net(batch.as_in_context(ctx)).softmax(),
         net.head.weight.shape[0],
         net.class_names,
@@ -108,7 +108,7 @@ def _checkpoint(path: str, pixels: Pixels, ctx: Context) -> Classifier:
     check(std.min() > 0, "--std must be positive")
 
     def read(file: str) -> nd.NDArray:
-        picture = image.imread(file, flag=int(channels == 3), to_rgb=not pixels.bgr)
+        picture = read_photo(file, flag=int(channels == 3), to_rgb=not pixels.bgr)
         scale = max(height / picture.shape[0], width / picture.shape[1])
         rows, columns = (round(side * scale) for side in picture.shape[:2])
         picture = image.imresize(picture, columns, rows, interp=9)

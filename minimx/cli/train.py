@@ -77,6 +77,7 @@ class FineTuning:
         net.hybridize()
         self._loss.hybridize()
         folder.restore(net, self._trainer)
+        self._confusion: Any = None  # of the last epoch that ended in this process
 
     def _step(self, images: nd.NDArray, labels: nd.NDArray) -> nd.NDArray:
         """The mean loss. It stays on the device, so that no step waits for the one before."""
@@ -105,7 +106,7 @@ class FineTuning:
         run.loss_sum = loss_sum.item()
         check(math.isfinite(run.loss_sum), f"the loss is not finite in {title}: try a lower --lr")
 
-    def validate(self) -> tuple[float, Any]:
+    def _validate(self) -> tuple[float, Any]:
         """The mean loss, and the confusion matrix."""
         classes = len(self._net.class_names or ())
         loss_sum, matrix = 0.0, np.zeros((classes, classes), int)
@@ -118,8 +119,8 @@ class FineTuning:
     def _end_epoch(self) -> None:
         run = self._run
         loss, run.loss_sum = run.loss_sum / self._batches.per_epoch, 0
-        validation_loss, matrix = self.validate()
-        accuracy = float(matrix.trace() / matrix.sum())
+        validation_loss, self._confusion = self._validate()
+        accuracy = float(self._confusion.trace() / self._confusion.sum())
         run.history.append({"loss": loss, "validation_loss": validation_loss, "accuracy": accuracy})
         is_sound = math.isfinite(validation_loss) or len(run.history) < self._epochs
         check(is_sound, "the last validation loss is not finite: try a lower --lr")
@@ -130,8 +131,8 @@ class FineTuning:
             flush=True,
         )
 
-    def fit(self) -> None:
-        """Train what is left, and save after each epoch. If asked to stop, save and exit."""
+    def fit(self) -> Any:
+        """Train what is left, and return the confusion matrix. If asked to stop, save and exit."""
         with _asked_to_stop() as stop:
             for epoch in range(len(self._run.history), self._epochs):
                 self._train_epoch(epoch, stop)
@@ -143,6 +144,7 @@ class FineTuning:
                     where = f"after step {self._run.step} in {printable(self._folder.path)}"
                     print(f"minimx: saved {where}; the same command resumes", file=sys.stderr)
                     sys.exit(128 + signal.SIGINT)
+        return self._validate()[1] if self._confusion is None else self._confusion
 
 
 def train(folder: str, out: str | None, ctx: str | None, **settings: Any) -> None:
@@ -152,7 +154,7 @@ def train(folder: str, out: str | None, ctx: str | None, **settings: Any) -> Non
     out = out or f"{root.name}-model"
     is_inside = Path(out).resolve().is_relative_to(root)
     check(not is_inside, f"{out} would be taken for a class of {folder}: give an --out outside it")
-    target = RunFolder(out, settings | {"photos": photos.fingerprint(pictures, folder)})
+    target = RunFolder(out, settings | {"photos": pictures.fingerprint()})
     if target.run.is_finished:
         print(f"{printable(out)} already holds this run, finished")
         return
@@ -168,11 +170,10 @@ def train(folder: str, out: str | None, ctx: str | None, **settings: Any) -> Non
             f"{batches.counts[0]} photos to train on and {batches.counts[1]} to validate",
             flush=True,
         )
-        tuning = FineTuning(net, batches, target, context)
-        tuning.fit()
+        confusion = FineTuning(net, batches, target, context).fit()
         hub.save(net, out)
         charts.draw_curves(target.run.history, target.path / "curves.svg")
-        charts.draw_confusion(tuning.validate()[1], pictures.synsets, target.path / "confusion.svg")
+        charts.draw_confusion(confusion, pictures.synsets, target.path / "confusion.svg")
         if util.find_spec("onnx"):
             export(out, shape=(), output=str(target.path / "model.onnx"), dynamic=True)
         target.finish()

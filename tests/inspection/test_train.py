@@ -82,6 +82,30 @@ def test_it_learns_and_names_stay_text_in_every_output(command, tmp_path):
     assert not list(out.glob("step-*"))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_transparent_parts_are_white_in_training_and_in_predicting(dtype, command):
+    black = np.zeros((30, 30, 4), dtype)
+    black[:10, :, 3], black[10:20, :, 3] = np.iinfo(dtype).max, np.iinfo(dtype).max // 5
+    seen = np.repeat(np.uint8([0, 204, 255]), 900).reshape(30, 30, 3)
+    os.mkdir("photos/ink")
+    unset = np.pad(seen, [(0, 0), (0, 0), (0, 1)])
+    for name, pixels in ("drawn", black), ("seen", seen), ("unset", unset):
+        cv2.imwrite(f"photos/ink/{name}.png", pixels)
+    pictures = photos.open_folder("photos")
+    pictures.fingerprint()
+    found = [x.asnumpy() for x, label in pictures if pictures.synsets[label] == "ink"]
+    np.testing.assert_array_equal(found, [seen] * 3)
+    lines = command("predict", "photos-model", "photos/ink/drawn.png", "photos/ink/seen.png")
+    assert len({line.partition("\t")[2] for line in lines.splitlines()}) == 1
+
+
+def test_predict_needs_no_standard_error(trained):
+    arguments = "predict", "photos-model", "missing.png", "photos/größe 猫/0.png", "--ctx", "cpu"
+    shell = ["sh", "-c", '"$@" 2>&-', "sh", sys.executable, "-m", "minimx", *arguments]
+    result = subprocess.run(shell, cwd=trained, stdout=subprocess.PIPE, encoding="utf-8")
+    assert result.returncode == 1 and result.stdout.split("\t")[:-1] == [arguments[3], "größe 猫"]
+
+
 def test_inspect_takes_the_folder_and_sums_it_up(command):
     short, whole = command("inspect", "photos-model"), command("inspect", "photos-model", "--all")
     assert "Inputs: data (1, 3, 32, 32)" in short and "add --all" in short
