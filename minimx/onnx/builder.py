@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base.attributes import Shape
-from ..base.dtypes import DType, int64
+from ..base.dtypes import DType, bool_, int64
 from ..ir import Spec
 
 REFUSED = ""  # the kind of a call that stands in for what ONNX cannot express
+_REARRANGING = {"Expand", "Gather", "Identity", "Reshape", "Slice", "Transpose"}
 
 
 class Inexpressible(Exception):
@@ -75,6 +76,7 @@ class Builder:
         self.calls: list[Call] = []
         self.constants: dict[str, np.ndarray[Any, Any]] = {}
         self.shapes: dict[str, Shape] = {}  # of the tensors that stand for values of the graph
+        self.masks: set[str] = set()  # tensors that hold only zeros and ones, whatever their dtype
         self.origin = Origin("", "")
         self.names: Iterator[str] = (
             n for index in itertools.count() if (n := f"t{index}") not in taken
@@ -92,11 +94,16 @@ class Builder:
         inputs = tuple(x.name if x else "" for x in tensors)
         outputs = tuple(itertools.islice(self.names, count))
         self.calls.append(Call(kind, inputs, outputs, attributes, self.origin))
+        if kind in _REARRANGING and inputs[0] in self.masks:
+            self.masks.update(outputs)
         dtype = attributes.get("to", tensors[0].dtype if tensors[0] else int64)
         return [Tensor(self, name, dtype) for name in outputs]
 
     def __getattr__(self, kind: str) -> Callable[..., Tensor]:
         return lambda *operands, **attributes: self.call(kind, *operands, **attributes)[0]
+
+    def is_mask(self, x: Tensor) -> bool:
+        return x.dtype == bool_ or x.name in self.masks
 
     def where(self, condition: Tensor, x: Any, y: Any) -> Tensor:
         """One of the two may be a number."""

@@ -140,6 +140,9 @@ def _working_dtype(op: Pointwise, node: Node, operands: tuple[Any, ...]) -> DTyp
 
 def pointwise(b: Builder, op: Pointwise, node: Node, *operands: Any) -> Tensor:
     name, dtype = op.function.name, _working_dtype(op, node, operands)
+    of_masks = all(isinstance(x, Tensor) and b.is_mask(x) for x in operands)
+    if name.startswith("bitwise") and of_masks:  # opset 17 has only the logical kind
+        name, dtype = name.replace("bitwise", "logical"), bool_
     own = op.working_dtype([value.spec for value in node.inputs])
     dtypes = [bool_ if name.startswith("logical") else dtype] * len(operands)
     dtypes[0] = bool_ if name == "where" else dtypes[0]
@@ -155,4 +158,7 @@ def pointwise(b: Builder, op: Pointwise, node: Node, *operands: Any) -> Tensor:
     else:
         raise Inexpressible
     result = result.known_as(bool_ if op.function.is_predicate else dtype)
-    return result.astype(node.outputs[0].dtype)
+    result = result.astype(node.outputs[0].dtype)
+    if op.function.is_predicate or name.startswith("logical") or (name == "cast" and of_masks):
+        b.masks.add(result.name)
+    return result

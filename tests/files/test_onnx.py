@@ -70,6 +70,21 @@ def test_one_dynamic_export_serves_each_batch_size(seed, tmp_path):
         )
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint8", "float32"])
+def test_masks_of_any_dtype_combine(dtype, tmp_path):
+    x, values = sym.var("x"), np.arange(12).astype(dtype)
+    mask = ((x > 2) & ~(x >= 9).reshape((-1,)) | (x == 0)) ^ (x % 2 == 1).astype(dtype)
+    path = mx.onnx.export_model(mask, {}, [values.shape], [dtype], tmp_path / "a.onnx")
+    expected = ((values > 2) & ~(values >= 9) | (values == 0)) ^ (values % 2 == 1)
+    np.testing.assert_array_equal(run(path, x=values)[0], expected.astype(dtype), strict=True)
+
+
+def test_bits_of_other_integers_are_refused(tmp_path):
+    x = sym.var("x")
+    with pytest.raises(mx.MXNetError, match="cannot be exported to ONNX: _and"):
+        mx.onnx.export_model((x > 2) & x, {}, [(3,)], ["int32"], tmp_path / "a.onnx")
+
+
 def test_sizes_that_follow_from_the_batch_follow_it_at_run_time(tmp_path):
     x = sym.var("x")
     cell = mx.gluon.rnn.LSTM(4, input_size=3, bidirectional=True)
