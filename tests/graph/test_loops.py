@@ -61,6 +61,12 @@ def test_rows_and_columns_reduce_together_in_a_layer_norms_gradient(shape, ctx):
         np.testing.assert_allclose(array.asnumpy(), expected, atol=2e-4 * np.abs(expected).max())
 
 
+def test_a_float16_layer_norm_saves_no_wider_copy_of_its_input():
+    steps = planned(nn.LayerNorm(), (4096, 64), dtype="float16")
+    written = [value.spec for step in steps for value in step.node.outputs]
+    assert max(spec.nbytes for spec in written) == 4096 * 64 * 2
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("name", ["gelu", "sigmoid"])
 def test_a_rough_formula_is_right_to_the_last_bit_but_one(name, dtype, ctx):
