@@ -3,7 +3,7 @@
     PYTHONPATH=tests:tests/ops compute-sanitizer python tests/backends/sanitize.py [PART OF_PARTS]
 
 Each sample runs on arrays of its own, and again on slices that are not aligned. Then random
-networks take a step, for the kernels that only passes reach.
+networks and sparse tables take a step, for the kernels that no single operator reaches.
 
 Racecheck reports hazards inside cuBLAS's `nvjet` kernels, and crashes if told to exclude them.
 """
@@ -45,6 +45,18 @@ def train(network, is_mixed):
     net(x)[0].asnumpy()
 
 
+def update_rows(count, width):
+    """A lazy step of a sparse table: running sums find its rows, and a kernel puts them back."""
+    table = mx.gluon.nn.Embedding(1001, width, sparse_grad=True)
+    table.initialize()
+    trainer = mx.gluon.Trainer(table.collect_params(), "adam")
+    with mx.autograd.record():
+        rows = table(mx.nd.arange(count) * 500 % 1001)
+    rows.backward()
+    trainer.step(1)
+    mx.nd.cumsum(rows.reshape(-1)).asnumpy()
+
+
 def main(part=0, parts=1):
     os.environ.update(MINIMX_CUDNN="0", MXNET_CUDA_ALLOW_TENSOR_CORE="0")
     cupy.cuda.set_allocator(None)  # a pool would hide an access past an array's end
@@ -63,6 +75,8 @@ def main(part=0, parts=1):
         FramePool.__call__ = lambda self, inputs, wrap: self._function(inputs, wrap)
         for seed in range(8)[part::parts]:
             train(RandomNetwork(seed, depth=8), is_mixed=seed % 2)
+        for count, width in [(1, 1), (37, 3), (4099, 33)][part::parts]:
+            update_rows(count, width)
     print(len(samples), "samples ran")
 
 
