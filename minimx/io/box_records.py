@@ -14,7 +14,7 @@ from ..files import opencv
 from .box_augment import BoxAugmentation, split_label
 from .image_records import ImageRecordIter, Records, take_options
 from .record_augment import Augmentation
-from .sources import ImageSource
+from .sources import ImageSource, Record
 
 _LEVELS = ("scale", *(f"{kind}_{channel}" for kind in ("mean", "std") for channel in "rgba"))
 
@@ -26,8 +26,11 @@ class _BoxRecords(Records):
     boxes: BoxAugmentation
     pad_value: float
 
-    def sample(self, index: int, out: Any, rng: random.Random) -> Any:
-        label, content, name = self.source[index]
+    def read(self, index: int) -> Record:
+        return self.source[index]
+
+    def sample(self, record: Record, out: Any, rng: random.Random) -> Any:
+        label, content, name = record
         header, objects = split_label(label, name)
         image, objects = self.boxes(opencv.decode_channels(content, len(out), name), objects, rng)
         rows, columns, channels = image.shape

@@ -23,7 +23,7 @@ from .io import DataBatch
 from .prefetch import Prefetcher, timed
 from .record_augment import Augmentation
 from .ring import Arena
-from .sources import ImageSource, read_list
+from .sources import ImageSource, Record, read_list
 from .workers import Part
 
 
@@ -37,15 +37,15 @@ class Records:
     dtype: DType
     mean_image: Any = None
 
-    def read(self, index: int) -> tuple[Any, bytes, str]:
+    def read(self, index: int) -> Record:
         label, content, name = self.source[index]
         count, width = np.size(label), math.prod(self.label_shape)
         check(count == width, f"{name} has {count} labels, but label_width is {width}")
         return np.reshape(label, self.label_shape), content, name
 
-    def sample(self, index: int, out: Any, rng: random.Random) -> Any:
+    def sample(self, record: Record, out: Any, rng: random.Random) -> Any:
         """Write a record's pixels, and return its labels."""
-        label, content, name = self.read(index)
+        label, content, name = record
         self.augment(opencv.decode_channels(content, len(out), name), out, rng, self.mean_image)
         return label
 
@@ -54,8 +54,10 @@ class Records:
         shape = self.augment.data_shape
         data = arena.empty((part.batch_size, *shape), self.dtype)
         labels = arena.empty((part.batch_size, *self.label_shape), float32)
-        for row, (index, seed) in enumerate(part.samples, part.first_row):
-            labels[row] = self.sample(index, data[row], random.Random(seed))
+        # All at once, since Python is slower just after a decoder has had the processor's caches.
+        samples = [(self.read(index), random.Random(seed)) for index, seed in part.samples]
+        for row, (record, rng) in enumerate(samples, part.first_row):
+            labels[row] = self.sample(record, data[row], rng)
         return data, labels
 
     def encoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:

@@ -1,5 +1,6 @@
 """ImageRecordIter's augmentation: from a decoded BGR image to one sample of a batch."""
 
+import functools
 import math
 from dataclasses import dataclass
 from random import Random
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..base.attributes import Shape
+from ..base.dtypes import DType
 from ..base.errors import check
 from ..files import opencv
 from ..ops.library.vision.color import EIGENVALUES, EIGENVECTORS
@@ -34,6 +36,12 @@ def _jittered(image: Any, name: str, factor: float) -> Any:
     if name == "contrast":
         return cv2.addWeighted(image, factor, grey, 0, cv2.mean(grey)[0] * (1 - factor))
     return cv2.addWeighted(image, factor, grey, 1 - factor, 0)
+
+
+@functools.lru_cache(16)
+def _table(dtype: DType, mean: float, gain: float, bias: float) -> Any:
+    """The 256 possible results, with which normalizing is one pass."""
+    return (np.arange(256, dtype=dtype) - mean) * gain + bias
 
 
 @dataclass(frozen=True)
@@ -97,9 +105,8 @@ class Augmentation:
             gain, bias = gains[channel], biases[channel]
             if out.dtype == np.uint8:
                 target[...] = plane
-            elif mean_image is None:  # one pass, through a table of the 256 possible results
-                table = (np.arange(256, dtype=out.dtype) - means[channel]) * gain + bias
-                opencv.opencv().LUT(plane, table, target)
+            elif mean_image is None:
+                opencv.opencv().LUT(plane, _table(out.dtype, means[channel], gain, bias), target)
             else:
                 target[...] = np.subtract(plane, mean_image[channel], dtype=out.dtype) * gain + bias
 
@@ -190,8 +197,9 @@ class Augmentation:
         cv2 = opencv.opencv()
         jitters = [name for name in ("brightness", "contrast", "saturation") if getattr(self, name)]
         shifts = self.random_h, self.random_l, self.random_s
-        if jitters or any(shifts) or self.pca_noise:
-            check(self.data_shape[0] == 3, "changing colours needs three channels")
+        if not (jitters or any(shifts) or self.pca_noise):
+            return image
+        check(self.data_shape[0] == 3, "changing colours needs three channels")
         for name in rng.sample(jitters, len(jitters)):
             image = _jittered(image, name, 1 + rng.uniform(-1, 1) * getattr(self, name))
         if any(shifts):

@@ -13,6 +13,7 @@ from ..files.access import Path, read_bytes
 from ..files.tables import Row, Table
 
 Listed = tuple[int, Any, str]  # an image's number, its labels and its path
+Record = tuple[Any, bytes, str]  # an image's labels, its encoded file, and a name for errors
 
 
 def read_list(path: Path, dtype: DType = float32) -> list[Listed]:
@@ -52,7 +53,7 @@ def _labels_for(numbers: Sequence[int], listed: Sequence[Listed], records: str) 
 
 
 class ImageSource:
-    """A sequence of (labels, encoded image, name). A list beside records replaces their labels.
+    """A sequence of Records. A list beside records replaces their labels.
 
     Args:
         records, index: The `.rec` and the `.idx` file, or None.
@@ -104,10 +105,10 @@ class ImageSource:
     def read_file(self, name: str) -> bytes:
         return read_bytes(os.path.join(self._root, name))
 
-    def __getitem__(self, index: int) -> tuple[Any, bytes, str]:
+    def __getitem__(self, index: int) -> Record:
         return self.sample(index, self.read_file)
 
-    def sample(self, index: int, read_file: Callable[[str], bytes]) -> tuple[Any, bytes, str]:
+    def sample(self, index: int, read_file: Callable[[str], bytes]) -> Record:
         label, place = self._items[index]
         if self._reader is None:
             return label, read_file(place), os.path.join(self._root, place)
