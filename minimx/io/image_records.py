@@ -170,13 +170,15 @@ class ImageRecordIter(FileIter):
             gpu_decoder.check_augmentation(records.augment, mean_img)
             device = device_of(gpu(max(parse(int, device_id), 0)))
             self._decoder = gpu_decoder.GpuDecoder(device, shape, dtype)
-            self._prefetcher = Prefetcher(records.encoded, workers, splits=False, ahead=ahead)
+            self._prefetcher = Prefetcher(
+                records.encoded, workers, splits=False, ahead=ahead, is_pure=True
+            )
             return
         if mean_img:
             records.mean_image = _mean_image(mean_img, records, self._seeds)
         descs = self.provide_data + self.provide_label
         size = Arena.size_for(math.prod(d.shape) * np.dtype(d.dtype).itemsize for d in descs)
-        self._prefetcher = Prefetcher(records.decoded, workers, True, size, ahead)
+        self._prefetcher = Prefetcher(records.decoded, workers, True, size, ahead, is_pure=True)
 
     def _records(
         self, source: ImageSource, shape: Shape, width: Any, dtype: DType, options: dict[str, Any]

@@ -58,9 +58,11 @@ class _Request(NamedTuple):
 class _Processes:
     """Batches from forked workers, through the ring."""
 
-    def __init__(self, job: Job, count: int, slots: int, slot_bytes: int, splits: bool) -> None:
+    def __init__(
+        self, job: Job, count: int, slots: int, slot_bytes: int, splits: bool, is_pure: bool
+    ) -> None:
         self._slots = ring.reserve(slots, slot_bytes)
-        self._pool, self._splits = WorkerPool(job, count, self._slots), splits
+        self._pool, self._splits = WorkerPool(job, count, self._slots, is_pure), splits
         self._kept: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.close = self._pool.close
 
@@ -136,6 +138,7 @@ class Prefetcher:
         ahead: How many batches are under way. By default, enough for two parts for each worker.
         use_threads: Whether the workers are threads even where processes could be forked.
         timeout: How many seconds to wait for a batch.
+        is_pure: Whether the job's result follows from its part alone, whichever worker runs it.
     """
 
     def __init__(
@@ -147,10 +150,11 @@ class Prefetcher:
         ahead: int | None = None,
         use_threads: bool = False,
         timeout: float | None = None,
+        is_pure: bool = False,
     ) -> None:
         self._job, self._workers, self._splits = job, workers, splits
         self._batch_bytes, self._ahead = batch_bytes, ahead
-        self._use_threads, self._timeout = use_threads, timeout
+        self._use_threads, self._timeout, self._is_pure = use_threads, timeout, is_pure
         self._running: Any = None
         self._owner = 0
 
@@ -162,7 +166,9 @@ class Prefetcher:
             self._ahead = -(-2 * self._workers // parts) + 2
         if forks:
             slots, size = self._ahead + _SPARE_SLOTS, self._batch_bytes or SLOT_BYTES
-            self._running = _Processes(self._job, self._workers, slots, size, self._splits)
+            self._running = _Processes(
+                self._job, self._workers, slots, size, self._splits, self._is_pure
+            )
         else:
             self._running = _Threads(self._job, self._workers, self._batch_bytes)
 

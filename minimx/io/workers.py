@@ -8,7 +8,7 @@ import collections
 import contextlib
 import gc
 import io
-import itertools
+import mmap
 import multiprocessing
 import os
 import pickle
@@ -115,7 +115,7 @@ def _become_worker() -> None:
     np.empty(30 << 20, np.uint8)
 
 
-def _serve(job: Job, slots: Sequence[Slot], pipe: Any, parent: int) -> None:
+def _serve(job: Job, slots: Sequence[Slot], pipe: Any, parent: int, done: Any) -> None:
     _become_worker()
     requests: queue.SimpleQueue[tuple[Part, int | None]] = queue.SimpleQueue()
 
@@ -139,6 +139,7 @@ def _serve(job: Job, slots: Sequence[Slot], pipe: Any, parent: int) -> None:
                 pipe.send((_pack(job(part, arena), arena), None, ""))
         except Exception as error:
             pipe.send((None, _portable(error), traceback.format_exc()))
+        done += 1
 
 
 @dataclass
@@ -160,20 +161,26 @@ def _stop(owner: int, processes: list[Any], pipes: list[Any]) -> None:
 
 
 class WorkerPool:
-    """Processes that take parts in turn, and answer in order. They end when it is dropped."""
+    """Processes that share out parts, and each answer in order. They end when it is dropped.
 
-    def __init__(self, job: Job, count: int, slots: Sequence[Slot]) -> None:
+    They take strict turns, so that a job with state, such as a data set's own generator, repeats
+    from run to run. For a job that `is_pure` the least busy is next, so no slow core sets the pace.
+    """
+
+    def __init__(self, job: Job, count: int, slots: Sequence[Slot], is_pure: bool) -> None:
+        self._is_pure = is_pure
         self._processes: list[Any] = []
         self._pipes: list[Any] = []
         self._unanswered = [collections.deque[Ticket]() for _ in range(count)]
-        self._turns = itertools.cycle(range(count))
+        self._given = dict.fromkeys(range(count), 0)  # parts by worker; the latest chosen is last
+        self._done = np.frombuffer(mmap.mmap(-1, 8 * count), np.int64)  # which the workers count
         self.close = weakref.finalize(self, _stop, os.getpid(), self._processes, self._pipes)
         context = multiprocessing.get_context("fork")
         forks.is_worker = True
         try:
-            for _ in range(count):
+            for worker in range(count):
                 ours, theirs = context.Pipe()
-                arguments = job, slots, theirs, os.getpid()
+                arguments = job, slots, theirs, os.getpid(), self._done[worker : worker + 1]
                 process = context.Process(target=_serve, args=arguments, daemon=True)
                 process.start()
                 theirs.close()
@@ -182,8 +189,14 @@ class WorkerPool:
         finally:
             forks.is_worker = False
 
+    def _next_worker(self) -> int:
+        given, done = self._given, self._done.tolist()
+        worker = min(given, key=lambda it: given[it] - done[it] if self._is_pure else 0)
+        given[worker] = given.pop(worker) + 1
+        return worker
+
     def submit(self, part: Part, slot: int | None, memory: Any) -> Ticket:
-        ticket = Ticket(next(self._turns), memory)
+        ticket = Ticket(self._next_worker(), memory)
         self._unanswered[ticket.worker].append(ticket)
         with contextlib.suppress(OSError):  # a death is reported with the result
             self._pipes[ticket.worker].send((part, slot))

@@ -17,7 +17,7 @@ import pytest
 
 import minimx as mx
 from minimx.gluon.data import DataLoader, SimpleDataset
-from minimx.io import prefetch
+from minimx.io import prefetch, workers
 
 SIDE = 64  # a batch of 32 such pictures is too large to be copied out of its slot
 
@@ -238,6 +238,27 @@ def test_without_fork_threads_serve(make_loader, monkeypatch):
     before, loader = children(), make_loader()
     assert epoch(loader) == epoch(loader) == WHOLE
     assert children() <= before
+
+
+@pytest.mark.parametrize("is_pure", [False, True])
+def test_only_a_pure_job_passes_over_a_busy_worker(is_pure):
+    release = multiprocessing.get_context("fork").Event()
+
+    def job(part, arena):
+        assert part.samples or release.wait(60)
+        return os.getpid()
+
+    def submit(*samples):
+        return pool.submit(workers.Part(samples, 0, 1, 0), None, np.empty(0, "uint8"))
+
+    pool = workers.WorkerPool(job, 2, [], is_pure)
+    tickets = [submit(), submit(1)]
+    while not pool._done.any():
+        time.sleep(0.01)
+    tickets.append(submit(2))
+    release.set()
+    busy, free, third = (pool.result(it, 60).unpack(it.memory, copy=True) for it in tickets)
+    assert busy != free and third == (free if is_pure else busy)
 
 
 def test_a_batch_that_does_not_fit_a_slot_takes_the_pipe(monkeypatch):
