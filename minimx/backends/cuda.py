@@ -164,6 +164,10 @@ class CudaDevice(Device):
         free, total = self.run(self._runtime.memGetInfo)
         return free, total
 
+    def reserve(self, size: int) -> None:
+        with contextlib.suppress(MemoryError):
+            self.run(self.xp.cuda.alloc, size)  # freed at once, so it stays in CuPy's pool
+
     def release_cached_memory(self) -> None:
         self.synchronize()
         with self.capture_lock:  # freeing waits for the whole device, which breaks a capture

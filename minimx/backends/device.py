@@ -180,6 +180,9 @@ class Device:
     def synchronize(self) -> None:
         """Wait for the work given so far."""
 
+    def reserve(self, size: int) -> None:
+        """Keep a block of so many bytes ready for later buffers, if there is room for it."""
+
     def release_cached_memory(self) -> None:
         """Give up the memory that is only kept for reuse."""
 

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ..backends import Buffer
+from ..backends import Buffer, Device
 from ..base.cache import Cache
 from ..base.modes import modes
 from ..execution.frame import Frame
@@ -21,6 +21,7 @@ from .traced import CallEntry, TracedFunction, kinds_of
 A = TypeVar("A", bound=Array)
 
 KEPT_FRAMES, _KEPT_BYTES = 8, 1 << 30  # beyond three signatures' frames, no more than these
+_MOST_RESERVED = 1 << 28  # bytes
 
 
 class FramePool:
@@ -32,7 +33,7 @@ class FramePool:
 
     def __init__(self, trace: Callable[[], TracedFunction], given: int) -> None:
         self._trace, self._function, self.given = trace, trace(), given
-        graph = self._function.graph
+        graph, self.device = self._function.graph, self._function.device
         self._writes_given = any(index < given for index, _ in graph.updates)
         self._is_pure = all(node.op.is_pure for node in graph.nodes)
         self._output_specs = [value.spec for value in graph.outputs]
@@ -54,9 +55,7 @@ class FramePool:
     def scratch(self, spec: Spec) -> Buffer:
         """An arena for backward graphs. They run in turn, so an unrolled cell's calls share one."""
         found = self._scratch.get(spec)
-        return (
-            self._scratch.put(spec, self._function.device.empty(spec)) if found is None else found
-        )
+        return self._scratch.put(spec, self.device.empty(spec)) if found is None else found
 
     @functools.cached_property
     def without_passes(self) -> TracedFunction:
@@ -76,7 +75,7 @@ class FramePool:
         versions = [array.storage.version for array in inputs] if wanted else []
         bound, idle = self._borrow(wanted, inputs, wrap)
         forward = bound.forward if wanted else bound
-        device, frame = self._function.device, forward.frame
+        device, frame = self.device, forward.frame
         for index in range(self.given):
             device.write(frame.inputs[index], inputs[index].buffer)
         forward.run()  # the entry watches the saved arrays
@@ -123,6 +122,7 @@ class RecentPools:
     def __init__(self) -> None:
         self.framed: list[FramePool] = []
         self.latest: FramePool | None = None
+        self._has_reserved = False
 
     def turn_to(self, pool: FramePool) -> None:
         """Note a call of this signature, and drop older ones' frames beyond the limits."""
@@ -132,8 +132,15 @@ class RecentPools:
         if framed and framed[-1].calls <= 1:  # a shape that is seen just once keeps no frame
             framed.pop().drop_frames()
         while len(framed) >= KEPT_FRAMES or sum(old.nbytes for old in framed[:-2]) > _KEPT_BYTES:
+            self._reserve(pool.device, framed)
             framed.pop(0).drop_frames()
         self.framed, self.latest = [*framed, pool], pool
+
+    def _reserve(self, device: Device, framed: Sequence[FramePool]) -> None:
+        """Frames of changing sizes fragment the device's memory, unless cut from one block."""
+        if not self._has_reserved:
+            self._has_reserved = True
+            device.reserve(min(2 * sum(pool.nbytes for pool in framed), _MOST_RESERVED))
 
 
 class _Borrowed(BoundDerivative):
