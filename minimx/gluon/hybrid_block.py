@@ -173,10 +173,6 @@ class HybridBlock(Block):
             for param in params:
                 param._finish_deferred_init()
 
-    def _must_run_eagerly(self) -> bool:
-        """Anomalies are looked for eagerly, where each operator has the user's line."""
-        return bool(process.options.anomalies and self._has_code)
-
     def forward(self, *args: Any) -> Any:
         """Run `hybrid_forward` on arrays or symbols, or its graph if the block is hybridized."""
         first = args[0] if args and isinstance(args[0], NDArray) else _first(args)
@@ -185,8 +181,12 @@ class HybridBlock(Block):
         if first is None:
             kinds = ", ".join(type(arg).__name__ for arg in args)
             raise ArgumentError(f"{type(self).__name__} takes NDArrays or Symbols, not ({kinds})")
-        if not self._active or self._must_run_eagerly():
+        # Anomalies are looked for eagerly, where each operator has the user's line.
+        if not self._active or (process.options.anomalies and self._has_code):
             return self._forward_arrays(first, args)
+        return self._forward_graph(first, args)
+
+    def _forward_graph(self, first: NDArray, args: Sequence[Any]) -> Any:
         traced, arrays = self._traced(args)
         if [param for param in traced._params.values() if param._deferred_init]:
             self._settle(args, traced.params)

@@ -246,6 +246,22 @@ def test_a_hybridized_zoneout_cell_keeps_its_last_output(wrap):
 
 
 @pytest.mark.parametrize("wrap", WRAPPERS)
+@pytest.mark.parametrize("modifier", [rnn.ZoneoutCell, mx.gluon.contrib.rnn.VariationalDropoutCell])
+def test_cells_that_remember_trace_again_and_export_after_training(modifier, wrap, tmp_path):
+    cell = wrap(modifier(rnn.RNNCell(4), 0.5))
+    cell.initialize()
+    x, states = nd.ones((2, 3)), cell.begin_state(2)
+    expected = cell(x, states)[0].asnumpy()
+    for mode in (autograd.predict_mode, autograd.predict_mode, autograd.train_mode):
+        cell.hybridize()
+        with mode():
+            cell(x, states)
+    symbol, params = cell.export(tmp_path / "cell")
+    loaded = mx.gluon.SymbolBlock.imports(symbol, ["data0", "data1"], params)
+    np.testing.assert_allclose(loaded(x, *states)[0].asnumpy(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS)
 def test_hybridized_variational_dropout_keeps_its_mask(wrap):
     dropping = mx.gluon.contrib.rnn.VariationalDropoutCell
     trained, inferred = steps_on_ones(lambda base: dropping(base, drop_outputs=0.5), wrap)

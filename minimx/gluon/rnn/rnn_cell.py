@@ -3,7 +3,7 @@
 import functools
 import inspect
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ... import ndarray as nd
@@ -17,6 +17,10 @@ from .unrolling import States, Unrolling, is_merged
 
 def _inner_cells(cell: Block) -> list["RecurrentCell"]:
     return [child for child in cell._children.values() if isinstance(child, RecurrentCell)]
+
+
+def _all_cells(cell: "RecurrentCell") -> list["RecurrentCell"]:
+    return [cell, *(inner for child in _inner_cells(cell) for inner in _all_cells(child))]
 
 
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
@@ -39,12 +43,18 @@ class RecurrentCell(Block):
     def reset(self) -> None:
         """Start a new sequence: forget the step count, dropout masks and the last output."""
         self._counter = self._init_counter = -1
+        self._step_memory.clear()
         for cell in _inner_cells(self):
             cell.reset()
 
-    def _remembers(self) -> bool:
-        """Whether training keeps more than the states between steps, which a graph cannot."""
-        return any(cell._remembers() for cell in _inner_cells(self))
+    def _has_step_memory(self) -> bool:
+        """Whether training needs its `_step_memory`, which a graph cannot keep."""
+        return False
+
+    @functools.cached_property
+    def _step_memory(self) -> dict[str, Any]:
+        """What it keeps from step to step besides its states."""
+        return {}
 
     def state_info(self, batch_size: int = 0) -> list[dict[str, Any]]:
         """A dict for each state, with its "shape" for `batch_size` and its "__layout__".
@@ -115,8 +125,20 @@ class RecurrentCell(Block):
 class HybridRecurrentCell(RecurrentCell, HybridBlock):
     """A cell that defines `hybrid_forward(F, x, states)`, so that a step can be hybridized."""
 
-    def _must_run_eagerly(self) -> bool:
-        return (modes.training and self._remembers()) or super()._must_run_eagerly()
+    def _forward_graph(self, first: nd.NDArray, args: Sequence[Any]) -> Any:
+        if not (modes.training and any(cell._has_step_memory() for cell in _all_cells(self))):
+            return super()._forward_graph(first, args)
+        self._traced(args)  # for `export`
+        return self._forward_arrays(first, args)
+
+    def _trace(self, structure: Any, count: int) -> Any:
+        """A trace neither sees nor changes what the cells remember of the sequence under way."""
+        memories = {cell: vars(cell).pop("_step_memory", {}) for cell in _all_cells(self)}
+        try:
+            return super()._trace(structure, count)
+        finally:
+            for cell, memory in memories.items():
+                cell._step_memory = memory
 
 
 class _GatedCell(HybridRecurrentCell):
@@ -482,22 +504,18 @@ class ZoneoutCell(ModifierCell):
     ) -> None:
         super().__init__(base_cell)
         self.zoneout_outputs, self.zoneout_states = zoneout_outputs, zoneout_states
-        self._last_output: Any = None
 
-    def reset(self) -> None:
-        super().reset()
-        self._last_output = None
-
-    def _remembers(self) -> bool:
-        return bool(self.zoneout_outputs) or super()._remembers()
+    def _has_step_memory(self) -> bool:
+        return bool(self.zoneout_outputs)
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         def mixed(rate: float, new: Any, old: Any) -> Any:
             return F.where(F.Dropout(F.ones_like(new), p=rate), new, old) if rate else new
 
         output, new_states = self.base_cell(inputs, states)
-        has_last = type(self._last_output) is type(output)  # not None, nor a trace's symbol
-        last = self._last_output if has_last else F.zeros_like(output)
-        self._last_output = mixed(self.zoneout_outputs, output, last)
+        last = self._step_memory.get("output")
+        if type(last) is not type(output):  # none yet, or that of an outer block's trace
+            last = F.zeros_like(output)
+        output = self._step_memory["output"] = mixed(self.zoneout_outputs, output, last)
         pairs = zip(as_list(new_states), states)
-        return self._last_output, [mixed(self.zoneout_states, *pair) for pair in pairs]
+        return output, [mixed(self.zoneout_states, *pair) for pair in pairs]

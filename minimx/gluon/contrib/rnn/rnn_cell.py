@@ -87,25 +87,20 @@ class VariationalDropoutCell(ModifierCell):
         super().__init__(base_cell)
         self.drop_inputs, self.drop_states = drop_inputs, drop_states
         self.drop_outputs = drop_outputs
-        self._masks: dict[str, Any] = {}
+
+    def _has_step_memory(self) -> bool:
+        return True
 
     def _alias(self) -> str:
         return "vardrop"
-
-    def reset(self) -> None:
-        super().reset()
-        self._masks = {}
-
-    def _remembers(self) -> bool:
-        return True
 
     def hybrid_forward(self, F: Any, inputs: Any, states: States) -> Any:
         def dropped(role: str, rate: float, x: Any) -> Any:
             if not rate:
                 return x
-            if type(self._masks.get(role)) is not type(x):  # none yet, or that of a trace
-                self._masks[role] = F.Dropout(F.ones_like(x), p=rate)
-            return x * self._masks[role]
+            if type(self._step_memory.get(role)) is not type(x):  # none yet, or that of a trace
+                self._step_memory[role] = F.Dropout(F.ones_like(x), p=rate)
+            return x * self._step_memory[role]
 
         if self.drop_states:
             states = [dropped("state", self.drop_states, states[0]), *states[1:]]
