@@ -7,8 +7,12 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers fill the cores already
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # The processes that tests start import this checkout too.
-_paths = [str(Path(__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+_ROOT = Path(__file__).parent.parent
+_paths = [str(_ROOT), *filter(None, [os.environ.get("PYTHONPATH")])]
 os.environ["PYTHONPATH"] = os.pathsep.join(_paths)
+# Each would compile it anew where no bytecode may lie beside the source, so they share a cache.
+if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+    os.environ["PYTHONPYCACHEPREFIX"] = str(_ROOT / ".pytest_cache" / "bytecode")
 
 import numpy as np
 import pytest
