@@ -29,10 +29,12 @@ def xp_of(device: Device) -> Any:
 
 def check_fits(spec: Spec, device: Device) -> None:
     """Refuse a dense form that exceeds the memory. Linux would grant it, and kill us on writing."""
-    if spec.nbytes < _SURELY_FITS or os.name == "nt":  # Windows refuses it itself
+    if spec.nbytes < _SURELY_FITS:
         return
     if device.kind == "gpu":
         total = device.memory_info()[1]
+    elif os.name == "nt":  # which refuses it itself
+        return
     else:
         total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     check(
