@@ -217,6 +217,17 @@ def test_all_of_mxnets_positional_arguments_are_taken():
     assert cell(nd.full((1, 1), 2), cell.begin_state(1))[0].asscalar() == 8
 
 
+def test_a_hybridized_zoneout_cell_keeps_its_last_output_when_unrolled():
+    base = rnn.RNNCell(32, "relu", h2h_weight_initializer="zeros")
+    cell = rnn.ZoneoutCell(base, zoneout_outputs=0.5)
+    cell.initialize(mx.init.One())
+    cell.hybridize()
+    with autograd.train_mode():
+        outputs = cell.unroll(4, nd.ones((1, 4, 1)), merge_outputs=True)[0].asnumpy()
+    # The inner cell always gives 1, so an element that has been 1 stays so.
+    assert set(outputs.flat) == {0, 1} and (np.diff(outputs, axis=1) >= 0).all()
+
+
 def stacked(cell):
     stack = rnn.HybridSequentialRNNCell()
     stack.add(cell)
