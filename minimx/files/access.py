@@ -19,15 +19,15 @@ class MissingFileError(MXNetError, FileNotFoundError):
     """MXNet scripts catch the first name, and other Python code the second."""
 
 
-def open_to_read(path: Path) -> BinaryIO:
+def open_to_read(path: Path, buffering: int = -1) -> BinaryIO:
     try:
-        return open(os.fspath(path), "rb")
+        return open(os.fspath(path), "rb", buffering)
     except FileNotFoundError:
         raise MissingFileError(f"there is no file {os.fspath(path)}") from None
 
 
 def read_bytes(path: Path) -> bytes:
-    with open_to_read(path) as file:
+    with open_to_read(path, buffering=0) as file:
         return file.read()
 
 

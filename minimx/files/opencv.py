@@ -9,6 +9,7 @@ from ..base.errors import MXNetError, check, check_argument, import_extra
 from . import jpeg
 
 _AUTOMATIC, ANY_METHOD = 9, 10
+_FLAGS = {1: 0, 3: 1, 4: -1}  # OpenCV's, by the number of channels
 
 
 @functools.cache
@@ -29,6 +30,16 @@ def decode(content: Any, flag: int, source: object) -> Any:
     return image.reshape(*image.shape[:2], -1)
 
 
+def decode_rgb(content: Any, flag: int, source: object) -> Any:
+    """`decode`, in RGB order. Since OpenCV 4.11 libjpeg can write that itself, and save a pass."""
+    cv2 = opencv()
+    if flag == 1 and hasattr(cv2, "IMREAD_COLOR_RGB") and bytes(content[:2]) == jpeg.START:
+        return decode(content, cv2.IMREAD_COLOR_RGB, source)
+    image = decode(content, flag, source)
+    code = {3: cv2.COLOR_BGR2RGB, 4: cv2.COLOR_BGRA2RGBA}.get(image.shape[2])
+    return image if code is None else cv2.cvtColor(image, code)
+
+
 def _decoded(content: Any, flag: int) -> Any:
     cv2, encoded = opencv(), np.frombuffer(content, np.uint8)
     try:
@@ -39,9 +50,33 @@ def _decoded(content: Any, flag: int) -> Any:
 
 def decode_channels(content: Any, channels: int, source: object) -> Any:
     """As grey, BGR or BGRA, with eight bits for each."""
-    image = decode(content, {1: 0, 3: 1, 4: -1}[channels], source)
+    image = decode(content, _FLAGS[channels], source)
     check(image.shape[2] == channels, f"{source} has {image.shape[2]} channels, not {channels}")
-    return (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image
+    if image.dtype == np.uint16:
+        return (image >> 8).astype(np.uint8)
+    check(image.dtype == np.uint8, f"{source} has pixels of {image.dtype}")
+    return image
+
+
+class Undecoded:
+    """Stands in for a JPEG's pixels until they are cropped. Rows below the crop are not decoded."""
+
+    def __init__(self, file: jpeg.Baseline, channels: int, source: object) -> None:
+        self._file, self._source, self.shape = file, source, (*file.size, channels)
+
+    def __getitem__(self, box: tuple[slice, slice]) -> Any:
+        _, bottom, _ = box[0].indices(self.shape[0])
+        image = _decoded(self._file.top(bottom), _FLAGS[self.shape[2]])
+        if image is None:
+            image = decode_channels(self._file.content, self.shape[2], self._source)
+        return image.reshape(*image.shape[:2], -1)[box]
+
+
+def decode_lazily(content: bytes, channels: int, source: object) -> Any:
+    """Like `decode_channels`, but it may have only a `shape` until it is sliced, as by `[:, :]`."""
+    if channels != 4 and (file := jpeg.baseline(content)):
+        return Undecoded(file, channels, source)
+    return decode_channels(content, channels, source)
 
 
 def interpolation(interp: int, sizes: tuple[int, ...], randint: Any) -> int:

@@ -32,11 +32,7 @@ def _result(pixels: Any, like: NDArray | None = None, out: NDArray | None = None
 
 def decode_image(content: Any, source: object, flag: int = 1, to_rgb: bool = True) -> NDArray:
     """`imdecode`, with a name for the error."""
-    image, cv2 = opencv.decode(content, flag, source), opencv.opencv()
-    if to_rgb and image.shape[2] >= 3:
-        image = cv2.cvtColor(
-            image, cv2.COLOR_BGR2RGB if image.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-        )
+    image = (opencv.decode_rgb if to_rgb else opencv.decode)(content, flag, source)
     return NDArray.own(image, device_of(cpu()))
 
 

@@ -114,9 +114,11 @@ def prepare(
     geometry, channels = _Geometry(**dataclasses.asdict(augment)), augment.data_shape[0]
     chunks, is_jpeg, pictures, offset = [], [], [], 0
     for content, name, seed in zip(contents, names, seeds):
-        size = jpeg.baseline_size(content)
-        is_jpeg.append(size is not None)
-        if size is None:
+        file = jpeg.baseline(content)
+        is_jpeg.append(file is not None)
+        if file:
+            size = file.size
+        else:
             pixels = opencv.decode_channels(content, channels, name)
             size, content = pixels.shape[:2], pixels.tobytes()
         chunks.append(np.frombuffer(content, np.uint8))

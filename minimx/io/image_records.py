@@ -46,7 +46,7 @@ class Records:
     def sample(self, record: Record, out: Any, rng: random.Random) -> Any:
         """Write a record's pixels, and return its labels."""
         label, content, name = record
-        self.augment(opencv.decode_channels(content, len(out), name), out, rng, self.mean_image)
+        self.augment(opencv.decode_lazily(content, len(out), name), out, rng, self.mean_image)
         return label
 
     def decoded(self, part: Part, arena: Arena) -> tuple[Any, Any]:

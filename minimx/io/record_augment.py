@@ -1,4 +1,7 @@
-"""ImageRecordIter's augmentation: from a decoded BGR image to one sample of a batch."""
+"""ImageRecordIter's augmentation: from a BGR image to one sample of a batch.
+
+The image may be `opencv.Undecoded`, so whatever reads all its pixels takes `image[:, :]`.
+"""
 
 import functools
 import math
@@ -13,9 +16,13 @@ from ..base.dtypes import DType
 from ..base.errors import check
 from ..files import opencv
 from ..ops.library.vision.color import EIGENVALUES, EIGENVECTORS
+from .planes import look_up
+
+Terms = tuple[float, float, float, float]  # for red, green, blue and alpha
 
 # What a unit of each principal component of ImageNet's colours adds to blue, green and red.
 _LIGHTING = (EIGENVECTORS * EIGENVALUES)[::-1]
+_RGB_ORDERS = {1: (0,), 3: (2, 1, 0), 4: (2, 1, 0, 3)}  # by the number of channels
 _CROP_TRIES = 10  # for a resized crop that fits; after them it is a plain crop
 
 
@@ -39,9 +46,15 @@ def _jittered(image: Any, name: str, factor: float) -> Any:
 
 
 @functools.lru_cache(16)
-def _table(dtype: DType, mean: float, gain: float, bias: float) -> Any:
-    """The 256 possible results, with which normalizing is one pass."""
-    return (np.arange(256, dtype=dtype) - mean) * gain + bias
+def _tables(dtype: DType, channels: int, *levels: Terms) -> Any:
+    """What each value from 0 to 255 becomes in each channel. uint8 is never normalized."""
+    values = np.tile(np.arange(256, dtype=dtype), (channels, 1))
+    return _normalized(values, *levels) if levels and dtype != np.uint8 else values
+
+
+def _normalized(planes: Any, means: Any, gains: Terms, biases: Terms) -> Any:
+    terms = zip(planes, means, gains, biases)
+    return np.array([(plane - mean) * gain + bias for plane, mean, gain, bias in terms])
 
 
 @dataclass(frozen=True)
@@ -95,42 +108,36 @@ class Augmentation:
 
     def __call__(self, image: Any, out: Any, rng: Random, mean_image: Any) -> None:
         image, is_mirrored = self.transformed(image, rng)
-        if is_mirrored:
-            image = opencv.opencv().flip(image, 1)
-            mean_image = None if mean_image is None else mean_image[..., ::-1]
-        planes = list(opencv.opencv().split(image))
-        planes[:3] = planes[:3][::-1]
-        means, gains, biases = self.levels(rng)
-        for channel, (target, plane) in enumerate(zip(out, planes)):
-            gain, bias = gains[channel], biases[channel]
-            if out.dtype == np.uint8:
-                target[...] = plane
-            elif mean_image is None:
-                opencv.opencv().LUT(plane, _table(out.dtype, means[channel], gain, bias), target)
-            else:
-                target[...] = np.subtract(plane, mean_image[channel], dtype=out.dtype) * gain + bias
+        across, order = np.s_[:: -1 if is_mirrored else 1], _RGB_ORDERS[len(out)]
+        image, levels = np.atleast_3d(image)[:, across], self.levels(rng)
+        if mean_image is None or out.dtype == np.uint8:
+            look_up(image, order, _tables(out.dtype, len(out), *levels), out)
+        else:
+            look_up(image, order, _tables(out.dtype, len(out)), out)
+            means = mean_image[..., across].astype(out.dtype, copy=False)
+            out[...] = _normalized(out, means, *levels[1:])
 
     def transformed(self, image: Any, rng: Random) -> tuple[Any, bool]:
         """The image warped, cropped and recoloured, and whether it is to be mirrored."""
         image = self._recolour(self._crop(self._warp(image, rng), rng), rng)
         return image, self.mirror or (self.rand_mirror and rng.random() < 0.5)
 
-    def levels(self, rng: Random) -> tuple[list[float], list[float], list[float]]:
-        """For red, green, blue and alpha, the terms of (pixel - mean) * gain + bias."""
+    def levels(self, rng: Random) -> tuple[Terms, Terms, Terms]:
+        """The terms of (pixel - mean) * gain + bias."""
         gain = (1 + rng.uniform(-1, 1) * self.max_random_contrast) * self.scale
         light = rng.uniform(-1, 1) * self.max_random_illumination * self.scale
-        deviations = self.std_r, self.std_g, self.std_b, self.std_a
+        red, green, blue, alpha = self.std_r, self.std_g, self.std_b, self.std_a
         return (
-            [self.mean_r, self.mean_g, self.mean_b, self.mean_a],
-            [gain / deviation for deviation in deviations],
-            [light / deviation for deviation in deviations],
+            (self.mean_r, self.mean_g, self.mean_b, self.mean_a),
+            (gain / red, gain / green, gain / blue, gain / alpha),
+            (light / red, light / green, light / blue, light / alpha),
         )
 
     def _resized(self, image: Any, width: int, height: int, rng: Random) -> Any:
         method = opencv.interpolation(
             self.inter_method, (*image.shape[:2], height, width), rng.randint
         )
-        return opencv.resize(image, width, height, method)
+        return opencv.resize(image[:, :], width, height, method)
 
     @property
     def _ratios(self) -> tuple[float, float]:
@@ -161,9 +168,10 @@ class Augmentation:
             matrix = np.column_stack([linear, (np.array(new) - linear @ old) / 2])
             method = opencv.interpolation(self.inter_method, (*old, *map(int, new)), rng.randint)
             size = tuple(max(int(n), 1) for n in new)
-            image = cv2.warpAffine(image, matrix, size, flags=method, borderValue=fill)
+            image = cv2.warpAffine(image[:, :], matrix, size, flags=method, borderValue=fill)
         if self.pad > 0:
-            image = cv2.copyMakeBorder(image, *[self.pad] * 4, cv2.BORDER_CONSTANT, value=fill)
+            sides = [self.pad] * 4
+            image = cv2.copyMakeBorder(image[:, :], *sides, cv2.BORDER_CONSTANT, value=fill)
         return image
 
     def _crop(self, image: Any, rng: Random) -> Any:

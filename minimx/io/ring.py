@@ -29,7 +29,7 @@ class Slot(mmap.mmap):
     def __init__(self, fileno: int, length: int) -> None:
         self._owner = os.getpid()
         self._lease: Callable[[], Any] = lambda: None
-        self._locked_bytes = 0
+        self._locked_bytes = self._touched_bytes = 0
         self._unlock: Callable[[], None] = lambda: None
 
     @property
@@ -50,6 +50,16 @@ class Slot(mmap.mmap):
             self._unlock()
             self._locked_bytes = extent + -extent % _LOCK_GRAIN
             self._unlock = gpus[0].page_lock(memory[: self._locked_bytes])
+
+    def touch(self, extent: int) -> None:
+        """Map the first `extent` bytes into this process.
+
+        A worker writes other rows of the slot each time. A read maps many pages in one fault,
+        where each of those writes would take a fault for every page.
+        """
+        if extent > self._touched_bytes:
+            self[self._touched_bytes : extent : mmap.PAGESIZE]
+            self._touched_bytes = extent
 
     def __del__(self) -> None:
         if self._owner == os.getpid() and not sys.is_finalizing():
@@ -72,7 +82,7 @@ class Arena:
     """Hands out arrays from a slot, in order: workers that ask alike get the same places."""
 
     def __init__(self, memory: Any) -> None:
-        self._memory, self._used = memory, 0
+        self._memory, self.used = memory, 0
         self.has_overflowed = False
 
     @staticmethod
@@ -83,12 +93,12 @@ class Arena:
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Any:
         """An array in the slot, or else in the process's own memory."""
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        start = self._used + -self._used % _ALIGNMENT
+        start = self.used + -self.used % _ALIGNMENT
         if start + size > self._memory.size:
             self.has_overflowed = True
             return np.empty(shape, dtype)
-        self._used = start + size
-        return self._memory[start : self._used].view(dtype).reshape(shape)
+        self.used = start + size
+        return self._memory[start : self.used].view(dtype).reshape(shape)
 
     def offset_of(self, array: Any) -> int | None:
         """Where an array lies in the slot, if it does."""

@@ -139,6 +139,8 @@ def _serve(job: Job, slots: Sequence[Slot], pipe: Any, parent: int, done: Any) -
                 pipe.send((_pack(job(part, arena), arena), None, ""))
         except Exception as error:
             pipe.send((None, _portable(error), traceback.format_exc()))
+        if slot is not None:
+            slots[slot].touch(arena.used)
         done += 1
 
 

@@ -9,9 +9,11 @@ import pytest
 from PIL import Image
 
 import minimx as mx
-from minimx.files import jpeg
+from minimx.files import jpeg, opencv
 from minimx.gluon.data import DataLoader, SimpleDataset
+from minimx.gluon.data.purity import is_pure
 from minimx.gluon.data.vision import ImageFolderDataset, transforms as T
+from minimx.io import planes
 
 
 def photo(height=60, width=80, seed=0):
@@ -141,6 +143,25 @@ def test_a_seed_gives_the_same_batches_for_any_number_of_workers():
         np.testing.assert_array_equal(two_epochs(**options), alone)
 
 
+def test_only_built_in_parts_leave_the_choice_of_worker_open(tmp_path):
+    class Own(ImageFolderDataset):
+        pass
+
+    def epoch(workers):
+        mx.random.seed(1)
+        return [x.asnumpy() for x, _ in DataLoader(built_in, 33, num_workers=workers)]
+
+    write_files(tmp_path, [f"cat/{n}.jpg" for n in range(70)])
+    pictures, hooked = ImageFolderDataset(tmp_path), T.ToTensor()
+    hooked.register_forward_hook(print)
+    built_in = pictures.take(66).transform_first(every_random_transform())
+    assert is_pure(built_in)
+    np.testing.assert_array_equal(epoch(3), epoch(0))
+    steps = abs, T.Compose([T.RandomApply([abs])]), T.Compose([hooked])
+    others = Own(tmp_path), ImageFolderDataset(tmp_path, transform=max), pictures.transform(max)
+    assert not any(map(is_pure, [*others, *map(pictures.transform_first, steps)]))
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_seeding_before_an_image_and_its_mask_transforms_them_alike(workers):
     augment, image = every_random_transform(), mx.nd.array(photo(), dtype="uint8")
@@ -176,10 +197,66 @@ FOR_OPENCV = {
 
 
 def test_which_pictures_nvjpeg_is_given():
-    assert {jpeg.baseline_size(make(photo())) for make in FOR_NVJPEG.values()} == {(60, 80)}
-    assert {jpeg.baseline_size(make(photo())) for make in FOR_OPENCV.values()} == {None}
+    assert {jpeg.baseline(make(photo())).size for make in FOR_NVJPEG.values()} == {(60, 80)}
+    assert {jpeg.baseline(make(photo())) for make in FOR_OPENCV.values()} == {None}
     content = encoded(photo(), turn=1)
-    assert all(jpeg.baseline_size(content[:cut] + jpeg.END) is None for cut in range(2, 200))
+    assert all(jpeg.baseline(content[:cut] + jpeg.END) is None for cut in range(2, 200))
+
+
+def sampled(pixels, factor):
+    return cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, factor])[1].tobytes()
+
+
+EVERY_KIND = {
+    **FOR_NVJPEG,
+    **FOR_OPENCV,
+    "4:4:0": lambda pixels: sampled(pixels, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_440),
+    "4:1:1": lambda pixels: sampled(pixels, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_411),
+    "restart markers": lambda pixels: encoded(pixels, restart_marker_rows=1),
+    "a picture after it": lambda pixels: encoded(pixels) + encoded(pixels[:9]),
+    "a flat bottom": lambda pixels: encoded(pixels * (np.arange(len(pixels)) < 8)[:, None, None]),
+}
+
+
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_rgb_is_bgr_reversed(kind):
+    content = EVERY_KIND[kind](photo())
+    rgb, bgr = (mx.image.imdecode(content, to_rgb=it).asnumpy() for it in (True, False))
+    np.testing.assert_array_equal(rgb, bgr[..., ::-1])
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_a_crop_decodes_as_the_whole_picture_does_and_as_quietly(kind, channels, capfd):
+    content = EVERY_KIND[kind](np.random.default_rng(0).integers(0, 256, (51, 23, 3), "uint8"))
+    whole = opencv.decode_channels(content, channels, "it")
+    complaints = capfd.readouterr().err
+    lazy = opencv.decode_lazily(content, channels, "it")
+    assert lazy.shape == whole.shape
+    for bottom in [*range(1, len(whole) + 1), None]:
+        np.testing.assert_array_equal(lazy[:bottom, 2:], whole[:bottom, 2:])
+    assert capfd.readouterr().err == complaints
+
+
+def test_rows_below_a_crop_are_not_decoded():
+    top = jpeg.baseline(encoded(photo(512))).top(100)
+    assert opencv.decode(top, 1, "it").shape == (101, 80, 3)
+
+
+@pytest.mark.parametrize("is_compiled", [True, False])
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("order", [(0,), (1, 0), (2, 1, 0), (2, 1, 0, 3)], ids=str)
+def test_any_view_is_looked_up(monkeypatch, order, dtype, is_compiled):
+    if not is_compiled:
+        monkeypatch.setattr(planes, "_kernel", lambda *signature: None)
+    rng = np.random.default_rng(0)
+    image = rng.integers(0, 256, (11, 37, len(order)), "uint8")
+    tables = rng.uniform(0, 255, (len(order), 256)).astype(dtype)
+    runs = image, image[3:9, ::-1], image[::-2, 5:21], image[:1, 33:1:-1]
+    for pixels in *runs, image[:, :15], image[:0], image[:, ::2], image[..., ::-1]:
+        expected = np.array([table[pixels[..., at]] for at, table in zip(order, tables)])
+        got = planes.look_up(pixels, order, tables, np.zeros(expected.shape, dtype))
+        np.testing.assert_array_equal(got, expected)
 
 
 def write_records(path, contents):

@@ -20,6 +20,7 @@ from ...io.prefetch import Prefetcher, timed
 from ...io.ring import Arena
 from ...io.workers import Part
 from ...ndarray import NDArray
+from .purity import is_pure
 from .sampler import BatchSampler, RandomSampler, SequentialSampler
 
 
@@ -171,6 +172,7 @@ class DataLoader:
             ahead=None if self._prefetch is None else max(self._prefetch, 1),
             use_threads=self._thread_pool,
             timeout=self._timeout,
+            is_pure=self._batchify_fn is default_batchify_fn and is_pure(self._dataset),
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from ....base.cache import Cache
 from ....context import cpu, device_of
 from ....files import opencv
 from ....imperative.tape import is_tracked
+from ....io.planes import look_up
 from ....ir import Spec
 from ....ndarray import NDArray
 from ....ops import lookup
@@ -44,7 +45,7 @@ def is_ours(step: Block) -> bool:
     return type(step).__module__ == f"{__package__}.transforms"
 
 
-def _is_unhooked(step: Block) -> bool:
+def is_unhooked(step: Block) -> bool:
     return is_ours(step) and not (step._forward_hooks or step._forward_pre_hooks)
 
 
@@ -60,12 +61,14 @@ def run_leading(steps: list[Any], x: Any) -> tuple[Any, list[Any]]:
     if not is_picture(x):
         return x, steps
     pixels, done = x.buffer, 0
-    while done < len(steps) and _is_unhooked(step := steps[done]):
+    while done < len(steps) and is_unhooked(step := steps[done]):
         if hasattr(step, "starts_table") and pixels.dtype == np.uint8:
             end = done + 1
             while end < len(steps) and _is_pointwise(steps[end]):
                 end += 1
-            pixels, done = _look_up(pixels, _table(steps[done:end], pixels.shape[2])), end
+            table = _table(steps[done:end], pixels.shape[2])
+            planes = np.empty((len(table), *pixels.shape[:2]), table.dtype)
+            pixels, done = look_up(pixels, tuple(range(len(table))), table, planes), end
             break
         result = step.on_pixels(pixels) if hasattr(step, "on_pixels") else None
         if result is None:
@@ -75,7 +78,7 @@ def run_leading(steps: list[Any], x: Any) -> tuple[Any, list[Any]]:
 
 
 def _is_pointwise(step: Block) -> bool:
-    return hasattr(step, "table_key") and not hasattr(step, "starts_table") and _is_unhooked(step)
+    return hasattr(step, "table_key") and not hasattr(step, "starts_table") and is_unhooked(step)
 
 
 def _table(steps: list[Any], channels: int) -> Any:
@@ -90,26 +93,10 @@ def _table(steps: list[Any], channels: int) -> Any:
     return _tables.put(key, x.asnumpy().reshape(channels, 256))
 
 
-def _has_opencv() -> bool:
-    """It is faster, but a script that has decoded no picture need not have it installed."""
-    return sys.modules.get("cv2") is not None
-
-
-def _look_up(pixels: Any, table: Any) -> Any:
-    planes = np.empty((len(table), *pixels.shape[:2]), table.dtype)
-    if _has_opencv() and table.dtype == np.float32:
-        cv2 = opencv.opencv()
-        for plane, values, target in zip(cv2.split(pixels), table, planes):
-            cv2.LUT(plane, values, target)
-    else:
-        for channel, values in enumerate(table):
-            planes[channel] = values[pixels[..., channel]]
-    return planes
-
-
 def mirrored(pixels: Any) -> Any:
     """An image (H, W, C), flipped left to right."""
-    if _has_opencv() and _is_ordinary(pixels):
+    # OpenCV is faster, but a script that has decoded no picture need not have it installed.
+    if sys.modules.get("cv2") is not None and _is_ordinary(pixels):
         return opencv.opencv().flip(pixels, 1).reshape(pixels.shape)
     return pixels[:, ::-1]
 
