@@ -66,7 +66,8 @@ class Undecoded:
 
     def __getitem__(self, box: tuple[slice, slice]) -> Any:
         _, bottom, _ = box[0].indices(self.shape[0])
-        image = _decoded(self._file.top(bottom), _FLAGS[self.shape[2]])
+        flag = _FLAGS[self.shape[2]] | opencv().IMREAD_IGNORE_ORIENTATION  # as `shape` promises
+        image = _decoded(self._file.top(bottom), flag)
         if image is None:
             image = decode_channels(self._file.content, self.shape[2], self._source)
         return image.reshape(*image.shape[:2], -1)[box]
