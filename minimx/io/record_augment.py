@@ -49,12 +49,16 @@ def _jittered(image: Any, name: str, factor: float) -> Any:
 def _tables(dtype: DType, channels: int, *levels: Terms) -> Any:
     """What each value from 0 to 255 becomes in each channel. uint8 is never normalized."""
     values = np.tile(np.arange(256, dtype=dtype), (channels, 1))
-    return _normalized(values, *levels) if levels and dtype != np.uint8 else values
+    if levels and dtype != np.uint8:
+        _normalize(values, *levels)
+    return values
 
 
-def _normalized(planes: Any, means: Any, gains: Terms, biases: Terms) -> Any:
-    terms = zip(planes, means, gains, biases)
-    return np.array([(plane - mean) * gain + bias for plane, mean, gain, bias in terms])
+def _normalize(planes: Any, means: Any, gains: Terms, biases: Terms) -> None:
+    for plane, mean, gain, bias in zip(planes, means, gains, biases):
+        plane -= mean
+        plane *= gain
+        plane += bias
 
 
 @dataclass(frozen=True)
@@ -115,7 +119,7 @@ class Augmentation:
         else:
             look_up(image, order, _tables(out.dtype, len(out)), out)
             means = mean_image[..., across].astype(out.dtype, copy=False)
-            out[...] = _normalized(out, means, *levels[1:])
+            _normalize(out, means, *levels[1:])
 
     def transformed(self, image: Any, rng: Random) -> tuple[Any, bool]:
         """The image warped, cropped and recoloured, and whether it is to be mirrored."""
